@@ -1,0 +1,1 @@
+"""Language models, Seq2seq and the dinosaur model, built on minigrad."""
