@@ -1,0 +1,46 @@
+"""Keeping the graph's arrays apart from the caller's."""
+
+from typing import Any
+
+import numpy as np
+
+from minigrad.engine.tree import tree_map
+
+
+def snapshot(value: Any) -> Any:
+    """A copy that later changes to `value` cannot reach."""
+    if isinstance(value, np.ma.MaskedArray) or (isinstance(value, complex | np.ndarray) and np.iscomplexobj(value)):
+        raise TypeError("minigrad does not support complex numbers or masked arrays. Use plain real arrays")
+    if isinstance(value, slice):
+        return slice(*snapshot((value.start, value.stop, value.step)))
+    if isinstance(value, (tuple, list, dict)):
+        return tree_map(snapshot, value)
+    return np.array(value) if hasattr(value, "__array__") and not isinstance(value, np.generic | type) else value
+
+
+def read_only(value: Any) -> Any:
+    if isinstance(value, np.ndarray):
+        value = value.view()
+        value.flags.writeable = False
+    return value
+
+
+def _guarded(name: str) -> Any:
+    def write(data: np.ndarray, *args: Any) -> Any:
+        if not data.flags.writeable:
+            raise ValueError("a tensor's .data is read-only. Give it a new value with w.assign(w.data - lr * w.grad)")
+        return getattr(np.ndarray, name)(data, *args)
+
+    return write
+
+
+class Data(np.ndarray):
+    """What `Tensor.data` gives: an ndarray that, when written to, says what to do instead."""
+
+    __iadd__, __isub__, __imul__, __setitem__ = map(_guarded, ("__iadd__", "__isub__", "__imul__", "__setitem__"))
+
+    def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
+        return array[()] if return_scalar else array.view(np.ndarray)
+
+    def __repr__(self) -> str:
+        return repr(self.view(np.ndarray))

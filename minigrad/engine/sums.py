@@ -1,0 +1,60 @@
+"""Adding up the gradients that reach one tensor."""
+
+from typing import Any
+
+import numpy as np
+
+from minigrad.engine.arraylike import Array
+from minigrad.engine.tensor import Op, Tensor
+
+
+def _add_at(target: np.ndarray, index: Any, values: Any) -> None:
+    parts = index if type(index) is tuple else (index,)
+    if all(part is None or part is ... or type(part) in (int, slice) for part in parts):
+        target[index] += values  # no element is named twice
+    else:
+        np.add.at(target, index, values)
+
+
+def _scatter(shape: tuple[int, ...], dtype: Any, indices: tuple[Any, ...], *pieces: Any) -> np.ndarray:
+    out = np.zeros(shape, dtype)
+    for index, piece in zip(indices, pieces):
+        _add_at(out, index, piece)
+    return out
+
+
+# Zeros with each piece added at its index: the reverse of indexing.
+scatter = Op("scatter", _scatter, joint=lambda g, out, *a: [None] * 3 + [g[i] for i in a[2]], kind="linear").apply
+
+
+class Sum:
+    """A gradient still being added up: an array that nobody else holds, plus pieces of the form (index, values).
+
+    Leaving the pieces unplaced until the end is what keeps a loop over `x[t]` linear in the number of steps.
+    """
+
+    __slots__ = ("dense", "pieces")
+
+    def __init__(self, dense: Array = None, *pieces: tuple[Any, Array]) -> None:
+        self.dense, self.pieces = dense, list(pieces)
+
+    def total(self, like: Tensor) -> Array:
+        if not self.pieces:
+            return self.dense
+        indices, pieces = zip(*self.pieces)
+        placed = scatter(like.shape, like.dtype, indices, *pieces)
+        return placed if self.dense is None else placed + self.dense
+
+
+def add(a: Any, b: Any) -> Sum:
+    """The sum of two gradients, each an array or a Sum. A Sum is reused."""
+    if type(a) is not Sum:
+        return add(b, a) if type(b) is Sum else Sum(a + b)
+    if type(b) is Sum:
+        a.pieces += b.pieces
+        b = b.dense
+    if type(a.dense) is np.ndarray and type(b) is np.ndarray:
+        a.dense += b
+    elif b is not None:
+        a.dense = b.copy() if a.dense is None else a.dense + b
+    return a

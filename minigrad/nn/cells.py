@@ -1,0 +1,41 @@
+"""One step of the usual recurrent networks. Each is an ordinary cell: `scan` compiles it like any other."""
+
+import numpy as np
+
+from minigrad.engine.arraylike import Array
+from minigrad.ops.elementwise import sigmoid
+
+State = tuple[Array, Array]
+
+
+def rnn_cell(state: Array, x: Array, Wx: Array, Wh: Array, b: Array) -> tuple[Array, Array]:
+    """One step. x is (N, D), the state h is (N, H), Wx is (D, H), Wh is (H, H) and b is (H,)."""
+    h = np.tanh(x @ Wx + state @ Wh + b)
+    return h, h
+
+
+def lstm_cell(state: State, x: Array, Wx: Array, Wh: Array, b: Array) -> tuple[State, Array]:
+    """One step. x is (N, D) and the state is (h, c), each (N, H).
+
+    Wx (D, 4H), Wh (H, 4H) and b (4H,) hold the gates f, g, i, o side by side.
+    """
+    if not isinstance(state, (tuple, list)):
+        raise TypeError("the state of lstm_cell is a pair (h, c), each of shape (N, H)")
+    h, c = state
+    f, g, i, o = np.split(x @ Wx + h @ Wh + b, 4, axis=-1)
+    c = sigmoid(f) * c + sigmoid(i) * np.tanh(g)
+    h = sigmoid(o) * np.tanh(c)
+    return (h, c), h
+
+
+def gru_cell(state: Array, x: Array, Wx: Array, Wh: Array, b: Array) -> tuple[Array, Array]:
+    """One step, as torch defines it. x is (N, D) and the state h is (N, H).
+
+    Wx (D, 3H), Wh (H, 3H) and b (3H,) hold the blocks r, z, n side by side.
+    """
+    p_r, p_z, p_n = np.split(x @ Wx + b, 3, axis=-1)
+    q_r, q_z, q_n = np.split(state @ Wh, 3, axis=-1)
+    r, z = sigmoid(p_r + q_r), sigmoid(p_z + q_z)
+    n = np.tanh(p_n + r * q_n)
+    h = (1 - z) * n + z * state
+    return h, h

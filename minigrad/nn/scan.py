@@ -1,0 +1,5 @@
+"""`unroll`, compiled."""
+
+from minigrad.nn.unroll import unroll as scan
+
+__all__ = ["scan"]

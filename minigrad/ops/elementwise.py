@@ -1,0 +1,103 @@
+"""Ops that treat each element on its own."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from minigrad.engine.arraylike import Array
+from minigrad.engine.tensor import Tensor, value_of
+from minigrad.ops.define import as_array, builtin, implements
+
+elementwise = partial(builtin, kind="elementwise")
+
+
+def _sigmoid(x: Any) -> Any:
+    with np.errstate(over="ignore"):  # 1 / (1 + inf) is the right answer
+        return 1 / (1 + np.exp(np.multiply(x, -1.0)))
+
+
+def _power_by_base(g: Array, out: Array, x: Array, y: Array) -> Array:
+    if isinstance(y, (int, float)):
+        return g * y * (x if y == 2 else x ** (y - 1)) if y else g * 0
+    return g * y * x ** np.where((x == 0) & (y == 0), 1, y - 1.0)
+
+
+def _share(g: Array, loses: Array, ties: Array) -> Array:
+    return np.where(loses, 0, np.where(ties, g * 0.5, g))
+
+
+def _logaddexp_by_first(g: Array, x: Array, y: Array) -> Array:
+    return g * sigmoid(np.where((x == y) & np.isinf(x), 0, x - y))  # equal infinities tie
+
+
+elementwise(np.add, lambda g, out, x, y: g, lambda g, out, x, y: g)
+elementwise(np.subtract, lambda g, out, x, y: g, lambda g, out, x, y: -g)
+elementwise(np.multiply, lambda g, out, x, y: g * y, lambda g, out, x, y: g * x)
+elementwise(np.divide, lambda g, out, x, y: g / y, lambda g, out, x, y: -(g / y) * out)
+elementwise(np.power, _power_by_base, lambda g, out, x, y: g * out * np.log(np.where(x == 0, 1, x)))
+elementwise(np.positive, lambda g, out, x: g)
+elementwise(np.negative, lambda g, out, x: -g)
+elementwise(np.absolute, lambda g, out, x: g * np.sign(x))
+elementwise(np.square, lambda g, out, x: g * 2 * x)
+elementwise(np.sqrt, lambda g, out, x: g * 0.5 / out)
+elementwise(np.reciprocal, lambda g, out, x: -g * out * out)
+elementwise(np.exp, lambda g, out, x: g * out)
+elementwise(np.expm1, lambda g, out, x: g * np.exp(x))
+elementwise(np.log, lambda g, out, x: g / x)
+elementwise(np.log1p, lambda g, out, x: g / (1.0 + x))
+elementwise(np.sin, lambda g, out, x: g * np.cos(x))
+elementwise(np.cos, lambda g, out, x: -g * np.sin(x))
+elementwise(np.tanh, lambda g, out, x: g * (1.0 - out * out))
+elementwise(np.maximum, lambda g, out, x, y: _share(g, x < y, x == y), lambda g, out, x, y: _share(g, y < x, x == y))
+elementwise(np.minimum, lambda g, out, x, y: _share(g, x > y, x == y), lambda g, out, x, y: _share(g, y > x, x == y))
+elementwise(
+    np.logaddexp, lambda g, out, x, y: _logaddexp_by_first(g, x, y), lambda g, out, x, y: _logaddexp_by_first(g, y, x)
+)
+_logistic = elementwise(_sigmoid, lambda g, out, x: g * out * (1.0 - out))
+_astype = elementwise(lambda x, dtype: x.astype(dtype), lambda g, out, x, dtype: g, name="astype")
+_where = builtin(
+    np.where,
+    None,
+    lambda g, out, condition, x, y: np.where(condition, g, 0),
+    lambda g, out, condition, x, y: np.where(condition, 0, g),
+    kind="where",
+)
+
+
+def sigmoid(x: Array) -> Array:
+    """1 / (1 + exp(-x)), for each element, without overflow."""
+    return _logistic(x)
+
+
+def relu(x: Array) -> Array:
+    """max(x, 0), for each element. At 0 the two sides tie, so the slope is 1/2."""
+    return np.maximum(x, 0)
+
+
+@implements(np.where)
+def where(condition: Array, *branches: Array) -> Array:
+    condition = value_of(condition)
+    return _where(condition, *branches) if branches else np.nonzero(condition)
+
+
+@implements(np.clip)
+def clip(a: Array, a_min: Array = None, a_max: Array = None, *, min: Array = None, max: Array = None) -> Array:
+    low, high = min if a_min is None else a_min, max if a_max is None else a_max
+    a = as_array(a) if low is None else np.maximum(a, low)
+    return a if high is None else np.minimum(a, high)
+
+
+@implements(np.astype)
+def astype(x: Array, dtype: Any, *, copy: bool = True) -> Array:
+    dtype = np.dtype(dtype)
+    if dtype.kind != "f" and type(x) is Tensor:
+        if dtype.kind not in "iub":
+            raise TypeError(f"minigrad does not support astype({dtype}). Tensors hold real numbers")
+        return value_of(x).astype(dtype)  # whole numbers have no gradient
+    return _astype(x, dtype)
+
+
+@implements(np.copy)
+def copy(a: Array) -> Array:
+    return _astype(a, a.dtype)

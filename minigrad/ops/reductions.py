@@ -1,0 +1,145 @@
+"""Ops that combine elements along axes."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
+
+from minigrad.engine.arraylike import Array, refuse
+from minigrad.ops.define import as_array, builtin, implements
+from minigrad.ops.questions import detach
+
+Axes = tuple[int, ...]
+
+
+def _to_extremes(g: Array, out: Array, x: Array, axes: Axes) -> Array:
+    hits = (x == out).astype(g.dtype)
+    return hits * (g / hits.sum(axes, keepdims=True))
+
+
+# These three keep the reduced axes, at size 1.
+_sum = builtin(
+    lambda x, axes: np.add.reduce(x, axes, keepdims=True),
+    lambda g, out, x, axes: np.broadcast_to(g, x.shape),
+    name="sum",
+    kind="linear",
+)
+_max = builtin(lambda x, axes: np.maximum.reduce(x, axes, keepdims=True), _to_extremes, name="max")
+_min = builtin(lambda x, axes: np.minimum.reduce(x, axes, keepdims=True), _to_extremes, name="min")
+_cumsum = builtin(np.cumsum, lambda g, out, x, axis: np.flip(np.cumsum(np.flip(g, axis), axis), axis), kind="linear")
+
+
+def _axes(a: Array, axis: Any) -> Axes:
+    ndim = len(a.shape)
+    if type(axis) is int:
+        return (normalize_axis_index(axis, ndim),) if ndim or axis not in (0, -1) else ()
+    return tuple(range(ndim)) if axis is None else normalize_axis_tuple(axis, ndim)
+
+
+def _drop(a: Array, axes: Axes, keepdims: bool) -> Array:
+    return a if keepdims else a.reshape(tuple([n for i, n in enumerate(a.shape) if i not in axes]))
+
+
+def _count(a: Array, axis: Any) -> int:
+    return math.prod([a.shape[i] for i in _axes(a, axis)])
+
+
+def _root(x: Array, p: float = 2) -> Array:
+    """The p-th root, with slope 0 at 0."""
+    return np.where(x == 0, 0, np.sqrt(x) if p == 2 else x ** (1 / p))
+
+
+@implements(np.sum)
+def sum(a: Array, axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> Array:
+    axes = _axes(a, axis)
+    return _drop(_sum(a if dtype is None else a.astype(dtype), axes), axes, keepdims)
+
+
+@implements(np.max, np.amax)
+def max(a: Array, axis: Any = None, *, keepdims: bool = False) -> Array:
+    axes = _axes(a, axis)
+    return _drop(_max(a, axes), axes, keepdims)
+
+
+@implements(np.min, np.amin)
+def min(a: Array, axis: Any = None, *, keepdims: bool = False) -> Array:
+    axes = _axes(a, axis)
+    return _drop(_min(a, axes), axes, keepdims)
+
+
+@implements(np.mean)
+def mean(a: Array, axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> Array:
+    return sum(a, axis, dtype, keepdims=keepdims) / float(_count(a, axis))
+
+
+@implements(np.var)
+def var(a: Array, axis: Any = None, *, ddof: float = 0, keepdims: bool = False) -> Array:
+    squares = np.square(a - mean(a, axis, keepdims=True))
+    freedom = float(_count(a, axis) - ddof)
+    return sum(squares, axis, keepdims=keepdims) / (freedom if freedom > 0 else 0.0)
+
+
+@implements(np.std)
+def std(a: Array, axis: Any = None, *, ddof: float = 0, keepdims: bool = False) -> Array:
+    return _root(var(a, axis, ddof=ddof, keepdims=keepdims))
+
+
+@implements(np.prod)
+def prod(a: Array, axis: Any = None, *, keepdims: bool = False) -> Array:
+    """Multiplies halves together. With no division, every derivative is right at zeros too."""
+    axes = _axes(a, axis)
+    kept = [i for i in range(a.ndim) if i not in axes]
+    rest = tuple(a.shape[i] for i in kept)
+    factors = a.transpose([*kept, *axes]).reshape((*rest, _count(a, axes)))
+    while (n := factors.shape[-1]) != 1:
+        if n == 0 or n % 2:
+            factors = np.concatenate([factors, np.ones((*rest, 1), a.dtype)], -1)
+        else:
+            factors = factors[..., 0::2] * factors[..., 1::2]
+    return _drop(factors.reshape([1 if i in axes else n for i, n in enumerate(a.shape)]), axes, keepdims)
+
+
+@implements(np.cumsum)
+def cumsum(a: Array, axis: int | None = None) -> Array:
+    return _cumsum(a.ravel() if axis is None or not a.ndim else a, axis or 0)
+
+
+@implements(np.linalg.norm)
+def norm(x: Array, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Array:
+    rank = len(_axes(x, axis))
+    if ord is None or (ord, rank) in ((2, 1), ("fro", 2)):
+        return _root(sum(np.square(x), axis, keepdims=keepdims))
+    if rank != 1 or isinstance(ord, str) or not (ord >= 1 or ord == -np.inf):
+        refuse(f"numpy.linalg.norm with ord={ord!r} over {rank} axes")
+    if np.isinf(ord):
+        return (max if ord > 0 else min)(abs(x), axis, keepdims=keepdims)
+    return _root(sum(abs(x) ** float(ord), axis, keepdims=keepdims), float(ord))
+
+
+def _peak(x: Array, axis: Any) -> Array:
+    """A constant to subtract before `exp`, so that it cannot overflow."""
+    peak = np.max(detach(x), axis, keepdims=True)
+    return np.where(np.isfinite(peak), peak, 0)
+
+
+def logsumexp(x: Array, axis: Any = None, keepdims: bool = False) -> Array:
+    """log(sum(exp(x))) over `axis` (by default all axes, as in `np.sum`), without overflow."""
+    x = as_array(x)
+    peak = _peak(x, axis)
+    with np.errstate(divide="ignore"):  # all -inf gives -inf
+        return _drop(np.log(np.sum(np.exp(x - peak), axis, keepdims=True)) + peak, _axes(x, axis), keepdims)
+
+
+def softmax(x: Array, axis: Any = -1) -> Array:
+    """exp(x), scaled to sum to 1 along `axis`, without overflow. The shape is x's."""
+    x = as_array(x)
+    e = np.exp(x - _peak(x, axis))
+    return e / np.sum(e, axis, keepdims=True)
+
+
+def log_softmax(x: Array, axis: Any = -1) -> Array:
+    """log(softmax(x)), accurate for very unlikely entries too. The shape is x's."""
+    x = as_array(x)
+    x = x - _peak(x, axis)
+    return x - np.log(np.sum(np.exp(x), axis, keepdims=True))
