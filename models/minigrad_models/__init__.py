@@ -1,1 +1,32 @@
-"""Language models, Seq2seq and the dinosaur model, built on minigrad."""
+"""Language models, Seq2seq and the dinosaur model, built on minigrad, and training them on a file."""
+
+from minigrad_models import dino
+from minigrad_models.decoders import AttentionDecoder, Decoder, PeekyDecoder
+from minigrad_models.encoders import AttentionEncoder, Encoder
+from minigrad_models.rnnlm import BetterRnnlm, BetterRnnlmGen, Rnnlm, RnnlmGen
+from minigrad_models.seq2seq import AttentionSeq2seq, PeekySeq2seq, Seq2seq
+from minigrad_models.training.checkpoint import Checkpoint, load
+from minigrad_models.training.run import train
+from minigrad_models.training.using import evaluate, predict, sample
+
+__all__ = [
+    "AttentionDecoder",
+    "AttentionEncoder",
+    "AttentionSeq2seq",
+    "BetterRnnlm",
+    "BetterRnnlmGen",
+    "Checkpoint",
+    "Decoder",
+    "Encoder",
+    "PeekyDecoder",
+    "PeekySeq2seq",
+    "Rnnlm",
+    "RnnlmGen",
+    "Seq2seq",
+    "dino",
+    "evaluate",
+    "load",
+    "predict",
+    "sample",
+    "train",
+]

@@ -1,0 +1,200 @@
+"""Each task's token ids: how a part is held out, and how they are cut into batches.
+
+The batch of a training step depends on the seed and the step's number alone, so a run can resume at any step.
+"""
+
+import heapq
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from hashlib import blake2b
+from itertools import count
+from typing import Any, Self
+
+import numpy as np
+
+from minigrad import InputError
+from minigrad_models.corpus.reading import Columns
+from minigrad_models.corpus.vocabulary import END, Vocabulary
+from minigrad_models.model import IGNORED
+
+_SCORED_AT_ONCE = 256  # items, or steps of running text
+
+
+@dataclass(frozen=True)
+class Batch:
+    """`inputs` are the arguments of a model's `forward`, and the loss is a mean over `tokens` targets."""
+
+    inputs: dict[str, Any]
+    tokens: int
+    resets_state: bool = False
+    weight: float = 1.0  # its tokens over those of an average batch, so that every token counts the same
+
+
+@dataclass(frozen=True)
+class Lines:
+    """Line i is `ids[starts[i]:][:lengths[i]]`, whose last id is END."""
+
+    ids: np.ndarray
+    starts: np.ndarray
+    lengths: np.ndarray
+
+    @classmethod
+    def of(cls, lines: list[str], vocabulary: Vocabulary) -> "Lines":
+        ids = vocabulary.encode("\n".join([*lines, ""]))
+        stops = np.flatnonzero(ids == END) + 1
+        lengths = np.diff(stops, prepend=0)
+        return cls(ids, stops - lengths, lengths)
+
+    def __getitem__(self, rows: np.ndarray) -> "Lines":
+        return Lines(self.ids, self.starts[rows], self.lengths[rows])
+
+    def as_questions(self) -> tuple[np.ndarray, np.ndarray | None]:
+        """Ids (N, T), each line reversed as the book advises, and the mask of what is not padding, if any is."""
+        back = self.lengths[:, None] - 2 - np.arange(self.lengths.max() - 1)
+        mask = back >= 0
+        return self.ids[self.starts[:, None] + back * mask], None if mask.all() else mask
+
+    def as_answers(self) -> np.ndarray:
+        """Ids (N, T): END as the start marker, then each line, then IGNORED."""
+        steps = np.arange(-1, self.lengths.max())
+        ids = self.ids.take(self.starts[:, None] + steps, mode="wrap")  # an END stands before every line
+        return np.where(steps < self.lengths[:, None], ids, IGNORED)
+
+    def packed(self) -> np.ndarray:
+        """Ids (N, T) with several lines end to end in each row, so that only a few IGNORED are needed to even them."""
+        lines = self[np.argsort(-self.lengths, kind="stable")]
+        total = int(lines.lengths.sum())
+        N = max(min(len(lines.lengths) // 3, total // int(lines.lengths[0])), 1)
+        filled, places = [(0, n) for n in range(N)], []
+        for length in lines.lengths.tolist():  # the longest line left goes to the emptiest row
+            places.append(heapq.heapreplace(filled, (filled[0][0] + length, filled[0][1])))
+        T = max(filled)[0]
+        offsets = np.arange(total) - np.repeat(np.cumsum(lines.lengths) - lines.lengths, lines.lengths)
+        ids = np.full(N * T, IGNORED)
+        positions = np.repeat([n * T + t for t, n in places], lines.lengths) + offsets
+        ids[positions] = self.ids[np.repeat(lines.starts, lines.lengths) + offsets]
+        return ids.reshape(N, T)
+
+
+def item_keys(items: Iterable[str]) -> np.ndarray:
+    """A 64-bit hash of each item."""
+    return np.frombuffer(b"".join(blake2b(item.encode(), digest_size=8).digest() for item in items), "<u8")
+
+
+class Dataset(ABC):
+    """A file's content as token ids."""
+
+    @abstractmethod
+    def split(self) -> tuple[Self, Self]:
+        """A part to train on and a part to validate on, always the same ones."""
+
+    @abstractmethod
+    def training_batches(self, size: int, seed: int, first_step: int) -> Iterator[Batch]:
+        """The batches of steps `first_step` and on, without end."""
+
+    @abstractmethod
+    def scoring_batches(self) -> Iterator[Batch]:
+        """Batches that hold every target exactly once."""
+
+
+@dataclass(frozen=True)
+class Items(Dataset):
+    """Independent items: names, or pairs if there are `questions`. Equal names or questions have equal `keys`."""
+
+    targets: Lines
+    questions: Lines | None
+    keys: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.keys)
+
+    def split(self) -> tuple["Items", "Items"]:
+        keys, firsts = np.unique(self.keys, return_index=True)
+        if len(keys) < 2:
+            raise InputError("training needs at least 2 different items, one of them to validate on. Add more lines.")
+        held = min(max(len(keys) // 10, 1), 1000)  # hashes are as good as random, so take the lowest
+        return self[np.flatnonzero(self.keys >= keys[held])], self[firsts[:held]]
+
+    def distinct(self) -> "Items":
+        """The first of each group of equal names or questions."""
+        return self[np.unique(self.keys, return_index=True)[1]]
+
+    def training_batches(self, size: int, seed: int, first_step: int) -> Iterator[Batch]:
+        per_epoch = -(-len(self) // size)
+        mean_tokens = self.targets.lengths.sum() / per_epoch
+        for epoch in count(first_step // per_epoch):
+            rng = np.random.default_rng([seed, 0, epoch])
+            order = rng.permutation(len(self))
+            if self.questions is not None:  # questions of like length share a batch, which saves padding
+                order = order[np.lexsort((self.questions.lengths[order], np.arange(len(self)) // (8 * size)))]
+            groups = np.array_split(order, per_epoch)
+            for group in rng.permutation(per_epoch)[max(first_step - epoch * per_epoch, 0) :]:
+                yield self[groups[group]]._batch(mean_tokens)
+
+    def scoring_batches(self) -> Iterator[Batch]:
+        return (self[rows]._batch(1) for rows in by_length(self.questions or self.targets))
+
+    def __getitem__(self, rows: np.ndarray) -> "Items":
+        return Items(self.targets[rows], self.questions and self.questions[rows], self.keys[rows])
+
+    def _batch(self, mean_tokens: float) -> Batch:
+        tokens = int(self.targets.lengths.sum())
+        if self.questions is not None:
+            xs, mask = self.questions.as_questions()
+            return Batch({"xs": xs, "ts": self.targets.as_answers(), "mask": mask}, tokens, False, tokens / mean_tokens)
+        ts = self.targets.packed()
+        xs = np.full(ts.shape, END)
+        np.copyto(xs[:, 1:], ts[:, :-1], where=ts[:, :-1] != IGNORED)
+        return Batch({"xs": xs, "ts": ts, "restart_id": END}, tokens, True, tokens / mean_tokens)
+
+
+def by_length(lines: Lines) -> list[np.ndarray]:
+    """The numbers of `lines`, in groups of like length that are small enough to run at once."""
+    order = np.argsort(lines.lengths, kind="stable")
+    groups = np.arange(len(order)) // _SCORED_AT_ONCE + np.cumsum(lines.lengths[order]) // 32_000
+    return np.split(order, np.flatnonzero(np.diff(groups)) + 1)
+
+
+@dataclass(frozen=True)
+class Stream(Dataset):
+    """Running text, for truncated backprop through time: each row goes on where it stopped in the batch before."""
+
+    ids: np.ndarray
+    window: int
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def split(self) -> tuple["Stream", "Stream"]:
+        """Validation takes stretches from all over the text, so that training misses no long part of it."""
+        if len(self) < 10:
+            raise InputError(f"training needs at least 10 tokens of text, but there are {len(self)}. Add more text.")
+        held = min(len(self) // 10, 20_000)
+        parts = np.array_split(self.ids, max(held // 500, 1))
+        cut = held // len(parts)
+        train, valid = [part[:-cut] for part in parts], [part[-cut:] for part in parts]
+        return Stream(np.concatenate(train), self.window), Stream(np.concatenate(valid), self.window)
+
+    def training_batches(self, size: int, seed: int, first_step: int) -> Iterator[Batch]:
+        first = np.arange(size)[:, None] * len(self) // size + np.arange(-1, self.window)
+        for step in count(first_step):
+            ids = self.ids[(first + step * self.window) % len(self)]
+            yield Batch({"xs": ids[:, :-1], "ts": ids[:, 1:]}, size * self.window)
+
+    def scoring_batches(self) -> Iterator[Batch]:
+        N = min(max(len(self) // 2000, 1), 32)  # each row starts with no context, so rows stay long
+        padding = (0, -len(self) % N)
+        xs = np.pad(np.concatenate([[END], self.ids[:-1]]), padding, constant_values=END).reshape(N, -1)
+        ts = np.pad(self.ids, padding, constant_values=IGNORED).reshape(N, -1)
+        for t in range(0, ts.shape[1], _SCORED_AT_ONCE):
+            x, target = xs[:, t : t + _SCORED_AT_ONCE], ts[:, t : t + _SCORED_AT_ONCE]
+            yield Batch({"xs": x, "ts": target}, int(np.sum(target != IGNORED)), resets_state=t == 0)
+
+
+def dataset(task: str, columns: Columns, vocabulary: Vocabulary) -> Items | Stream:
+    """The ids of `columns`, as `task` learns them."""
+    if task in ("text", "words"):
+        return Stream(Lines.of(columns[0], vocabulary).ids, window=64 if task == "text" else 35)
+    questions = Lines.of(columns[0], vocabulary) if task == "pairs" else None
+    return Items(Lines.of(columns[-1], vocabulary), questions, item_keys(columns[0]))

@@ -1,0 +1,133 @@
+"""The decoders of the Seq2seq models: from an encoder's memory and the answer so far to the next token's scores."""
+
+from typing import Any
+
+import numpy as np
+
+import minigrad as mg
+from minigrad_models.encoders import Mask
+from minigrad_models.model import Array, Model, Params, Rng, affine_weights, as_ids, embedding_weights
+from minigrad_models.recurrence import CELLS, State, layer_weights, run_layer
+from minigrad_models.sampling import checked_id
+
+
+class Decoder(Model):
+    """Starts from the encoder's h. `params` is E (V, D), Wx (D, 4H), Wh (H, 4H), b (4H,), W (H, V), b (V,)."""
+
+    _joins_input = False  # whether H more features come in front of the recurrent layer's input
+    _joins_output = False  # and of the output layer's
+
+    def __init__(
+        self,
+        vocab_size: int,
+        wordvec_size: int,
+        hidden_size: int,
+        *,
+        cell: str = "lstm",
+        rng: Rng = None,
+        dtype: Any = np.float32,
+    ) -> None:
+        V, D, H = vocab_size, wordvec_size, hidden_size
+        params = embedding_weights(V, D, rng) + layer_weights(cell, D + H * self._joins_input, H, rng)
+        super().__init__(params + affine_weights(H + H * self._joins_output, V, rng), dtype)
+        self.cell = CELLS[cell]
+
+    def features(
+        self, params: Params, xs: np.ndarray, memory: Array, mask: Mask = None, state: State | None = None
+    ) -> tuple[State, Array]:
+        """The pure function behind the decoder: its last state, and what the output layer reads at each of xs (N, T).
+
+        `mask` is the question's. With no `state`, the answer starts here.
+        """
+        inputs = self._inputs(mg.embed(params[0], as_ids(xs, "xs")), memory)
+        state, hs = run_layer(self.cell, params[1:4], state or (self._first_h(memory, mask), None), inputs)
+        return state, self._outputs(hs, memory, mask)
+
+    def forward(self, xs: np.ndarray, h: np.ndarray, mask: Mask = None) -> np.ndarray:
+        """Scores (N, T, V) after each of xs (N, T), given the encoder's memory `h`, whose gradient `backward` gives."""
+
+        def scores(params: Params, memory: Array) -> tuple[Array, None]:
+            return mg.linear(self.features(params, xs, memory, mask)[1], *params[4:]), None
+
+        return self._record(scores, np.asarray(h, self.params[0].dtype))[0]
+
+    def generate(self, h: np.ndarray, start_id: int, sample_size: int) -> list[int]:
+        """The `sample_size` best ids after `start_id`, one at a time, for the encoder's memory `h` of one row."""
+        return only_row(self.greedy(self.params, np.asarray(h, self.params[0].dtype), start_id, sample_size))
+
+    def greedy(
+        self,
+        params: Params,
+        memory: np.ndarray,
+        start_id: int,
+        sample_size: int,
+        mask: Mask = None,
+        end_id: int | None = None,
+    ) -> np.ndarray:
+        """The best ids (N, sample_size), one at a time. A row that reaches `end_id` repeats it from there on."""
+        E, *weights = params
+        if sample_size < 0:
+            raise mg.InputError(f"sample_size must not be negative, but is {sample_size}")
+        ids = np.full((len(memory), 1), checked_id(start_id, len(E), "start_id"))
+        answers = np.full((len(memory), sample_size), -1 if end_id is None else checked_id(end_id, len(E), "end_id"))
+        params = [E, *map(mg.tensor, weights)]  # tensors are packed once, arrays at every call
+        state, running = None, np.ones(len(memory), bool)
+        for t in range(sample_size):
+            state, features = self.features(params, ids, memory, mask, state)
+            ids = mg.linear(features, *params[4:]).data.argmax(axis=-1)
+            np.copyto(answers[:, t], ids[:, 0], where=running)
+            if end_id is not None:
+                running &= ids[:, 0] != end_id
+                if not running.any():
+                    break
+        return answers
+
+    def _first_h(self, memory: Array, mask: Mask) -> Array:
+        return memory
+
+    def _inputs(self, xs: Array, memory: Array) -> Array:
+        return xs
+
+    def _outputs(self, hs: Array, memory: Array, mask: Mask) -> Array:
+        return hs
+
+
+class PeekyDecoder(Decoder):
+    """Also sees the encoder's h in front of each input and each output: Wx is (H + D, 4H) and W is (2H, V)."""
+
+    _joins_input = _joins_output = True
+
+    def _inputs(self, xs: Array, memory: Array) -> Array:
+        return _in_front(memory, xs)
+
+    def _outputs(self, hs: Array, memory: Array, mask: Mask) -> Array:
+        return _in_front(memory, hs)
+
+
+class AttentionDecoder(Decoder):
+    """Its memory is (N, T, H). Unscaled dot-product attention over it comes in front of each output: W is (2H, V)."""
+
+    _joins_output = True
+
+    def _first_h(self, memory: Array, mask: Mask) -> Array:
+        if mask is None:
+            return memory[:, -1]
+        return memory[np.arange(len(mask)), -1 - np.argmax(np.flip(mask, axis=1), axis=1)]
+
+    def _outputs(self, hs: Array, memory: Array, mask: Mask) -> Array:
+        scores = hs @ np.swapaxes(memory, 1, 2)  # (N, answer steps, question steps)
+        if mask is not None:
+            scores = scores + np.where(mask, 0, -1e30).astype(scores.dtype)[:, None, :]
+        return np.concatenate([mg.softmax(scores) @ memory, hs], axis=-1)
+
+
+def only_row(answers: np.ndarray) -> list[int]:
+    """The ids of a batch (1, T)."""
+    if len(answers) != 1:
+        raise ValueError(f"generate takes one row, but got {len(answers)}. Use the model's generate_batch for many.")
+    return answers[0].tolist()
+
+
+def _in_front(h: Array, xs: Array) -> Array:
+    """h (N, H) joined in front of every step of xs (N, T, D)."""
+    return np.concatenate([np.broadcast_to(h[:, None], (*xs.shape[:2], h.shape[1])), xs], axis=-1)

@@ -1,0 +1,86 @@
+"""The base class that turns a pure function of a list of weights into the book's `forward` and `backward`."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+import minigrad as mg
+from minigrad_models.archive import FilePath, numbered, read_weights, write_npz
+
+Array = Any  # an ndarray or a Tensor: the models' pure functions run on both
+Params = Sequence[Array]
+Rng = np.random.Generator | None
+IGNORED = -1  # a target that does not count
+
+
+def random_source(rng: Rng) -> Any:
+    """`rng`, or NumPy's global generator, so that `np.random.seed` makes a run repeatable."""
+    return np.random if rng is None else rng
+
+
+def embedding_weights(V: int, D: int, rng: Rng) -> list[np.ndarray]:
+    """[E (V, D)], as the book starts it."""
+    return [random_source(rng).standard_normal((V, D)) / 100]
+
+
+def affine_weights(rows: int, columns: int, rng: Rng) -> list[np.ndarray]:
+    """[W (rows, columns), b (columns,)], as the book starts them."""
+    return [random_source(rng).standard_normal((rows, columns)) / np.sqrt(rows), np.zeros(columns)]
+
+
+def as_ids(ids: Any, name: str) -> np.ndarray:
+    """`ids` as an (N, T) array."""
+    ids = np.asarray(ids)
+    if ids.ndim != 2 or ids.dtype.kind not in "iu":
+        raise ValueError(f"{name} must be integer token ids of shape (N, T), but is {ids.dtype} of shape {ids.shape}")
+    return ids
+
+
+class Model:
+    """`params` and `grads` are lists of arrays of the same shapes. A subclass's `forward` calls `_record`."""
+
+    def __init__(self, params: list[np.ndarray], dtype: Any) -> None:
+        self.params = [np.asarray(p, dtype) for p in params]
+        self.grads = [np.zeros(p.shape, dtype) for p in params]
+        self._pullback: Callable[..., Any] | None = None
+
+    def _record(self, f: Callable[..., tuple[Array, Any]], *inputs: np.ndarray) -> tuple[np.ndarray, Any]:
+        """Run `f(params, *inputs) -> (output, extra)`, and keep what `backward` needs."""
+        self._pullback = None  # frees the last call's activations before this call's are made
+        output, self._pullback, extra = mg.vjp(f, self.params, *inputs, has_aux=True)
+        return output, extra
+
+    def backward(self, dout: Any = 1) -> np.ndarray | None:
+        """Overwrite `grads`, given the gradient `dout` of the last `forward`'s result.
+
+        Returns the gradient of that call's float input (a decoder's `h`), or None if it had only token ids.
+        """
+        if self._pullback is None:
+            raise RuntimeError("backward() has nothing to differentiate: call forward() first")
+        grads, *dinputs = self._pullback(np.asarray(dout, self.params[0].dtype))
+        for kept, new in zip(self.grads, grads):
+            kept[...] = new
+        return dinputs[0] if dinputs else None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"_pullback": None}  # a copy must not share, or try to pickle, the recorded graph
+
+    def save_params(self, path: FilePath | None = None) -> None:
+        """Write `params` as p0, p1, ... to an `.npz` file, by default one named after the class."""
+        write_npz(path or f"{type(self).__name__}.npz", numbered("p", self.params))
+
+    def load_params(self, path: FilePath | None = None) -> None:
+        """Fill `params` in place from a file of `save_params`, or from one of the book's `.pkl` files."""
+        self.set_params(read_weights(path or f"{type(self).__name__}.npz"))
+
+    def set_params(self, weights: list[np.ndarray]) -> None:
+        """Copy `weights`, which must have the shapes of `params`, into `params`. On an error nothing changes."""
+        found, needed = [w.shape for w in weights], [p.shape for p in self.params]
+        if found != needed or any(w.dtype.kind != "f" for w in weights):
+            raise mg.InputError(
+                f"this {type(self).__name__} needs float weights of shapes {needed}, but got {found}. "
+                "Build the model with the class and sizes that they were saved from."
+            )
+        for param, weight in zip(self.params, weights):
+            param[...] = weight

@@ -1,0 +1,212 @@
+"""The book's language models and their generators."""
+
+from collections.abc import Callable, Iterable, Iterator
+from itertools import islice
+from typing import Any
+
+import numpy as np
+
+import minigrad as mg
+from minigrad_models.model import Array, Model, Params, Rng, affine_weights, as_ids, embedding_weights
+from minigrad_models.recurrence import CELLS, FRESH, CarriedState, State, layer_weights, run_layer
+from minigrad_models.sampling import Sampler, checked_id
+
+
+class LanguageModel(Model):
+    """An embedding, recurrent layers and a softmax. `params` starts with E, then Wx, Wh, b for each layer.
+
+    State carries over from call to call until `reset_state()`, and gradients stop at the start of a call.
+    """
+
+    def __init__(self, params: list[np.ndarray], layers: int, cell: str, dropout: float, rng: Rng, dtype: Any) -> None:
+        if not 0 <= dropout < 1:
+            raise ValueError(f"dropout_ratio must be at least 0 and below 1, but is {dropout}")
+        super().__init__(params, dtype)
+        self.cell, self.dropout_ratio, self.rng = CELLS[cell], dropout, rng
+        self.lstm_layers = [CarriedState(dtype) for _ in range(layers)]
+
+    def loss(
+        self,
+        params: Params,
+        xs: np.ndarray,
+        ts: np.ndarray,
+        states: list[State] | None = None,
+        train_flg: bool = False,
+        restart_id: int | None = None,
+    ) -> tuple[Array, list[State]]:
+        """The pure function behind the model: the mean loss of targets ts (N, T) after xs (N, T), and the last states.
+
+        Target -1 is ignored. A row's state is cleared just before it reads `restart_id`, so that it can hold several
+        independent sequences instead of padding.
+        """
+        states, hs = self._hidden(params, xs, states or [FRESH] * len(self.lstm_layers), train_flg, restart_id)
+        return mg.linear_cross_entropy(hs, *self._output_weights(params), as_ids(ts, "ts")), states
+
+    def forward(self, xs: np.ndarray, ts: np.ndarray, train_flg: bool = True, restart_id: int | None = None) -> float:
+        """`loss` from the carried state, recorded for `backward`. `train_flg` turns dropout on."""
+        loss, states = self._record(lambda params: self.loss(params, xs, ts, self.states, train_flg, restart_id))
+        self.states = states
+        return float(loss)
+
+    def evaluate(self, xs: np.ndarray, ts: np.ndarray, restart_id: int | None = None) -> float:
+        """Like `forward`, with no dropout and nothing kept for `backward`."""
+        loss, self.states = self.loss(self.params, xs, ts, self.states, False, restart_id)
+        return float(loss)
+
+    def predict(self, xs: np.ndarray, train_flg: bool = False) -> np.ndarray:
+        """Scores (N, T, V) for the token after each of xs (N, T)."""
+        self.states, hs = self._hidden(self.params, xs, self.states, train_flg)
+        return mg.linear(hs, *self._output_weights(self.params))
+
+    def continuations(self, xs: np.ndarray, draw: Callable[[np.ndarray], np.ndarray]) -> Iterator[np.ndarray]:
+        """Read xs (N, T), then yield ids (N,) without end, each drawn from the scores (N, V) and fed back in."""
+        params = [self.params[0], *map(mg.tensor, self.params[1:])]  # tensors are packed once, arrays at every call
+        W, b = map(mg.tensor, self._output_weights(self.params))
+        while True:
+            states, hs = self._hidden(params, xs, self.states, False)
+            self.states = [(h.data, None if c is None else c.data) for h, c in states]
+            ids = draw(mg.linear(hs.data[:, -1], W, b).data)
+            yield ids
+            xs = ids[:, None]
+
+    @property
+    def states(self) -> list[State]:
+        """The carried (h, c) of each layer."""
+        return [(layer.h, layer.c) for layer in self.lstm_layers]
+
+    @states.setter
+    def states(self, states: list[State]) -> None:
+        for layer, state in zip(self.lstm_layers, states, strict=True):
+            layer.set_state(*state)
+
+    def reset_state(self) -> None:
+        """Forget the carried state."""
+        for layer in self.lstm_layers:
+            layer.reset_state()
+
+    def _hidden(
+        self, params: Params, xs: np.ndarray, states: list[State], train_flg: bool, restart_id: int | None = None
+    ) -> tuple[list[State], Array]:
+        xs = as_ids(xs, "xs")
+        keep = None if restart_id is None else xs != restart_id
+        hs, last_states = self._embedded(params[0], xs, train_flg), []
+        for i, state in enumerate(states):
+            state, hs = run_layer(self.cell, params[1 + 3 * i : 4 + 3 * i], state, hs, keep=keep)
+            hs = self._dropped(hs, train_flg)
+            last_states.append(state)
+        return last_states, hs
+
+    def _dropped(self, hs: Array, train_flg: bool) -> Array:
+        return mg.dropout(hs, self.dropout_ratio, self.rng) if train_flg and self.dropout_ratio else hs
+
+    def _embedded(self, E: Array, xs: np.ndarray, train_flg: bool) -> Array:
+        return mg.embed(E, xs)
+
+    def _output_weights(self, params: Params) -> tuple[Array, Array]:
+        return params[-2], params[-1]
+
+
+class Rnnlm(LanguageModel):
+    """One recurrent layer. `params` is E (V, D), Wx (D, 4H), Wh (H, 4H), b (4H,), W (H, V), b (V,).
+
+    Beyond the book: `cell` may be "rnn" or "gru" (H or 3H for 4H), and dropout may follow the layer.
+    """
+
+    def __init__(
+        self,
+        vocab_size: int = 10000,
+        wordvec_size: int = 100,
+        hidden_size: int = 100,
+        *,
+        cell: str = "lstm",
+        dropout_ratio: float = 0.0,
+        rng: Rng = None,
+        dtype: Any = np.float32,
+    ) -> None:
+        V, D, H = vocab_size, wordvec_size, hidden_size
+        params = embedding_weights(V, D, rng) + layer_weights(cell, D, H, rng) + affine_weights(H, V, rng)
+        super().__init__(params, 1, cell, dropout_ratio, rng, dtype)
+        self.lstm_layer = self.lstm_layers[0]
+
+
+class BetterRnnlm(LanguageModel):
+    """Two LSTM layers with dropout before, between and after them, and the output weight tied to the embedding.
+
+    `params` is E (V, H), then Wx (H, 4H), Wh (H, 4H), b (4H,) for each layer, then b (V,).
+    """
+
+    def __init__(
+        self,
+        vocab_size: int = 10000,
+        wordvec_size: int = 650,
+        hidden_size: int = 650,
+        dropout_ratio: float = 0.5,
+        *,
+        rng: Rng = None,
+        dtype: Any = np.float32,
+    ) -> None:
+        V, D, H = vocab_size, wordvec_size, hidden_size
+        if D != H:
+            raise ValueError(f"the output weight is E.T, so wordvec_size ({D}) must equal hidden_size ({H})")
+        params = embedding_weights(V, D, rng) + layer_weights("lstm", D, H, rng) + layer_weights("lstm", H, H, rng)
+        super().__init__([*params, np.zeros(V)], 2, "lstm", dropout_ratio, rng, dtype)
+
+    def set_params(self, weights: list[np.ndarray]) -> None:
+        """As for any model. The book's files also list E.T, just before the last bias, and that copy is left out."""
+        if len(weights) == len(self.params) + 1 and np.array_equal(weights[-2], weights[0].T):
+            weights = [*weights[:-2], weights[-1]]
+        super().set_params(weights)
+
+    def _embedded(self, E: Array, xs: np.ndarray, train_flg: bool) -> Array:
+        return self._dropped(mg.embed(E, xs), train_flg)
+
+    def _output_weights(self, params: Params) -> tuple[Array, Array]:
+        return params[0].T, params[-1]
+
+
+class _Generating(LanguageModel):
+    def generate(
+        self,
+        start_id: int,
+        skip_ids: Iterable[int] | None = None,
+        sample_size: int = 100,
+        *,
+        temperature: float = 1.0,
+        top_k: int | None = None,
+        rng: Rng = None,
+    ) -> list[int]:
+        """`sample_size` ids: `start_id`, then draws that avoid `skip_ids`. Temperature 0 takes the best each time.
+
+        It goes on from the carried state, which must be fresh or of one row, and has read all but the last id after.
+        """
+        V = len(self.params[0])
+        start_id = checked_id(start_id, V, "start_id")
+        draw = Sampler(V, skip_ids, temperature, top_k, rng or self.rng)
+        if sample_size < 1:
+            raise mg.InputError(f"sample_size counts start_id, so it must be at least 1, but is {sample_size}")
+        drawn = islice(self.continuations(np.array([[start_id]]), draw), sample_size - 1)
+        return [start_id, *(ids.item() for ids in drawn)]
+
+
+class RnnlmGen(Rnnlm, _Generating):
+    """An `Rnnlm` with `generate`."""
+
+    def get_state(self) -> State:
+        """The carried (h, c), each (N, H). A fresh state is (None, None)."""
+        return self.states[0]
+
+    def set_state(self, state: State) -> None:
+        """Go back to a result of `get_state`."""
+        self.states = [state]
+
+
+class BetterRnnlmGen(BetterRnnlm, _Generating):
+    """A `BetterRnnlm` with `generate`."""
+
+    def get_state(self) -> list[State]:
+        """The carried (h, c) of both layers, each (N, H). A fresh state is (None, None)."""
+        return self.states
+
+    def set_state(self, state: list[State]) -> None:
+        """Go back to a result of `get_state`."""
+        self.states = state

@@ -1,0 +1,115 @@
+"""The checkpoint: a trained model with all that is needed to use it or to go on training it, in one `.npz` file."""
+
+import copy
+import json
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
+
+import numpy as np
+
+import minigrad as mg
+from minigrad_models.archive import FilePath, numbered, open_npz, read_numbered, refusing_damage, write_npz
+from minigrad_models.corpus.reading import MAX_ITEM_LENGTH, Reading
+from minigrad_models.corpus.vocabulary import Vocabulary
+from minigrad_models.rnnlm import Rnnlm
+from minigrad_models.seq2seq import Seq2seq
+from minigrad_models.training.recipe import Recipe
+
+FORMAT_VERSION = 1
+
+
+@dataclass
+class Checkpoint:
+    """`model` has the best weights so far, and `latest` those after `step` steps."""
+
+    reading: Reading
+    recipe: Recipe
+    vocabulary: Vocabulary
+    fingerprint: str  # of the data, so that a run resumes only on the same
+    longest: int  # tokens in the longest name or answer, its end marker included
+    seen: np.ndarray  # the sorted `item_keys` of the file's names
+    step: int = 0
+    history: list[tuple[int, float]] = field(default_factory=list)  # (step, validation loss)
+    model: Rnnlm | Seq2seq = field(init=False)
+    latest: Rnnlm | Seq2seq = field(init=False)
+    optimizer: mg.Adam = field(init=False)
+
+    def __post_init__(self) -> None:
+        if (self.recipe.model == "Rnnlm") == (self.reading.task == "pairs"):
+            raise mg.InputError(f"the model {self.recipe.model} does not fit the task {self.reading.task}")
+        self.latest = self.recipe.build(len(self.vocabulary))
+        self.model = copy.deepcopy(self.latest)
+        self.optimizer = mg.Adam(beta2=0.99, weight_decay=self.recipe.weight_decay)
+
+    @property
+    def best(self) -> tuple[int, float]:
+        """The step that `model` is from, and its validation loss."""
+        return min(self.history, key=lambda entry: entry[1])
+
+    def encode(self, text: str) -> np.ndarray:
+        """The ids (T,) of a user's `text`, normalised and cased as in training. Unknown tokens are refused."""
+        return self.vocabulary.encode_known(self.reading.typed(text), "the text")
+
+    def save(self, path: FilePath) -> None:
+        """Write everything to `path`, atomically."""
+        parts = {name: asdict(getattr(self, name)) for name in ("reading", "recipe", "vocabulary")}
+        settings = parts | {name: getattr(self, name) for name in ("fingerprint", "longest", "step", "history")}
+        carried = self.latest.states[0] if isinstance(self.latest, Rnnlm) else ()
+        write_npz(
+            path,
+            {"format_version": np.array(FORMAT_VERSION), "seen": self.seen}
+            | {"settings": np.frombuffer(json.dumps(settings).encode("ascii"), np.uint8)}
+            | numbered("p", self.model.params)
+            | numbered("latest", self.latest.params)
+            | numbered("m", self.optimizer.m)
+            | numbered("v", self.optimizer.v)
+            | numbered("state", [part for part in carried if part is not None]),
+        )
+
+
+def load(path: FilePath) -> Checkpoint:
+    """Read a checkpoint that `train` wrote."""
+    with refusing_damage(path, "a checkpoint from `minigrad train`"), open_npz(path) as arrays:
+        if "format_version" not in arrays or "settings" not in arrays:
+            raise mg.InputError(f"{path} is an .npz file, but not a checkpoint. Make one with `minigrad train`.")
+        if (version := int(arrays["format_version"])) > FORMAT_VERSION:
+            raise mg.InputError(
+                f"{path} has the newer format version {version}, and this minigrad reads version {FORMAT_VERSION}. "
+                "Upgrade minigrad to use it."
+            )
+        try:
+            _require(version == FORMAT_VERSION, "its format version is unknown")
+            return _restored(arrays)
+        except mg.InputError as error:  # these speak of options and models, but here the file is at fault
+            raise ValueError(error) from error
+
+
+def _restored(arrays: Mapping[str, np.ndarray]) -> Checkpoint:
+    settings = json.loads(arrays["settings"].tobytes())
+    checkpoint = Checkpoint(
+        Reading(**settings["reading"]),
+        Recipe(**settings["recipe"]),
+        Vocabulary(**settings["vocabulary"] | {"tokens": tuple(settings["vocabulary"]["tokens"])}),
+        settings["fingerprint"],
+        int(settings["longest"]),
+        arrays["seen"].astype(np.uint64, casting="equiv").ravel(),
+        int(settings["step"]),
+        [(int(step), float(loss)) for step, loss in settings["history"]],
+    )
+    _require(0 <= checkpoint.longest <= MAX_ITEM_LENGTH + 1, "its longest item is out of range")
+    _require(0 <= checkpoint.step <= checkpoint.recipe.steps and bool(checkpoint.history), "its steps are out of range")
+    best, latest, m, v, state = (read_numbered(prefix, arrays) for prefix in ("p", "latest", "m", "v", "state"))
+    _require(all(np.isfinite(p).all() for p in best), "its weights are not finite")
+    checkpoint.model.set_params(best)
+    checkpoint.latest.set_params(latest)
+    layout = [(p.shape, p.dtype) for p in checkpoint.latest.params] if checkpoint.step else []
+    _require(all([(a.shape, a.dtype) for a in part] == layout for part in (m, v)), "its optimizer state does not fit")
+    checkpoint.optimizer.iter, checkpoint.optimizer.m, checkpoint.optimizer.v = checkpoint.step, m, v
+    if isinstance(checkpoint.latest, Rnnlm) and state:
+        checkpoint.latest.lstm_layer.set_state(*state)
+    return checkpoint
+
+
+def _require(holds: bool, otherwise: str) -> None:
+    if not holds:
+        raise ValueError(otherwise)

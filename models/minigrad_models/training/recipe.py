@@ -1,0 +1,98 @@
+"""The settings of a run, and their defaults, which follow from the task and the amount of data."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from minigrad import InputError
+from minigrad_models.corpus.datasets import Items, Stream
+from minigrad_models.recurrence import CELLS
+from minigrad_models.rnnlm import Rnnlm
+from minigrad_models.seq2seq import AttentionSeq2seq, PeekySeq2seq, Seq2seq
+
+MODELS = {model.__name__: model for model in (Rnnlm, Seq2seq, PeekySeq2seq, AttentionSeq2seq)}
+MAX_SIZE = 1024  # with the largest vocabulary, a checkpoint still fits the limit on reading one
+_BUDGET = 4e12  # multiply-adds in all the forward passes of a default run: a minute or two on 2 cores
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """Adam, with a learning rate that warms up and then falls along a cosine to 0 at `steps`.
+
+    `batch_size` counts items, or rows of running text. With `stop_early`, a run that overfits ends before `steps`.
+    """
+
+    model: str
+    wordvec_size: int
+    hidden_size: int
+    batch_size: int
+    steps: int
+    learning_rate: float = 0.006
+    dropout: float = 0.0
+    weight_decay: float = 0.1
+    cell: str = "lstm"
+    seed: int = 0
+    stop_early: bool = True
+
+    def __post_init__(self) -> None:
+        whole = {"wordvec_size": MAX_SIZE, "hidden_size": MAX_SIZE, "batch_size": 4096, "steps": 10**9}
+        for name, limit in whole.items():
+            value = getattr(self, name)
+            self._require(name, isinstance(value, int) and 1 <= value <= limit, f"a whole number from 1 to {limit:,}")
+        self._require("seed", isinstance(self.seed, int) and self.seed >= 0, "a whole number, 0 or more")
+        self._require("learning_rate", 0 < self.learning_rate < math.inf, "a number above 0")
+        self._require("weight_decay", 0 <= self.weight_decay < math.inf, "a number, 0 or more")
+        self._require("dropout", 0 <= self.dropout < 1, "at least 0 and below 1")
+        self._require("dropout", self.model == "Rnnlm" or not self.dropout, "0 for a Seq2seq model")
+        self._require("cell", self.cell in CELLS, f"one of {', '.join(CELLS)}")
+        self._require("model", self.model in MODELS, f"one of {', '.join(MODELS)}")
+
+    def _require(self, name: str, holds: bool, expected: str) -> None:
+        if not holds:
+            raise InputError(f"the {name.replace('_', ' ')} must be {expected}, but is {getattr(self, name)!r}")
+
+    def build(self, V: int) -> Rnnlm | Seq2seq:
+        """A new model for a vocabulary of V tokens."""
+        options = {"dropout_ratio": self.dropout} if self.model == "Rnnlm" else {}
+        rng = np.random.default_rng(self.seed)
+        model = MODELS[self.model](V, self.wordvec_size, self.hidden_size, cell=self.cell, rng=rng, **options)
+        for part in [model] if isinstance(model, Rnnlm) else [model.encoder, model.decoder]:
+            part.params[0] *= 100  # Adam's small steps would take long to grow the book's tiny embeddings
+        return model
+
+    def rate(self, step: int) -> float:
+        """The learning rate of step number `step`, counted from 0."""
+        warmed = min((step + 1) / (0.02 * self.steps), 1)
+        return self.learning_rate * warmed * (1 + math.cos(math.pi * step / self.steps)) / 2
+
+    def validates_after(self, steps_done: int) -> bool:
+        """Whether it is time to validate and save."""
+        return steps_done % min(max(self.steps // 20, 10), 250) == 0 or steps_done == self.steps
+
+
+def default_recipe(task: str, data: Items | Stream, V: int, cell: str = "lstm") -> Recipe:
+    """Settings for `data`. Each task has a recipe tuned at one size, and `size` is the data's over that."""
+    if isinstance(data, Stream):
+        size, unit = len(data) / 1_000_000, data.window
+        H, batch = _scaled(256, size, 64, 256), _scaled(32, size, 4, 32)
+        model, D, steps, dropout = ("Rnnlm", 64, 5000, 0.1) if task == "text" else ("Rnnlm", 128, 3000, 0.3)
+    elif data.questions is None:
+        size, unit = data.distinct().targets.lengths.sum() / 200_000, data.targets.lengths.mean()
+        H, batch = _scaled(256, size, 64, 256), _scaled(128, size, 16, 256)
+        model, D, steps, dropout = "Rnnlm", 32, 3000, 0.3
+    else:
+        size, unit = len(data.distinct()) / 50_000, data.targets.lengths.mean() + data.questions.lengths.mean()
+        H, batch = 128, _scaled(128, size, 16, 128)
+        model = "AttentionSeq2seq" if data.questions.lengths.mean() > 24 else "PeekySeq2seq"
+        D, steps, dropout = 16 if V < 100 else 64, 6000, 0.0
+    batch = min(batch, max(int(4096 / unit), 8))
+    work = batch * unit * H * (4 * (D + H) + V)
+    steps = int(round(max(min(steps * math.sqrt(min(size, 4)), _BUDGET / work), 200), -2))
+    rate = 0.002 if cell == "rnn" else 0.006
+    return Recipe(model, D, H, batch, steps, rate, dropout, cell=cell)
+
+
+def _scaled(tuned: int, size: float, low: int, high: int) -> int:
+    """The power of two nearest to `tuned` times the fourth root of `size`, from `low` to `high`."""
+    return min(max(2 ** round(math.log2(tuned * size**0.25)), low), high)
