@@ -1,0 +1,167 @@
+"""Judges one implementation: its forward pass, then each gradient, then the cause."""
+
+import re
+from contextlib import suppress
+from dataclasses import replace
+
+from minigrad.testing.learners.attempt import Attempt
+from minigrad.testing.learners.causes import explain
+from minigrad.testing.learners.clipping import explain_clipping
+from minigrad.testing.learners.conventions import Book, Convention, Malformed, Unwritten
+from minigrad.testing.learners.equations import equations
+from minigrad.testing.learners.gathering import Prediction
+from minigrad.testing.learners.graph import backpropagate
+from minigrad.testing.learners.locating import difference, locate, wrong_steps
+from minigrad.testing.learners.problem import LARGE, SMALL, Problem, Trial, agree, draw
+from minigrad.testing.learners.repeating import repeat
+from minigrad.testing.learners.report import Check, Finding
+from minigrad.testing.learners.running import Crash
+
+# N, T, D, H. No two sizes are alike, so no axis can pass for another. The long one shows up truncated sums.
+SIZES = [(2, 5, 17, 3), (4, 37, 29, 6)]
+SQUARE = [(2, 5, 3, 3), (4, 9, 6, 6)]
+STALE = "The result depends on earlier calls. Start the sums, the carries and the list of steps afresh in each one."
+
+
+def judge(convention: Convention) -> Check:
+    """The verdict on one implementation. Raises Unwritten if there is no backward pass to judge yet."""
+    check = Check(convention.cell, convention.name)
+    try:
+        examine(check, convention, SIZES)
+    except (Crash, Malformed) as error:
+        if isinstance(error, Crash) and is_placeholder(error):
+            raise Unwritten(f"it still holds a placeholder\n  {error}") from error
+        check.ok, check.error = False, str(error)
+        check.lines.append(check.error)
+        if isinstance(error, Crash) and isinstance(error.error, ValueError):  # NumPy's complaint about shapes
+            add_missing_transpose(check, convention)
+    return check
+
+
+def is_placeholder(crash: Crash) -> bool:
+    """Whether the line that failed is one that an exercise leaves to be filled in."""
+    blank = "NoneType" in str(crash.error) and re.search(r"(=|range\()\s*None\b", crash.line)
+    return bool(blank) or isinstance(crash.error, NotImplementedError)
+
+
+def add_missing_transpose(check: Check, convention: Convention) -> None:
+    """Code that fails for lack of a transpose may have been tried on square weights only, where it runs."""
+    square = Check(check.cell, check.convention)
+    with suppress(Crash, Malformed, Unwritten):
+        examine(square, convention, SQUARE)
+    if "missing-transpose" in square.causes:
+        check.wrong, check.cause, check.causes = square.wrong, square.cause, square.causes
+        check.lines += ["It does run when the input and the hidden state have the same size. Then:", *square.lines[1:]]
+
+
+def examine(check: Check, convention: Convention, sizes: list[tuple[int, int, int, int]]) -> None:
+    """Fills in `check`."""
+    problems = [convention.adapt(draw(convention.cell, *size)) for size in sizes]
+    convention, usual = best_layout(convention, problems[0]), convention
+    for problem in problems:
+        if fault := forward_fault(convention, problem):
+            check.lines += [f"Forward pass: wrong {fault}.", "The gradients are checked once it is right:"]
+            check.lines += [f"    {line}" for line in equations(convention, [f"forward {convention.cell}"])]
+            return
+    check.lines.append(f"Forward pass: right.{layout_text(convention, usual)}")
+    try:
+        small = [Attempt(convention, problem).trial() for problem in problems]
+    except Unwritten as error:
+        raise Unwritten(f"its forward pass is right, but {error}") from error
+    large = [Attempt(convention, problems[0].scaled(scale / SMALL)).trial() for scale in LARGE]
+
+    faults, first = compare(convention, small + large)
+    dx = convention.names["x"]  # if wrong it may hold what np.empty left, which differs from call to call
+    mutation, stale = repeat(convention, problems[0], ignored=[dx] if dx in faults else [])
+    for name in stale:
+        faults.setdefault(name, "right at first, but wrong for the next batch")
+    names = list(convention.arrange(vars(problems[0])))
+    for name in names:
+        unchecked = "right" if name in small[0].gradients else "not checked: backward does not set it"
+        check.lines.append(f"{name:5} {f'WRONG: {faults[name]}' if name in faults else unchecked}")
+    check.wrong = [name for name in names if name in faults]
+    check.ok = not faults and not mutation
+
+    if first:
+        add_cause(check, convention, first, small, large)
+    if mutation:
+        unknown = first and not check.causes
+        add_finding(check, convention, mutation)
+        if unknown:
+            check.lines.append("  Repair this first: it may be what makes the gradients wrong.")
+        check.cause = check.cause if first else mutation.cause
+    if stale:
+        check.lines.append(STALE if first else f"Cause: unknown. {STALE}")
+
+
+def best_layout(convention: Convention, problem: Problem) -> Convention:
+    """The layout under which the learner's forward pass is right for the most steps. Ties go to the usual one."""
+    right = backpropagate(problem).hs
+    return min(convention.layouts(), key=lambda layout: len(wrong_steps(Attempt(layout, problem).hs, right)))
+
+
+def layout_text(convention: Convention, usual: Convention) -> str:
+    """The layout that was found, where there is something to say."""
+    if convention.cell == "rnn":
+        return ""
+    if convention.name == "coursera":
+        return "" if convention == usual else " It stacks x above a_prev, the other way round from the course."
+    other = "" if convention == usual else f" (this style's usual one is {', '.join(usual.order)})"
+    return f" Gate order: {', '.join(convention.order)}{other}."
+
+
+def forward_fault(convention: Convention, problem: Problem) -> str | None:
+    """Where the hidden states first differ, if they do."""
+    hs = Attempt(convention, problem).hs
+    if not len(steps := wrong_steps(hs, backpropagate(problem).hs)):
+        return None
+    text = f"from step t = {steps[0]}"
+    for state, keep_h, keep_c in [("cell", 1, 0), ("hidden", 0, 1), ("hidden and cell", 0, 0)]:
+        if agree(hs, backpropagate(replace(problem, h0=keep_h * problem.h0, c0=keep_c * problem.c0)).hs):
+            return f"{text}: it starts from zeros, not from the {state} state that it is given"
+    return text
+
+
+def compare(convention: Convention, trials: list[Trial]) -> tuple[dict[str, str], Trial | None]:
+    """How each wrong gradient differs from the engine's, and the first trial in which any does."""
+    faults: dict[str, str] = {}
+    first = None
+    for trial in trials:
+        for name, right in Prediction(convention, trial.problem).gradients().items():
+            got = trial.gradients.get(name)
+            if got is None and isinstance(convention, Book) and name == "dh":
+                continue  # a language model never reads it
+            if name not in faults and not (got is not None and got.shape == right.shape and agree(got, right)):
+                faults[name] = difference(convention, name, got, right)
+                first = first or trial
+    return faults, first
+
+
+def add_cause(check: Check, convention: Convention, first: Trial, small: list[Trial], large: list[Trial]) -> None:
+    """Says where the gradients go wrong, and why if some slips reproduce every trial."""
+    place, suspects = locate(first, Prediction(convention, first.problem))
+    if any(first is trial for trial in large):
+        check.lines.append("Small gradients come out right, and only large ones wrong.")
+    if place:
+        check.lines.append(f"First wrong {place}.")
+    explanation = explain(convention, small)
+    clipping = explain_clipping(explanation, large) if explanation else None
+    findings = explanation.findings() + clipping if explanation and clipping is not None else []
+    if len({finding.cause for finding in findings}) > 1:
+        check.lines.append("No one slip reproduces these numbers, but these do together.")
+    for finding in findings:
+        add_finding(check, convention, finding)
+    if not findings:
+        check.lines.append("Cause: unknown. No known slip reproduces these results.")
+        if suspects:
+            check.lines += ["  Compare your code with:", *(f"    {line}" for line in equations(convention, suspects))]
+    check.cause = check.causes[0] if len(check.causes) == 1 else None
+
+
+def add_finding(check: Check, convention: Convention, finding: Finding) -> None:
+    """Names a cause, with the right equation."""
+    if finding.cause not in check.causes:
+        check.causes.append(finding.cause)
+    check.lines += [f"Cause: {finding.cause}", *(f"  {line}" for line in finding.text.splitlines())]
+    if finding.equations:
+        check.lines += ["  It should be:", *(f"    {line}" for line in equations(convention, finding.equations))]

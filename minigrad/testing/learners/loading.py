@@ -1,0 +1,138 @@
+"""Loads a learner's file and its helpers one statement at a time, so that a broken demo costs only itself."""
+
+import __future__
+
+import ast
+import builtins
+import copy
+import linecache
+import sys
+from collections.abc import Iterator, Sequence
+from importlib.machinery import PathFinder
+from pathlib import Path
+from types import CodeType, ModuleType
+from typing import Any
+
+from minigrad.errors import InputError
+from minigrad.testing.learners.running import Crash, TooSlow, guarded, tick
+
+DEMO_SECONDS = 0.5
+TICK = "__minigrad_tick__"
+
+
+class Loader:
+    """Imports the learner's modules under private names, so they neither shadow nor meet anyone else's."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.failures: list[Crash] = []  # of top-level statements
+        self.modules: dict[Path, ModuleType] = {}
+        self.installed = list(sys.path)
+
+    def load(self, path: Path) -> ModuleType:
+        """The module in a file, or the package in a folder."""
+        if path not in self.modules:
+            module = self.modules[path] = ModuleType(f"minigrad_learner_{len(self.modules)}")
+            sys.modules[module.__name__] = module  # dataclasses and pickle look for it there
+            source = path / "__init__.py" if path.is_dir() else path
+            module.__file__ = str(source)
+            vars(module)["__builtins__"] = {**vars(builtins), "__import__": self.import_, TICK: tick}
+            if source == path or source.is_file():
+                self.run(source, module)
+        return self.modules[path]
+
+    def run(self, source: Path, module: ModuleType) -> None:
+        """Runs each top-level statement, and goes on after those that fail."""
+        for statement in compile_statements(source):
+            impatient = any(isinstance(failure.error, TooSlow) for failure in self.failures)
+            try:
+                with guarded(DEMO_SECONDS / 10 if impatient else DEMO_SECONDS):
+                    exec(statement, vars(module))
+            except Crash as crash:
+                self.failures.append(crash)
+
+    def close(self) -> None:
+        """Forgets the modules."""
+        for module in self.modules.values():
+            sys.modules.pop(module.__name__, None)
+
+    def import_(
+        self, name: str, globals: Any = None, locals: Any = None, fromlist: Sequence[str] = (), level: int = 0
+    ) -> ModuleType:
+        """The `__import__` of the learner's code."""
+        importer = Path((globals or {}).get("__file__", self.path))
+        parts = name.split(".") if name else []
+        folder = importer.parents[level - 1] if level else self.folder_of(parts[0], importer)
+        if folder is None:
+            return builtins.__import__(name, globals, locals, fromlist, level)
+        path, chain = folder, [] if parts else [self.load(folder)]
+        for part in parts:
+            if not (found := find(path, part)):
+                raise ModuleNotFoundError(f"No module named {name!r}")
+            path = found
+            chain.append(self.load(path))
+        for package, part, module in zip(chain, parts[1:], chain[1:]):
+            vars(package).setdefault(part, module)
+        for part in fromlist or ():
+            if not hasattr(chain[-1], part) and (found := find(path, part)):
+                setattr(chain[-1], part, self.load(found))
+        return chain[-1] if fromlist else chain[0]
+
+    def folder_of(self, name: str, importer: Path) -> Path | None:
+        """The learner's folder that holds the top-level module `name`, or None if a library is meant."""
+        if name in sys.stdlib_module_names or name in ("numpy", "minigrad"):
+            return None
+        near = [importer.parent, *(Path(entry).resolve() for entry in sys.path if entry not in self.installed)]
+        found = {
+            folder: path
+            for folder in [*near, *self.path.parents[:3]]
+            if (path := find(folder, name)) and path != importer
+        }
+        modules = [folder for folder, path in found.items() if path.is_file() or (path / "__init__.py").is_file()]
+        library = PathFinder.find_spec(name, [entry for entry in self.installed if entry])
+        if library and library.origin:  # as in Python, only a module on the script's own path comes before it
+            return next((folder for folder in modules if folder in near), None)
+        return next(iter([*modules, *found]), None)
+
+
+def find(folder: Path, name: str) -> Path | None:
+    """The file or folder in `folder` that `import name` means."""
+    if (folder / f"{name}.py").is_file():
+        return folder / f"{name}.py"
+    return folder / name if (folder / name).is_dir() else None
+
+
+def compile_statements(path: Path) -> Iterator[CodeType]:
+    """The top-level statements of a file, with a call of `tick` at the top of each loop."""
+    linecache.checkcache(str(path))  # the file may have been repaired since it was last shown
+    source = path.read_bytes()
+    try:
+        tree = ast.parse(source, str(path))
+        flags = compile(tree, str(path), "exec").co_flags & __future__.annotations.compiler_flag
+    except (SyntaxError, ValueError) as error:
+        raise InputError(unreadable(path, source, error)) from error
+    for loop in ast.walk(tree):
+        if isinstance(loop, ast.For | ast.While):
+            call = ast.Expr(ast.Call(ast.Name(TICK, ast.Load()), [], []))
+            loop.body.insert(0, ast.fix_missing_locations(ast.copy_location(call, loop)))
+    for statement in tree.body:
+        for piece in one_name_each(statement):
+            yield compile(ast.Module([piece], []), str(path), "exec", flags)
+
+
+def one_name_each(statement: ast.stmt) -> Iterator[ast.stmt]:
+    """Splits `import missing, numpy`, so that one missing name does not take the others with it."""
+    if not isinstance(statement, ast.Import | ast.ImportFrom):
+        yield statement
+        return
+    for alias in statement.names:
+        piece = copy.copy(statement)
+        piece.names = [alias]
+        yield piece
+
+
+def unreadable(path: Path, source: bytes, error: SyntaxError | ValueError) -> str:
+    """Why Python cannot read the file, in one line."""
+    if not isinstance(error, SyntaxError) or b"\0" in source or "decode" in error.msg or not error.lineno:
+        return f"{path.name} is not UTF-8 text ({error}). Save it as a .py file in UTF-8."
+    return f"{path.name}, line {error.lineno}: {type(error).__name__}: {error.msg}. Correct that line and check again."

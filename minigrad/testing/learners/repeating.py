@@ -1,0 +1,39 @@
+"""Faults that show only when a learner's code is called again."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from minigrad.testing.learners.attempt import Attempt
+from minigrad.testing.learners.conventions import Convention, Gradients, Malformed, Unwritten
+from minigrad.testing.learners.problem import Problem, agree
+from minigrad.testing.learners.report import Finding, listed
+from minigrad.testing.learners.running import Crash
+
+CAUSE = "mutates-input"
+ADVICE = "Make a new array (a = a + b, not a += b), and read the cache without changing it or popping from it."
+
+
+def repeat(convention: Convention, problem: Problem, ignored: list[str]) -> tuple[Finding | None, list[str]]:
+    """What backward changes that it should only read, and the gradients that depend on an earlier batch."""
+
+    def differing(one: Gradients, other: Gradients) -> list[str]:
+        names = [name for name in one if name not in ignored and np.isfinite(one[name]).all()]
+        return [name for name in names if not agree(other.get(name), one[name])]
+
+    attempt = Attempt(convention, problem)
+    first = attempt.backward()
+    if attempt.changed:
+        return Finding(CAUSE, f"The code writes into {listed(attempt.changed)}, which is the caller's. {ADVICE}"), []
+    try:
+        second = "gives other gradients." if differing(first, attempt.backward()) else None
+    except (Crash, Malformed, Unwritten) as error:
+        second = f"fails: {error}"
+
+    # A new forward pass makes a new cache, so what still differs after one is kept somewhere else.
+    batch = replace(problem, x=-problem.x)
+    attempt.forward(batch)
+    if stale := differing(Attempt(convention, batch).backward(), attempt.backward()):
+        return None, stale
+    text = f"Backward changes its own cache, so a second call {second}\n{ADVICE}"
+    return Finding(CAUSE, text) if second else None, []

@@ -1,0 +1,180 @@
+"""Verdicts and causes, on generated files and on the shared ones."""
+
+import json
+from itertools import groupby
+
+import numpy as np
+import pytest
+
+import minigrad as mg
+from minigrad.testing.learners import diagnose
+from minigrad.testing.learners.conventions import Book
+from minigrad.testing.learners.gathering import Prediction
+from minigrad.testing.learners.problem import draw
+from tests.testing.learners.specimens import (
+    AGAIN,
+    LOOP,
+    RETURN,
+    SLOPES,
+    STYLES,
+    Bug,
+    before,
+    listed_bugs,
+    module,
+    source,
+    unlisted_bugs,
+)
+
+CELLS = ("rnn", "lstm")
+
+
+def check(style, cell, *edits, **options):
+    (result,) = diagnose(module(source(style, cell, *(Bug(None, edit) for edit in edits), **options))).checks
+    return result
+
+
+def sample(bugs, per_cause):
+    """Evenly spaced variants of each cause, with the styles and dtypes taking turns. `thorough` runs all of them."""
+    for cell in CELLS:
+        for turn, style in enumerate(STYLES):
+            for _, group in groupby(sorted(bugs(style, cell), key=lambda b: b.cause or ""), lambda bug: bug.cause):
+                variants = list(group)
+                stride = len(STYLES) * -(-len(variants) // per_cause)
+                for k, bug in enumerate(variants):
+                    for dtype in ("float64", "float32"):
+                        yield (style, cell, bug, dtype), k % stride == turn * stride // 3 and dtype[-1] == "42"[k % 2]
+
+
+def pytest_generate_tests(metafunc):
+    if "bug" in metafunc.fixturenames:
+        everything = metafunc.config.getoption("--hypothesis-profile") == "thorough"
+        cases = [*sample(listed_bugs, 6), *sample(unlisted_bugs, 24)]
+        metafunc.parametrize("style, cell, bug, dtype", [case for case, quick in cases if quick or everything], ids=str)
+
+
+def test_a_bug_is_found_and_named_only_if_listed(style, cell, bug, dtype):
+    result = check(style, cell, bug.edits, dtype=dtype)
+    assert (result.ok, result.cause, result.causes) == (False, bug.cause, [bug.cause] if bug.cause else [])
+    assert f"Cause: {bug.cause or 'unknown'}" in str(result)
+
+
+@pytest.mark.parametrize("dtype", ["float64", "float32"])
+@pytest.mark.parametrize("cell", CELLS)
+@pytest.mark.parametrize("style", STYLES)
+def test_right_files_pass(style, cell, dtype):
+    result = check(style, cell, dtype=dtype)
+    assert (result.ok, result.cell, result.convention, result.wrong, result.cause) == (True, cell, style, [], None)
+
+
+def test_the_shared_files(shared):
+    folder = shared / "cases" / "learners"
+    answers = json.loads((folder / "answers.json").read_text(encoding="utf-8"))
+    assert len(answers) == 24
+    for name, answer in answers.items():
+        ok = answer["cause"] == "none"
+        expected = answer | {"ok": ok, "cause": None if ok else answer["cause"]}
+        assert diagnose(folder / name).to_dict() == {"ok": ok, "checks": [expected]}, name
+
+
+@pytest.mark.parametrize("cell", CELLS)
+def test_the_graph_without_slips_is_the_library_cell(cell):
+    p = draw(cell, 2, 4, 5, 3)
+
+    def loss(x, h0, *weights):
+        state, step = ((h0, p.c0), mg.lstm_cell) if cell == "lstm" else (h0, mg.rnn_cell)
+        return np.sum(mg.unroll(step, state, x, *weights)[1] * p.dhs)
+
+    expected = mg.grad(loss, argnums=(0, 1, 2, 3, 4))(p.x, p.h0, p.Wx, p.Wh, p.b)
+    for got, right in zip(Prediction(Book(cell, None), p).gradients().values(), expected, strict=True):
+        np.testing.assert_allclose(got, right, rtol=1e-9)
+
+
+def test_another_gate_order_is_worked_out():
+    assert check("cs231n", "lstm", order="gofi").ok
+    result = check("book", "lstm", {"dg, do, df, di": "do, dg, df, di"}, order="gofi")
+    assert "stacks the gates as o, g, f, i, and forward has them as g, o, f, i" in str(result)
+    assert "np.hstack([dzg, dzo, dzf, dzi])" in str(result)
+
+
+def test_coursera_may_stack_the_input_first():
+    flipped = {"W[len(a0):], W[:len(a0)]": "W[:len(x)], W[len(x):]"}
+    assert check("coursera", "lstm", flipped, {"[dWh, dWx]": "[dWx, dWh]"}).ok
+    assert check("coursera", "lstm", flipped).wrong == ["dWf", "dWi", "dWc", "dWo"]
+
+
+def test_one_gate_copied_from_another_is_no_permutation():
+    result = check("coursera", "lstm", before("    return gradients", "gradients['dWf'] = gradients['dWi']"))
+    assert (result.wrong, result.causes) == (["dWf"], [])
+
+
+@pytest.mark.parametrize(
+    "edits, causes",
+    [
+        ([{" + dh_back": ""}, {"dc_next + ": ""}], ["hidden-carry-dropped", "cell-carry-dropped"]),
+        ([{"tc**2": "c**2"}, {"df, dg": "dg, df"}], ["tanh-of-cell", "gates-permuted"]),
+        ([{SLOPES["o"]: ""}, {"dWh += ": "dWh = "}], ["gate-derivative-missing", "overwritten-not-accumulated"]),
+        ([{LOOP: "range(T - 1, 0, -1)"}, {"db += ": "db = "}], ["loop-bounds", "overwritten-not-accumulated"]),
+        (
+            [{"h_prev.T": "h.T"}, before(RETURN, "dWh = dWh.clip(-5, 5)")],
+            ["state-off-by-one", "clipped-inside-backward"],
+        ),
+        (
+            [{" + dh_back": ""}, {"dc_next + ": ""}, {SLOPES["g"]: AGAIN["g"]}],
+            ["derivative-of-activated", "hidden-carry-dropped", "cell-carry-dropped"],
+        ),
+    ],
+)
+def test_slips_that_reproduce_the_numbers_together_are_all_named(edits, causes):
+    result = check("book", "lstm", *edits)
+    assert (result.cause, sorted(result.causes)) == (None, sorted(causes))
+    assert all(f"Cause: {cause}" in str(result) for cause in causes)
+
+
+def test_a_mutation_does_not_explain_wrong_numbers():
+    result = check("cs231n", "rnn", {"caches[t])": "caches.pop())", "(1 - h**2)": "(1 - h)"})
+    assert (result.cause, result.causes) == (None, ["mutates-input"])
+
+
+@pytest.mark.parametrize(
+    "style, edit, wrong, words",
+    [
+        ("book", {SLOPES["i"]: " * i"}, None, "at step t = 4, going back from t = 4, in gate i."),
+        (
+            "cs231n",
+            {"dc_prev = dc * f": "dc_prev = dc * i"},
+            None,
+            "t = 3, going back from t = 4, in gates i, f and g.",
+        ),
+        ("coursera", {"dc_prev = dc * f": "dc_prev = dc * i"}, None, "dc_prev = dc * f"),
+        ("cs231n", {" + dh_back": " + dh_back * (t != 31)"}, None, "at step t = 31"),
+        ("book", {"dWh += ": "dWh -= "}, ["dWh"], "-1 times the right one"),
+        ("book", {"+= dWx_t": "+= dWx_t * (t != 2)"}, ["dWx"], "as soon as step t = 2"),
+        ("cs231n", before(RETURN, "db[H : 2 * H] = 0"), ["db"], "in gate f\n"),
+        (
+            "cs231n",
+            before(RETURN, "db = db[None]"),
+            ["db"],
+            "the right numbers, but shape (1, 12), where (12,) belongs",
+        ),
+        ("cs231n", before(RETURN, "dh0 = None"), ["dh0"], "not returned"),
+        ("book", {"mine[...] = grad": "mine += grad"}, ["dWx", "dWh", "db"], "depends on earlier calls"),
+    ],
+)
+def test_an_unknown_cause_is_located(style, edit, wrong, words):
+    result = check(style, "lstm", edit)
+    assert (result.ok, result.causes, result.wrong) == (False, [], wrong or result.wrong)
+    assert words in str(result)
+
+
+@pytest.mark.parametrize(
+    "style, edit, words",
+    [
+        ("cs231n", {"np.tanh(zg)": "sigmoid(zg)"}, "wrong from step t = 0"),
+        ("coursera", {"h, c, cache = step": "h, _, cache = step"}, "wrong from step t = 1"),
+        ("book", {"self.h, self.c = h, c": "self.h = h"}, "not from the cell state that it is given"),
+    ],
+)
+def test_the_forward_pass_is_checked_first(style, edit, words):
+    result = check(style, "lstm", edit, {"dc_next + ": ""})
+    assert (result.ok, result.wrong, result.causes) == (False, [], [])
+    assert words in str(result)
