@@ -1,5 +1,6 @@
 """A tiny reverse-mode autograd engine on NumPy, with checked gradients and compiled recurrent networks."""
 
+from minigrad.compiler.threads import get_threads, set_threads
 from minigrad.engine.mode import no_grad
 from minigrad.engine.tensor import Tensor, tensor
 from minigrad.engine.transforms import grad, hessian, jacobian, jvp, value_and_grad, vjp
@@ -12,7 +13,7 @@ from minigrad.nn.checkpoint import checkpoint
 from minigrad.nn.layers import dropout, embed, linear
 from minigrad.nn.losses import cross_entropy, linear_cross_entropy
 from minigrad.nn.optimizers import SGD, Adam, clip_by_norm, clip_by_value
-from minigrad.nn.scan import scan
+from minigrad.nn.scan import scan, scan_source
 from minigrad.nn.unroll import unroll
 from minigrad.ops.define import primitive
 from minigrad.ops.elementwise import relu, sigmoid
@@ -30,6 +31,7 @@ __all__ = [
     "detect_anomaly",
     "dropout",
     "embed",
+    "get_threads",
     "grad",
     "gru_cell",
     "hessian",
@@ -46,6 +48,8 @@ __all__ = [
     "relu",
     "rnn_cell",
     "scan",
+    "scan_source",
+    "set_threads",
     "sigmoid",
     "softmax",
     "tensor",

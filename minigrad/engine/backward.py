@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from minigrad.buffers import copy
 from minigrad.engine.arraylike import Array, ArrayLike
 from minigrad.engine.mode import MODE
 from minigrad.engine.sums import Sum, add
@@ -138,4 +139,4 @@ def fresh(g: Any, like: Tensor) -> Array:
     g = g.total(like) if owned else g
     if type(g) is Tensor:
         return g if g.origin < CONSTANT else np.array(g)
-    return np.asarray(g) if owned else np.array(g)
+    return np.asarray(g) if owned else copy(g)

@@ -27,7 +27,7 @@ def fuse(name: str, run: Callable[..., Bundle], reference: Function, *inputs: Ar
     """`reference(*inputs)`, a list of outputs, computed by the faster `run(wanted, *arrays)`.
 
     `wanted` says which inputs need a gradient. The bundle's pullback takes a gradient or None for each output, and
-    gives a new array for each wanted input. If there is no pullback, if it gives None, or if the gradient is to be
+    gives a new array or None for each input. If there is no pullback, if it gives None, or if the gradient is to be
     differentiated again, `reference` is run through the engine instead.
     """
     if any(isinstance(x, StandIn) for x in inputs):
@@ -39,7 +39,7 @@ def fuse(name: str, run: Callable[..., Bundle], reference: Function, *inputs: Ar
         bundle, flows = value_of(out), {i: g if type(g) is Masked else (g, None) for i, g in pieces}
         gs = [flows[i][0] if i in flows else None for i in range(len(bundle.outputs))]
         if bundle.pullback and not any(type(x) is Tensor for x in (out, *gs)) and (ds := bundle.pullback(gs)):
-            return [Sum(d) if want else None for want, d in zip(wanted, ds)]
+            return [None if d is None else Sum(d.astype(arg.dtype, copy=False)) for d, arg in zip(ds, args)]
         chosen = [arg if want else None for want, arg in zip(wanted, args)]
         xs, ys, _, backward = record(lambda *xs: reference(*[a if x is None else x for x, a in zip(xs, args)]), chosen)
         found = backward([(ys[i], *flow) for i, flow in flows.items()])

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from minigrad.buffers import copy
 from minigrad.engine.tree import tree_map
 
 
@@ -15,7 +16,7 @@ def snapshot(value: Any) -> Any:
         return slice(*snapshot((value.start, value.stop, value.step)))
     if isinstance(value, (tuple, list, dict)):
         return tree_map(snapshot, value)
-    return np.array(value) if hasattr(value, "__array__") and not isinstance(value, np.generic | type) else value
+    return copy(value) if hasattr(value, "__array__") and not isinstance(value, np.generic | type) else value
 
 
 def read_only(value: Any) -> Any:

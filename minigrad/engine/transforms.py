@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from minigrad.buffers import copy
 from minigrad.engine.arraylike import Array
 from minigrad.engine.backward import IDENTITY, Flow, backpropagate, fresh, seed
 from minigrad.engine.mode import MODE, using
@@ -44,7 +45,7 @@ def vjp(f: Function, *args: Any, has_aux: bool = False) -> tuple[Any, ...]:
     out, aux = result if has_aux else (result, None)
 
     def leave(y: Any) -> Array:
-        return y if type(y) is not Tensor or y.origin < outer else np.array(y._value)
+        return y if type(y) is not Tensor or y.origin < outer else copy(y._value)
 
     def pullback(g: Any) -> tuple[Any, ...]:
         found = backward([(y, seed(y, g), None) for y, g in pairs(out, g) if g is not None and type(y) is Tensor])

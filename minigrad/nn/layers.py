@@ -1,22 +1,102 @@
-"""The layers around a recurrent network."""
+"""The layers around a recurrent network. On large float arrays they run on the compiler's kernels and threads."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from minigrad.engine.arraylike import Array
-from minigrad.ops.define import as_array
+from minigrad import buffers
+from minigrad.compiler.products import matmul
+from minigrad.compiler.program import FLOATS
+from minigrad.compiler.rows import add_rows
+from minigrad.engine.arraylike import Array, StandIn
+from minigrad.engine.fusion import Bundle, fuse
+from minigrad.engine.tensor import Tensor
+from minigrad.ops.define import Function, as_array, builtin
+
+
+def worth_a_kernel(work: int, *arrays: Array) -> bool:
+    """Whether compiled code can take these arrays, and so many multiply-adds are enough to be worth compiling it."""
+    return work >= 1 << 18 and all(x.dtype in FLOATS and x.size and not isinstance(x, StandIn) for x in arrays)
+
+
+def check_ids(what: str, ids: np.ndarray, count: int) -> None:
+    if ids.dtype.kind not in "iu":
+        raise TypeError(f"{what} must be integers, got {ids.dtype}")
+    if ids.size and not 0 <= ids.min() <= ids.max() < count:
+        raise IdError(f"{what} must be from 0 to {count - 1}, got {ids.min() if ids.min() < 0 else ids.max()}")
+
+
+class IdError(ValueError, IndexError):
+    """A token id or target outside the vocabulary."""
 
 
 def embed(E: Array, ids: Any) -> Array:
-    """`E[ids]`: rows of E (V, D) for integer ids of any shape, each from 0 to V - 1."""
-    E, ids = as_array(E), as_array(ids)
-    return E[ids]
+    """`E[ids]`, of shape (*ids.shape, D), for a table E (V, D) and integer ids from 0 to V - 1."""
+    E = as_array(E)
+    if isinstance(ids, StandIn):
+        return (E if type(E) is Tensor else Tensor(E))[ids]
+    ids = np.asarray(ids)
+    check_ids("token ids", ids, len(E))
+    if type(E) is not Tensor or not E.requires_grad or not worth_a_kernel(ids.size * E.size // len(E) * 64, E):
+        return E[ids]
+
+    def run(wanted: list[bool], E: np.ndarray, ids: np.ndarray) -> Bundle:
+        return Bundle([E.take(ids, 0)], lambda gs: [add_rows(E, ids, gs[0]), None])
+
+    return fuse("embed", run, lambda E, ids: [E[ids]], E, ids)[0]
+
+
+def affine_operands(h: Array, W: Array, b: Array) -> tuple[Array, Array, Array]:
+    """h as a matrix (M, H), W (H, V) and b (V,), checked."""
+    h, W = as_array(h), as_array(W)
+    b = np.zeros(W.shape[-1:], W.dtype) if b is None else as_array(b)
+    if len(W.shape) != 2 or h.shape[-1:] != W.shape[:1] or b.shape != W.shape[1:]:
+        raise ValueError(f"expected h (..., H), W (H, V) and b (V,), got shapes {h.shape}, {W.shape} and {b.shape}")
+    return h if len(h.shape) == 2 else h.reshape(int(np.prod(h.shape[:-1])), len(W)), W, b
+
+
+def affine_gradients(wanted: list[bool], h: np.ndarray, W: np.ndarray, g: np.ndarray, scale: Any) -> list[Any]:
+    """The gradients of h, W and b, when that of `h @ W + b` is g (M, V) times `scale` (M, 1)."""
+    dh = dW = db = None
+    if wanted[0]:
+        dh = matmul(g, W.T)
+        dh *= scale
+    if wanted[1] or wanted[2]:
+        inputs = buffers.empty((len(h), len(W) + 1), g.dtype)  # the bias is the weight of a last input, which is 1
+        np.multiply(h, scale, out=inputs[:, :-1])
+        inputs[:, -1:] = scale
+        both = matmul(inputs.T, g) if W.flags.c_contiguous else matmul(g.T, inputs).T  # laid out as W is
+        dW, db = both[:-1], both[-1].copy()
+    return [dh, dW, db]
+
+
+def _linear(constant: bool, wanted: list[bool], h: np.ndarray, W: np.ndarray, b: np.ndarray) -> Bundle:
+    out = matmul(h.astype(np.result_type(h, b), copy=False), W, constant and not any(wanted))
+    out += b
+    return Bundle([out], lambda gs: affine_gradients(wanted, h, W, gs[0], 1.0))
 
 
 def linear(h: Array, W: Array, b: Array = None) -> Array:
-    """`h @ W + b` for h (..., H), W (H, V) and b (V,)."""
-    return h @ W if b is None else h @ W + b
+    """`h @ W + b` for h (..., H), W (H, V) and b (V,).
+
+    If W is a tensor and nothing needs a gradient, its packed form is kept, which makes later calls quicker.
+    """
+    rows, W, b = affine_operands(h, W, b)
+    if worth_a_kernel(max(len(rows), 4) * W.size, rows, W, b):
+        out = fuse("linear", partial(_linear, type(W) is Tensor), lambda h, W, b: [h @ W + b], rows, W, b)[0]
+    else:
+        out = rows @ W + b
+    return out if rows is h else out.reshape((*np.shape(h)[:-1], len(b)))
+
+
+def _scaled(x: np.ndarray, keep: np.ndarray, scale: float) -> np.ndarray:
+    out = np.multiply(x, scale, out=buffers.empty(x.shape, np.result_type(x, scale)))
+    out *= keep
+    return out
+
+
+_drop: Function = builtin(_scaled, lambda g, out, x, keep, scale: _drop(g, keep, scale), name="dropout", kind="linear")
 
 
 def dropout(x: Array, ratio: float = 0.5, rng: Any = None) -> Array:
@@ -30,6 +110,6 @@ def dropout(x: Array, ratio: float = 0.5, rng: Any = None) -> Array:
     if ratio == 0:
         return x
     rng = np.random.default_rng(np.random.randint(2**32, size=4, dtype=np.uint32) if rng is None else rng)
-    draws = rng.integers(2**64, size=(x.size + 1) // 2, dtype=np.uint64).view(np.uint32)[: x.size]
-    scale = np.result_type(x.dtype, 0.0).type(1 / (1 - ratio))
-    return x * ((draws >= int(ratio * 2**32)) * scale).reshape(x.shape)
+    draws = rng.integers(2**64, size=(x.size + 3) // 4, dtype=np.uint64).view(np.uint16)[: x.size]  # 16 bits each
+    keep, scale = (draws >= min(round(ratio * 2**16), 2**16 - 1)).reshape(x.shape), 1 / (1 - float(ratio))
+    return x * keep * scale if isinstance(x, StandIn) else _drop(x, keep, scale)

@@ -1,26 +1,96 @@
-"""Cross-entropy."""
+"""Cross-entropy, alone and fused with the output layer."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+from minigrad import buffers
+from minigrad.compiler.products import matmul
+from minigrad.compiler.rows import softmax_loss
 from minigrad.engine.arraylike import Array
-from minigrad.ops.define import as_array
-from minigrad.ops.reductions import log_softmax
+from minigrad.engine.fusion import Bundle, fuse
+from minigrad.engine.sums import scatter
+from minigrad.nn.layers import affine_gradients, affine_operands, check_ids, embed, worth_a_kernel
+from minigrad.ops.define import as_array, builtin
+from minigrad.ops.reductions import log_softmax, softmax
 
 
 def cross_entropy(logits: Array, targets: Any, ignore_index: int = -1, reduction: str = "mean") -> Array:
-    logits, targets = as_array(logits), np.asarray(targets)
-    rows = np.flatnonzero(targets != ignore_index)
-    losses = -log_softmax(logits.reshape(-1, logits.shape[-1])[rows])[np.arange(len(rows)), targets.ravel()[rows]]
-    if reduction == "none":
-        from minigrad.engine.sums import scatter
+    """-log softmax(logits)[target], for logits (..., V) and integer targets (...).
 
-        return scatter((targets.size,), losses.dtype, (rows,), losses).reshape(targets.shape)
-    return losses.sum() / (max(len(rows), 1) if reduction == "mean" else 1)
+    `reduction` is "mean" or "sum" over the targets that are not `ignore_index` (0 if there are none), or "none" for
+    a loss at each position.
+    """
+    logits = as_array(logits)
+    if not logits.shape:
+        raise ValueError("logits must have shape (..., V), got a scalar")
+    rows = logits.reshape(int(np.prod(logits.shape[:-1])), logits.shape[-1])
+    return _over_targets(_of_logits, rows, logits.shape, targets, ignore_index, reduction)
 
 
 def linear_cross_entropy(
     h: Array, W: Array, b: Array, targets: Any, ignore_index: int = -1, reduction: str = "mean"
 ) -> Array:
-    return cross_entropy(h @ W + b, targets, ignore_index, reduction)
+    """`cross_entropy(h @ W + b, targets, ...)` in one op, for h (..., H), W (H, V), b (V,) and targets (...)."""
+    rows, W, b = affine_operands(h, W, b)
+
+    def losses(h: Array, targets: np.ndarray) -> Array:
+        if not worth_a_kernel(len(h) * W.size, h, W, b):
+            return _plain(h @ W + b, targets)
+        return fuse("linear_cross_entropy", _fused, lambda h, W, b, t: [_plain(h @ W + b, t)], h, W, b, targets)[0]
+
+    return _over_targets(losses, rows, (*np.shape(h)[:-1], len(b)), targets, ignore_index, reduction)
+
+
+def _over_targets(
+    losses: Callable[..., Array], rows: Array, shape: tuple[int, ...], targets: Any, ignore_index: int, reduction: str
+) -> Array:
+    """Reduce `losses(rows, targets)`. Ignored rows are left out first, so not even NaN in them matters."""
+    targets = np.asarray(targets)
+    if reduction not in ("mean", "sum", "none"):
+        raise ValueError(f"reduction must be 'mean', 'sum' or 'none', got {reduction!r}")
+    if targets.shape != shape[:-1]:
+        raise ValueError(
+            f"scores of shape {shape} need targets of shape {shape[:-1]}, one id each; got {targets.shape}"
+        )
+    flat = targets.ravel()
+    (kept,) = (flat != ignore_index).nonzero()
+    if len(kept) < len(flat):
+        rows, flat = embed(rows, kept), flat[kept]
+    check_ids("targets", flat, shape[-1])
+    each = losses(rows, flat)
+    if reduction == "none":
+        return scatter((targets.size,), each.dtype, (kept,), each).reshape(targets.shape)
+    return each.sum() if reduction == "sum" else (each / float(max(len(kept), 1))).sum()
+
+
+def _slopes(g: Array, out: Array, logits: Array, targets: np.ndarray) -> Array:
+    return (softmax(logits) - (np.arange(logits.shape[1]) == targets[:, None])) * g[:, None]
+
+
+_plain = builtin(lambda x, targets: -log_softmax(x)[np.arange(len(x)), targets], _slopes, name="cross_entropy")
+
+
+def _of_logits(logits: Array, targets: np.ndarray) -> Array:
+    if not worth_a_kernel(logits.size * 8, logits):
+        return _plain(logits, targets)
+
+    def run(wanted: list[bool], logits: np.ndarray, targets: np.ndarray) -> Bundle:
+        slopes = buffers.empty(logits.shape, logits.dtype)
+        losses, totals = softmax_loss(logits, np.zeros(logits.shape[1]), targets, slopes)
+
+        def pullback(gs: list[np.ndarray]) -> list[Any]:
+            return [np.multiply(slopes, (gs[0] / totals)[:, None], out=buffers.empty(slopes.shape, slopes.dtype)), None]
+
+        return Bundle([losses], pullback, [slopes])
+
+    return fuse("cross_entropy", run, lambda *args: [_plain(*args)], logits, targets)[0]
+
+
+def _fused(wanted: list[bool], h: np.ndarray, W: np.ndarray, b: np.ndarray, targets: np.ndarray) -> Bundle:
+    scores = matmul(h.astype(np.result_type(h, b), copy=False), W)
+    losses, totals = softmax_loss(scores, b, targets, slopes=scores)
+    return Bundle(
+        [losses], lambda gs: [*affine_gradients(wanted, h, W, scores, (gs[0] / totals)[:, None]), None], [scores]
+    )

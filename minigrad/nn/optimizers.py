@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from minigrad.compiler.pointwise import update
+from minigrad.engine.arraylike import Array
 from minigrad.engine.tensor import Tensor
 from minigrad.engine.tree import leaves, pairs
 
@@ -25,6 +27,17 @@ def _pairs(params: Any, grads: Any) -> Iterator[tuple[np.ndarray, np.ndarray]]:
             p.assign(array)
 
 
+def _descend(p: Array, g: Array, lr: Array) -> tuple[Array]:
+    return (p - lr * g,)
+
+
+def _adam(p: Array, m: Array, v: Array, g: Array, *scalars: Array) -> tuple[Array, Array, Array]:
+    rate1, rate2, decay, step, eps = scalars
+    m = m + rate1 * (g - m)
+    v = v + rate2 * (g * g - v)
+    return p * decay - step * m / (np.sqrt(v) + eps), m, v
+
+
 class SGD:
     """Plain gradient descent: `p -= lr * g`."""
 
@@ -34,7 +47,7 @@ class SGD:
     def update(self, params: Any, grads: Any) -> None:
         """Take one step. `params` and `grads` are matching lists or dicts of arrays."""
         for p, g in _pairs(params, grads):
-            p -= float(self.lr) * g
+            update(_descend, [p, g], [float(self.lr)])
 
 
 class Adam:
@@ -52,22 +65,35 @@ class Adam:
         """Take one step. `params` and `grads` are matching lists or dicts of arrays, the same at each step."""
         if not self.m:
             self.m, self.v = ([np.zeros_like(p) for p in leaves(params)] for _ in range(2))
-        if [m.shape for m in self.m] != [p.shape for p in leaves(params)]:
-            raise ValueError("this Adam has been used on weights of other shapes. Make a new one for each model")
+        if any(
+            [(x.shape, x.dtype) for x in xs] != [(p.shape, p.dtype) for p in leaves(params)] for xs in (self.m, self.v)
+        ):
+            raise ValueError(
+                "this Adam has been used on weights of other shapes or dtypes. Make a new one for each model"
+            )
         t = int(self.iter) + 1
-        lr, b1, b2 = float(self.lr), float(self.beta1), float(self.beta2)
+        root = math.sqrt(1 - self.beta2**t)  # this and the line below undo the averages' bias towards their start at 0
+        step = self.lr * root / (1 - self.beta1**t)
+        scalars = [1 - self.beta1, 1 - self.beta2, 1 - self.lr * self.weight_decay, step, self.eps * root]
         for (p, g), m, v in zip(_pairs(params, grads), self.m, self.v, strict=True):
-            m[...] = b1 * m + (1 - b1) * g
-            v[...] = b2 * v + (1 - b2) * g * g
-            p[...] = p * (1 - lr * self.weight_decay) - lr / (1 - b1**t) * m / (np.sqrt(v / (1 - b2**t)) + self.eps)
+            update(_adam, [p, m, v, g], [float(x) for x in scalars])
         self.iter = t
+
+
+def _sum_of_squares(g: np.ndarray) -> float:
+    """In short rows, which BLAS sums accurately and without waking its threads. In float64 if that overflows."""
+    flat, cut = np.ravel(g, "K"), np.size(g) // 1024 * 1024
+    rows, rest = flat[:cut].reshape(-1, 1024), flat[cut:]
+    with np.errstate(over="ignore"):
+        total = float(np.vecdot(rows, rows).sum(dtype=float) + rest @ rest)
+        return total if 1e-20 < total < math.inf else float(np.square(flat, dtype=float).sum())
 
 
 def clip_by_norm(grads: Any, max_norm: float) -> float:
     """Scale the arrays in `grads` so that their joint norm is at most `max_norm`. Returns the norm before."""
     if not max_norm > 0:
         raise ValueError(f"max_norm must be positive, got {max_norm}")
-    norm = math.sqrt(sum(float(np.square(g, dtype=np.float64).sum()) for g in leaves(grads)))
+    norm = math.sqrt(sum(map(_sum_of_squares, leaves(grads))))
     if max_norm < norm < math.inf:
         for g in leaves(grads):
             g *= float(max_norm) / norm

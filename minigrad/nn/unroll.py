@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from minigrad.engine.arraylike import Array
-from minigrad.engine.tensor import Tensor, value_of
+from minigrad.engine.tensor import value_of
 from minigrad.engine.tree import leaves, tree_map
 from minigrad.ops.define import as_array
 
@@ -71,8 +71,6 @@ def step(cell: Cell, state: Any, x: Any, params: Any) -> tuple[Any, Any]:
 
 def loop(cell: Cell, state: Any, xs: Any, params: Any) -> tuple[Any, Any]:
     N, T = leaves(xs)[0].shape[:2]
-    if any(type(x) is Tensor for x in leaves((state, xs, params))):  # one snapshot, not one at each step
-        state, params = tree_map(_constant, state), [_constant(p) for p in params]
     if T == 0:  # a step on zeros tells the shape of y
         with np.errstate(all="ignore"):
             _, y = step(cell, state, tree_map(lambda x: np.zeros((N, *x.shape[2:]), x.dtype), xs), params)
@@ -87,7 +85,3 @@ def loop(cell: Cell, state: Any, xs: Any, params: Any) -> tuple[Any, Any]:
             raise
         ys.append(y)
     return state, tree_map(lambda *y: np.stack(y, axis=min(1, np.ndim(y[0]))), *ys)
-
-
-def _constant(x: Any) -> Any:
-    return Tensor(x) if type(x) is np.ndarray and x.dtype.kind == "f" else x

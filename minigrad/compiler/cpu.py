@@ -1,0 +1,39 @@
+"""What this processor offers, and the shapes of work that suit it."""
+
+import os
+import platform
+from functools import cache
+from typing import NamedTuple
+
+
+class Cpu(NamedTuple):
+    name: str
+    features: str
+    vector_bytes: int
+    tile_rows: int  # a product is computed in tiles of this many rows
+    tile_vectors: int  # and this many vectors across, which fill most of the registers
+
+    def lanes(self, itemsize: int) -> int:
+        return self.vector_bytes // itemsize
+
+    def panel(self, itemsize: int) -> int:
+        """Columns in a tile."""
+        return self.tile_vectors * self.lanes(itemsize)
+
+
+X86 = platform.machine().lower() in ("x86_64", "amd64")
+
+
+@cache
+def cpu() -> Cpu:
+    """The host, unless NUMBA_CPU_NAME or NUMBA_CPU_FEATURES say otherwise."""
+    import llvmlite.binding as llvm
+
+    named = os.environ.get("NUMBA_CPU_NAME")
+    features = os.environ.get("NUMBA_CPU_FEATURES")
+    if features is None:
+        features = "" if named == "generic" else llvm.get_host_cpu_features().flatten()
+    has = features.split(",")
+    vector_bytes = 64 if "+avx512f" in has else 32 if "+avx" in has else 16
+    registers = 32 if vector_bytes == 64 or not X86 else 16
+    return Cpu(named or llvm.get_host_cpu_name(), features, vector_bytes, 6 if X86 else 5, registers // 8)

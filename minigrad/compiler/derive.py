@@ -1,0 +1,42 @@
+"""Step 2: the backward step, from the engine's own backward pass run on stand-ins."""
+
+from typing import Any
+
+from minigrad.compiler.standins import TRACER, Symbol, Tracer, ancestors, thawed
+from minigrad.compiler.trace import Space
+from minigrad.engine.backward import IDENTITY, backpropagate
+from minigrad.engine.mode import using
+from minigrad.engine.sums import Sum
+from minigrad.engine.tensor import CLOCK, Tensor, node, value_of
+
+VARIABLES = ("state", "input", "lookup", "rows", "matrix")
+
+
+def derive(space: Space, outputs: tuple[Symbol, ...]) -> dict[Symbol, Symbol]:
+    """For each leaf that the outputs depend on smoothly, its gradient, in terms of one cotangent for each output."""
+    tracer = Tracer(space.known, space.N, [], in_rule=True)
+    symbols = ancestors(list(outputs))
+    first = next(CLOCK)
+    graph: dict[Symbol, Tensor] = {
+        x: node(x, IDENTITY, origin=first) for x in symbols if x.kind in VARIABLES and x.dtype.kind == "f"
+    }
+    last = next(CLOCK)
+    for x in symbols:
+        if x.op and (x.op.rules or x.op.joint) and x.dtype.kind == "f":
+            args = x.args[:-1] if x.kind == "user" else x.args
+            inputs: list[Any] = [graph.get(arg) if type(arg) is Symbol else None for arg in args]
+            if x.kind == "where":
+                inputs[0] = None
+            if any(t is not None for t in inputs):
+                graph[x] = node(x, x.op, inputs, [thawed(arg) for arg in args], first)
+
+    seeds = [
+        (graph[y], tracer.leaf("cotangent", (i,), y.shape, y.dtype), None) for i, y in enumerate(outputs) if y in graph
+    ]
+    token = TRACER.set(tracer)
+    try:
+        with using(watchers=()):
+            found = backpropagate(seeds, first, last).values()
+            return {value_of(t): tracer.operand(g.total(t) if type(g) is Sum else g) for t, g, _ in found}
+    finally:
+        TRACER.reset(token)

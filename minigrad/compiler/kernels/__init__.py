@@ -1,0 +1,5 @@
+"""Code that Numba compiles. Imported only when the disk cache has no entry.
+
+Every kernel is `kernel(job, task)`: `job` is a table of integers (addresses, strides in bytes, sizes) that also
+carries the dtype, and `task` says which part of the work to do. Kernels check no bounds and raise nothing.
+"""

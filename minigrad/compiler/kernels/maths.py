@@ -1,0 +1,132 @@
+"""NumPy's elementwise functions on vectors, under NumPy's names.
+
+They have no branches, are accurate to a few units in the last place, and treat NaN and infinity as NumPy does.
+"""
+
+import math
+
+from minigrad.compiler.kernels.vectors import V, select, vectorised
+
+LN2_HIGH, LN2_LOW = 0.693359375, -2.1219444005469058277e-4  # the first is short, so its multiples are exact
+INF = math.inf
+
+
+def _format(x: V) -> tuple[int, int]:
+    """The bits in the fraction, and the bias of the exponent."""
+    return (23, 127) if x.single else (52, 1023)
+
+
+def _clamp(x: V, low: float, high: float) -> V:
+    return select(x < low, low, select(x > high, high, x))  # NaN fails both tests, and passes through
+
+
+def _polynomial(x: V, coefficients: list[float]) -> V:
+    total = x.like(coefficients[-1])
+    for c in coefficients[-2::-1]:
+        total = total * x + c
+    return total
+
+
+def _split_exp(x: V) -> tuple[V, V]:
+    """The integer n and the small q with exp(x) = 2**n * (1 + q)."""
+    rounder = x.like(1.5 * 2 ** _format(x)[0])  # adding it leaves the nearest integer in the low bits
+    shifted = x.llvm("fmuladd", 1 / math.log(2), rounder)
+    n = shifted - rounder
+    r = x - n * LN2_HIGH - n * LN2_LOW
+    series = _polynomial(r, [1 / math.factorial(k) for k in range(2, 8 if x.single else 14)])
+    return shifted.bits() - rounder.bits(), r + r * r * series
+
+
+def _two_to(n: V, like: V) -> V:
+    fraction, bias = _format(like)
+    return like.from_bits((n + bias) << fraction)
+
+
+def _small_expm1(x: V) -> V:
+    """For x at most 80."""
+    n, q = _split_exp(x)
+    scale = _two_to(n, x)
+    return scale * q + (scale - 1)
+
+
+@vectorised
+def exp(x: V) -> V:
+    n, q = _split_exp(_clamp(x, -105, 90) if x.single else _clamp(x, -750, 711))
+    half = n >> 1  # in two steps, to reach infinity and the denormals
+    scale = _two_to(half, x)
+    return (scale * q + scale) * _two_to(n - half, x)
+
+
+@vectorised
+def expm1(x: V) -> V:
+    return select(x > 40, exp(x), _small_expm1(_clamp(x, -40, 40)))
+
+
+@vectorised
+def tanh(x: V) -> V:
+    size = abs(x)
+    e = _small_expm1(select(size > 20, 20, size) * 2)
+    return (e / (e + 2)).llvm("copysign", x)
+
+
+@vectorised
+def sigmoid(x: V) -> V:
+    n, q = _split_exp(_clamp(-x, -40, 89 if x.single else 710))  # at the top, 2**n is infinite
+    return 1 / (_two_to(n, x) * (q + 1) + 1)
+
+
+@vectorised
+def log(x: V) -> V:
+    fraction, bias = _format(x)
+    tiny = x < 2.0 ** (1 - bias)
+    bits = select(tiny, x * 2.0**fraction, x).bits()
+    e = (bits - x.like(math.sqrt(0.5)).bits()) >> fraction
+    m = x.from_bits(bits - (e << fraction))  # x = 2**e * m, with m within a factor sqrt(2) of 1
+    rounder = x.like(1.5 * 2**fraction)
+    n = x.from_bits(e + rounder.bits()) - rounder - select(tiny, fraction, 0, x)
+    s = (m - 1) / (m + 1)
+    series = _polynomial(s * s, [2 / k for k in range(3, 11 if x.single else 23, 2)])
+    result = n * LN2_HIGH + (s * 2 + (s * s * s * series + n * LN2_LOW))
+    return select((x > 0) & (x < INF), result, select(x == 0, -INF, select(x < 0, math.nan, x)))
+
+
+@vectorised
+def log1p(x: V) -> V:
+    u = x + 1
+    return select((u == 1) | (u == INF), x, log(u) * (x / (u - 1)))  # the ratio corrects the rounding of u
+
+
+@vectorised
+def maximum(x: V, y: V) -> V:
+    return select((x > y) | (x != x), x, y)
+
+
+@vectorised
+def minimum(x: V, y: V) -> V:
+    return select((x < y) | (x != x), x, y)
+
+
+@vectorised
+def logaddexp(x: V, y: V) -> V:
+    return maximum(x, y) + log1p(exp(select(x == y, 0, -abs(x - y))))
+
+
+absolute = vectorised(lambda x: abs(x))
+sqrt = vectorised(lambda x: x.llvm("sqrt"))
+sin = vectorised(lambda x: x.llvm("sin"))  # these three call the C library for each lane
+cos = vectorised(lambda x: x.llvm("cos"))
+power = vectorised(lambda x, y: x.llvm("pow", y))
+sign = vectorised(lambda x: select(x > 0, 1, select(x < 0, -1, x)))
+where = vectorised(lambda condition, x, y: select(condition != 0, x, y))
+less = vectorised(lambda x, y: x < y)
+less_equal = vectorised(lambda x, y: x <= y)
+greater = vectorised(lambda x, y: x > y)
+greater_equal = vectorised(lambda x, y: x >= y)
+equal = vectorised(lambda x, y: x == y)
+not_equal = vectorised(lambda x, y: x != y)
+logical_and = vectorised(lambda x, y: (x != 0) & (y != 0))
+logical_or = vectorised(lambda x, y: (x != 0) | (y != 0))
+logical_not = vectorised(lambda x: x == 0)
+isnan = vectorised(lambda x: x != x)
+isinf = vectorised(lambda x: abs(x) == INF)
+isfinite = vectorised(lambda x: abs(x) < INF)

@@ -1,0 +1,97 @@
+"""The matrix product.
+
+B is read in panels: strips one tile wide, stored row after row. A weight that is used at every step is packed into
+panels once. Any other B is packed here, a piece at a time, while the piece is in the cache. A is read where it lies.
+"""
+
+from typing import Any
+
+from numba import njit
+
+from minigrad.compiler.fields import (
+    A_COLUMN,
+    A_ROW,
+    B_COLUMN,
+    B_ROW,
+    C_ROW,
+    COLUMNS_EACH,
+    DEPTH,
+    ROWS_EACH,
+    A,
+    B,
+    C,
+    K,
+    M,
+    N,
+)
+from minigrad.compiler.kernels.memory import sizes
+from minigrad.compiler.kernels.tiles import (
+    PANEL_BYTES,
+    ROWS,
+    VECTORS,
+    copy_row,
+    spare_panel,
+    tile,
+    transpose_block,
+)
+
+BLOCK_BYTES = 400_000  # of A, to stay in the second-level cache while the panels go by
+
+
+@njit(inline="always")
+def _even_share(total: int, most: int) -> int:
+    """The size of a part, when `total` is cut into equal parts of at most `most`."""
+    return total if total <= most else -(-total // -(-total // most))
+
+
+def product(job: Any, task: int) -> None:
+    """One part of C = A @ B. If C_ROW is 0, it packs B into C instead."""
+    lanes, size = sizes(job)
+    panel, spare = lanes * VECTORS, spare_panel()
+    a_row, a_column, b_row, b_column, c_row, terms = (
+        job[A_ROW],
+        job[A_COLUMN],
+        job[B_ROW],
+        job[B_COLUMN],
+        job[C_ROW],
+        job[K],
+    )
+    top, bottom, first, last = 0, job[M], 0, job[N]
+    if job[ROWS_EACH]:
+        top = task * job[ROWS_EACH]
+        bottom = min(bottom, top + job[ROWS_EACH])
+    else:
+        first = task * job[COLUMNS_EACH]
+        last = min(last, first + job[COLUMNS_EACH])
+
+    k = 0
+    while k < terms:
+        depth = _even_share(terms - k, DEPTH)
+        m = top
+        while m < bottom:
+            height = _even_share(bottom - m, BLOCK_BYTES // (depth * size))
+            for j in range(first, last, panel):
+                columns, place = min(panel, last - j), (j * terms + k * panel) * size
+                if b_column == 0:
+                    b = job[B] + place
+                else:
+                    b, source = spare if c_row else job[C] + place, job[B] + k * b_row + j * b_column
+                    if b_column == size:
+                        for i in range(depth):
+                            copy_row(job, source + i * b_row, columns, b + i * PANEL_BYTES)
+                    else:
+                        for v in range(0, columns, lanes):
+                            for i in range(0, depth, lanes):
+                                corner = source + v * b_column + i * size
+                                transpose_block(
+                                    job, corner, b_column, columns - v, depth - i, b + i * PANEL_BYTES + v * size
+                                )
+                n = m
+                while c_row and n < m + height:
+                    left = m + height - n
+                    rows = ROWS if left >= 2 * ROWS else left if left <= ROWS else (left + 1) // 2
+                    a, c = job[A] + n * a_row + k * a_column, job[C] + n * c_row + j * size
+                    tile(job, rows, (columns, depth, a, a_row, a_column, b, c, c_row, k > 0, b, 0))
+                    n += rows
+            m += height
+        k += depth

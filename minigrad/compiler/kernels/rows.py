@@ -1,0 +1,61 @@
+"""Kernels that go through a matrix row by row: softmax with its loss, and the gradient of an embedding."""
+
+from math import inf
+from typing import Any
+
+from minigrad.compiler.kernels.maths import exp, log, maximum
+from minigrad.compiler.kernels.memory import (
+    constant,
+    flush_denormals,
+    max_lanes,
+    sizes,
+    sum_lanes,
+    table_at,
+    view,
+    within,
+)
+
+BLOCK = 1024  # a long row is summed this many columns at a time, which keeps the rounding error small
+
+
+def softmax(job: Any, task: int) -> None:
+    """For each row of logits + bias: its loss, and its gradient as `slopes / total`. `slopes` may be `logits`."""
+    rows, each, width, targets = job[0], job[1], job[2], table_at(job, job[3])
+    logits, bias, slopes, losses, totals = (
+        view(job, 4, 0),
+        view(job, 8, 0),
+        view(job, 12, 0),
+        view(job, 16, 0),
+        view(job, 20, 0),
+    )
+    lanes, zero, lowest = sizes(job)[0], constant(job, 0.0), constant(job, -inf)
+    before = flush_denormals(1)
+    for n in range(task * each, min(rows, (task + 1) * each)):
+        peak, total, target = lowest, zero, targets[n]
+        for k in range(0, width, lanes):
+            j = k, width - k
+            peak = maximum(peak, within(j, logits[0, n, j] + bias[0, 0, j], lowest))
+        peak = max_lanes(peak)
+        score = logits[0, n, target] + bias[0, 0, target] - peak
+        for start in range(0, width, BLOCK):
+            part = zero
+            for k in range(start, min(width, start + BLOCK), lanes):
+                j = k, width - k
+                e = exp(logits[0, n, j] + bias[0, 0, j] - peak)
+                slopes[0, n, j] = e
+                part = part + within(j, e, zero)
+            total = total + part
+        total = sum_lanes(total)
+        slopes[0, n, target] = slopes[0, n, target] - total
+        losses[0, n, 0] = log(total) - score
+        totals[0, n, 0] = total
+    flush_denormals(before)
+
+
+def add_rows(job: Any, task: int) -> None:
+    """table[ids[n]] += rows[n], for each n."""
+    count, width, ids, rows, table = job[0], job[1], table_at(job, job[2]), view(job, 3, 0), view(job, 7, 0)
+    for n in range(count):
+        for k in range(0, width, sizes(job)[0]):
+            j = k, width - k
+            table[0, ids[n], j] = table[0, ids[n], j] + rows[0, n, j]

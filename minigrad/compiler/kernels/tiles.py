@@ -1,0 +1,121 @@
+"""The innermost pieces of a matrix product, written as LLVM so that their sums stay in registers."""
+
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+from minigrad.compiler.cpu import cpu
+from minigrad.compiler.fields import DEPTH
+from minigrad.compiler.kernels.memory import INT, broadcast, load, offset, store
+from minigrad.compiler.kernels.vectors import I32, I64, V, call, vector_type
+
+BYTES, ROWS, VECTORS = cpu().vector_bytes, cpu().tile_rows, cpu().tile_vectors
+PANEL_BYTES = BYTES * VECTORS
+
+
+def _prefetch(builder: Any, address: Any, level: int = 3) -> None:
+    pointer = builder.inttoptr(address, cgutils.voidptr_t)
+    call(builder, "llvm.prefetch.p0", ir.VoidType(), pointer, I32(0), I32(level), I32(1))
+
+
+def _emit_tile(builder: Any, kind: Any, rows: int, vectors: int, args: Any) -> None:
+    columns, depth, a, a_row, a_column, b, c, c_row, adding, ahead, ahead_step = args
+    places = {(r, v): offset(builder, c, (r, c_row), (v, BYTES)) for r in range(rows) for v in range(vectors)}
+    sums = {key: cgutils.alloca_once(builder, kind) for key in places}
+    for key, place in places.items():
+        builder.store(kind(None), sums[key])
+        if key[1] * BYTES % 64 == 0:
+            _prefetch(builder, place)
+    with cgutils.for_range(builder, depth) as loop:
+        _prefetch(builder, offset(builder, ahead, (loop.index, ahead_step)), 2)
+        right = [load(builder, kind, offset(builder, b, (loop.index, PANEL_BYTES), (v, BYTES))) for v in range(vectors)]
+        for r in range(rows):
+            left = V(builder, broadcast(builder, kind, offset(builder, a, (r, a_row), (loop.index, a_column))))
+            for v in range(vectors):
+                total = left.llvm("fmuladd", left.new(right[v]), left.new(builder.load(sums[r, v])))
+                builder.store(total.value, sums[r, v])
+    left_over = [None] * (vectors - 1) + [builder.sub(columns, I64((vectors - 1) * kind.count))]
+    with builder.if_then(adding):
+        for key, place in places.items():
+            builder.store(
+                builder.fadd(builder.load(sums[key]), load(builder, kind, place, left_over[key[1]])), sums[key]
+            )
+    for key, place in places.items():
+        store(builder, builder.load(sums[key]), place, left_over[key[1]])
+
+
+@intrinsic
+def tile(_: Any, job: Any, rows: Any, args: Any) -> Any:
+    """c (rows, columns) = or += a (rows, depth) @ b (depth, columns), where b is a packed panel.
+
+    args is (columns, depth, a, a_row, a_column, b, c, c_row, adding, ahead, ahead_step). Meanwhile the cache is asked
+    for the memory at `ahead`, which a later tile will need.
+    """
+    kind = vector_type(job.dtype)
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        args = cgutils.unpack_tuple(builder, values[2])
+        vectors = builder.udiv(builder.add(args[0], I64(kind.count - 1)), I64(kind.count))
+        end = builder.append_basic_block()
+        switch = builder.switch(offset(builder, vectors, (values[1], VECTORS)), end)
+        for r in range(1, ROWS + 1):
+            for v in range(1, VECTORS + 1):
+                switch.add_case(r * VECTORS + v, block := builder.append_basic_block())
+                builder.position_at_end(block)
+                _emit_tile(builder, kind, r, v, args)
+                builder.branch(end)
+        builder.position_at_end(end)
+
+    return types.void(job, INT, args), emit
+
+
+@intrinsic
+def copy_row(_: Any, job: Any, source: Any, columns: Any, target: Any) -> Any:
+    """Copy `columns` elements into one row of a panel, and fill the rest of it with 0."""
+    kind = vector_type(job.dtype)
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        for v in range(VECTORS):
+            value = load(builder, kind, offset(builder, args[1], (v, BYTES)), builder.sub(args[2], I64(v * kind.count)))
+            store(builder, value, offset(builder, args[3], (v, BYTES)))
+
+    return types.void(job, INT, INT, INT), emit
+
+
+@intrinsic
+def transpose_block(_: Any, job: Any, source: Any, stride: Any, rows: Any, columns: Any, target: Any) -> Any:
+    """Transpose a square of one vector a side into a panel. Only `rows` by `columns` of the source exist."""
+    kind = vector_type(job.dtype)
+    n = kind.count
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        _, source, stride, rows, columns, target = args
+        last = builder.sub(rows, I64(1))  # rows past the end repeat the last: their products are never stored
+        starts = [builder.select(builder.icmp_signed("<", I64(i), rows), I64(i), last) for i in range(n)]
+        block = [load(builder, kind, offset(builder, source, (i, stride)), columns) for i in starts]
+        halves = [ir.VectorType(I32, n)([half + i // 2 + i % 2 * n for i in range(n)]) for half in (0, n // 2)]
+        for _ in range(n.bit_length() - 1):  # log2(n) perfect shuffles make a transpose
+            block = [
+                builder.shuffle_vector(block[i], block[i + n // 2], half) for i in range(n // 2) for half in halves
+            ]
+        for i, value in enumerate(block):
+            with builder.if_then(builder.icmp_signed("<", I64(i), columns), likely=True):
+                store(builder, value, offset(builder, target, (i, PANEL_BYTES)))
+
+    return types.void(job, INT, INT, INT, INT, INT), emit
+
+
+@intrinsic
+def spare_panel(_: Any) -> Any:
+    """The address of room on the stack for one panel."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        with builder.goto_entry_block():
+            room = builder.alloca(ir.IntType(8), DEPTH * PANEL_BYTES)
+        room.align = 64
+        return builder.ptrtoint(room, I64)
+
+    return INT(), emit

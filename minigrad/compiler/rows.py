@@ -1,0 +1,48 @@
+"""Calling the kernels of `kernels/rows.py`. Ids and targets must have been checked: the kernels trust them."""
+
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from minigrad import buffers
+from minigrad.compiler.cache import library
+from minigrad.compiler.script import At, Job, Script, Stage
+from minigrad.compiler.threads import get_threads, parts
+
+
+def _view(array: int, row_stride: int) -> Job:
+    return [At(array), 0, 0, row_stride]
+
+
+@lru_cache(1024)
+def _softmax_script(M: int, V: int, dtype: np.dtype[Any], threads: int) -> Script:
+    script, row, size = Script(), V * dtype.itemsize, dtype.itemsize
+    tasks = parts(M * V * 60, threads)
+    views = [*_view(1, row), *_view(2, 0), *_view(3, row), *_view(4, size), *_view(5, size)]
+    script.add(Stage(library("rows", "softmax", dtype), tasks, [M, -(-M // tasks), V, At(0), *views]), threads)
+    return script.finish()
+
+
+def softmax_loss(logits: np.ndarray, bias: np.ndarray, targets: np.ndarray, slopes: np.ndarray) -> tuple[Any, Any]:
+    """The losses (M,) and totals (M,) of logits (M, V) + bias (V,). Their gradient is `slopes / totals[:, None]`."""
+    dtype = slopes.dtype
+    losses, totals = np.empty(len(logits), dtype), np.empty(len(logits), dtype)
+    inputs = np.ascontiguousarray(targets, np.int64), *[np.ascontiguousarray(x, dtype) for x in (logits, bias)]
+    _softmax_script(*logits.shape, dtype, get_threads())(*inputs, slopes, losses, totals)
+    return losses, totals
+
+
+@lru_cache(1024)
+def _add_rows_script(count: int, width: int, dtype: np.dtype[Any]) -> Script:
+    script, row = Script(), width * dtype.itemsize
+    script.add(Stage(library("rows", "add_rows", dtype), 1, [count, width, At(0), *_view(1, row), *_view(2, row)]), 1)
+    return script.finish()
+
+
+def add_rows(like: np.ndarray, ids: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """Zeros like the table (V, ...), with each of the rows added at its id."""
+    table = buffers.zeros(like.shape, like.dtype)
+    inputs = np.ascontiguousarray(ids, np.int64), np.ascontiguousarray(rows, like.dtype)
+    _add_rows_script(ids.size, like[0].size, like.dtype)(*inputs, table)
+    return table

@@ -1,0 +1,209 @@
+"""Step 4: put a pass's work in order, as products and fused loops, and decide which values need a buffer.
+
+Time is cut into chunks of steps, and each chunk has three phases. Products that do not depend on the state are done
+BEFORE its steps, and those that the state does not depend on AFTER them, each as one tall product. The rest is DURING.
+"""
+
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from minigrad.compiler.lower import Node
+
+BEFORE, DURING, AFTER = range(3)
+PRODUCTS = 1 << 20  # within a stage, they come after every round of loops
+
+
+class Level(NamedTuple):
+    """When something runs. A stage ends with its products; a round is one set of loops along the row."""
+
+    phase: int
+    stage: int = 0
+    round: int = 0
+
+
+@dataclass(eq=False)
+class Buffer:
+    """Memory that a pass reads or writes.
+
+    sequence  the caller's (N, T, width)       carry  (2, N, width): one step's is read while the next's is written
+    rows      the caller's (N or 1, width)     own    the pass's own; a tape, if it must outlive its chunk
+    """
+
+    role: str
+    width: int
+    key: Any = None  # what the caller knows it by
+    tape: bool = False
+    levels: set[Level] = field(default_factory=set)  # at which it is used
+
+
+class View(NamedTuple):
+    buffer: Buffer
+    start: int = 0
+
+
+class Store(NamedTuple):
+    target: View
+    value: Node
+    how: str = "="  # or +=, sum, max, min
+
+
+@dataclass(eq=False)
+class Loop:
+    """One run along each row, which computes the nodes in `body` and makes the stores."""
+
+    level: Level
+    width: int
+    stores: list[Store] = field(default_factory=list)
+    body: list[Node] = field(default_factory=list)
+    reads: list[View] = field(default_factory=list)
+
+
+@dataclass(eq=False)
+class Product:
+    level: Level
+    node: Node
+    source: View
+    target: View
+
+
+class Schedule:
+    """`steps` is a pass's loops and products in order; `view(node)` is where a node that has a buffer lies."""
+
+    def __init__(self, loads: dict[Node, Buffer], outputs: list[Store], tapes: list[Node], defer: bool = True) -> None:
+        self.homes: dict[Node, Buffer] = dict(loads)
+        nodes = _ancestors([store.value for store in outputs] + tapes)
+        carried = {x for x in nodes if x in loads and loads[x].role == "carry"}
+        for x in nodes:
+            if not carried.isdisjoint(x.args):
+                carried.add(x)
+        self._early = set(_ancestors([x for x in nodes if x.kind == "product" and x not in carried]))
+        needed = set(_ancestors([store.value for store in outputs if store.target.buffer.role == "carry"]))
+        self._late = {x for x in carried if defer and x.kind == "product" and x not in needed}
+        self._ready: dict[Node, Level] = {}
+        self._classes = _width_classes(nodes)
+        self._loops: dict[tuple[Level, Node], Loop] = {}
+        self._products: list[Product] = []
+
+        for x in nodes:
+            self._place(x)
+        for x in tapes:
+            self._materialise(x)
+            self.homes[x].tape = True
+        for store in outputs:
+            self._add(store, Level(DURING))
+        self.steps: list[Any] = sorted([*self._loops.values(), *self._products], key=lambda step: step.level)
+        self._fill_loops()
+        for step in self.steps:
+            for view in (*reads(step), *writes(step)):
+                view.buffer.levels.add(step.level)
+
+    def view(self, x: Node) -> View:
+        if x.kind != "slice":
+            return View(self.homes[x])
+        buffer, start = self.view(x.args[0])
+        return View(buffer, start + x.info)
+
+    def _add(self, store: Store, earliest: Level) -> Level:
+        """Put a store in the first loop that can make it. Gives the level from which its target can be read."""
+        level = max(self._ready[store.value], earliest)
+        key = level, self._classes[store.value]
+        self._loops.setdefault(key, Loop(level, store.value.width)).stores.append(store)
+        return level._replace(round=level.round + 1)
+
+    def _earliest(self, x: Node) -> Level:
+        return Level(BEFORE if x in self._early else DURING)
+
+    def _materialise(self, x: Node) -> Level:
+        """Make sure that x lies in memory. Gives the level from which it can be read there."""
+        if x.kind not in ("map", "constant", "spread"):
+            return self._ready[x]
+        if x not in self.homes:
+            self.homes[x] = Buffer("own", x.width)
+            self._add(Store(View(self.homes[x]), x), self._earliest(x))
+        level = max(self._ready[x], self._earliest(x))
+        return level._replace(round=level.round + 1)
+
+    def _place(self, x: Node) -> None:
+        if x.kind in ("load", "constant"):
+            ready = Level(DURING if x.kind == "load" and self.homes[x].role == "carry" else BEFORE)
+        elif x.kind == "map":
+            ready = max(self._ready[arg] for arg in x.args)
+        elif x.kind in ("slice", "spread"):
+            ready = self._materialise(x.args[0])
+        elif x.kind == "product":
+            level = max(self._materialise(x.args[0]), Level(AFTER) if x in self._late else self._earliest(x))
+            self.homes[x] = Buffer("own", x.width)
+            self._products.append(Product(level._replace(round=PRODUCTS), x, self.view(x.args[0]), self.view(x)))
+            ready = Level(level.phase, level.stage + 1)
+        else:
+            self.homes[x], start, ready = Buffer("own", x.width), 0, Level(BEFORE)
+            for arg in x.args:
+                store = Store(View(self.homes[x], start), arg, x.info if x.kind == "reduce" else "=")
+                start, ready = start + arg.width, max(ready, self._add(store, self._earliest(x)))
+        self._ready[x] = ready
+
+    def _fill_loops(self) -> None:
+        """Compute each elementwise node in the first loop that needs it. Later loops read it from a buffer."""
+        owner: dict[Node, Loop] = {}
+
+        def need(x: Node, loop: Loop) -> None:
+            if x in loop.body:
+                return
+            if x.kind == "map" and x in owner:
+                if x not in self.homes:
+                    self.homes[x] = Buffer("own", x.width)
+                    owner[x].stores.append(Store(View(self.homes[x]), x))
+                loop.reads.append(self.view(x))
+            elif x.kind in ("map", "constant"):
+                owner[x] = loop
+                for arg in x.args:
+                    need(arg, loop)
+            else:
+                loop.reads.append(self.view(x.args[0] if x.kind == "spread" else x))
+            loop.body.append(x)
+
+        for step in self.steps:
+            if isinstance(step, Loop):
+                for store in step.stores:
+                    need(store.value, step)
+        self.owner = owner
+
+
+def schedule(loads: dict[Node, Buffer], outputs: list[Store], tapes: list[Node]) -> Schedule:
+    """The schedule that makes `outputs` at each step and keeps `tapes` for every step."""
+    result = Schedule(loads, outputs, tapes)
+    if any(step.level.phase == AFTER and view.buffer.role == "carry" for step in result.steps for view in reads(step)):
+        return Schedule(loads, outputs, tapes, defer=False)  # by then the carry of that step is gone
+    return result
+
+
+def reads(step: Loop | Product) -> list[View]:
+    return step.reads if isinstance(step, Loop) else [step.source]
+
+
+def writes(step: Loop | Product) -> list[View]:
+    return [store.target for store in step.stores] if isinstance(step, Loop) else [step.target]
+
+
+def _ancestors(roots: list[Node]) -> list[Node]:
+    seen: dict[Node, None] = {}
+
+    def visit(x: Node) -> None:
+        if x not in seen:
+            for arg in x.args:
+                visit(arg)
+            seen[x] = None
+
+    for root in roots:
+        visit(root)
+    return list(seen)
+
+
+def _width_classes(nodes: list[Node]) -> dict[Node, Node]:
+    """For each node, one that stands for all those that elementwise ops force to be equally wide."""
+    classes = {x: x for x in nodes}
+    for x in nodes:
+        if x.kind == "map":
+            merged = {classes[arg] for arg in x.args if arg.kind != "constant"}
+            classes.update({y: x for y in nodes if classes[y] in merged})
+    return classes
