@@ -9,7 +9,7 @@ from typing import Any
 
 from minigrad import InputError
 from minigrad_models.archive import FilePath
-from minigrad_models.corpus.tables import Table, find_separator
+from minigrad_models.corpus.tables import Table, find_separator, is_position
 from minigrad_models.corpus.text import normalised, quoted, read_text
 
 log = logging.getLogger(__name__)
@@ -95,7 +95,7 @@ class Reading:
         It counts as one if it holds that file's header, or a separator that is not in `alphabet`, the model's.
         """
         table = self._table(text, name, share=0.8)
-        is_named = self.column is not None and not self.column.isdigit()
+        is_named = self.column is not None and not is_position(self.column)
         has_header = is_named and table.header_holding(str(self.column)) == 0
         is_split = not is_named and table.width > 1 and any(char not in alphabet for char in table.separator)
         lines = text.split("\n")

@@ -16,7 +16,8 @@ _SEPARATORS = "\t;,"  # in order of preference: a table with semicolons has deci
 _SAMPLE = 1000  # rows that the layout is judged from
 _LABELS = {"name", "names", "question", "answer", "source", "target", "input", "output"}
 _TOTALS = {"total", "totals", "grand total", "sum", "합계", "총계"}
-_NUMBER = re.compile(r"[-+]?\d[\d.,\s]*(e[-+]?\d+)?", re.IGNORECASE)
+_LETTER, _LATIN = re.compile(r"[^\W\d_]"), re.compile("[A-Za-z]")
+_MARK_OF_DATA = re.compile(r"[\d.?!]")
 Row = tuple[int, list[str]]  # its line number, and its cells up to the last one that is filled
 
 
@@ -27,6 +28,11 @@ def find_separator(text: str, share: float) -> str | None:
     counts = {separator: sum(separator in line for line in bare) for separator in _SEPARATORS}
     needed = max(0.9 * max(counts.values()), share * len(lines), 1)
     return next((separator for separator in _SEPARATORS if counts[separator] >= needed), None)
+
+
+def is_position(column: str) -> bool:
+    """Whether `column` is a column's number. A longer number, such as a year, is a name."""
+    return bool(re.fullmatch(r"\d{1,3}", column))
 
 
 @dataclass
@@ -64,14 +70,14 @@ class Table:
 
         `header` says whether the first row is one. If it is None and the rows give no sign, `expect_header` decides.
         """
-        names = [column for column in wanted if column is not None and not self._is_position(column)]
+        names = [column for column in wanted if column is not None and not is_position(column)]
         top = self._named_header(names[0]) if names else self._top()
         first = self.rows[top][1]
         if names:
             header = True
         elif header is None:
             header = self._is_header(top, expect_header)
-        width = max(self.width, len(first)) if header else self.width
+        width = max(self.width, len(wanted), len(first) if header else 0)
         if None in wanted and width > len(wanted) and (header or len(wanted) == 1):
             options = "one with --column" if len(wanted) == 1 else "two with --column and --target"
             pairs = ", or use --task pairs" if len(wanted) == 1 else ""
@@ -85,13 +91,9 @@ class Table:
         elif not names and top:
             log.warning(f"The lines above line {self.rows[top][0]} are taken as a title.")
         rows = self._data_rows(top, header)
-        self._check_widths(rows, width if header or None in wanted else None, max(chosen))
+        if header or None in wanted:
+            self._check_widths(rows, width)
         return [[cells[i] if i < len(cells) else "" for _, cells in rows] for i in chosen]
-
-    def _is_position(self, column: str) -> bool:
-        """A number past the last column, such as a year, is a name."""
-        widest = max(len(cells) for _, cells in self.rows[:_SAMPLE])
-        return bool(re.fullmatch(r"\d{1,6}", column)) and 1 <= int(column) <= widest
 
     def _named_header(self, column: str) -> int:
         top = self.header_holding(column)
@@ -109,24 +111,25 @@ class Table:
         """The index of the table's first row, below any title."""
         width = min(self.width, 2)
         wide = [i for i, (_, cells) in enumerate(self.rows[:_SAMPLE]) if len(cells) >= width]
-        return next((i for i in wide[:10] if self._has_label(i) and self._heads_numbers(i)), wide[0])
+        return next((i for i in wide[:10] if self._has_label(i) and self._stands_out(i)), wide[0])
 
     def _has_label(self, i: int) -> bool:
         return any(_key(cell) in _LABELS for cell in self.rows[i][1])
 
-    def _heads_numbers(self, i: int) -> bool:
-        """Whether row i has a word above a column of numbers."""
-        below = [cells for _, cells in self.rows[i + 1 : i + 21]]
-        return any(
-            sum(j < len(cells) and bool(_NUMBER.fullmatch(cells[j])) for cells in below) > 0.8 * len(below)
-            for j, cell in enumerate(self.rows[i][1])
-            if not re.search(r"\d|^$", cell)
-        )
+    def _stands_out(self, i: int) -> bool:
+        """Whether row i has a word above a column that is written otherwise: in numbers, or in another script."""
+        for j, cell in enumerate(self.rows[i][1]):
+            below = [cells[j] for _, cells in self.rows[i + 1 : i + 21] if j < len(cells)]
+            script = _LATIN if _LATIN.search(cell) and len(below) >= 5 else _LETTER
+            if _LETTER.search(cell) and sum(not script.search(other) for other in below) > 0.8 * len(below):
+                return True
+        return False
 
     def _is_header(self, i: int, expect_header: bool) -> bool:
-        if self._has_label(i) or self._heads_numbers(i):
+        if self._has_label(i) or self._stands_out(i):
             return True
-        return expect_header and not re.search(r"\d", "".join(self.rows[i][1]))
+        marked = [bool(_MARK_OF_DATA.search("".join(cells))) for _, cells in self.rows[i : i + 21]]
+        return expect_header and not (marked[0] and sum(marked) > 0.5 * len(marked))
 
     def _positions(self, wanted: list[str | None], first: list[str]) -> list[int]:
         given = {column: self._position(column, first) for column in wanted if column is not None}
@@ -137,9 +140,9 @@ class Table:
         return chosen
 
     def _position(self, column: str, first: list[str]) -> int:
-        if self._is_position(column):
+        if is_position(column) and 1 <= int(column) <= max(len(cells) for _, cells in self.rows):
             return int(column) - 1
-        found = [i for i, cell in enumerate(first) if _key(cell) == _key(column)]
+        found = [i for i, cell in enumerate(first) if _key(cell) == _key(column) and not is_position(column)]
         if not found:
             raise self._no_such_column(column, first)
         if len(found) > 1:
@@ -151,15 +154,13 @@ class Table:
         if header:  # tables that were joined repeat it
             labels = [cell.lower() for cell in rows[0][1]]
             rows = [row for row in rows if row[1][0].lower() != labels[0] or [c.lower() for c in row[1]] != labels]
-        if header and rows and _key(rows[-1][1][0]) in _TOTALS and any(map(_NUMBER.fullmatch, rows[-1][1])):
+        if header and rows and _key(rows[-1][1][0]) in _TOTALS and re.search(r"\d", "".join(rows[-1][1])):
             log.warning(f"Line {rows.pop()[0]} is taken as a row of totals, and left out.")
         return rows
 
-    def _check_widths(self, rows: list[Row], width: int | None, last_chosen: int) -> None:
-        if self.width <= last_chosen and not any(len(cells) > last_chosen for _, cells in rows):
-            raise InputError(f"{self.name} has nothing in column {last_chosen + 1}. Check --separator and --column.")
+    def _check_widths(self, rows: list[Row], width: int) -> None:
         for line, cells in rows:
-            if width is not None and len(cells) > width:
+            if len(cells) > width:
                 raise InputError(
                     f"{self.name}, line {line}, has {len(cells)} cells where the table has {width} ({_listed(cells)}). "
                     "Put a cell that holds the separator in double quotes, or name another --separator."

@@ -1,0 +1,53 @@
+"""`predict`, and `eval` on pairs."""
+
+import itertools
+import json
+
+import pytest
+
+from tests.cli.running import refused, run
+from tests.models.test_training import VERSION_1
+
+QUESTIONS = ["".join(letters) for length in range(1, 5) for letters in itertools.product("ab가", repeat=length)]
+
+
+@pytest.fixture(scope="module")
+def model(tmp_path_factory):
+    """Trained to answer with the question's first two letters in capitals."""
+    folder = tmp_path_factory.mktemp("pairs")
+    (folder / "pairs.txt").write_text("".join(f"{q:5}_{q[:2].upper():3}\n" for q in QUESTIONS), encoding="utf-8")
+    options = "--task", "pairs", "--separator", "_", "--steps", 300, "--hidden-size", 32
+    run("train", folder / "pairs.txt", "-o", folder / "model.npz", *options)
+    return folder / "model.npz"
+
+
+def test_questions_as_arguments(model):
+    assert run("predict", model, "ba가a", " a ", "\u1100\u1161b").stdout == "BA\nA\n가B\n"
+
+
+@pytest.mark.parametrize("stdin", ["abab\nb\n", "\ufeffabab \r\n\r\nb", "abab _AB \nb    _B  \n"])
+def test_questions_on_standard_input(model, stdin):
+    assert run("predict", model, stdin=stdin.encode()).stdout == "AB\nB\n"
+
+
+def test_options_given_anew(model):
+    table = "id,Q\n1,ABAB\n2,B\n".encode("utf-16")
+    options = "--column", "q", "--separator", ",", "--encoding", "utf-16", "--fold-case"
+    assert run("predict", model, *options, stdin=table).stdout == "AB\nB\n"
+
+
+def test_eval_reads_as_training_did_and_counts_whole_answers(model, tmp_path):
+    (tmp_path / "test.txt").write_text("abab_AB\nb_B\nab_A\nba_BÉ\n", encoding="utf-8")
+    result = run("eval", model, tmp_path / "test.txt", "--json")
+    assert json.loads(result.stdout).items() >= {"accuracy": 0.5, "tokens": 10, "unknown": 1}.items()
+    assert "1 of the tokens are not in the model's vocabulary" in result.stderr
+    assert "accuracy 50.00%" in run("eval", model, tmp_path / "test.txt").stdout
+
+
+def test_bad_input(model):
+    assert "'abz' has characters that the model does not know: 'z'" in refused("predict", model, "ab", "abz")
+    assert "empty" in refused("predict", model, " ")
+    assert "limit is 1,000" in refused("predict", model, "a" * 1001)
+    assert "--encoding" in refused("predict", model, stdin="가".encode("cp949"))
+    assert "minigrad predict" in refused("sample", model)
+    assert "minigrad sample" in refused("predict", VERSION_1, "ab")

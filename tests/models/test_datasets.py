@@ -1,0 +1,67 @@
+from collections import Counter
+from itertools import islice
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from minigrad_models.corpus.datasets import dataset
+from minigrad_models.corpus.vocabulary import END, Vocabulary
+
+ABC = Vocabulary.of("abc")
+item = st.text("abc", min_size=1, max_size=9)
+items = st.lists(item, min_size=2, max_size=60).filter(lambda found: len(set(found)) > 1)
+
+
+def text_of(ids):
+    return ABC.decode(ids[ids >= 0])
+
+
+def names_in(batches):
+    return Counter(name for batch in batches for name in text_of(batch.inputs["ts"]).split())
+
+
+@given(items)
+def test_no_held_out_name_is_trained_on(names):
+    training, held_out = (names_in(part.scoring_batches()) for part in dataset("names", [names], ABC).split())
+    assert held_out and set(held_out.values()) == {1}
+    assert training and training == Counter(name for name in names if name not in held_out)
+
+
+@given(items, st.integers(1, 20))
+def test_an_epoch_has_each_name_once_after_its_start_marker(names, size):
+    epoch = list(islice(dataset("names", [names], ABC).training_batches(size, 0, 0), -(-len(names) // size)))
+    assert names_in(epoch) == Counter(names)
+    assert np.mean([batch.weight for batch in epoch]) == pytest.approx(1)
+    for batch in epoch:
+        assert batch.tokens == np.sum(batch.inputs["ts"] >= 0)
+        for xs, ts in zip(batch.inputs["xs"], batch.inputs["ts"]):
+            assert text_of(xs[ts >= 0]) == "\n" + text_of(ts)[:-1]
+
+
+@given(st.lists(st.tuples(item, item), min_size=1, max_size=40), st.integers(1, 9))
+def test_an_epoch_has_each_pair_once(pairs, size):
+    data, found = dataset("pairs", list(map(list, zip(*pairs))), ABC), []
+    for batch in islice(data.training_batches(size, 0, 0), -(-len(pairs) // size)):
+        xs, ts, mask = batch.inputs.values()
+        assert (ts[:, 0] == END).all()
+        found += [(text_of(x if mask is None else x[mask[n]])[::-1], text_of(ts[n])) for n, x in enumerate(xs)]
+    assert Counter(found) == Counter((question, f"\n{answer}\n") for question, answer in pairs)
+
+
+def test_a_question_with_two_answers_stays_on_one_side():
+    training, held_out = dataset("pairs", [["a", "b", "a", "b"], ["a", "b", "c", "cc"]], ABC).split()
+    assert len(training) == 2 and not set(training.keys) & set(held_out.keys)
+
+
+@pytest.mark.parametrize("length", [9, 700, 9001])
+def test_running_text(length):
+    text = "".join(np.random.default_rng(0).choice(list("abc"), length))
+    data = dataset("text", [[text]], ABC)
+    xs, ts = (np.hstack([batch.inputs[name] for batch in data.scoring_batches()]) for name in ("xs", "ts"))
+    assert text_of(ts) == text + "\n" and text_of(xs[ts >= 0]) == "\n" + text
+    training, held_out = data.split()
+    assert len(held_out) and Counter(training.ids) + Counter(held_out.ids) == Counter(data.ids)
+    first, second = (batch.inputs for batch in islice(training.training_batches(4, 0, 0), 2))
+    assert np.array_equal(first["ts"][:, -1], second["xs"][:, 0])

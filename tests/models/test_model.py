@@ -1,0 +1,147 @@
+"""The book's protocol: params, grads, forward, backward, state and files."""
+
+import copy
+import os
+import pickle
+
+import numpy as np
+import pytest
+
+import minigrad as mg
+import minigrad_models as mm
+
+every_model = pytest.mark.parametrize(
+    "cls", [mm.Rnnlm, mm.BetterRnnlm, mm.Seq2seq, mm.PeekySeq2seq, mm.AttentionSeq2seq]
+)
+XS, TS = np.random.default_rng(0).integers(7, size=(2, 3, 5))
+
+
+def same(a, b):
+    return len(a) == len(b) and all(map(np.array_equal, a, b))
+
+
+def gradients(model):
+    model.backward()
+    return copy.deepcopy(model.grads)
+
+
+@every_model
+def test_the_books_training_loop_learns(cls):
+    np.random.seed(0)
+    model = cls(7, 16, 16)
+    params, grads, optimizer = list(model.params), list(model.grads), mg.Adam(0.03)
+    losses = []
+    for _ in range(60):
+        losses.append(model.forward(XS, TS))
+        model.backward()
+        optimizer.update(params, grads)  # the lists from before the loop: nothing may be rebound
+    assert type(losses[0]) is float and losses[0] == pytest.approx(np.log(7), abs=0.02)
+    assert losses[-1] < 0.8 * losses[0]
+    assert all(type(a) is np.ndarray and a.dtype == np.float32 for a in model.params + model.grads)
+
+
+@every_model
+def test_backward_repeats_and_ignores_later_changes(cls):
+    model, xs, ts = cls(7, 4, 4), XS.copy(), TS.copy()
+    model.forward(xs, ts)
+    first = gradients(model)
+    for array in [*model.params, xs, ts]:
+        array[...] = 1
+    assert same(gradients(model), first) and first[1].any()
+
+
+@every_model
+def test_the_global_seed_repeats_a_run_and_an_own_generator_leaves_it_alone(cls):
+    def run(**options):
+        model = cls(7, 4, 4, **options)
+        model.forward(XS, TS)
+        return gradients(model)
+
+    np.random.seed(1)
+    first, second = run(), run()
+    np.random.seed(1)
+    assert same(run(rng=np.random.default_rng(2)), run(rng=np.random.default_rng(2)))
+    assert same(run(), first) and not same(first, second)
+
+
+@every_model
+def test_huge_scores_and_ignored_targets_give_finite_results(cls):
+    model = cls(7, 4, 4)
+    model.params[-1][0] = 1e6
+    assert 1e5 < model.forward(XS, np.ones_like(TS)) < 1e7
+    assert model.forward(XS, np.full_like(TS, -1)) == 0
+    assert not any(g.any() for g in gradients(model))
+
+
+@every_model
+def test_mistakes_are_named(cls):
+    model = cls(7, 4, 4)
+    with pytest.raises(RuntimeError, match="call forward"):
+        model.backward()
+    with pytest.raises(ValueError, match=r"integer token ids of shape \(N, T\)"):
+        model.forward(XS.astype(float), TS)
+    for xs, ts in [(XS + 7, TS), (XS - 7, TS), (XS, TS + 7), (XS, TS - 9)]:
+        with pytest.raises((ValueError, IndexError)):
+            model.forward(xs, ts)
+
+
+def test_state_carries_over_until_it_is_reset():
+    model = mm.Rnnlm(7, 4, 6)
+    whole = model.predict(XS)
+    assert whole.shape == (3, 5, 7) and model.lstm_layer.h.shape == model.lstm_layer.c.shape == (3, 6)
+    with pytest.raises(ValueError, match="reset_state"):
+        model.predict(XS[:1])
+    model.reset_state()
+    halves = [model.predict(XS[:, :2]), model.predict(XS[:, 2:])]
+    np.testing.assert_allclose(np.concatenate(halves, axis=1), whole, atol=1e-7)
+
+
+def test_dropout_acts_only_in_training():
+    model = mm.BetterRnnlm(7, 8, 8)
+
+    def loss(**options):
+        model.reset_state()
+        return model.forward(XS, TS, **options)
+
+    assert loss(train_flg=False) == loss(train_flg=False) != loss()
+
+
+@every_model
+def test_weights_survive_a_file_and_a_copy(cls, tmp_path):
+    model, other = cls(7, 4, 4), cls(7, 4, 4)
+    model.save_params(tmp_path / "weights")
+    kept = list(other.params)
+    other.load_params(tmp_path / "weights")
+    assert same(kept, model.params) and os.listdir(tmp_path) == ["weights"]
+    model.forward(XS, TS)
+    assert same(pickle.loads(pickle.dumps(model)).params, model.params)
+
+
+@pytest.mark.parametrize("protocol", range(2, 6))
+def test_the_books_pickles_load(tmp_path, protocol):
+    weights = [p.astype(np.float16) for p in mm.BetterRnnlm(7, 4, 4).params]
+    (tmp_path / "w.pkl").write_bytes(pickle.dumps([*weights[:-1], weights[0].T, weights[-1]], protocol))
+    model = mm.BetterRnnlm(7, 4, 4)
+    model.load_params(tmp_path / "w.pkl")
+    assert same(model.params, weights)
+
+
+def test_a_pickle_can_build_float_arrays_and_nothing_else(tmp_path):
+    class MakesFolder:
+        def __reduce__(self):
+            return os.mkdir, (str(tmp_path / "made"),)
+
+    for content in [[MakesFolder()], [np.array([None])], [1.0], {"a": 1}]:
+        (tmp_path / "w.pkl").write_bytes(pickle.dumps(content))
+        with pytest.raises(mg.InputError, match="pickled list of float arrays"):
+            mm.Rnnlm(7, 4, 4).load_params(tmp_path / "w.pkl")
+    assert not (tmp_path / "made").exists()
+
+
+def test_weights_of_other_sizes_change_nothing(tmp_path):
+    mm.Rnnlm(7, 4, 5).save_params(tmp_path / "w.npz")
+    model = mm.Rnnlm(7, 4, 4)
+    before = copy.deepcopy(model.params)
+    with pytest.raises(mg.InputError, match="shapes"):
+        model.load_params(tmp_path / "w.npz")
+    assert same(model.params, before)

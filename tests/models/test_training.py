@@ -1,0 +1,180 @@
+"""The loop, the checkpoint, and what is done with one."""
+
+import errno
+import json
+import math
+import signal
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import minigrad as mg
+import minigrad_models as mm
+from minigrad_models import archive
+from minigrad_models.corpus import vocabulary
+from minigrad_models.demo import GENERA
+
+VERSION_1 = Path(__file__).with_name("version-1.npz")
+NAMES = GENERA.read_text(encoding="utf-8").lower().split()
+
+
+@pytest.fixture(autouse=True)
+def files(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    contents = {
+        "names": "\n".join(NAMES),
+        "text": " ".join(NAMES),
+        "words": "\n".join(" ".join(name) for name in NAMES),
+        "pairs": "\n".join(f"{name}\t{name[:2]}" for name in NAMES),
+    }
+    for task, content in contents.items():
+        Path(task).write_text(content, encoding="utf-8")
+
+
+def train(task="names", output="model.npz", **options):
+    return mm.train(task, output, **{"task": task, "hidden_size": 16, "batch_size": 48} | options)
+
+
+def at_step(step, action):
+    return lambda progress: progress.checkpoint.step == step and action(progress.checkpoint)
+
+
+@pytest.mark.parametrize(("task", "cell"), [("names", "lstm"), ("text", "lstm"), ("words", "gru"), ("pairs", "lstm")])
+def test_interrupted_and_resumed_equals_unbroken(task, cell):
+    handler, ctrl_c = signal.getsignal(signal.SIGINT), lambda _: signal.raise_signal(signal.SIGINT)
+    whole = train(task, "whole.npz", steps=30, cell=cell, seed=3)
+    assert whole.best[1] < whole.history[0][1]
+    with pytest.raises(KeyboardInterrupt):
+        train(task, steps=30, cell=cell, seed=3, watch=at_step(13, ctrl_c))
+    assert mm.load("model.npz").step == 13 and signal.getsignal(signal.SIGINT) is handler
+    mm.train(task, "model.npz", resume=True)
+    assert Path("model.npz").read_bytes() == Path("whole.npz").read_bytes()
+
+
+def test_a_run_on_nine_lines_ends_by_itself_and_keeps_its_best_weights():
+    Path("nine").write_text("\n".join(NAMES[::63]), encoding="utf-8")
+    held_out = []
+    run = mm.train("nine", "model.npz", watch=lambda progress: held_out.append(progress.held_out))
+    assert run.best[0] < run.step and run.best[1] < run.history[-1][1]
+    (batch,) = held_out[0].scoring_batches()
+    assert mm.load("model.npz").model.evaluate(**batch.inputs) == pytest.approx(run.best[1])
+    assert len(mm.sample(run, 5)) == 5
+
+
+def test_resuming_refuses_other_data_and_settings_but_takes_more_steps():
+    train(steps=10)
+    Path("other").write_text("\n".join(NAMES[1:]), encoding="utf-8")
+    with pytest.raises(mg.InputError, match="not the data"):
+        mm.train("other", "model.npz", resume=True)
+    for options in [{"cell": "gru"}, {"seed": 1}, {"task": "text"}, {"steps": 9}]:
+        with pytest.raises(mg.InputError, match=f"--{next(iter(options))}"):
+            mm.train("names", "model.npz", resume=True, **options)
+    assert train(resume=True, steps=15).step == mm.load("model.npz").step == 15
+
+
+def test_a_loss_that_turns_nan_leaves_the_last_good_weights():
+    with pytest.raises(mg.InputError, match=r"NaN.*last good weights"):
+        train(steps=30, watch=at_step(15, lambda run: run.latest.params[2].fill(np.nan)))
+    kept = mm.load("model.npz")
+    assert kept.step == 10 and all(np.isfinite(p).all() for p in kept.model.params + kept.latest.params)
+
+
+def test_a_full_disk_leaves_the_last_good_checkpoint(monkeypatch):
+    def half_written(file, **arrays):
+        file.write(b"PK")
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    before = set(Path().iterdir())
+    with pytest.raises(OSError, match="No space left"):
+        train(steps=30, watch=at_step(15, lambda _: monkeypatch.setattr(np, "savez", half_written)))
+    assert mm.load("model.npz").step == 10
+    assert set(Path().iterdir()) - before == {Path("model.npz")}
+
+
+def test_a_version_1_checkpoint_still_works():
+    checkpoint = mm.load(VERSION_1)
+    assert mm.sample(checkpoint, 1, prefix="T", temperature=0) == ["tenosaurus"]
+    Path("few").write_text("Allosaurus\nZuul\n", encoding="utf-8")
+    assert mm.evaluate(checkpoint, "few").loss == pytest.approx(2.00255, abs=1e-4)
+
+
+def changed(**changes):
+    """The arrays of the version-1 file with some replaced, or left out where the change is None."""
+    with np.load(VERSION_1) as arrays:
+        return {name: array for name, array in (dict(arrays) | changes).items() if array is not None}
+
+
+def with_setting(part, **changes):
+    settings = json.loads(changed()["settings"].tobytes())
+    settings[part] |= changes
+    return changed(settings=np.frombuffer(json.dumps(settings).encode(), np.uint8))
+
+
+@pytest.mark.parametrize(
+    ("make", "message"),
+    [
+        (lambda: {"weights": np.zeros(3)}, "not a checkpoint"),
+        (lambda: changed(format_version=2), "newer format version 2"),
+        (lambda: changed(p3=None), "damaged"),
+        (lambda: changed(m0=None), "damaged"),
+        (lambda: changed(p1=np.zeros((2, 2), "f")), "damaged"),
+        (lambda: changed(p0=changed()["p0"] * np.nan), "not finite"),
+        (lambda: changed(p0=np.array([None])), "damaged"),
+        (lambda: changed(settings=np.zeros(3)), "damaged"),
+        (lambda: with_setting("recipe", hidden_size=10**6), "damaged"),
+        (lambda: with_setting("reading", task="pairs"), "damaged"),
+        (lambda: with_setting("vocabulary", tokens=["\n", "", *"\x1bbcdefghijklmnopqrstuvwxyz"]), "damaged"),
+    ],
+)
+def test_foreign_and_altered_checkpoints_are_refused(make, message):
+    np.savez("bad.npz", **make())
+    with pytest.raises(mg.InputError, match=message):
+        mm.load("bad.npz")
+
+
+def test_damaged_and_oversized_checkpoints_are_refused(monkeypatch):
+    good = VERSION_1.read_bytes()
+    with zipfile.ZipFile(VERSION_1) as members:
+        inside = members.getinfo("p1.npy").header_offset + 300
+    for bad in [b"", b"names\n", good[: len(good) // 2], good[:inside] + b"\1\2\3\4" + good[inside + 4 :]]:
+        Path("bad.npz").write_bytes(bad)
+        with pytest.raises(mg.InputError, match="damaged"):
+            mm.load("bad.npz")
+    monkeypatch.setattr(archive, "MAX_ARCHIVE_BYTES", 1000)
+    with pytest.raises(mg.InputError, match="too large"):
+        mm.load(VERSION_1)
+
+
+@pytest.mark.parametrize("task", ["names", "text"])
+def test_the_loss_is_in_nats_a_token_with_end_markers(task):
+    checkpoint = train(task, steps=10)
+    lines = ["zuul", "tawa", "allosaurus", "zuul", "zoë"]
+    Path("few").write_text("\n".join(lines), encoding="utf-8")
+    losses = []
+    for piece in lines if task == "names" else ["\n".join(lines)]:
+        ids = checkpoint.vocabulary.encode(f"\n{piece}\n")
+        checkpoint.model.reset_state()
+        losses += list(-mg.log_softmax(checkpoint.model.predict(ids[None, :-1])[0])[range(len(ids) - 1), ids[1:]])
+    score = mm.evaluate(checkpoint, "few")
+    assert (score.loss, score.tokens, score.unknown) == (pytest.approx(np.mean(losses), rel=1e-5), 30, 1)
+    assert score.perplexity == pytest.approx(math.exp(score.loss))
+
+
+def test_unknown_words_never_flatter_a_model(monkeypatch):
+    monkeypatch.setattr(vocabulary, "MAX_TOKENS", 3)  # most of the training text becomes the unknown token
+    checkpoint = train("words", steps=20)
+    Path("strange").write_text("never seen before " * 50, encoding="utf-8")
+    assert mm.evaluate(checkpoint, "strange").loss > mm.evaluate(checkpoint, "words").loss
+    assert set(" ".join(mm.sample(checkpoint, 50)).split()) == set(checkpoint.vocabulary.tokens[2:])
+
+
+def test_novel_names():
+    Path("few").write_text("\n".join(a + b for a in "abc" for b in "abc"), encoding="utf-8")
+    checkpoint, known = mm.train("few", "model.npz", steps=60), set(Path("few").read_text(encoding="utf-8").split())
+    assert set(mm.sample(checkpoint, 50)) & known
+    names = mm.sample(checkpoint, 10, novel=True, temperature=2)
+    assert len(set(names) - known) == 10
+    with pytest.raises(mg.InputError, match="leave out --novel"):
+        mm.sample(checkpoint, 10, novel=True, temperature=0)
