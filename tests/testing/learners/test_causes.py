@@ -130,6 +130,13 @@ def test_slips_that_reproduce_the_numbers_together_are_all_named(edits, causes):
     assert all(f"Cause: {cause}" in str(result) for cause in causes)
 
 
+@pytest.mark.parametrize("style, name", [("book", "Wh"), ("cs231n", "Wh"), ("coursera", "Waa")])
+def test_a_write_into_the_callers_weights_is_named_however_small(style, name):
+    result = check(style, "rnn", before(RETURN, "Wh -= 1e-6 * dWh"))
+    assert (result.ok, result.wrong, result.cause) == (False, [], "mutates-input")
+    assert f"writes into {name}," in str(result)
+
+
 def test_a_mutation_does_not_explain_wrong_numbers():
     result = check("cs231n", "rnn", {"caches[t])": "caches.pop())", "(1 - h**2)": "(1 - h)"})
     assert (result.cause, result.causes) == (None, ["mutates-input"])
