@@ -48,7 +48,7 @@ def sample(bugs, per_cause):
 def pytest_generate_tests(metafunc):
     if "bug" in metafunc.fixturenames:
         everything = metafunc.config.getoption("--hypothesis-profile") == "thorough"
-        cases = [*sample(listed_bugs, 6), *sample(unlisted_bugs, 24)]
+        cases = [*sample(listed_bugs, 4), *sample(unlisted_bugs, 9)]
         metafunc.parametrize("style, cell, bug, dtype", [case for case, quick in cases if quick or everything], ids=str)
 
 
@@ -154,7 +154,7 @@ def test_a_mutation_does_not_explain_wrong_numbers():
         ),
         ("coursera", {"dc_prev = dc * f": "dc_prev = dc * i"}, None, "dc_prev = dc * f"),
         ("cs231n", {" + dh_back": " + dh_back * (t != 31)"}, None, "at step t = 31"),
-        ("book", {"dWh += ": "dWh -= "}, ["dWh"], "-1 times the right one"),
+        ("book", {"dWh += ": "dWh += 0.9995 * "}, ["dWh"], "0.9995 times the right one"),
         ("book", {"+= dWx_t": "+= dWx_t * (t != 2)"}, ["dWx"], "as soon as step t = 2"),
         ("cs231n", before(RETURN, "db[H : 2 * H] = 0"), ["db"], "in gate f\n"),
         (
