@@ -1,0 +1,145 @@
+"""Turning a wrong slope into a message that points at the bug."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+
+import numpy as np
+
+from minigrad.testing import probes
+from minigrad.testing.point import Comparison, Finding, Point, Verdict
+from minigrad.testing.probes import Line
+from minigrad.testing.verdicts import GradientMismatch
+
+
+def _measure(point: Point, line: Line, p: int) -> Comparison:
+    """A comparison that is good enough to describe a fault which is already proven."""
+    curve = point.curve(line)
+    glance = curve.glance()
+    seen = point.compare(line, glance)
+    if seen.uncertainty[p] < max(1e-6, 1e3 * point.subject.eps) * max(abs(seen.measured[p]), abs(seen.claimed[p])):
+        return seen
+    return point.compare(line, next(curve.study(glance)))
+
+
+def _narrow(point: Point, finding: Finding) -> Finding:
+    """From a random projection that disagrees to one element that does, by halving."""
+    (slot, span, v), p = finding.line, finding.probe
+    while len(v) > 1:
+        half = len(v) // 2
+        first = Line(slot, slice(span.start, span.start + half), v[:half])
+        curve = point.curve(first)
+        seen = point.compare(first, glance := curve.glance())
+        gap = abs(finding.comparison.claimed[p] - finding.comparison.measured[p])
+        if not seen.uncertainty[p] < gap / 30:
+            seen = point.compare(first, next(curve.study(glance)))
+        _, span, v = first if p in seen.disputed else (slot, slice(first.span.stop, span.stop), v[half:])
+    found = point.judge(probes.element(slot, span.start))
+    return found if found.verdict is Verdict.WRONG else finding
+
+
+def _in_values(claimed: np.ndarray, true: np.ndarray, allowed: np.ndarray) -> Iterator[str]:
+    """A simple way in which these claims derive from the true values."""
+    gap, largest = np.abs(claimed - true), np.abs(true).argmax()
+
+    def fits(guess: np.ndarray, slack: np.ndarray | float = allowed) -> bool:
+        return bool(np.all(np.abs(claimed - guess) <= 2 * slack + 1e-3 * np.minimum(gap, np.abs(claimed))))
+
+    factor, moved = claimed.flat[largest] / true.flat[largest], min(allowed.max(), gap.max() / 100)
+    square = [(a, b) for a in range(true.ndim) for b in range(a) if true.shape[a] == true.shape[b]]
+    if not claimed.any():
+        yield "the backward pass gives 0"
+    elif np.all(np.abs(true) <= allowed):
+        yield "the true gradient is 0"
+    elif fits(-true):
+        yield "the sign is reversed"
+    elif fits(factor * true, allowed * max(abs(factor), 1)):
+        text = f"{factor:.5g}" if abs(factor - 1) > 1e-3 else f"{1 + float(f'{factor - 1:.2g}'):.9g}"
+        if abs(factor) < 0.6 and abs(1 / factor - round(1 / factor)) < 1e-4:
+            text += f" (1/{1 / factor:.0f})"
+        yield f"the backward pass gives the true value times the constant factor {text}"
+    elif fits(true + (offset := np.mean(claimed - true)), moved):
+        yield f"the backward pass is off by the constant {offset:.5g}"
+    elif any(fits(true.swapaxes(*axes), moved) for axes in square):
+        yield "the gradient is transposed"
+    elif true.ndim == 2 and fits(true.T.reshape(true.shape), moved):
+        yield "the gradient was reshaped where it should have been transposed"
+    elif np.all(np.abs(np.sort(claimed, None) - np.sort(true, None)) <= 2 * moved):
+        yield "the numbers are right, but in the wrong places"
+
+
+def _in_places(point: Point, line: Line, wrong: np.ndarray) -> Iterator[str]:
+    """What the wrong elements of a fully measured array have in common."""
+    name, x = line.slot.name, point.x[line.slot.span].reshape(wrong.shape)
+    if wrong.sum() == 1:
+        yield "only this one element is wrong"
+    else:
+        for axis, places in enumerate(np.nonzero(wrong)):
+            if len(set(places)) == 1 and wrong.shape[axis] > 1:
+                word = ("row", "column")[axis] if wrong.ndim == 2 else "slice"
+                yield f"only {word} {places[0]} is wrong, {name}[{':, ' * axis}{places[0]}]"
+        for relation, where in (("< 0", x < 0), ("> 0", x > 0), ("== 0", x == 0)):
+            if np.array_equal(wrong, where):
+                yield f"it is wrong exactly where {name} {relation}"
+    for ids in point.subject.arguments.constants():
+        if ids.dtype.kind in "iu":
+            values, counts = np.unique(ids % len(wrong), return_counts=True)
+            if np.array_equal(values[counts > 1], np.unique(np.nonzero(wrong)[0])):
+                yield "the wrong rows are those whose index is repeated: use np.add.at, as = and += keep only one use"
+
+
+def _in_upstream(point: Point, finding: Finding) -> Iterator[str]:
+    """Kinds of upstream gradient for which the same element comes out right."""
+    _, line, seen, p = finding
+    curve, g = point.curve(line), point.G[0]
+    slope, error = next(curve.study(curve.glance()))
+    gap = abs(seen.claimed[p] - seen.measured[p]) / (np.abs(point.G[p]).max() or 1)
+
+    def is_right(g: np.ndarray) -> bool:
+        g = g.astype(point.subject.dtype).astype(float)
+        claimed = point.subject.claims(point.x, [g])[0, line.span] @ line.v
+        return abs(claimed - g @ slope) + np.abs(g) @ error < gap * np.abs(g).max() / 100
+
+    kinds = {"small": 1e-3 * g, "of ordinary size": g, "positive": np.abs(g), "all ones": np.ones_like(g)}
+    right = [kind for kind, upstream in kinds.items() if is_right(upstream)]
+    one_hot = {k for k, name in enumerate(point.names) if name.startswith("one-hot")}
+    right += ["one-hot"] * (len(one_hot) == len(g) > 1 and one_hot.isdisjoint(seen.disputed))
+    if right:
+        yield f"this element is right when the upstream gradient is {' or '.join(right)}, but not for this one"
+    if p == 0 and len(g) == line.slot.array.size > 1:
+        forward = point.curve(Line(line.slot, line.slot.span, g)).glance().slope
+        if np.abs(point.C[0, line.slot.span] - forward).max() < gap / 1000:
+            yield "the backward pass applies the Jacobian instead of its transpose, so a transpose is missing"
+
+
+def describe(point: Point, findings: list[Finding]) -> GradientMismatch:
+    """The error for these wrong lines, which belong to different arguments."""
+    finding = findings[0] if findings[0].line.is_element else _narrow(point, findings[0])
+    _, line, seen, p = finding
+    slot, i = line.slot, line.span.start
+    where = f"{slot.element(i)} = {point.x[i]:.6g}" if line.is_element else "a random direction"
+    rows = [
+        f"The gradient of {slot.name} is wrong, at {where}:",
+        f"  backward pass       {seen.claimed[p]:.9g}",
+        f"  finite differences  {seen.measured[p]:.9g} ± {seen.uncertainty[p]:.1g}",
+        f"  upstream gradient   {point.names[p]}",
+    ]
+    lines = [line for line in probes.lines(slot, point.subject, point.x, point.C[0], point.rng) if line.is_element]
+    lines += [line] * (line.is_element and all(other.span != line.span for other in lines))
+    measured = [seen if other.span == line.span else _measure(point, other, p) for other in lines]
+    claimed, true, _, allowed = np.array(measured)[:, :, p].T
+    wrong, complete = np.abs(claimed - true) > allowed, len(lines) == slot.array.size
+    rows.append(f"  wrong elements      {wrong.sum()} of {len(lines)}" + " sampled" * (not complete))
+    shape = slot.array.shape if complete else (-1,)
+    patterns: list[str] = []
+    if wrong.any():
+        patterns += _in_values(claimed.reshape(shape), true.reshape(shape), allowed.reshape(shape))
+        if not patterns and (wrong.sum() > 1 or not claimed[wrong].any()):
+            patterns += [f"where it is wrong, {s}" for s in _in_values(claimed[wrong], true[wrong], allowed[wrong])]
+        if complete and not wrong.all():
+            patterns += _in_places(point, line, wrong.reshape(shape))
+        with suppress(GradientMismatch):
+            patterns += _in_upstream(point, finding)
+    rows += [f"Pattern: {pattern}." for pattern in patterns]
+    if others := [other.line.slot.name for other in findings[1:]]:
+        rows.append(f"Also wrong: {', '.join(others)}.")
+    return GradientMismatch("\n".join(rows), slot.name, slot.index(i) if line.is_element else None)

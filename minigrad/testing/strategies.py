@@ -1,0 +1,129 @@
+"""The Hypothesis strategies behind `fuzz`, for your own `@given` tests."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from hypothesis import reject
+from hypothesis import strategies as st
+
+from minigrad.testing.shapes import Spec, evaluate, parse
+
+__all__ = ["arguments", "arrays", "ids"]
+
+Sizes = Mapping[str, int | tuple[int, int]]
+LARGEST = 6
+SEEDS = st.integers(0, 2**16)
+# Hypothesis's own floats are mostly extremes and repeats, which hide more bugs than they show. So it draws a seed
+# and a style: normal numbers, numbers of many magnitudes, or small round ones with ties and zeros.
+STYLES = ("normal", "normal", "normal", "normal", "wide", "round")
+
+
+def _floats(rng: np.random.Generator, style: str, shape: tuple[int, ...], spec: Spec, dtype: Any) -> np.ndarray:
+    low, high = spec.between
+    z = rng.integers(-2, 3, shape) / 2 if style == "round" else rng.standard_normal(shape)
+    if style == "wide":
+        z = z * 10 ** rng.uniform(-2, 1, shape)
+    if spec.nonzero or np.isfinite(low):
+        z = np.where(z == 0, 0.5, z)
+    if np.isfinite(high):
+        z = low + (high - low) * (0.5 + 0.49 * np.tanh(z))
+    elif np.isfinite(low):
+        z = low + np.abs(z) + 0.01
+    digits = 3 - np.floor(np.log10(min(high - low, 1)))  # few, so that a failing example is short to paste
+    z = np.round(z, int(digits))
+    return np.array(np.where(spec.nonzero & (z == 0), 10**-digits, z + 0.0), dtype)
+
+
+def _styles(ties: bool) -> st.SearchStrategy[str]:
+    return st.sampled_from(STYLES if ties else STYLES[:-1])
+
+
+def arrays(
+    shape: Any, options: str = "", *, dtype: Any = np.float64, ties: bool = True
+) -> st.SearchStrategy[np.ndarray]:
+    """Float arrays of this shape (a tuple, or a strategy for one). `options` is "positive", "nonzero" or "LOW..HIGH".
+
+    With `ties=False`, zeros and equal elements are as rare as in real data.
+    """
+    (spec,) = parse(f"x: () | {options}")
+    shapes = shape if isinstance(shape, st.SearchStrategy) else st.just(shape)
+    return st.builds(
+        lambda shape, style, seed: _floats(np.random.default_rng(seed), style, shape, spec, spec.dtype or dtype),
+        shapes,
+        _styles(ties),
+        SEEDS,
+    )
+
+
+def ids(shape: Any, below: int) -> st.SearchStrategy[np.ndarray]:
+    """Integer arrays of this shape (a tuple, or a strategy for one), from 0 to `below - 1`, with repeats."""
+    shapes = shape if isinstance(shape, st.SearchStrategy) else st.just(shape)
+    return st.builds(
+        lambda shape, seed: np.asarray(np.random.default_rng(seed).integers(below, size=shape)), shapes, SEEDS
+    )
+
+
+def _ranges(specs: list[Spec], sizes: Sizes) -> dict[str, tuple[int, int]]:
+    ranges = {name: (1, LARGEST) for spec in specs for name in spec.sizes}
+    for name, size in sizes.items():
+        if name not in ranges:
+            raise ValueError(f"sizes names {name!r}, but the shapes use only {', '.join(ranges) or 'numbers'}")
+        low, high = size if isinstance(size, (tuple, list)) and len(size) == 2 else (size, size)
+        if not (isinstance(low, int) and isinstance(high, int) and 0 <= low <= high):
+            raise ValueError(f"sizes[{name!r}] must be a whole number, or a pair (least, most), not {size!r}")
+        ranges[name] = low, high
+    return ranges
+
+
+class Example(dict[str, np.ndarray]):
+    """Arrays by name, in the order of the shapes. `sizes` holds the value of each named size."""
+
+    sizes: dict[str, int]
+
+
+def arguments(
+    shapes: str, *, sizes: Sizes | None = None, dtype: Any = np.float64, ties: bool = True
+) -> st.SearchStrategy[Example]:
+    """Dicts of arrays that fit `shapes`, such as "x: N T D, Wx: D 4*H, ids: N T | <V". They shrink to small sizes.
+
+    A named size runs from 1 to 6 unless `sizes` gives it a number or a pair (least, most). After a bar, an argument
+    may be `positive`, `nonzero`, in a range such as `0..1`, integer ids `<V`, a dtype such as `float32` or `bool`, and
+    `broadcast`: some of its axes then shrink to 1, and leading ones vanish. `...` is up to 2 shared leading axes.
+    """
+    specs = parse(shapes)
+    ranges = _ranges(specs, sizes or {})
+    if np.dtype(dtype).kind != "f":
+        raise ValueError(f"dtype must be a floating-point type, not {np.dtype(dtype)}")
+    has_leading = any("..." in spec.dims for spec in specs)
+
+    @st.composite
+    def examples(draw: st.DrawFn) -> Example:
+        example = Example()
+        example.sizes = {name: draw(st.integers(*bounds)) for name, bounds in ranges.items()}
+        leading = draw(st.lists(st.integers(1, 3), max_size=2)) if has_leading else []
+        style, rng = draw(_styles(ties)), np.random.default_rng(draw(SEEDS))
+
+        def size(expression: str, least: int = 0) -> int:
+            try:
+                n = evaluate(expression, example.sizes)
+            except ZeroDivisionError:
+                reject()
+            # T-1 is empty only where empty arrays were asked for, by a literal 0 or by a size that may be 0.
+            if n < least or (n == 0 and expression != "0" and all(low for low, _ in ranges.values())):
+                reject()
+            return n
+
+        for spec in specs:
+            shape = [n for dim in spec.dims for n in (leading if dim == "..." else [size(dim)])]
+            if spec.broadcast:
+                shape = [1 if draw(st.booleans()) else n for n in shape[draw(st.integers(0, len(shape))) :]]
+            if spec.below is not None:
+                example[spec.name] = np.asarray(rng.integers(size(spec.below, 1), size=shape))
+            elif spec.dtype == "bool":
+                example[spec.name] = np.asarray(rng.random(shape) < 0.6)
+            else:
+                example[spec.name] = _floats(rng, style, tuple(shape), spec, spec.dtype or dtype)
+        return example
+
+    return examples()

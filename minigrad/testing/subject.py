@@ -1,0 +1,174 @@
+"""The function under test and its backward pass, as maps between flat vectors, with every guard on their conduct."""
+
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from minigrad.engine.tensor import Tensor, value_of
+from minigrad.engine.transforms import Function, vjp
+from minigrad.engine.tree import leaves, refill, tree_map
+from minigrad.testing.arguments import Arguments, rounding_unit
+from minigrad.testing.verdicts import GradientMismatch, Inconclusive
+
+# Runs the forward pass on the arguments. Gives the output, and the function from an upstream gradient to the gradients.
+Linearize = Callable[..., tuple[Any, Callable[[Any], Any]]]
+
+
+def is_float(x: Any) -> bool:
+    return isinstance(x, float) or (isinstance(x, (np.ndarray, np.generic, Tensor)) and x.dtype.kind == "f")
+
+
+def by_engine(f: Function) -> Linearize:
+    """`mg.vjp`, with whatever is not floating-point held constant."""
+
+    def linearize(*args: Any) -> tuple[Any, Callable[[Any], Any]]:
+        def of_floats(*floats: Any) -> Any:
+            source = iter(floats)
+            return f(*tree_map(lambda x: next(source) if is_float(x) else x, args))
+
+        def backward(g: Any) -> Any:
+            source = iter(pullback(g))
+            return tree_map(lambda x: next(source) if is_float(x) else None, args)
+
+        out, pullback = vjp(of_floats, *filter(is_float, leaves(args)))
+        return out, backward
+
+    return linearize
+
+
+def by_hand(f: Function, rule: Function) -> Linearize:
+    def linearize(*args: Any) -> tuple[Any, Callable[[Any], Any]]:
+        # f runs first because `rule` may read what it saved, and on copies because it may work in place.
+        return f(*tree_map(lambda x: x.copy("K") if isinstance(x, np.ndarray) else x, args)), lambda g: rule(g, *args)
+
+    return linearize
+
+
+def _arrays(out: Any) -> list[np.ndarray]:
+    return [np.asarray(value_of(y)) for y in leaves(out)]
+
+
+class Subject:
+    """`value(x)` is f's floating-point output as one vector, and `claims(x, G)` is what the backward pass says."""
+
+    def __init__(self, f: Function, linearize: Linearize, arguments: Arguments) -> None:
+        self.f, self.linearize, self.arguments = f, linearize, arguments
+        x = arguments.x
+        for i in np.flatnonzero(~np.isfinite(x))[:1]:
+            raise Inconclusive(f"{arguments.slot_of(i).element(i)} is {x[i]}. Slopes need finite inputs.")
+        self.out = linearize(*arguments.build(x))[0]
+        self.outputs = [y.copy() for y in _arrays(self.out)]
+        floats = [y for y in self.outputs if y.dtype.kind == "f"]
+        if not floats or any(y.dtype.kind == "c" for y in self.outputs):
+            found = ", ".join(str(y.dtype) for y in self.outputs) or "None"
+            raise Inconclusive(
+                f"f must return real floating-point numbers to have a gradient, but it returned {found}."
+            )
+        dtypes = [a.dtype for a in floats + [slot.array for slot in arguments.slots]]
+        self.dtype = min(*dtypes, np.dtype(float), key=lambda dtype: dtype.itemsize)  # the coarsest in play
+        self.claim_eps = rounding_unit(self.dtype)
+        self._choose_how_to_call()
+        self.y = self.value(x)
+        for y in (self._flat(self.outputs), self.y):
+            for j in np.flatnonzero(~np.isfinite(y))[:1]:
+                raise Inconclusive(
+                    f"f's output is not finite here (element {j} is {y[j]}), so it has no slope. "
+                    "Check it at inputs inside its domain."
+                )
+        self.require_repeatable(2)
+
+    def _choose_how_to_call(self) -> None:
+        """Slopes are measured in float64 if f accepts it, and on plain arrays unless f needs a tensor's methods."""
+        f, x = self.f, self.arguments.x
+        ways: list[tuple[Function, Any]] = [(f, np.float64), (f, None), (lambda *args: self.linearize(*args)[0], float)]
+        for self._call, self._wide in ways:
+            with suppress(Exception):
+                outputs = _arrays(self._call(*self.arguments.build(x, self._wide)))
+                break
+        else:
+            self._wide, outputs = None, self.outputs
+        self.eps = rounding_unit(*[y.dtype for y in outputs], np.dtype(self._wide or self.dtype))
+        # float(loss) hides a float32 result, but its last 29 bits give it away. Round numbers prove nothing.
+        y = self.value(x + 1e-5 * np.pi * (np.abs(x) + 1e-3))
+        if np.array_equal(y, y.astype(np.float32)) and not np.array_equal(y, y.astype(np.float16)):
+            self.eps = max(self.eps, rounding_unit(np.dtype(np.float32)))
+        self.claim_eps = max(self.claim_eps, self.eps)
+
+    def _flat(self, outputs: Sequence[np.ndarray]) -> np.ndarray:
+        floats = [y.ravel() for y, first in zip(outputs, self.outputs, strict=True) if first.dtype.kind == "f"]
+        return np.concatenate(floats, dtype=np.float64, casting="same_kind")
+
+    def value(self, x: np.ndarray) -> np.ndarray:
+        """f at x. All NaN where f fails or changes its shape: a step may well have left its domain."""
+        size = sum(y.size for y in self.outputs if y.dtype.kind == "f")
+        try:
+            return self._flat(_arrays(self._call(*self.arguments.build(x, self._wide)))).reshape(size)
+        except Exception:
+            return np.full(size, np.nan)
+
+    def _differ(self, a: np.ndarray, b: np.ndarray, eps: float) -> bool:
+        """By more than a threaded sum may from one run to the next."""
+        return not np.all(np.abs(a - b) <= 16 * eps * np.abs(a).max(initial=0))
+
+    def require_repeatable(self, times: int) -> None:
+        first = self.value(self.arguments.x)
+        if any(self._differ(first, self.value(self.arguments.x), self.eps) for _ in range(times)):
+            raise Inconclusive(
+                "f is random, or keeps state between calls: the same input gave different outputs. "
+                "Make its generator from a fixed seed inside f, or pass the noise in as an argument."
+            )
+
+    def upstream(self, g: np.ndarray) -> Any:
+        """The vector g, shaped like f's output."""
+        parts, end = [], 0
+        for y in self.outputs:
+            if y.dtype.kind == "f":
+                parts.append(g[end : (end := end + y.size)].reshape(y.shape).astype(y.dtype))
+            else:
+                parts.append(np.zeros(y.shape))
+        return refill(self.out, parts)
+
+    def claims(self, x: np.ndarray, G: Iterable[np.ndarray], dtype: Any = None) -> np.ndarray:
+        """The backward pass's gradient at x for each upstream gradient in G, one per row."""
+        rows = []
+        for g in G:
+            args = self.arguments.build(x, dtype)
+            rows.append(self._backward(self.linearize(*args)[1], args, x, g))
+        return np.array(rows)
+
+    def _backward(self, pullback: Function, args: Any, x: np.ndarray, g: np.ndarray) -> np.ndarray:
+        upstream = self.upstream(g)
+        try:
+            grads = pullback(upstream)
+        except (GradientMismatch, Inconclusive):
+            raise
+        except Exception as error:
+            raise GradientMismatch(f"The backward pass raised {type(error).__name__}: {error}") from error
+        flat, eps = self.arguments.flatten(grads)
+        self.claim_eps = max(self.claim_eps, eps)
+        same_g = np.array_equal(self._flat(leaves(upstream)), self._flat(leaves(self.upstream(g))))
+        if name := self.arguments.changed(args, x) or (not same_g and "the upstream gradient"):
+            raise GradientMismatch(
+                f"The backward pass changed its input, {name}, in place. Others still need it: work on a copy.", name
+            )
+        return flat
+
+    def require_no_side_effects(self, g: np.ndarray) -> None:
+        """A backward pass must leave alone what the forward pass saved, and what f reads."""
+        x = self.arguments.x
+        args = self.arguments.build(x)
+        pullback = self.linearize(*args)[1]
+        first = self._backward(pullback, args, x, g)
+        try:
+            second = self._backward(pullback, args, x, g)
+        except GradientMismatch:  # refusing to run twice is loud, and so does no harm
+            second = first
+        if self._differ(self.y, self.value(x), self.eps):
+            raise GradientMismatch("The backward pass changed something that f reads: f gives another output after it.")
+        if np.isfinite(first).all() and self._differ(first, second, 16 * self.claim_eps):
+            raise GradientMismatch(
+                "A second backward pass gave another gradient than the first. It changes what the forward pass "
+                "saved in place, adds to an old gradient where it should overwrite it, or is random."
+            )
