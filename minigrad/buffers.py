@@ -1,5 +1,8 @@
 """Large arrays, reused. A fresh one costs a page fault every few kilobytes, which can take longer than filling it."""
 
+import sys
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterable, Iterator
 from ctypes import c_size_t
 from math import prod
 from typing import Any
@@ -8,47 +11,40 @@ import numpy as np
 
 LINE = 64  # bytes in a cache line, and in the widest vector
 SMALL = 1 << 16  # below this many bytes, NumPy's own allocator is quicker
-KEPT = 1 << 29  # at most this many bytes lie idle
-_idle: dict[int, np.ndarray] = {}  # by id, oldest first. Each use of it is a single step, so threads need no lock.
+DATA = object.__basicsize__  # the data pointer is the first field of NumPy's array object, this far in
+KEPT = 1 << 29  # bytes that the pool may track
+COPIERS: dict[Any, Callable[[np.ndarray, np.ndarray], None]] = {}  # by dtype: the compiler adds threaded ones
+_pool: defaultdict[int, deque[np.ndarray]] = defaultdict(lambda: deque(maxlen=16))  # blocks by size, idle or not
 
 
 def address(array: np.ndarray) -> int:
-    """`array.ctypes.data`, ten times as quick: the pointer is the first field of NumPy's array object."""
-    return c_size_t.from_address(id(array) + object.__basicsize__).value
+    """`array.ctypes.data`, ten times as quick."""
+    return c_size_t.from_address(id(array) + DATA).value
 
 
-class _Lease:
-    """The base of an array and of all its views. When the last of them goes, the memory is free for reuse."""
+def _holders(blocks: Iterable[np.ndarray]) -> Iterator[tuple[np.ndarray, int]]:
+    """Each block with its reference count. Every array that lies in a block, and every view of one, refers to it."""
+    for block in tuple(blocks):  # two threads that look at once both hold it, so neither takes it for idle
+        yield block, sys.getrefcount(block)
 
-    __slots__ = ("__array_interface__", "block")
 
-    def __init__(self, block: np.ndarray, shape: tuple[int, ...], dtype: np.dtype[Any]) -> None:
-        start = -(-address(block) // LINE) * LINE
-        self.block = block
-        self.__array_interface__ = {"data": (start, False), "shape": shape, "typestr": dtype.str, "version": 3}
-
-    def __del__(self, idle: dict[int, np.ndarray] = _idle, kept: int = KEPT) -> None:  # globals may be gone at exit
-        idle[id(self.block)] = self.block
-        total = 0
-        for key, block in reversed(idle.copy().items()):
-            total += len(block)
-            if total > kept:
-                idle.pop(key, None)
+_PROBE = [np.empty(0)]
+_IDLE = next(holders for _, holders in _holders(_PROBE))
 
 
 def empty(shape: tuple[int, ...], dtype: np.dtype[Any]) -> np.ndarray:
     """`np.empty`, from memory that has been used before if the array is large."""
-    size = prod(shape) * dtype.itemsize + LINE
-    if size < SMALL:
+    size = prod(shape) * dtype.itemsize
+    if not SMALL <= size <= KEPT // 2:
         return np.empty(shape, dtype)
-    blocks = _idle.copy().values()
-    for block in sorted([b for b in reversed(blocks) if size <= len(b) < size * 1.5], key=len):
-        if _idle.pop(id(block), None) is not None:
-            return np.asarray(_Lease(block, shape, dtype))
-    for block in blocks:  # the new block will serve in place of those a little smaller
-        if size / 1.5 < len(block) < size:
-            _idle.pop(id(block), None)
-    return np.asarray(_Lease(np.empty(size, np.uint8), shape, dtype))
+    size += LINE
+    size += -size % (1 << size.bit_length() - 4)  # eight sizes to an octave
+    block = next((block for block, holders in _holders(_pool[size]) if holders == _IDLE), None)
+    if block is None:
+        if size + sum(known * len(blocks) for known, blocks in _pool.copy().items()) > KEPT:
+            _pool.clear()
+        _pool[size].append(block := np.empty(size, np.uint8))
+    return np.ndarray(shape, dtype, block, -address(block) % LINE)
 
 
 def zeros(shape: tuple[int, ...], dtype: np.dtype[Any]) -> np.ndarray:
@@ -64,5 +60,5 @@ def copy(array: Any) -> np.ndarray:
     if array.flags.fnc:  # keep a transposed matrix transposed: reordering it is slow
         return copy(array.T).T
     out = empty(array.shape, array.dtype)
-    out[...] = array
+    COPIERS.get(array.dtype if array.flags.c_contiguous else None, np.copyto)(out, array)
     return out

@@ -1,16 +1,19 @@
 """Where things stand in the tables of integers that kernels take as their argument. Both sides read it from here."""
 
 # A product C (M, N) = A (M, K) @ B (K, N). Strides count bytes. B_COLUMN is 0 when B is already packed.
-A, A_ROW, A_COLUMN, B, B_ROW, B_COLUMN, C, C_ROW, M, K, N, ROWS_EACH, COLUMNS_EACH, PRODUCT_FIELDS = range(14)
-DEPTH = 256  # a product adds up this many terms at a time
+A, A_ROW, A_COLUMN, B, B_ROW, B_COLUMN, C, C_ROW, M, K, N, ROWS_EACH, COLUMNS_EACH, ADDING = range(14)
+PRODUCT_FIELDS = 14
+DEPTH = 192  # a product adds up this many terms at a time
 
 # The board that threads share. Counters that they fight over have a cache line to themselves.
-SHARE, NAP, NAP_TIME = 0, 1, 2
+SHARE, YIELD, NAP, NAP_TIME = range(4)
 TAKEN, KERNEL, JOB, COUNT, UNCLAIMED = 8, 9, 10, 11, 12
 UNFINISHED = 24
 BOARD_SIZE = 32
 
 # A task of a compiled cell begins with these.
 ROWS, STEPS, SPAN, CHUNKS, TASK_FIELDS = range(5)
+
+COPY, ZERO, SUM, CHECK = range(4)  # the kinds of chore
 
 STAGE = 4  # entries before a stage's own table: the board, the kernel, the number of tasks, the table's length

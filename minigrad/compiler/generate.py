@@ -14,7 +14,7 @@ HEADER = """\
 import numpy as np
 from minigrad.compiler.kernels.maths import *
 from minigrad.compiler.kernels.memory import *
-from minigrad.compiler.kernels.sharing import multiply
+from minigrad.compiler.kernels.sharing import accumulate, multiply
 
 
 """
@@ -30,8 +30,7 @@ SIZES = {
 
 class Code(NamedTuple):
     source: str
-    table: list[Any]  # what a task's table holds after its first fields: views, SCALARS, loops' widths and products
-    size: int  # entries in a task's table
+    table: list[Any]  # what the table holds after its first fields: views, SCALARS, loops' widths and products
 
 
 def generate(schedule: Schedule, backward: bool) -> Code:
@@ -47,16 +46,14 @@ def generate(schedule: Schedule, backward: bool) -> Code:
                 lines += [writer.product(product) for product in group]
         body += _block(f"for t in {_range('steps', backward)}:", lines) if phase == DURING else lines
     length = f"steps = min(job[{fields.SPAN}], job[{fields.STEPS}] - chunk * job[{fields.SPAN}])"
-    size = -(-writer.end // 8) * 8  # whole cache lines, since each task writes to its own table
     lines = [
         f'"""The {"backward" if backward else "forward"} pass for some rows. t counts the steps of a chunk."""',
-        f"job = skip(job, task * {size})",
         f"rows, lanes = job[{fields.ROWS}], sizes(job)[0]",
         *["before = flush_denormals(1)"] * backward,
         *_block(f"for chunk in {_range(f'job[{fields.CHUNKS}]', backward)}:", [length, *writer.views, *body]),
         *["flush_denormals(before)"] * backward,
     ]
-    return Code(HEADER + "\n".join(_block("def kernel(job, task):", lines)) + "\n", list(writer.entries), size)
+    return Code(HEADER + "\n".join(_block("def kernel(job, task):", lines)) + "\n", list(writer.entries))
 
 
 def _block(head: str, lines: list[str]) -> list[str]:
@@ -96,8 +93,11 @@ class _Writer:
         return f"{self.name(view)}[{self.time(view, writing)}, n, {column}]"
 
     def product(self, step: Product) -> str:
-        source, target = self.name(step.source), self.name(step.target)
-        when = f"{self.time(step.source, False)}, t, rows" if step.level.phase == DURING else "0, 0, steps * rows"
+        sources = ", ".join(map(self.name, step.sources))
+        if not step.weight:
+            return f"accumulate(skip(job, {self.entry(step)}), {sources}, steps * rows)  # a weight's gradient"
+        source, target = sources, self.name(step.target)
+        when = f"{self.time(step.sources[0], False)}, t, rows" if step.level.phase == DURING else "0, 0, steps * rows"
         return f"multiply(skip(job, {self.entry(step)}), {source}, {target}, {when})  # {target} = {source} @ a weight"
 
     def loop(self, loop: Loop) -> list[str]:

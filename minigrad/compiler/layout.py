@@ -1,6 +1,5 @@
-"""Step 6: give a pass its sizes. Split the batch into tasks, place each buffer, and fill in the job table."""
+"""Step 6: give a pass its sizes. Cut up the batch, place each buffer, and fill in the job table."""
 
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,23 +8,25 @@ from minigrad.buffers import LINE
 from minigrad.compiler.fields import PRODUCT_FIELDS
 from minigrad.compiler.generate import SCALARS, Code
 from minigrad.compiler.products import Matrix, product_parts, product_stage, round_up
-from minigrad.compiler.schedule import DURING, PRODUCTS, Buffer, Loop, Product, Schedule, View, reads, writes
-from minigrad.compiler.script import Arena, At, Script, Stage
-from minigrad.compiler.threads import board, parts
+from minigrad.compiler.schedule import DURING, PRODUCTS, Buffer, Loop, Product, Schedule, reads, writes
+from minigrad.compiler.script import Arena, At, Stage
+from minigrad.compiler.threads import parts
 
-CHUNK_ROWS = 96  # rows times steps in a chunk: tall enough for a product, small enough for the cache
-TASK_ROWS = 48  # a task takes at most about this many rows
+CHUNK_ROWS = 128  # rows times steps in a chunk: tall enough for a product, small enough for the cache
+BLOCK_ROWS = 48  # at most this many rows go through time together
+CACHE_BYTES = 1 << 21  # weights larger than this do not stay near a core
 
 
 class Split(NamedTuple):
-    """How the work is cut up. Both passes use the same, since they share the tapes."""
+    """How the work is cut up: into a task for each thread, those into blocks of rows, and time into chunks."""
 
-    N: int
     T: int
     dtype: np.dtype[Any]
     threads: int
-    tasks: list[range]  # the rows of each
+    tasks: list[list[range]]
+    rows: int  # in the largest block
     span: int  # steps in a chunk. It is even, so that a step's parity is the same within its chunk.
+    heavy: bool  # the weights are too large for each task to have its own copy
 
     def stride(self, width: int) -> int:
         """Bytes from row to row in our own buffers. Multiples of 512 would crowd into a few cache sets."""
@@ -33,102 +34,97 @@ class Split(NamedTuple):
         return size + LINE * (size % 512 == 0)
 
 
-def split(N: int, T: int, dtype: np.dtype[Any], threads: int, weights: int, width: int) -> Split:
-    """`weights` counts the elements of all matrices, and `width` those that the loops handle for one row."""
-    count = min(N, parts(N * T * (2 * weights + 40 * width), threads))
-    big = weights * dtype.itemsize > 1 << 21
-    if big and 24 * count > N:  # too few rows each to pay for reading the weights: share out their columns instead
-        count = 1
-    elif not big:
-        count *= -(-N // (count * TASK_ROWS))
-    tasks = [range(N * i // count, N * (i + 1) // count) for i in range(count)]
-    return Split(N, T, dtype, threads, tasks, round_up(-(-CHUNK_ROWS * (4 if big else 1) // len(tasks[-1])), 2))
+def split(N: int, T: int, dtype: np.dtype[Any], threads: int, weights: int, work: int) -> Split:
+    """`weights` counts the elements of all matrices, and `work` the operations in the loops for one row."""
+    heavy = weights * dtype.itemsize > CACHE_BYTES
+    tasks = min(N, parts(N * T * (2 * weights + 10 * work), threads))
+    if heavy and 6 * tasks > N:  # too few rows each to pay for reading the weights: threads share the columns instead
+        tasks = 1
+    blocks = -(-N // (tasks * BLOCK_ROWS * (4 if heavy else 1)))
+    cuts = [N * i // (tasks * blocks) for i in range(tasks * blocks + 1)]
+    ranges = list(map(range, cuts, cuts[1:]))
+    rows = max(map(len, ranges))
+    tall = max(
+        CHUNK_ROWS, min(weights // 1500, 1024)
+    )  # each chunk reads all the weights, so more weights need more rows
+    chunks = -(-T * rows // tall)
+    span = round_up(-(-T // chunks), 2)
+    return Split(T, dtype, threads, [ranges[i * blocks :][:blocks] for i in range(tasks)], rows, span, heavy)
 
 
 class Place(NamedTuple):
-    """Where a buffer's first row is, and the bytes to the next step and row. A tape's steps depend on the task."""
+    """Where a block's first row is, and the bytes to the next chunk, step and row."""
 
     at: At
-    step: int
-    row: int
+    chunk: int = 0
+    step: int = 0
+    row: int = 0
 
 
-def live_steps(schedule: Schedule, wanted: Callable[[Buffer], bool]) -> set[Loop | Product]:
-    """The steps that lead to a wanted buffer. The others stay in the code, but are given nothing to do."""
+def live_steps(schedule: Schedule, wanted: Any) -> set[Loop | Product]:
+    """The steps that lead to a buffer whose name is wanted. The others stay in the code, with nothing to do."""
     live: set[Loop | Product] = set()
     needed: set[Buffer] = set()
     for step in reversed(schedule.steps):
-        if any(view.buffer in needed or wanted(view.buffer) for view in writes(step)):
+        if any(view.buffer in needed or view.buffer.name in wanted for view in writes(step)):
             live.add(step)
             needed.update(view.buffer for view in reads(step))
     return live
 
 
-def add_pass(
-    script: Script,
-    kernel: int,
-    code: Code,
-    live: set[Loop | Product],
-    split: Split,
-    places: dict[Any, Place],
-    weights: dict[Product, Matrix],
-) -> None:
-    """Append a pass. Buffers that have no place yet get scratch space, as little as their lifetime allows."""
-    job: list[int | At] = []
-    for rows in split.tasks:
-        task = _Task(script.scratch, split, rows, places)
-        entries: list[int | At] = [len(rows), split.T, split.span, -(-split.T // split.span)]
-        for item in code.table:
+class Layout:
+    """One task's tables. Buffers that are given no place get scratch space, as little as their lifetime allows."""
+
+    def __init__(
+        self, scratch: Arena, split: Split, code: Code, live: set[Any], weights: dict[Product, Matrix]
+    ) -> None:
+        self.scratch, self.split, self.code, self.live, self.weights = scratch, split, code, live, weights
+        self._own: dict[Buffer, At] = {}
+
+    def table(self, rows: int, places: dict[Any, Place], first: bool) -> list[int | At]:
+        """For a block of so many rows. The task's `first` block starts its weight gradients, and the others add."""
+        split = self.split
+
+        def place(view: Any) -> Place:
+            if view is SCALARS:
+                return places[view]
+            found = places.get(view.buffer.name) or self._scratch(view.buffer, rows)
+            return found._replace(at=found.at.plus(view.start * split.dtype.itemsize))
+
+        entries: list[int | At] = [rows, split.T, split.span, -(-split.T // split.span)]
+        for item in self.code.table:
             if isinstance(item, Loop):
-                entries.append(item.width if item in live else 0)
-            elif isinstance(item, Product):
-                stage = task.product(item, weights[item]) if item in live else Stage(0, 0, [0] * PRODUCT_FIELDS)
-                entries += [board(), *stage.entries()]
-                script.threads = max(script.threads, stage.tasks)
+                entries.append(item.width if item in self.live else 0)
+            elif not isinstance(item, Product):
+                entries += place(item)
+            elif item in self.live:
+                entries += self._product(
+                    item, rows, [place(view) for view in (item.target, *item.sources)], first
+                ).entries()
             else:
-                entries += task.view(item)
-        job += entries + [0] * (code.size - len(entries))
-    script.add(Stage(kernel, len(split.tasks), job), split.threads)
+                entries += Stage(0, 0, [0] * PRODUCT_FIELDS).entries()
+        return entries
 
-
-class _Task:
-    def __init__(self, scratch: Arena, split: Split, rows: range, places: dict[Any, Place]) -> None:
-        self.scratch, self.split, self.rows, self.places = scratch, split, rows, places
-        self.own: dict[Buffer, list[Any]] = {}
-
-    def view(self, view: Any) -> list[Any]:
-        """Its address, and the bytes to the next chunk, step and row."""
-        if view is SCALARS:
-            return [self.places[view].at, 0, 0, 0]
-        buffer, split, first, count = view.buffer, self.split, self.rows.start, len(self.rows)
-        if buffer not in self.places:
-            if buffer not in self.own:
-                self.own[buffer] = self._scratch(buffer)
-            at, *strides = self.own[buffer]
-        elif buffer.role in ("own", "tape"):  # each task has its own stretch of a tape, step after step
-            at, _, row = self.places[buffer]
-            at, strides = at.plus(first * split.T * row), [split.span * count * row, count * row, row]
-        else:
-            at, step, row = self.places[buffer]
-            at, strides = at.plus(first * row), [0 if buffer.role == "carry" else split.span * step, step, row]
-        return [at.plus(view.start * split.dtype.itemsize), *strides]
-
-    def _scratch(self, buffer: Buffer) -> list[Any]:
-        row, count, levels = self.split.stride(buffer.width), len(self.rows), buffer.levels
+    def _scratch(self, buffer: Buffer, rows: int) -> Place:
+        split, row, levels = self.split, self.split.stride(buffer.width), buffer.levels
         if len({level[:2] for level in levels}) == 1 and all(level.round != PRODUCTS for level in levels):
-            return [self.scratch.take(row), 0, 0, 0]  # it lives only while one row goes through its loops
-        if all(level.phase == DURING for level in levels):
-            return [self.scratch.take(count * row), 0, 0, row]
-        return [self.scratch.take(min(self.split.span, self.split.T) * count * row), 0, count * row, row]
+            count, strides = 1, (0, 0)  # it lives only while one row goes through its loops
+        elif all(level.phase == DURING for level in levels):
+            count, strides = split.rows, (0, row)
+        else:
+            count, strides = split.rows * min(split.span, split.T), (rows * row, row)
+        if buffer not in self._own:
+            self._own[buffer] = self.scratch.take(count * row)
+        return Place(self._own[buffer], 0, *strides)
 
-    def product(self, step: Product, weight: Matrix) -> Stage:
-        split, size = self.split, self.split.dtype.itemsize
-        rows = len(self.rows) * (1 if step.level.phase == DURING else min(split.span, split.T))
-        a, c = (self._matrix(view, size) for view in (step.source, step.target))
-        count = product_parts(rows, weight, split.threads) if len(split.tasks) == 1 else 1
-        return product_stage(c, a, weight, split.dtype, count)
-
-    def _matrix(self, view: View, size: int) -> Matrix:
-        """With one row, so that any split is by columns. The kernel fills in the address and the real number."""
-        at, _, _, row = self.view(view)
-        return Matrix(at, 1, 0, row, size)
+    def _product(self, step: Product, rows: int, places: list[Place], first: bool) -> Stage:
+        """The kernel fills in the addresses and the number of rows, which change from call to call."""
+        split = self.split
+        rows *= 1 if step.level.phase == DURING else min(split.span, split.T)
+        c, a, *others = (
+            Matrix(p.at, rows, width, p.row, split.dtype.itemsize) for p, width in zip(places, step.widths)
+        )
+        a, b = (a.T, others[0]) if others else (a, self.weights[step])
+        count = product_parts(a.rows, b, split.threads) if split.heavy and len(split.tasks) == 1 else 1
+        a = a if others else a._replace(rows=1)  # so that any split is by columns
+        return product_stage(c, a, b, split.dtype, count, adding=bool(others) and not first)

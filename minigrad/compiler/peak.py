@@ -16,9 +16,9 @@ ROUNDS = 1_000_000
 
 def fma_peak(dtype: Any = np.float32) -> float:
     """Floating-point operations a second, from fused multiply-adds on all of our threads."""
-    numbers, script = np.zeros((get_threads(), 16), dtype), Script()
+    numbers, script = np.zeros((get_threads(), 16), dtype), Script(1, get_threads())
     job = [ROUNDS, At(0), 0, 0, numbers.strides[0]]
-    script.add(Stage(library("peak", "churn", dtype), len(numbers), job), len(numbers))  # type: ignore[arg-type]
+    script.add(Stage(library("peak", "churn", dtype), len(numbers), job))  # type: ignore[arg-type]
     script.finish()
     seconds = min(repeat(lambda: script(numbers * 0), number=1, repeat=30))
     return 2 * CHAINS * ROUNDS * cpu().lanes(numbers.itemsize) * len(numbers) / seconds

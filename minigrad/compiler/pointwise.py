@@ -11,7 +11,7 @@ from minigrad.compiler.generate import SCALARS, Code, generate
 from minigrad.compiler.lower import Lowering
 from minigrad.compiler.program import FLOATS
 from minigrad.compiler.schedule import Buffer, Loop, Schedule, Store, View
-from minigrad.compiler.script import At, Script, Stage
+from minigrad.compiler.script import At, Script, Stage, side_by_side
 from minigrad.compiler.standins import TRACER, Tracer
 from minigrad.compiler.threads import get_threads, parts
 
@@ -44,16 +44,16 @@ def _code(f: Update, arrays: int, scalars: int) -> Code:
     finally:
         TRACER.reset(token)
     lower = Lowering(1)
-    loads = {lower(x): Buffer("rows", 2, i) for i, x in enumerate(inputs)}
-    schedule = Schedule(loads, [Store(View(buffer), lower(y)) for buffer, y in zip(loads.values(), results)], [])
+    loads = {lower(x): Buffer("rows", 2, At(i)) for i, x in enumerate(inputs)}
+    schedule = Schedule(loads, [Store(View(buffer), lower(y)) for buffer, y in zip(loads.values(), results)], [], [])
     assert len(schedule.steps) == 1, "a second loop would read what the first has overwritten"
     return generate(schedule, backward=True)  # for its flushing of denormals, which decaying averages reach
 
 
 @lru_cache(1024)
 def _script(f: Update, arrays: int, scalars: int, size: int, dtype: np.dtype[Any], threads: int) -> Script:
-    code, script, tasks = _code(f, arrays, scalars), Script(), parts(size * 30 * arrays, threads)
-    job: list[int | At] = []
+    code, script, tasks = _code(f, arrays, scalars), Script(arrays + 1, threads), parts(size * 30 * arrays, threads)
+    lists = []
     for task in range(tasks):
         start, stop = size * task // tasks, size * (task + 1) // tasks
         entries: list[int | At] = [1, 1, 1, 1]  # one row, one step, in one chunk
@@ -61,7 +61,7 @@ def _script(f: Update, arrays: int, scalars: int, size: int, dtype: np.dtype[Any
             if isinstance(item, Loop):
                 entries.append(stop - start)
             else:
-                entries += [At(arrays) if item is SCALARS else At(item.buffer.key, start * dtype.itemsize), 0, 0, 0]
-        job += entries + [0] * (code.size - len(entries))
-    script.add(Stage(load(code.source, dtype), tasks, job), threads)
+                entries += [At(arrays) if item is SCALARS else item.buffer.key.plus(start * dtype.itemsize), 0, 0, 0]
+        lists.append([Stage(load(code.source, dtype), 1, entries)])
+    script.add(side_by_side(lists))
     return script.finish()

@@ -41,16 +41,17 @@ def form(matrix: np.ndarray) -> Any:
     return matrix.shape + matrix.strides
 
 
-def dense(at: At, rows: int, columns: int, dtype: np.dtype[Any]) -> Matrix:
-    return Matrix(at, rows, columns, columns * dtype.itemsize, dtype.itemsize)
+def packed(array: int, rows: int, columns: int) -> Matrix:
+    """A matrix from `packed_once`."""
+    return Matrix(At(array, in_arena=True), rows, columns, 0, 0)
 
 
 def round_up(n: int, unit: int) -> int:
     return -(-n // unit) * unit
 
 
-def product_stage(c: Matrix, a: Matrix, b: Matrix, dtype: np.dtype[Any], count: int) -> Stage:
-    """c = a @ b, cut into at most `count` tasks along c's longer side. No size may be 0."""
+def product_stage(c: Matrix, a: Matrix, b: Matrix, dtype: np.dtype[Any], count: int, adding: bool = False) -> Stage:
+    """c = (or +=) a @ b, cut into at most `count` tasks along c's longer side. No size may be 0."""
     rows, columns = a.rows, b.columns
     if columns >= rows:
         unit = cpu().lanes(dtype.itemsize) if b.column_stride and c.column_stride else cpu().panel(dtype.itemsize)
@@ -59,7 +60,7 @@ def product_stage(c: Matrix, a: Matrix, b: Matrix, dtype: np.dtype[Any], count: 
         rows = round_up(-(-rows // count), cpu().tile_rows)
     count = max(-(-a.rows // rows), -(-b.columns // columns))
     operands: Job = [a.at, a.row_stride, a.column_stride, b.at, b.row_stride, b.column_stride, c.at, c.row_stride]
-    job = [*operands, a.rows, b.rows, b.columns, rows if rows < a.rows else 0, columns]
+    job = [*operands, a.rows, b.rows, b.columns, rows if rows < a.rows else 0, columns, int(adding)]
     return Stage(library("product", "product", dtype), count, job)
 
 
@@ -67,16 +68,11 @@ def product_parts(rows: int, b: Matrix, threads: int) -> int:
     return parts(2 * max(rows, 16) * b.rows * b.columns, threads)  # with few rows, the time goes into reading b
 
 
-def add_product(script: Script, c: Matrix, a: Matrix, b: Matrix, dtype: np.dtype[Any], threads: int) -> None:
-    script.add(product_stage(c, a, b, dtype, product_parts(a.rows, b, threads)), threads)
-
-
-def add_packing(script: Script, into: Arena, b: Matrix, dtype: np.dtype[Any], threads: int) -> Matrix:
-    """Append the packing of b, for a matrix that will be used many times."""
+def packing(into: Arena, b: Matrix, dtype: np.dtype[Any], threads: int) -> tuple[Matrix, Stage]:
+    """b packed into panels, for a matrix that will be used many times; and the stage that does it."""
     size = b.rows * round_up(b.columns, cpu().panel(dtype.itemsize)) * dtype.itemsize
-    packed = Matrix(into.take(size), b.rows, b.columns, 0, 0)
-    script.add(product_stage(packed, Matrix(b.at, 1, 0, 0, 0), b, dtype, parts(size * 16, threads)), threads)
-    return packed
+    panels = Matrix(into.take(size), b.rows, b.columns, 0, 0)
+    return panels, product_stage(panels, Matrix(b.at, 1, 0, 0, 0), b, dtype, parts(size * 16, threads))
 
 
 _packed: dict[tuple[int, np.dtype[Any]], np.ndarray] = {}
@@ -86,8 +82,8 @@ def packed_once(matrix: np.ndarray, dtype: np.dtype[Any]) -> np.ndarray:
     """The packed form of a matrix that never changes, kept for as long as the matrix lives."""
     key = id(matrix), dtype
     if key not in _packed:
-        script, arena, source = Script(), Arena(1), readable(matrix, dtype)
-        add_packing(script, arena, Matrix(At(0), *form(source)), dtype, get_threads())
+        script, arena, source = Script(2, get_threads()), Arena(1), readable(matrix, dtype)
+        script.add(packing(arena, Matrix(At(0), *form(source)), dtype, get_threads())[1])
         script.finish()(source, out := arena.allocate())
         if _packed.setdefault(key, out) is out:
             finalize(matrix, _packed.pop, key)
@@ -96,8 +92,9 @@ def packed_once(matrix: np.ndarray, dtype: np.dtype[Any]) -> np.ndarray:
 
 @lru_cache(1024)
 def _matmul_script(a: Form, b: Form, dtype: np.dtype[Any], threads: int) -> Script:
-    script = Script()
-    add_product(script, dense(At(0), a[0], b[1], dtype), Matrix(At(1), *a), Matrix(At(2), *b), dtype, threads)
+    script, right = Script(3, threads), Matrix(At(2), *b) if b[3] else packed(2, *b[:2])
+    out = Matrix(At(0), a[0], b[1], b[1] * dtype.itemsize, dtype.itemsize)
+    script.add(product_stage(out, Matrix(At(1), *a), right, dtype, product_parts(a[0], right, threads)))
     return script.finish()
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from minigrad.compiler.derive import derive
 from minigrad.compiler.generate import generate
 from minigrad.compiler.lower import Lowering, Node, zeros
-from minigrad.compiler.schedule import Buffer, Product, Schedule, Store, View, schedule
+from minigrad.compiler.schedule import Buffer, Outer, Store, View, schedule
 from minigrad.compiler.standins import NotCompilable, Symbol, ancestors
 from minigrad.compiler.trace import Space
 
@@ -33,6 +33,8 @@ class Program:
             raise NotCompilable("it is not in float32 or float64")
         self.dtype: np.dtype[Any] = np.result_type(*floats)
 
+        self.mixes_dtypes = any(x.dtype != self.dtype for x in outputs)
+
         lower = Lowering(self.N)
         results = [lower(x) for x in outputs]
         if any(not x.shape for x in outputs):
@@ -47,7 +49,10 @@ class Program:
         carries = {x: Buffer("carry", self._widths[x], ("in", x)) for x in self.state}
         targets = [*carries.values(), *[Buffer("sequence", self._widths[y], ("y", k)) for k, y in enumerate(self.ys)]]
         stores = [Store(View(target), result) for target, result in zip(targets, results)]
-        self.forward = schedule(self._loads(lower, carries), stores, tapes)
+        self.forward = schedule(self._loads(lower, carries), stores, tapes, [])
+        for buffer in self.backward.homes.values():
+            if buffer.role == "tape":
+                buffer.key = self.forward.homes[buffer.key]
         self.forward_code = generate(self.forward, backward=False)
         self.backward_code = generate(self.backward, backward=True)
 
@@ -71,9 +76,10 @@ class Program:
     def _plan_backward(self, gradients: dict[Symbol, Symbol], forward: Lowering, computed: set[Symbol]) -> list[Node]:
         """Schedule the backward pass. Gives the nodes of the forward pass that it needs on tape."""
         saved: dict[Node, Node] = {}
+        factors = {g.args[0].args[0] for x, g in gradients.items() if x.kind == "matrix"}  # its gradient is a.T @ g
 
         def from_tape(x: Symbol) -> Node | None:
-            if x not in computed or x.kind == "rows" or forward(x).kind == "constant":
+            if x not in computed or (x not in factors and (x.kind == "rows" or forward(x).kind == "constant")):
                 return None
             kept = forward.stored(forward(x))
             return saved.setdefault(kept, Node("load", kept.width, (), kept, kept.narrow))
@@ -84,22 +90,20 @@ class Program:
             Store(View(carries[x]), lower(gradients[x]) if x in gradients else zeros(self._widths[x]))
             for x in self.state
         ]
-        self.outers: dict[Symbol, tuple[Node, Node]] = {}  # a matrix's gradient is left.T @ right, over all steps
+        outers: list[Outer] = []
         for x in (*self.sequences, *self.weights):
             if x in gradients and x.kind == "matrix":
                 transposed, g = gradients[x].args
-                self.outers[x] = forward.stored(forward(transposed.args[0])), lower.stored(lower(g))
+                outers.append(
+                    (Buffer("matrix", x.shape[1], ("d", x)), lower(transposed.args[0]), lower.stored(lower(g)))
+                )
             elif x in gradients:
                 role, how = ("rows", "+=") if x.kind == "rows" else ("sequence", "=")
                 stores.append(Store(View(Buffer(role, self._widths[x], ("d", x))), lower(gradients[x]), how))
         self.differentiable = {*self.state, *gradients}
-        self.backward = schedule(self._loads(lower, carries), stores, [right for _, right in self.outers.values()])
-        return list(dict.fromkeys([*saved, *[left for left, _ in self.outers.values()]]))
+        self.backward = schedule(self._loads(lower, carries), stores, [], outers)
+        return list(saved)
 
     @cached_property
     def source(self) -> str:
         return f"{self.forward_code.source}\n\n{self.backward_code.source}"
-
-
-def products(schedule: Schedule) -> list[Product]:
-    return [step for step in schedule.steps if isinstance(step, Product)]

@@ -17,10 +17,10 @@ def _view(array: int, row_stride: int) -> Job:
 
 @lru_cache(1024)
 def _softmax_script(M: int, V: int, dtype: np.dtype[Any], threads: int) -> Script:
-    script, row, size = Script(), V * dtype.itemsize, dtype.itemsize
+    script, row, size = Script(6, threads), V * dtype.itemsize, dtype.itemsize
     tasks = parts(M * V * 60, threads)
     views = [*_view(1, row), *_view(2, 0), *_view(3, row), *_view(4, size), *_view(5, size)]
-    script.add(Stage(library("rows", "softmax", dtype), tasks, [M, -(-M // tasks), V, At(0), *views]), threads)
+    script.add(Stage(library("rows", "softmax", dtype), tasks, [M, -(-M // tasks), V, At(0), *views]))
     return script.finish()
 
 
@@ -34,9 +34,9 @@ def softmax_loss(logits: np.ndarray, bias: np.ndarray, targets: np.ndarray, slop
 
 
 @lru_cache(1024)
-def _add_rows_script(count: int, width: int, dtype: np.dtype[Any]) -> Script:
-    script, row = Script(), width * dtype.itemsize
-    script.add(Stage(library("rows", "add_rows", dtype), 1, [count, width, At(0), *_view(1, row), *_view(2, row)]), 1)
+def _add_rows_script(count: int, width: int, dtype: np.dtype[Any], threads: int) -> Script:
+    script, row = Script(3, threads), width * dtype.itemsize
+    script.add(Stage(library("rows", "add_rows", dtype), 1, [count, width, At(0), *_view(1, row), *_view(2, row)]))
     return script.finish()
 
 
@@ -44,5 +44,5 @@ def add_rows(like: np.ndarray, ids: np.ndarray, rows: np.ndarray) -> np.ndarray:
     """Zeros like the table (V, ...), with each of the rows added at its id."""
     table = buffers.zeros(like.shape, like.dtype)
     inputs = np.ascontiguousarray(ids, np.int64), np.ascontiguousarray(rows, like.dtype)
-    _add_rows_script(ids.size, like[0].size, like.dtype)(*inputs, table)
+    _add_rows_script(ids.size, like[0].size, like.dtype, get_threads())(*inputs, table)
     return table

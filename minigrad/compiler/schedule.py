@@ -35,6 +35,10 @@ class Buffer:
     tape: bool = False
     levels: set[Level] = field(default_factory=set)  # at which it is used
 
+    @property
+    def name(self) -> Any:
+        return self.key or self
+
 
 class View(NamedTuple):
     buffer: Buffer
@@ -60,18 +64,31 @@ class Loop:
 
 @dataclass(eq=False)
 class Product:
+    """target = sources[0] @ weight; or, with no weight, target += sources[0].T @ sources[1]."""
+
     level: Level
-    node: Node
-    source: View
     target: View
+    sources: list[View]
+    widths: list[int]  # of the target and the sources
+    weight: Any = None  # (the matrix Symbol, whether it is transposed)
+
+
+Outer = tuple[Buffer, Node, Node]  # a weight's gradient, and the two factors that it is the sum over all rows of
 
 
 class Schedule:
     """`steps` is a pass's loops and products in order; `view(node)` is where a node that has a buffer lies."""
 
-    def __init__(self, loads: dict[Node, Buffer], outputs: list[Store], tapes: list[Node], defer: bool = True) -> None:
+    def __init__(
+        self,
+        loads: dict[Node, Buffer],
+        outputs: list[Store],
+        tapes: list[Node],
+        outers: list[Outer],
+        defer: bool = True,
+    ) -> None:
         self.homes: dict[Node, Buffer] = dict(loads)
-        nodes = _ancestors([store.value for store in outputs] + tapes)
+        nodes = _ancestors([store.value for store in outputs] + tapes + [x for _, *both in outers for x in both])
         carried = {x for x in nodes if x in loads and loads[x].role == "carry"}
         for x in nodes:
             if not carried.isdisjoint(x.args):
@@ -91,6 +108,10 @@ class Schedule:
             self.homes[x].tape = True
         for store in outputs:
             self._add(store, Level(DURING))
+        for target, *both in outers:
+            level = max(Level(AFTER), *map(self._materialise, both))._replace(round=PRODUCTS)
+            widths = [target.width, *[x.width for x in both]]
+            self._products.append(Product(level, View(target), [self.view(x) for x in both], widths))
         self.steps: list[Any] = sorted([*self._loops.values(), *self._products], key=lambda step: step.level)
         self._fill_loops()
         for step in self.steps:
@@ -133,7 +154,15 @@ class Schedule:
         elif x.kind == "product":
             level = max(self._materialise(x.args[0]), Level(AFTER) if x in self._late else self._earliest(x))
             self.homes[x] = Buffer("own", x.width)
-            self._products.append(Product(level._replace(round=PRODUCTS), x, self.view(x.args[0]), self.view(x)))
+            self._products.append(
+                Product(
+                    level._replace(round=PRODUCTS),
+                    self.view(x),
+                    [self.view(x.args[0])],
+                    [x.width, x.args[0].width],
+                    x.info,
+                )
+            )
             ready = Level(level.phase, level.stage + 1)
         else:
             self.homes[x], start, ready = Buffer("own", x.width), 0, Level(BEFORE)
@@ -169,16 +198,16 @@ class Schedule:
         self.owner = owner
 
 
-def schedule(loads: dict[Node, Buffer], outputs: list[Store], tapes: list[Node]) -> Schedule:
-    """The schedule that makes `outputs` at each step and keeps `tapes` for every step."""
-    result = Schedule(loads, outputs, tapes)
+def schedule(loads: dict[Node, Buffer], outputs: list[Store], tapes: list[Node], outers: list[Outer]) -> Schedule:
+    """The schedule that makes `outputs` at each step keeps `tapes` for every step, and sums `outers`."""
+    result = Schedule(loads, outputs, tapes, outers)
     if any(step.level.phase == AFTER and view.buffer.role == "carry" for step in result.steps for view in reads(step)):
-        return Schedule(loads, outputs, tapes, defer=False)  # by then the carry of that step is gone
+        return Schedule(loads, outputs, tapes, outers, defer=False)  # by then the carry of that step is gone
     return result
 
 
 def reads(step: Loop | Product) -> list[View]:
-    return step.reads if isinstance(step, Loop) else [step.source]
+    return step.reads if isinstance(step, Loop) else step.sources
 
 
 def writes(step: Loop | Product) -> list[View]:

@@ -1,28 +1,36 @@
 """A list of kernel calls, prepared once for a set of shapes and then run on any arrays of those shapes."""
 
+import threading
 from collections.abc import Sequence
+from itertools import accumulate, chain, repeat
+from operator import gt
+from struct import Struct
 from typing import NamedTuple
 
 import numpy as np
 
 from minigrad import buffers
 from minigrad.buffers import LINE, address
-from minigrad.compiler import fields, threads
+from minigrad.compiler import threads
+from minigrad.compiler.cache import library
 
 BYTE = np.dtype(np.uint8)
 
 
 class At(NamedTuple):
-    """A place in memory: so many bytes into one of the arrays that the script is run on, or into its scratch space."""
+    """A place in memory: so many bytes into one of the arrays that the script is run on.
+
+    In an arena, they count from the first whole cache line.
+    """
 
     array: int
     offset: int = 0
+    in_arena: bool = False
 
     def plus(self, offset: int) -> "At":
-        return At(self.array, self.offset + offset)
+        return self._replace(offset=self.offset + offset)
 
 
-SCRATCH = -1
 Job = Sequence[int | At]
 
 
@@ -34,7 +42,14 @@ class Stage(NamedTuple):
     job: Job
 
     def entries(self) -> Job:
-        return [self.kernel, self.tasks, len(self.job), *self.job]
+        return [threads.board(), self.kernel, self.tasks, len(self.job), *self.job]
+
+
+def side_by_side(lists: list[list[Stage]]) -> Stage:
+    """A stage in which each task runs one of these lists of stages."""
+    tables = [[entry for stage in stages for entry in stage.entries()] + [0] * (LINE // 8) for stages in lists]
+    starts = accumulate(map(len, tables[:-1]), initial=len(tables))
+    return Stage(library("sharing", "run_list"), len(lists), [*starts, *chain(*tables)])
 
 
 class Arena:
@@ -44,39 +59,58 @@ class Arena:
         self.array, self.size = array, 0
 
     def take(self, size: int) -> At:
-        place = At(self.array, self.size)
+        place = At(self.array, self.size, in_arena=True)
         self.size += -(-size // LINE) * LINE
         return place
 
     def allocate(self) -> np.ndarray:
-        block = buffers.empty((self.size + LINE,), BYTE)
-        return block[-address(block) % LINE :]
+        return buffers.empty((self.size + LINE,), BYTE)
+
+
+class _Spare(threading.local):
+    """Scratch space, kept from call to call so that each block stays in the cache of the core that uses it."""
+
+    blocks: Sequence[np.ndarray] = ()
+
+    def grow(self, sizes: list[int]) -> list[np.ndarray]:
+        old = chain(self.blocks, repeat(np.empty(0, BYTE)))
+        blocks = [block if len(block) >= size else np.empty(size, BYTE) for size, block in zip(sizes, old)]
+        if sum(map(len, blocks)) <= buffers.KEPT // 2:
+            self.blocks = blocks
+        return blocks
+
+
+_spare = _Spare()
 
 
 class Script:
     """Stages that run one after another, in a single native call. The tasks of a stage run side by side."""
 
-    def __init__(self) -> None:
-        self.scratch = Arena(SCRATCH)
-        self.threads = 1
-        self._entries: list[int | At] = [threads.board()]
-        self._table = self._arrays = np.empty(0, np.int64)
+    def __init__(self, arrays: int, threads: int) -> None:
+        self.scratch = [Arena(arrays + i) for i in range(threads + 1)]  # each task's own, and last a common one
+        self.threads, self.workers = threads, 0
+        self._entries: list[int | At] = []
 
-    def add(self, stage: Stage, most_threads: int) -> None:
+    def add(self, stage: Stage) -> None:
         self._entries += stage.entries()
-        self.threads = max(self.threads, min(stage.tasks, most_threads))
+        self.workers = max(self.workers, min(stage.tasks, self.threads) - 1)
 
     def finish(self) -> "Script":
-        entries = [e if isinstance(e, At) else At(-2, e) for e in [*self._entries, 0]]
-        self._arrays, self._table = np.array(entries, np.int64).T.copy()
-        self._share = threads.Kernel(int(threads._board[fields.SHARE]))
+        """Write down the template from which `sharing.start` fills in the table, in scratch space, at each call."""
+        entries = [*self._entries, 0]
+        entries = [len(entries), self.scratch[-1].take(8 * len(entries)), *entries]
+        rows = [(e.offset, e.array, LINE if e.in_arena else 1) if isinstance(e, At) else (e, 0, 0) for e in entries]
+        self._template = np.array(rows, np.int64)
+        self._address, self._pack = address(self._template), Struct(f"{self.scratch[-1].array + 2}q").pack
+        self._sizes = [arena.size + LINE for arena in self.scratch]
+        self._start = threads.Kernel(library("sharing", "start"))
         return self
 
-    def __call__(self, *arrays: np.ndarray) -> None:
+    def __call__(self, *arrays: np.ndarray | None) -> None:
         """Run. Nothing is checked: the arrays must have the shapes, strides and dtypes that the stages assume."""
-        if self.threads > 1:
-            threads.wake(self.threads - 1)
-        scratch = self.scratch.allocate() if self.scratch.size else self._table
-        table = np.array([*map(address, arrays), 0, address(scratch)])[self._arrays]
-        table += self._table
-        self._share(address(table), -1)
+        if self.workers:
+            threads.wake(self.workers)
+        scratch = _spare.blocks
+        if len(scratch) != len(self._sizes) or True in map(gt, self._sizes, map(len, scratch)):
+            scratch = _spare.grow(self._sizes)
+        self._start(self._pack(self._address, *map(id, arrays), *map(id, scratch)), 0)

@@ -5,6 +5,7 @@ import os
 import sys
 import threading
 from queue import SimpleQueue
+from typing import Any
 
 import numpy as np
 
@@ -49,10 +50,10 @@ def board() -> int:
     """The address of the board, on which kernels post tasks for the workers."""
     if not _board[fields.SHARE]:
         if sys.platform == "win32":
-            nap, time = ctypes.windll.kernel32.Sleep, 0
+            calls, _board[fields.NAP_TIME] = (ctypes.windll.kernel32.SwitchToThread, ctypes.windll.kernel32.Sleep), 0
         else:
-            nap, time = ctypes.CDLL(None).usleep, 20
-        _board[fields.NAP], _board[fields.NAP_TIME] = ctypes.cast(nap, ctypes.c_void_p).value or 0, time
+            calls, _board[fields.NAP_TIME] = (ctypes.CDLL(None).sched_yield, ctypes.CDLL(None).usleep), 20
+        _board[fields.YIELD], _board[fields.NAP] = (ctypes.cast(call, ctypes.c_void_p).value or 0 for call in calls)
         _board[fields.SHARE] = library("sharing", "share")
     return address(_board)
 
@@ -60,18 +61,18 @@ def board() -> int:
 def wake(count: int) -> None:
     """Have `count` workers watch the board for a while."""
     while len(_doorbells) < count:
+        serve = Kernel(library("sharing", "serve"))
         _doorbells.append(SimpleQueue())
-        threading.Thread(target=_work, args=(_doorbells[-1], _board), name="minigrad", daemon=True).start()
+        threading.Thread(target=_work, args=(_doorbells[-1], _board, serve), name="minigrad", daemon=True).start()
     for doorbell in _doorbells[:count]:
         if doorbell.empty():
             doorbell.put(None)
 
 
-def _work(doorbell: SimpleQueue[None], board: np.ndarray) -> None:
-    share = Kernel(int(board[fields.SHARE]))
+def _work(doorbell: SimpleQueue[None], board: np.ndarray, serve: Any) -> None:
     while True:
         doorbell.get()
-        share(address(board), 0)
+        serve(address(board), 0)
 
 
 def _forget_workers() -> None:

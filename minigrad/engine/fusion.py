@@ -1,13 +1,14 @@
 """Many ops recorded as one, with nothing kept of the graph between them."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 from minigrad.engine.arraylike import Array, StandIn
 from minigrad.engine.backward import Masked
 from minigrad.engine.mode import MODE
 from minigrad.engine.sums import Sum
-from minigrad.engine.tensor import Op, Tensor, value_of
+from minigrad.engine.tensor import Op, Tensor, node, value_of
 from minigrad.engine.transforms import Function, record
 
 
@@ -45,5 +46,10 @@ def fuse(name: str, run: Callable[..., Bundle], reference: Function, *inputs: Ar
         found = backward([(ys[i], *flow) for i, flow in flows.items()])
         return [Masked(*found[x.order][1:]) if x is not None and x.order in found else None for x in xs]
 
-    hub = Op(name, lambda *args: run(wanted, *args), joint=joint).apply(*inputs)
-    return [_output.apply(hub, i) for i in range(len(hub._value.outputs))] if type(hub) is Tensor else hub.outputs
+    hub = Op(name, partial(run, wanted), joint=joint).apply(*inputs)
+    if type(hub) is not Tensor:
+        return hub.outputs
+    bundle = hub._value
+    return [
+        node(y, _output, (hub, i), (bundle, i), hub.origin) if hub.op else node(y) for i, y in enumerate(bundle.outputs)
+    ]

@@ -5,18 +5,22 @@ from typing import Any
 import numpy as np
 
 from minigrad.buffers import copy
-from minigrad.engine.tree import tree_map
+from minigrad.engine.tree import NESTS, tree_map
 
 
 def snapshot(value: Any) -> Any:
     """A copy that later changes to `value` cannot reach."""
-    if isinstance(value, np.ma.MaskedArray) or (isinstance(value, complex | np.ndarray) and np.iscomplexobj(value)):
-        raise TypeError("minigrad does not support complex numbers or masked arrays. Use plain real arrays")
-    if isinstance(value, slice):
-        return slice(*snapshot((value.start, value.stop, value.step)))
-    if isinstance(value, (tuple, list, dict)):
+    if type(value) is np.ndarray and value.dtype.kind != "c":
+        return copy(value)
+    if isinstance(value, NESTS):
         return tree_map(snapshot, value)
-    return copy(value) if hasattr(value, "__array__") and not isinstance(value, np.generic | type) else value
+    if isinstance(value, slice):
+        return slice(*[snapshot(x) if hasattr(x, "shape") else x for x in (value.start, value.stop, value.step)])
+    if not isinstance(value, complex) and (isinstance(value, (np.generic, type)) or not hasattr(value, "__array__")):
+        return value
+    if np.iscomplexobj(value) or isinstance(value, np.ma.MaskedArray):
+        raise TypeError("minigrad does not support complex numbers or masked arrays. Use plain real arrays")
+    return np.array(value)
 
 
 def read_only(value: Any) -> Any:

@@ -12,7 +12,7 @@ from minigrad.engine.arraylike import NUMPY, Array, ArrayLike, StandIn
 from minigrad.engine.memory import Data, read_only, snapshot
 from minigrad.engine.mode import MODE
 
-CLOCK = count()  # numbers the tensors that need a gradient, in order of creation
+CLOCK = count(1)  # numbers the tensors that need a gradient, in order of creation
 CONSTANT = 1 << 60  # the `origin` of a tensor that needs none
 
 
@@ -44,9 +44,7 @@ class Tensor(ArrayLike):
     _graded: Any  # its value when `grad` was last added to
 
     def __init__(self, data: Any, requires_grad: bool = False, dtype: Any = None) -> None:
-        value = np.asarray(snapshot(data), dtype)
-        if value.dtype.kind not in ("f" if requires_grad else "fiub"):
-            raise TypeError(f"expected floating-point data, got {value.dtype}. Write 1.0 for 1, or use .astype(float)")
+        value = own(data, "f" if requires_grad else "fiub", dtype)
         self._value, self.op, self.inputs, self._args, self.grad, self._graded = value, None, (), (), None, value
         self.order = next(CLOCK) if requires_grad else -1
         self.origin = self.order if requires_grad else CONSTANT
@@ -138,6 +136,14 @@ def node(value: Any, op: "Op | None" = None, inputs: Any = (), args: Any = (), o
     t._args, t.origin, t.grad = args, origin, None
     t.order = next(CLOCK) if op else -1
     return t
+
+
+def own(data: Any, kinds: str, dtype: Any = None) -> np.ndarray:
+    """A copy of `data` as an array, whose dtype must be of one of these kinds."""
+    value = np.asarray(snapshot(data), dtype)
+    if value.dtype.kind not in kinds:
+        raise TypeError(f"expected floating-point data, got {value.dtype}. Write 1.0 for 1, or use .astype(float)")
+    return value
 
 
 def value_of(x: Any) -> Any:

@@ -9,7 +9,7 @@ from minigrad.buffers import copy
 from minigrad.engine.arraylike import Array
 from minigrad.engine.backward import IDENTITY, Flow, backpropagate, fresh, seed
 from minigrad.engine.mode import MODE, using
-from minigrad.engine.tensor import CLOCK, Tensor, node
+from minigrad.engine.tensor import CLOCK, Tensor, node, own
 from minigrad.engine.tree import leaves, pairs, refill, tree_map
 
 Function = Callable[..., Any]
@@ -20,14 +20,14 @@ def record(f: Function, args: Any) -> tuple[Any, Any, int, Callable[[list[Flow]]
     """Run f on new tensors for `args`. Gives those, the output, `outer`, and the backward pass from seeds to them."""
 
     def enter(x: Any) -> Tensor:
-        x = x if type(x) is Tensor and x.dtype.kind == "f" else Tensor(x, requires_grad=True).detach()
-        return node(x._value, IDENTITY, [x], [x._value], min(x.origin, first))
+        if type(x) is Tensor and x.requires_grad:
+            return node(x._value, IDENTITY, [x], [x._value], min(x.origin, first))
+        return node(own(x, "f"), IDENTITY, (), (), first)
 
     first = next(CLOCK)
     inputs = tree_map(enter, args)
     last, outer = next(CLOCK), first if MODE.get().recording else 0
-    with using(recording=True):
-        out = f(*inputs)
+    out = f(*inputs) if outer else using(recording=True)(f)(*inputs)
 
     def backward(seeds: list[Flow]) -> dict[int, Flow]:
         return backpropagate([s for s in seeds if type(s[0]) is Tensor and s[0].order > first], first, last, outer)

@@ -11,6 +11,7 @@ from numba import njit
 from minigrad.compiler.fields import (
     A_COLUMN,
     A_ROW,
+    ADDING,
     B_COLUMN,
     B_ROW,
     C_ROW,
@@ -72,10 +73,11 @@ def product(job: Any, task: int) -> None:
             height = _even_share(bottom - m, BLOCK_BYTES // (depth * size))
             for j in range(first, last, panel):
                 columns, place = min(panel, last - j), (j * terms + k * panel) * size
+                source = job[B] + k * b_row + j * b_column
                 if b_column == 0:
                     b = job[B] + place
                 else:
-                    b, source = spare if c_row else job[C] + place, job[B] + k * b_row + j * b_column
+                    b = spare if c_row else job[C] + place
                     if b_column == size:
                         for i in range(depth):
                             copy_row(job, source + i * b_row, columns, b + i * PANEL_BYTES)
@@ -86,12 +88,21 @@ def product(job: Any, task: int) -> None:
                                 transpose_block(
                                     job, corner, b_column, columns - v, depth - i, b + i * PANEL_BYTES + v * size
                                 )
+                # While this panel is used, the tiles take turns to ask the cache for parts of the next.
+                if b_column == 0:
+                    ahead, turn, turns, step = b + terms * PANEL_BYTES, depth * 64, PANEL_BYTES // 64, 64
+                elif b_column == size:
+                    ahead, turn, turns, step = source + PANEL_BYTES, 64, PANEL_BYTES // 64 + 1, b_row
+                else:
+                    ahead, turn, turns, step = source + panel * b_column, b_column, panel, size
                 n = m
                 while c_row and n < m + height:
                     left = m + height - n
                     rows = ROWS if left >= 2 * ROWS else left if left <= ROWS else (left + 1) // 2
                     a, c = job[A] + n * a_row + k * a_column, job[C] + n * c_row + j * size
-                    tile(job, rows, (columns, depth, a, a_row, a_column, b, c, c_row, k > 0, b, 0))
+                    tile(job, rows, (columns, depth, a, a_row, a_column, b, c, c_row, k + job[ADDING] > 0, ahead, step))
+                    turns -= 1
+                    ahead, step = (ahead + turn, step) if turns > 0 else (b, 0)
                     n += rows
             m += height
         k += depth

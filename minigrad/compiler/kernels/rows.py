@@ -1,14 +1,16 @@
-"""Kernels that go through a matrix row by row: softmax with its loss, and the gradient of an embedding."""
+"""Kernels that go through a matrix row by row: softmax with its loss, the gradient of an embedding, and chores."""
 
 from math import inf
 from typing import Any
 
+from minigrad.compiler.fields import CHECK, COPY, SUM
 from minigrad.compiler.kernels.maths import exp, log, maximum
 from minigrad.compiler.kernels.memory import (
     constant,
     flush_denormals,
     max_lanes,
     sizes,
+    skip,
     sum_lanes,
     table_at,
     view,
@@ -59,3 +61,29 @@ def add_rows(job: Any, task: int) -> None:
         for k in range(0, width, sizes(job)[0]):
             j = k, width - k
             table[0, ids[n], j] = table[0, ids[n], j] + rows[0, n, j]
+
+
+def chores(job: Any, task: int) -> None:
+    """This task's columns of each chore; see `compiler/chores.py`."""
+    tasks, lanes, zero = job[1], sizes(job)[0], constant(job, 0.0)
+    for i in range(job[0]):
+        chore = skip(job, 2 + 11 * i)
+        kind, rows, width, target, source = chore[0], chore[1], chore[2], view(chore, 3, 0), view(chore, 7, 0)
+        first, last = width * task // tasks, width * (task + 1) // tasks
+        if kind == SUM:
+            for k in range(first, last, lanes):
+                total, j = zero, (k, last - k)
+                for n in range(rows):
+                    total = total + source[0, n, j]
+                target[0, 0, j] = total
+            continue
+        total = zero
+        for n in range(rows):
+            for k in range(first, last, lanes):
+                j = k, last - k
+                if kind == CHECK:
+                    total = total + source[0, n, j] * zero
+                else:
+                    target[0, n, j] = source[0, n, j] if kind == COPY else zero
+        if kind == CHECK:
+            target[0, 0, 0] = target[0, 0, 0] + sum_lanes(total)
