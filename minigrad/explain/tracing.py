@@ -1,0 +1,80 @@
+"""`trace`, and its result."""
+
+import html
+import os
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from minigrad.engine.tree import leaves, tree_map
+from minigrad.explain import page
+from minigrad.explain.graph import Graph, StepLoss, probes
+from minigrad.explain.labels import Labels
+from minigrad.nn.unroll import Cell
+
+
+class Trace:
+    """One run of a cell over T steps, with its gradient split by the step of the loss and the step of the use."""
+
+    def __init__(self, cell: Cell, graph: Graph, labels: Labels) -> None:
+        self._cell, self._graph, self._labels = cell, graph, labels
+
+    @property
+    def losses(self) -> np.ndarray:
+        """The loss at each step, (T,)."""
+        return self._graph.loss_values()
+
+    def contributions(self, i: int) -> Any:
+        """`(T, T, *params[i].shape)`: entry [t, k] is what the loss at step t sends to `params[i]` through step k.
+
+        Entries with k > t are 0, and all of them add up to the gradient of the summed loss. A list, tuple or dict of
+        weights is mirrored.
+        """
+        graph, T = self._graph, len(self._graph.steps)
+        if not -len(graph.params) <= i < len(graph.params):
+            raise IndexError(f"the cell was given {len(graph.params)} params, so there is no params[{i}]")
+        param = graph.params[i]
+        if len(probes(param)) != len(leaves(param)):
+            raise TypeError(f"params[{i}] is not floating-point, so it has no gradient. Use .astype(float)")
+        result = tree_map(lambda w: np.zeros((T, T, *w.shape), w.dtype), param)
+        start = len(probes(graph.params[:i]))
+        for t in range(T):
+            for k, step in enumerate(graph.backward([t])[: t + 1]):
+                for triangle, g in zip(leaves(result), step.weights[start:]):
+                    triangle[t, k] = g
+        return result
+
+    def html(self) -> str:
+        """The page, as one document that works offline. It takes T backward passes, so time grows as T²."""
+        return page.render(self._cell, self._graph, self._labels)
+
+    def save_html(self, path: str | os.PathLike[str]) -> None:
+        """Write the page to `path`. A file that is already there is replaced only if it is an HTML page too."""
+        page.check_destination(Path(path))
+        Path(path).write_text(self.html(), encoding="utf-8")
+
+    def _repr_html_(self) -> str:
+        """The page in a frame of its own, which keeps its style and its keys apart from the notebook's."""
+        style = "width: 100%; height: 50rem; border: 0"
+        return f'<iframe title="Backprop through time" style="{style}" srcdoc="{html.escape(self.html())}"></iframe>'
+
+    def __repr__(self) -> str:
+        return f"<Trace of {len(self.losses)} steps, loss {self.losses.sum():.4g}>"
+
+
+def trace(cell: Cell, state: Any, xs: Any, *params: Any, step_loss: StepLoss, labels: Labels | None = None) -> Trace:
+    """Run `cell` as `unroll` does, over xs (N, T, ...), and keep what is needed to take its gradient apart.
+
+    `step_loss(y, t)` is the scalar loss of the cell's output y at step t, or 0 where there is none. A weight that
+    `step_loss` or the cell closes over counts as a constant. No tensor's `grad` is changed.
+    """
+    graph, labels = Graph(cell, state, xs, params, step_loss), labels or Labels()
+    T = len(graph.steps)
+    if T == 0:
+        raise ValueError("xs has no steps, so there is nothing to trace. Its shape must be (N, T, ...) with T ≥ 1")
+    if len(labels.tokens) not in (0, T + 1):
+        raise ValueError(f"labels.tokens must hold the {T} tokens read and the last target, got {len(labels.tokens)}")
+    if labels.focus is not None and not 0 <= labels.focus < T:
+        raise ValueError(f"labels.focus must be a step from 0 to {T - 1}, got {labels.focus}")
+    return Trace(cell, graph, labels)

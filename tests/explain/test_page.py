@@ -1,0 +1,121 @@
+"""The numbers in the page, and the file that holds it."""
+
+import json
+import re
+
+import numpy as np
+import pytest
+
+import minigrad as mg
+from minigrad.explain.decay import BIASES, SCALES, decay
+from minigrad.handwritten import TimeRNN
+from tests.explain.cases import CASES, T, built_in, traced
+from tests.explain.test_tracing import by_hand
+
+
+def data_of(document):
+    return json.loads(re.search(r'<script id="data" type="application/json">(.*?)</script>', document)[1])
+
+
+def degrees(a, b):
+    return np.degrees(np.arccos(min(1, np.vdot(a, b) / np.linalg.norm(a) / np.linalg.norm(b))))
+
+
+def close(found, expected):
+    np.testing.assert_allclose(found, expected, rtol=2e-5, atol=1e-5)  # the page keeps six digits
+
+
+@pytest.fixture(scope="module")
+def lstm():
+    return data_of(traced(CASES["lstm_cell"]).html())
+
+
+@pytest.mark.parametrize("steps", [T, 45])  # past 40 steps the slider skips some lengths
+def test_truncation_equals_the_handwritten_layer(steps):
+    case = built_in(mg.lstm_cell, steps)
+    data, full = data_of(traced(case).html()), by_hand(case, "blocks", steps)
+    assert data["lengths"][0] == 1 and data["lengths"][-1] == steps
+    for cut in "blocks", "window":
+        for n in 0, 3, -2:
+            for weight, g, whole in zip(
+                data["weights"], by_hand(case, cut, int(data["lengths"][n])), full, strict=True
+            ):
+                close(weight["truncated"][cut]["angle"][n], degrees(g, whole))
+                close(weight["truncated"][cut]["error"][n], np.linalg.norm(g - whole) / np.linalg.norm(whole))
+                close(weight["total"], whole[tuple(map(int, weight["element"]))])
+
+
+def test_the_triangle_shows_the_contributions(lstm):
+    triangle, weight = traced(CASES["lstm_cell"]).contributions(1), lstm["weights"][1]
+    close(weight["norms"], np.linalg.norm(triangle, axis=(2, 3)))
+    close(weight["values"], triangle[:, :, *map(int, weight["element"])])
+    close(weight["uses"], np.linalg.norm(triangle.sum(axis=0), axis=(1, 2)))
+
+
+def test_the_flows_and_influences_equal_the_handwritten_layer():
+    _, h, xs, params, _ = CASES["rnn_cell"]
+    data, layer = data_of(traced(CASES["rnn_cell"]).html()), TimeRNN(*params)
+    layer.set_state(h)
+    dhs = np.cos(layer.forward(xs) + np.arange(T)[:, None])
+    for t, flow in enumerate(data["flows"]):
+        close(flow["loss"]["norm"], np.linalg.norm(dhs[:, t]))
+        close(np.add(flow["viaLoss"], flow["viaFuture"]), flow["past"]["shown"])
+        assert t == 0 or flow["past"] == data["flows"][t - 1]["future"]
+        dxs = layer.backward(dhs * (np.arange(T) == t)[:, None])
+        close(data["influence"][t], np.linalg.norm(dxs, axis=(0, 2)))
+    layer.backward(dhs)
+    close(data["flows"][0]["past"]["norm"], np.linalg.norm(layer.dh))
+    assert data["flows"][-1]["future"]["norm"] == 0 and data["flows"][-1]["viaFuture"] == [0, 0, 0]
+
+
+@pytest.mark.parametrize(
+    ("name", "blocks"), [("lstm_cell", {"forget": 0, "input": 2, "output": 3}), ("gru_cell", {"reset": 0, "update": 1})]
+)
+def test_gates_have_their_right_names_and_values(name, blocks):
+    _, state, xs, (Wx, Wh, b), _ = CASES[name]
+    h = state[0] if name == "lstm_cell" else state
+    expected = mg.sigmoid(xs[:, 0] @ Wx + h @ Wh + b)[0].reshape(-1, len(Wh))
+    gates = {gate["name"]: gate["units"][0] for gate in data_of(traced(CASES[name]).html())["gates"]}
+    assert len(gates) == len(blocks)
+    for gate, block in blocks.items():
+        close(gates[f"{gate} gate"], expected[block])
+
+
+def test_weights_are_named_after_the_cells_arguments():
+    weights = data_of(traced(CASES["nested"]).html())["weights"]
+    assert [weight["name"] for weight in weights] == ["layer.W[0]", "layer.W[1]", "gain"]
+
+
+def test_clipping_by_value_turns_the_gradient_and_by_norm_does_not(lstm):
+    g = np.concatenate([g.ravel() for g in by_hand(CASES["lstm_cell"], "blocks", T)])
+    clipping = lstm["clipping"]
+    assert clipping["value"][0]["angle"] > 10
+    for limit, by_value, by_norm in zip(clipping["limits"], clipping["value"], clipping["norm"], strict=True):
+        assert by_value["angle"] == pytest.approx(degrees(g, np.clip(g, -limit, limit)), abs=1e-3)
+        close([by_norm["angle"], by_norm["length"]], [0, min(1, limit / np.linalg.norm(g))])
+
+
+def test_what_the_page_says_about_vanishing_is_true():
+    def after_50_steps(cell, scale, bias):
+        return decay()["curves"][cell][SCALES.index(scale), BIASES.index(bias), 50]
+
+    for cell in "RNN", "GRU", "LSTM":
+        assert after_50_steps(cell, 1, 0) < 1e-3
+        assert after_50_steps(cell, SCALES[-1], 0) > 1e6
+    assert 0.1 < after_50_steps("LSTM", 1, 3) < 100 and 0.1 < after_50_steps("GRU", 1, 5) < 100
+    assert after_50_steps("RNN", 1, 5) == pytest.approx(after_50_steps("RNN", 1, 0))
+
+
+@pytest.mark.parametrize("before", [b"", b"\xef\xbb\xbf\n<!DOCTYPE html><p>old", b"<HTML>"])
+def test_an_earlier_page_is_replaced(tmp_path, before):
+    (path := tmp_path / "page.html").write_bytes(before)
+    traced(CASES["scalar"]).save_html(str(path))
+    assert len(data_of(path.read_text(encoding="utf-8"))["losses"]) == T
+
+
+@pytest.mark.parametrize("before", [b"PK\x03\x04\xff", b"my notes on <html>", b" " * 2000 + b"data"])
+def test_no_other_file_is_replaced_whatever_its_name(tmp_path, before):
+    (path := tmp_path / "page.html").write_bytes(before)
+    with pytest.raises(mg.InputError, match="is not an HTML page"):
+        traced(CASES["scalar"]).save_html(path)
+    assert path.read_bytes() == before
