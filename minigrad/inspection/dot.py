@@ -19,7 +19,7 @@ def to_dot(tensor: Tensor) -> str:
 
     def visit(t: Tensor, g: np.ndarray) -> None:
         if t.shape is not None:
-            norms[t.order] = float(np.linalg.norm(np.asarray(g, float)))
+            norms[t.order] = float(np.hypot.reduce(np.ravel(g), dtype=float, initial=0))  # squares could overflow
 
     for weight, g, _ in backpropagate([(tensor, np.ones_like(tensor), None)], visit=visit).values():
         visit(weight, fresh(g, weight))
