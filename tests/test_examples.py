@@ -1,0 +1,62 @@
+"""Every example runs with no data of its own, and shows what it says that it shows."""
+
+import re
+
+import pytest
+
+from tests.test_docs import ROOT, run_python
+
+EXAMPLES = ROOT / "examples"
+
+
+@pytest.fixture
+def run(tmp_path):
+    return lambda name, *arguments: run_python(tmp_path, EXAMPLES / f"{name}.py", *arguments)
+
+
+def numbers(pattern, output):
+    return [float(found) for found in re.findall(pattern, output)]
+
+
+@pytest.mark.parametrize("name", sorted(path.stem for path in EXAMPLES.glob("*.py")))
+def test_each_example_has_a_test_and_is_in_the_course(name):
+    assert f"test_{name}" in globals()
+    assert f"examples/{name}.py" in (ROOT / "docs/bptt.md").read_text(encoding="utf-8")
+
+
+def test_rnn_by_hand(run):
+    right, wrong = run("rnn_by_hand").split("Without the gradient from the future")
+    assert "is right" in right and "is wrong" in wrong
+
+
+def test_truncation(run):
+    truncated, full = numbers(r"(\d+)% right", run("truncation"))
+    assert truncated < 50 and full > 95
+
+
+def test_own_cell(run, tmp_path):
+    first, *_, last = numbers(r"loss ([\d.]+)", run("own_cell"))
+    assert last < first / 20
+    assert "blend_cell" in (tmp_path / "own_cell.html").read_text(encoding="utf-8")
+
+
+def test_generate_text(run):
+    output = run("generate_text")
+    assert numbers(r"perplexity ([\d.]+)", output)[-1] < 1.8
+    assert re.search(r"^the (cat .* purrs|dog .* barks|owl .* hoots|frog .* croaks)", output, re.MULTILINE)
+
+
+def test_addition(run):
+    assert numbers(r"([\d.]+)% of", run("addition"))[0] > 90
+
+
+def test_dinosaurs(run):
+    output = run("dinosaurs", "--steps", 2001)
+    assert "Iteration: 2000" in output and "us\n" in output
+
+
+@pytest.mark.parametrize("name", ["generate_text", "dinosaurs"])
+def test_an_example_learns_from_a_file_as_windows_saves_it(run, tmp_path, name):
+    (tmp_path / "mine.txt").write_bytes("\ufeff가 나\r\n\r\n나 가".encode())
+    output = run(name, "mine.txt", "--steps", 3)
+    assert re.search("[가나]", output) and "\ufeff" not in output
