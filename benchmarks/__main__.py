@@ -7,10 +7,9 @@ import click
 
 from benchmarks import report, running
 from benchmarks.contenders import CONTENDERS
-from benchmarks.families import SIZES, Family, Setting, Sizes, families
+from benchmarks.families import LAYERS, PHASES, SIZES, Family, Setting, Sizes, documented, families
 from benchmarks.problems import Peak, Problem
 
-LAYERS = "builtin", "cells"
 RESIZABLE = *LAYERS, "unroll", "phases"
 
 
@@ -29,6 +28,7 @@ def parse_sizes(context: click.Context, option: click.Parameter, texts: tuple[st
 @click.option("-c", "--contender", "only", multiple=True, type=click.Choice(list(CONTENDERS)), help="Time only these.")
 @click.option("-k", "--match", default="", metavar="TEXT", help="Only the rows whose name holds TEXT.")
 @click.option("--shape", "sizes", multiple=True, metavar="N,T,D,H", callback=parse_sizes, help="Your own layer sizes.")
+@click.option("--phase", default="both", type=click.Choice(PHASES), help="Time this part of the layers alone.")
 @click.option("--no-avx512", is_flag=True, help="Turn AVX-512 off for every contender.")
 @click.option("--seconds", default=0.25, type=click.FloatRange(0), show_default=True, help="Time for one measurement.")
 @click.option("--folder", default=running.ROOT / ".benchmarks", type=Path, help="Where results are kept.")
@@ -41,6 +41,7 @@ def main(
     only: tuple[str, ...],
     match: str,
     sizes: list[Sizes],
+    phase: str,
     no_avx512: bool,
     seconds: float,
     folder: Path,
@@ -49,14 +50,16 @@ def main(
 ) -> None:
     """Time minigrad and its peers, merge the times into the saved results, and print the tables.
 
-    With no FAMILY: all of them, or the layers alone under --shape or --no-avx512.
+    With no FAMILY: all of them, or the layers alone under --shape, --phase or --no-avx512.
     """
     if docs:
         return write_docs(folder)
     if sizes and not set(names) <= set(RESIZABLE):
         raise click.UsageError(f"--shape applies only to the families {', '.join(RESIZABLE)}")
-    every = families(sizes or SIZES)
-    chosen = [every[name] for name in names or (LAYERS if sizes or no_avx512 else every)]
+    if phase != "both" and not set(names) <= set(LAYERS):
+        raise click.UsageError(f"--phase applies only to the families {', '.join(LAYERS)}")
+    every = families(sizes or SIZES, phase)
+    chosen = [every[name] for name in names or (LAYERS if sizes or phase != "both" or no_avx512 else every)]
     chosen = [family.without_avx512() if no_avx512 else family for family in chosen]
     chosen = [replace(f, rows=rows) for f in chosen if (rows := [row for row in f.rows if match in str(row)])]
     measurements = [(s, row) for family in chosen for s, row in needed(family) if not only or s.contender in only]
@@ -73,16 +76,16 @@ def main(
 
 def needed(family: Family) -> list[tuple[Setting, Problem]]:
     """The family's own measurements, and the FMA peaks that its large rows are set against."""
-    dtypes = sorted({row.dtype for row in family.rows if row.flops() >= report.LARGE and family.ours == "minigrad"})
-    return [*family.measurements(), *((family.settings("minigrad")[0], Peak(dtype=dtype)) for dtype in dtypes)]
+    ours = Setting("minigrad", family.threads, family.avx512)
+    peaks = [(ours, Peak(dtype=row.dtype)) for row in family.rows if row.flops() >= report.LARGE]
+    return [*family.measurements(), *peaks]
 
 
 def write_docs(folder: Path) -> None:
-    results, every = running.read(folder), families()
+    results, every = running.read(folder), documented()
     if not any(results["rows"].values()):
         raise click.UsageError(f"there are no results in {folder}. Run the benchmarks first, without --docs")
-    narrow = {f"{name}-avx2": every[name].without_avx512() for name in LAYERS}
-    report.write_page(results, every | narrow, running.ROOT / "docs/benchmarks.md")
+    report.write_page(results, every, running.ROOT / "docs/benchmarks.md")
     report.draw_chart(results, every.values(), running.ROOT / "docs/images/speed.svg")
 
 

@@ -11,6 +11,9 @@ from benchmarks.problems import Dino, Function, Fuzz, Generate, Gradcheck, Layer
 from benchmarks.processes import Busy, FirstCall, Memory, NewShape, Startup, Train
 
 ALL = 0  # as a thread count: the library's default
+TOO_LARGE_FOR_ONE_THREAD = 5e9  # operations in a row
+LAYERS = "builtin", "cells"
+PHASES = "both", "forward", "backward", "no_grad"
 Sizes = tuple[int, int, int, int]  # N, T, D, H
 
 
@@ -46,13 +49,13 @@ class Family:
     def contenders(self) -> tuple[str, ...]:
         return self.ours, *self.peers, *self.beside
 
-    def settings(self, contender: str) -> list[Setting]:
+    def settings(self, contender: str, row: Problem) -> list[Setting]:
         """The contender's figure is its best under these."""
-        either = self.peers_try_one_thread and contender in self.peers
+        either = self.peers_try_one_thread and contender in self.peers and row.flops() < TOO_LARGE_FOR_ONE_THREAD
         return [Setting(contender, n, self.avx512) for n in sorted({self.threads, 1 if either else self.threads})]
 
     def measurements(self) -> Iterator[tuple[Setting, Problem]]:
-        return ((s, row) for name in self.contenders for s in self.settings(name) for row in self.rows)
+        return ((s, row) for name in self.contenders for row in self.rows for s in self.settings(name, row))
 
     def without_avx512(self) -> "Family":
         return replace(self, title=f"{self.title}, AVX-512 off", avx512=False, mean=None, worst=1.0)
@@ -121,15 +124,16 @@ STARTUP = [
 ]
 
 
-def families(sizes: Sequence[Sizes] = SIZES) -> dict[str, Family]:
-    """Every family by its name on the command line, with the layer rows at these sizes."""
-    built_in, lstm = [Layer(c, *s) for c in BUILT_IN for s in sizes], [Layer("lstm", *s) for s in sizes]
-    users = [Layer(c, *s) for c in CELLS if c not in BUILT_IN for s in sizes]
-    phases = [replace(row, phase=phase) for row in lstm[:5] for phase in ("forward", "backward", "no_grad")]
+def families(sizes: Sequence[Sizes] = SIZES, phase: str = "both") -> dict[str, Family]:
+    """Every family by its name on the command line, with the rows of the cells at these sizes and in this phase."""
+    lstm = [Layer("lstm", *s) for s in sizes]
+    built_in = [Layer(c, *s, phase) for c in BUILT_IN for s in sizes]
+    users = [Layer(c, *s, phase) for c in CELLS if c not in BUILT_IN for s in sizes]
+    phases = [replace(row, phase=part) for row in lstm[:5] for part in PHASES[1:]]
     eager = [Layer(c, *s, hoist=False) for c in ("lstm", "rnn") for s in sizes[:4]]
     sweep = [Layer("lstm", 16, T, 64, 64) for T in (10, 100, 1000, 10_000)]
-    long = [replace(sweep[0], T=T, phase=phase) for phase in ("both", "no_grad") for T in (1000, 4000)]
-    new_cell = Layer("peephole", 16, 20, 32, 32, hoist=False)
+    long = [replace(sweep[0], T=T, phase=part) for part in ("both", "no_grad") for T in (1000, 4000)]
+    new_cell = Layer("peephole", 16, 20, 32, 32, hoist=False)  # or JAX would compile two forms
     chain = Function(fn.chain, ((8,),), (8,), dtype="float64")
     torch, eager_peers = ("torch",), ("torch-unrolled", "autograd", "mygrad")
     plain = partial(Family, worst=None, peers_try_one_thread=False)
@@ -156,3 +160,9 @@ def families(sizes: Sequence[Sizes] = SIZES) -> dict[str, Family]:
         "startup": plain("Start-up, and fuzz", [*map(Startup, STARTUP), Fuzz(50)], ()),
         "peak": plain("FMA peak", [Peak(), Peak(dtype="float64")], (), unit="GFLOP/s"),
     }
+
+
+def documented() -> dict[str, Family]:
+    """The families of docs/benchmarks.md, by the names of their markers."""
+    every = families()
+    return every | {f"{name}-avx2": every[name].without_avx512() for name in LAYERS}

@@ -24,7 +24,7 @@ def selection(xp: Any, a: Array, b: Array) -> Array:
 
 
 def reductions(xp: Any, a: Array) -> Array:
-    return a.sum(axis=0) + xp.amax(a, axis=1) + xp.var(a, axis=1, correction=0)
+    return a.sum(axis=0) + xp.amax(a, axis=1) + xp.var(a, axis=1)
 
 
 def softmax(xp: Any, a: Array) -> Array:

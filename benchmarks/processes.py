@@ -1,5 +1,6 @@
 """Problems that take a process of their own: start-up, first calls, peak memory, a busy neighbour, whole commands.
 
+Their folders are made in a temporary one that `running.py` removes.
 Run as a program, this is the child that solves a pickled problem for `FirstCall` and `Memory`.
 """
 
@@ -14,11 +15,10 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from itertools import count
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import mkdtemp
 from typing import Any
 
 import numpy as np
-import psutil  # type: ignore[import-untyped]
 
 from benchmarks.contenders import load
 from benchmarks.problems import Job, Layer, Model, Problem, made_up_names
@@ -44,10 +44,10 @@ class FirstCall(Problem):
         return f"{self.layer}, {'cached' if self.cached else 'empty cache'}"
 
     def job(self, contender: Any) -> Job:
-        folder = TemporaryDirectory()
+        filled = mkdtemp()
 
         def run() -> None:
-            cache = {"MINIGRAD_CACHE": folder.name, "JAX_COMPILATION_CACHE_DIR": folder.name}
+            cache = dict.fromkeys(["MINIGRAD_CACHE", "JAX_COMPILATION_CACHE_DIR"], filled if self.cached else mkdtemp())
             env = os.environ | cache | {"JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0"}
             python(*CHILD, "once", contender.name, input=pickle.dumps(self.layer), env=env)
 
@@ -85,6 +85,9 @@ class Memory(Problem):
         return f"{self.problem}, memory"
 
     def job(self, contender: Any) -> Job:
+        import psutil  # type: ignore[import-untyped]
+
+        self.problem.job(contender).run()  # fills the compile cache
         notes: dict[str, float] = {}
 
         def watch() -> None:
@@ -153,12 +156,12 @@ class Train(Problem):
         return 0.02  # on the validation loss: the libraries drop different units
 
     def job(self, contender: Any) -> Job:
-        folder, losses = TemporaryDirectory(), []
+        folder, losses = mkdtemp(), []
         words = np.random.default_rng(0).choice(made_up_names(2000, 3, 9), (12_000, 12))
-        Path(folder.name, "text.txt").write_text("\n".join(map(" ".join, words.tolist())), encoding="utf-8")
+        Path(folder, "text.txt").write_text("\n".join(map(" ".join, words.tolist())), encoding="utf-8")
 
         def run(steps: int = self.steps) -> None:
-            text, model = (str(Path(folder.name, name)) for name in ("text.txt", "model.npz"))
+            text, model = (str(Path(folder, name)) for name in ("text.txt", "model.npz"))
             if contender.name == "torch":
                 printed = python("-m", "benchmarks.contenders.torch_train", text, model, str(steps))
             else:
@@ -182,11 +185,11 @@ class Startup(Problem):
         return self.line
 
     def job(self, contender: Any) -> Job:
-        folder = TemporaryDirectory()
+        folder = mkdtemp()
         names = made_up_names(50, 3, 6)
         files = {"names.txt": names, "pairs.txt": [f"{name}\t{name[::-1]}" for name in names]}
         for name, lines in files.items():
-            Path(folder.name, name).write_text("\n".join(lines), encoding="utf-8")
+            Path(folder, name).write_text("\n".join(lines), encoding="utf-8")
         for task in "names", "pairs":
             if f"{task}.npz" in self.line:
                 python(
@@ -197,12 +200,12 @@ class Startup(Problem):
                     f"{task}.npz",
                     f"--task={task}",
                     "--steps=1",
-                    cwd=folder.name,
+                    cwd=folder,
                 )
-        Path(folder.name, "rnn.py").write_text("from minigrad.handwritten import TimeRNN\n", encoding="utf-8")
+        Path(folder, "rnn.py").write_text("from minigrad.handwritten import TimeRNN\n", encoding="utf-8")
         program, *args = self.line.split()
         command = (*MINIGRAD, *args) if program == "minigrad" else ("-c", self.line)
-        job = Job(lambda: python(*command, cwd=folder.name), rounds=2)
+        job = Job(lambda: python(*command, cwd=folder), rounds=2)
         job.run()
         return job
 
@@ -212,6 +215,8 @@ def _child(measure: str, name: str) -> None:
     if measure == "once":
         problem.job(contender).run()
         return
+    import psutil
+
     replace(problem, N=2, T=2, D=8, H=8).job(contender).run()  # loads the code
     before = psutil.Process().memory_info().rss
     job = problem.job(contender)

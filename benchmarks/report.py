@@ -24,7 +24,7 @@ LARGE = 1e8  # operations in a row whose share of the FMA peak is shown
 
 def record(results: Results, family: Family, row: Problem, contender: str) -> dict[str, float] | None:
     """The contender's record at its faster thread count."""
-    found = [results["rows"].get(str(setting), {}).get(str(row)) for setting in family.settings(contender)]
+    found = [results["rows"].get(str(setting), {}).get(str(row)) for setting in family.settings(contender, row)]
     return min(filter(None, found), key=lambda record: record["q1"], default=None)
 
 
@@ -77,6 +77,8 @@ def summary(results: Results, families: Iterable[Family]) -> str:
             continue
         missing = len(family.rows) - len(found)
         verdict = f"{missing} of {len(family.rows)} not measured" if missing else "yes" if met else "**no**"
+        absent = [p for p in family.peers if not all(record(results, family, row, p) for row in family.rows)]
+        verdict += f", without {' and '.join(absent)}" if absent and not (missing or family.limit) else ""
         headers = "Family", "Geometric mean", "Target", "Worst row", "Its target", "Met"
         lines.append(dict(zip(headers, (family.title, *columns, verdict))))
     return _markdown(lines) if lines else ""

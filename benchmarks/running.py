@@ -6,6 +6,7 @@ import pickle
 import platform
 import subprocess
 import sys
+import traceback
 from collections.abc import Iterable
 from datetime import date
 from importlib.metadata import version
@@ -67,7 +68,10 @@ def run(measurements: Iterable[tuple[Setting, Problem]], folder: Path, seconds: 
 def _measure(setting: Setting, problems: list[Problem], folder: Path, seconds: float) -> dict[str, Any]:
     folder.mkdir(parents=True, exist_ok=True)
     for problem in problems:
-        reference.prepare(problem, folder)
+        try:
+            reference.prepare(problem, folder)
+        except Exception:  # the row fails for want of a reference, and the others go on
+            traceback.print_exc()
     env = {name: value for name, value in os.environ.items() if name not in THREAD_COUNTS}
     env |= dict.fromkeys(THREAD_COUNTS if setting.threads else (), str(setting.threads))
     env |= {} if setting.avx512 else NO_AVX512
@@ -75,7 +79,7 @@ def _measure(setting: Setting, problems: list[Problem], folder: Path, seconds: f
     with TemporaryDirectory() as scratch:
         plan, output = Path(scratch, "plan"), Path(scratch, "times.json")
         plan.write_bytes(pickle.dumps((setting.contender, problems, folder.resolve())))
-        env |= {"BENCHMARK_PLAN": str(plan), "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+        env |= {"BENCHMARK_PLAN": str(plan), "TMPDIR": scratch, "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
         options = ["-q", "--tb=short", "--assert=plain", "-Wdefault", "-pno:cacheprovider", "-ppytest_benchmark.plugin"]
         options += ["--benchmark-quiet", f"--benchmark-max-time={seconds}", f"--benchmark-json={output}"]
         options += [f"--benchmark-min-rounds={5 if seconds else 1}"]

@@ -23,7 +23,8 @@ class TorchUnrolled(Library):
     xp = Namespace(
         torch,
         split=lambda a, parts, axis: a.chunk(parts, axis),
-        sort=lambda a: a.sort().values,
+        var=partial(torch.var, correction=0),
+        sort=lambda a: a.sort(stable=True).values,
         normalize=lambda a: F.layer_norm(a, a.shape[-1:]),
         attention=_attention,
         embed=lambda E, ids: F.embedding(ids, E),
