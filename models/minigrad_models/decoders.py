@@ -6,9 +6,10 @@ import numpy as np
 
 import minigrad as mg
 from minigrad_models.encoders import Mask
+from minigrad_models.feedback import feed_back
 from minigrad_models.model import Array, Model, Params, Rng, affine_weights, as_ids, embedding_weights
-from minigrad_models.recurrence import CELLS, State, layer_weights, run_layer
-from minigrad_models.sampling import checked_id
+from minigrad_models.recurrence import CELLS, Cell, State, cell_state, layer_weights, run_layer
+from minigrad_models.sampling import Sampler, checked_id
 
 
 class Decoder(Model):
@@ -65,22 +66,17 @@ class Decoder(Model):
         end_id: int | None = None,
     ) -> np.ndarray:
         """The best ids (N, sample_size), one at a time. A row that reaches `end_id` repeats it from there on."""
-        E, *weights = params
+        V, N = len(params[0]), len(memory)
         if sample_size < 0:
             raise mg.InputError(f"sample_size must not be negative, but is {sample_size}")
-        ids = np.full((len(memory), 1), checked_id(start_id, len(E), "start_id"))
-        answers = np.full((len(memory), sample_size), -1 if end_id is None else checked_id(end_id, len(E), "end_id"))
-        params = [E, *map(mg.tensor, weights)]  # tensors are packed once, arrays at every call
-        state, running = None, np.ones(len(memory), bool)
-        for t in range(sample_size):
-            state, features = self.features(params, ids, memory, mask, state)
-            ids = mg.linear(features, *params[4:]).data.argmax(axis=-1)
-            np.copyto(answers[:, t], ids[:, 0], where=running)
-            if end_id is not None:
-                running &= ids[:, 0] != end_id
-                if not running.any():
-                    break
-        return answers
+
+        def step(cell: Cell, state: Any, x: Array, *weights: Array) -> tuple[Any, Array]:
+            state, h = cell(state, self._inputs(x, memory), *weights[:3])
+            return state, mg.linear(self._outputs(h, memory, mask), *weights[3:])
+
+        state = cell_state(self.cell, (self._first_h(memory, mask), None), N, params[2])
+        ids, best = np.full(N, checked_id(start_id, V, "start_id")), Sampler(V, temperature=0)
+        return feed_back(step, self.cell, state, params, ids, sample_size, best, end_id, compiles=memory.ndim == 2)[1]
 
     def _first_h(self, memory: Array, mask: Mask) -> Array:
         return memory
@@ -115,6 +111,8 @@ class AttentionDecoder(Decoder):
         return memory[np.arange(len(mask)), -1 - np.argmax(np.flip(mask, axis=1), axis=1)]
 
     def _outputs(self, hs: Array, memory: Array, mask: Mask) -> Array:
+        if hs.ndim == 2:
+            return self._outputs(hs[:, None], memory, mask)[:, 0]
         scores = hs @ np.swapaxes(memory, 1, 2)  # (N, answer steps, question steps)
         if mask is not None:
             scores = scores + np.where(mask, 0, -1e30).astype(scores.dtype)[:, None, :]
@@ -129,5 +127,7 @@ def only_row(answers: np.ndarray) -> list[int]:
 
 
 def _in_front(h: Array, xs: Array) -> Array:
-    """h (N, H) joined in front of every step of xs (N, T, D)."""
-    return np.concatenate([np.broadcast_to(h[:, None], (*xs.shape[:2], h.shape[1])), xs], axis=-1)
+    """h (N, H) joined in front of one step xs (N, D), or of every step of xs (N, T, D)."""
+    if len(xs.shape) == 3:
+        h = np.broadcast_to(h[:, None], (*xs.shape[:2], h.shape[1]))
+    return np.concatenate([h, xs], axis=-1)

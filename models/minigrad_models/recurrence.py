@@ -31,21 +31,30 @@ def run_layer(
 
     Steps where `mask` (N, T) is false are skipped. Steps where `keep` (N, T) is false start from a zero state.
     """
-    shape, dtype = (xs.shape[0], weights[1].shape[0]), weights[1].dtype
-    parts: tuple[Array, ...] = state if cell is mg.lstm_cell else state[:1]
-    for part in parts:
+    first = cell_state(cell, state, xs.shape[0], weights[1])
+    if keep is None:
+        last, hs = mg.scan(cell, first, xs, *weights, mask=mask)
+    else:
+        last, hs = mg.scan(_restarting(cell), first, (xs, keep[:, :, None].astype(xs.dtype)), *weights, mask=mask)
+    return as_pair(last), hs
+
+
+def cell_state(cell: Cell, state: State, N: int, Wh: Array) -> Any:
+    """`state` as `cell` takes it, for N rows and the recurrent weight Wh (H, G*H)."""
+    shape, parts = (N, Wh.shape[0]), []
+    for part in state if cell is mg.lstm_cell else state[:1]:
         if part is not None and part.shape != shape:
             raise ValueError(
                 f"the state has shape {part.shape}, but this batch needs (N, H) = {shape}. "
                 "State carries over between calls: call reset_state() before changing the batch size."
             )
-    parts = tuple(np.zeros(shape, dtype) if part is None else part for part in parts)
-    first = parts if cell is mg.lstm_cell else parts[0]
-    if keep is None:
-        last, hs = mg.scan(cell, first, xs, *weights, mask=mask)
-    else:
-        last, hs = mg.scan(_restarting(cell), first, (xs, keep[:, :, None].astype(dtype)), *weights, mask=mask)
-    return (last if cell is mg.lstm_cell else (last, None)), hs
+        parts.append(np.zeros(shape, Wh.dtype) if part is None else part)
+    return tuple(parts) if cell is mg.lstm_cell else parts[0]
+
+
+def as_pair(state: Any) -> State:
+    """The inverse of `cell_state`."""
+    return state if isinstance(state, tuple) else (state, None)
 
 
 @cache

@@ -1,14 +1,24 @@
 """The book's language models and their generators."""
 
-from collections.abc import Callable, Iterable, Iterator
-from itertools import islice
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
 import minigrad as mg
+from minigrad_models.feedback import feed_back
 from minigrad_models.model import Array, Model, Params, Rng, affine_weights, as_ids, embedding_weights
-from minigrad_models.recurrence import CELLS, FRESH, CarriedState, State, layer_weights, run_layer
+from minigrad_models.recurrence import (
+    CELLS,
+    FRESH,
+    CarriedState,
+    Cell,
+    State,
+    as_pair,
+    cell_state,
+    layer_weights,
+    run_layer,
+)
 from minigrad_models.sampling import Sampler, checked_id
 
 
@@ -58,16 +68,16 @@ class LanguageModel(Model):
         self.states, hs = self._hidden(self.params, xs, self.states, train_flg)
         return mg.linear(hs, *self._output_weights(self.params))
 
-    def continuations(self, xs: np.ndarray, draw: Callable[[np.ndarray], np.ndarray]) -> Iterator[np.ndarray]:
-        """Read xs (N, T), then yield ids (N,) without end, each drawn from the scores (N, V) and fed back in."""
-        params = [self.params[0], *map(mg.tensor, self.params[1:])]  # tensors are packed once, arrays at every call
-        W, b = map(mg.tensor, self._output_weights(self.params))
-        while True:
-            states, hs = self._hidden(params, xs, self.states, False)
-            self.states = [(h.data, None if c is None else c.data) for h, c in states]
-            ids = draw(mg.linear(hs.data[:, -1], W, b).data)
-            yield ids
-            xs = ids[:, None]
+    def continuation(self, xs: np.ndarray, count: int, draw: Sampler, end_id: int | None = None) -> np.ndarray:
+        """Read xs (N, T), and give the next ids (N, count). A row that reaches `end_id` then repeats it."""
+        params, states = self.params, self.states
+        if xs.shape[1] > 1:
+            states, _ = self._hidden(params, xs[:, :-1], states, False)
+        first = tuple(cell_state(self.cell, state, len(xs), params[2]) for state in states)
+        weights = [*params[: 1 + 3 * len(states)], *self._output_weights(params)]
+        last, drawn = feed_back(_step, self.cell, first, weights, xs[:, -1], count, draw, end_id)
+        self.states = [as_pair(state) for state in last]
+        return drawn
 
     @property
     def states(self) -> list[State]:
@@ -104,6 +114,15 @@ class LanguageModel(Model):
 
     def _output_weights(self, params: Params) -> tuple[Array, Array]:
         return params[-2], params[-1]
+
+
+def _step(cell: Cell, states: tuple[Any, ...], x: Array, *weights: Array) -> tuple[tuple[Any, ...], Array]:
+    """All the layers and the scores (N, V), for one embedded token x (N, D)."""
+    new_states = []
+    for i, state in enumerate(states):
+        state, x = cell(state, x, *weights[3 * i : 3 * i + 3])
+        new_states.append(state)
+    return tuple(new_states), mg.linear(x, weights[-2], weights[-1])
 
 
 class Rnnlm(LanguageModel):
@@ -184,8 +203,7 @@ class _Generating(LanguageModel):
         draw = Sampler(V, skip_ids, temperature, top_k, rng or self.rng)
         if sample_size < 1:
             raise mg.InputError(f"sample_size counts start_id, so it must be at least 1, but is {sample_size}")
-        drawn = islice(self.continuations(np.array([[start_id]]), draw), sample_size - 1)
-        return [start_id, *(ids.item() for ids in drawn)]
+        return [start_id, *self.continuation(np.array([[start_id]]), sample_size - 1, draw)[0].tolist()]
 
 
 class RnnlmGen(Rnnlm, _Generating):

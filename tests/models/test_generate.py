@@ -3,6 +3,7 @@ import pytest
 
 import minigrad as mg
 import minigrad_models as mm
+from minigrad_models import feedback
 from minigrad_models.sampling import Sampler
 
 generators = pytest.mark.parametrize("cls", [mm.RnnlmGen, mm.BetterRnnlmGen])
@@ -34,15 +35,29 @@ def assert_frequencies(ids, p):
 )
 def test_frequencies_match_the_masked_softmax(options, weights):
     scores = np.tile(np.log([1, 2, 3, 4, 5]) + 1000, (20_000, 1))
-    ids = Sampler(5, **options, rng=np.random.default_rng(0))(scores)
-    assert_frequencies(ids, np.array(weights) / sum(weights))
+    draw, p = Sampler(5, **options, rng=np.random.default_rng(0)), np.array(weights) / sum(weights)
+    assert_frequencies(draw(scores), p)
+    assert_frequencies([draw(row[None]).item() for row in scores[:2000]], p)
+
+
+def test_frequencies_in_one_long_row():
+    p = np.zeros(300)
+    p[[0, 127, 128, 299]] = 0.1, 0.2, 0.3, 0.4
+    draw = Sampler(300, np.flatnonzero(p == 0), rng=np.random.default_rng(0))
+    assert_frequencies([draw(np.log(p + 1e-9)[None]).item() for _ in range(1000)], p)
 
 
 def test_skipping_nearly_all_the_probability_still_draws():
     assert set(Sampler(3, [0])(np.tile(np.float32([1e30, 0, 0]), (100, 1)))) == {1, 2}
 
 
+@pytest.fixture(params=["in one scan", "token by token"])
+def either_loop(request, monkeypatch):
+    monkeypatch.setattr(feedback, "_SMALL", 2**11 if request.param == "in one scan" else 0)
+
+
 @generators
+@pytest.mark.usefixtures("either_loop")
 def test_generate_draws_from_the_models_scores(cls):
     model, rng = lively(cls), np.random.default_rng(0)
     p = mg.softmax(model.predict(np.array([[2]]))[0, 0].astype(float) / 2) * [1, 0, 1, 1, 1, 1]
@@ -54,14 +69,24 @@ def test_generate_draws_from_the_models_scores(cls):
 
 
 @generators
+@pytest.mark.usefixtures("either_loop")
 def test_generate_feeds_back_exactly_what_it_returns(cls):
     model = lively(cls)
-    ids = model.generate(np.int64(3), [0, 5], 12)
-    assert len(ids) == 12 and ids[0] == 3 and {type(i) for i in ids} == {int} and not {0, 5} & set(ids)
+    model.set_params([p / 3 for p in model.params])  # not chaotic, so rounding does not grow
+    ids = model.generate(np.int64(3), [0, 5], 345)  # a little more than one chunk of noise
+    assert len(ids) == 345 and ids[0] == 3 and {type(i) for i in ids} == {int} and not {0, 5} & set(ids)
     state = model.get_state()
     model.reset_state()
     model.predict(np.array([ids[:-1]]))
     np.testing.assert_allclose(state, model.get_state(), atol=1e-4)
+
+
+@pytest.mark.usefixtures("either_loop")
+def test_diverged_weights_are_reported():
+    model = lively(mm.RnnlmGen)
+    model.params[-1][3] = np.nan
+    with pytest.raises(ValueError, match="not finite"):
+        model.generate(0)
 
 
 @generators

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
-from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -48,7 +47,7 @@ def sample(
     draw = Sampler(len(vocabulary), [UNKNOWN], temperature, top_k, rng)
     if task != "names":
         model.reset_state()
-        drawn = [ids.item() for ids in islice(model.continuations(prompt[None], draw), n)]
+        drawn = model.continuation(prompt[None], n, draw)[0]
         return vocabulary.decode([*prompt[1:], *drawn]).split("\n")
 
     check_length(prefix, "the prefix")
@@ -59,8 +58,8 @@ def sample(
     while len(names) < n:
         rows = 256 if novel else min(n - len(names), 256)
         model.reset_state()
-        first = next(model.continuations(np.tile(prompt, (rows, 1)), draw_first))
-        endings = _ended(model, first, draw, limit=2 * checkpoint.longest)
+        first = model.continuation(np.tile(prompt, (rows, 1)), 1, draw_first, END)
+        endings = np.hstack([first, model.continuation(first, 2 * checkpoint.longest, draw, END)]).tolist()
         found = [vocabulary.decode([*prompt[1:], *ids]).split("\n")[0].strip() for ids in endings]
         if novel:
             taken = set(names)
@@ -73,17 +72,6 @@ def sample(
                 "Ask for fewer, raise --temperature or --top-k, or leave out --novel."
             )
     return names[:n]
-
-
-def _ended(model: Rnnlm, first: np.ndarray, draw: Sampler, limit: int) -> list[list[int]]:
-    """The rows of `first` (N,), continued until each has had an END or `limit` more ids."""
-    columns, running = [first], first != END
-    for ids in islice(model.continuations(first[:, None], draw), limit):
-        if not running.any():
-            break
-        columns.append(ids)
-        running &= ids != END
-    return np.transpose(columns).tolist()
 
 
 def new_names(checkpoint: Checkpoint, names: list[str]) -> list[str]:
