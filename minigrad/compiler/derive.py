@@ -2,8 +2,9 @@
 
 from typing import Any
 
-from minigrad.compiler.standins import TRACER, Symbol, Tracer, ancestors, thawed
+from minigrad.compiler.standins import Symbol, ancestors, thawed
 from minigrad.compiler.trace import Space
+from minigrad.compiler.tracer import Tracer
 from minigrad.engine.backward import IDENTITY, backpropagate
 from minigrad.engine.mode import using
 from minigrad.engine.sums import Sum
@@ -14,7 +15,7 @@ VARIABLES = ("state", "input", "lookup", "rows", "matrix")
 
 def derive(space: Space, outputs: tuple[Symbol, ...]) -> dict[Symbol, Symbol]:
     """For each leaf that the outputs depend on smoothly, its gradient, in terms of one cotangent for each output."""
-    tracer = Tracer(space.known, space.N, [], in_rule=True)
+    tracer = Tracer(space.known, space.N, in_rule=True)
     symbols = ancestors(list(outputs))
     first = next(CLOCK)
     graph: dict[Symbol, Tensor] = {
@@ -33,10 +34,6 @@ def derive(space: Space, outputs: tuple[Symbol, ...]) -> dict[Symbol, Symbol]:
     seeds = [
         (graph[y], tracer.leaf("cotangent", (i,), y.shape, y.dtype), None) for i, y in enumerate(outputs) if y in graph
     ]
-    token = TRACER.set(tracer)
-    try:
-        with using(watchers=()):
-            found = backpropagate(seeds, first, last).values()
-            return {value_of(t): tracer.operand(g.total(t) if type(g) is Sum else g) for t, g, _ in found}
-    finally:
-        TRACER.reset(token)
+    with using(watchers=()), tracer:
+        found = backpropagate(seeds, first, last).values()
+        return {value_of(t): tracer.operand(g.total(t) if type(g) is Sum else g) for t, g, _ in found}

@@ -8,10 +8,11 @@ from typing import Any, NamedTuple
 
 from minigrad.compiler import fields
 from minigrad.compiler.lower import Node
-from minigrad.compiler.schedule import DURING, Loop, Product, Schedule, View
+from minigrad.compiler.schedule import DURING, INDIRECT, Loop, Product, Schedule, View
 
 HEADER = """\
 import numpy as np
+from minigrad.compiler.kernels.lanes import *
 from minigrad.compiler.kernels.maths import *
 from minigrad.compiler.kernels.memory import *
 from minigrad.compiler.kernels.sharing import accumulate, multiply
@@ -92,6 +93,14 @@ class _Writer:
     def at(self, view: View, column: str, writing: bool = False) -> str:
         return f"{self.name(view)}[{self.time(view, writing)}, n, {column}]"
 
+    def read(self, x: Node) -> str:
+        if x.kind not in INDIRECT:
+            return self.at(self.schedule.view(x), "j")
+        source, *other = map(self.schedule.view, x.args)
+        if x.kind == "take":
+            return f"take({self.name(source)}, {self.time(source, False)}, n, {self.at(other[0], 'j')})"
+        return f"{self.name(other[0])}[0, whole({self.at(source, '0')}), j]" if other else self.at(source, "0")
+
     def product(self, step: Product) -> str:
         sources = ", ".join(map(self.name, step.sources))
         if not step.weight:
@@ -111,11 +120,7 @@ class _Writer:
                 if SCALARS in text:
                     self.name(SCALARS)
             else:
-                text = (
-                    self.at(self.schedule.view(x.args[0]), "0")
-                    if x.kind == "spread"
-                    else self.at(self.schedule.view(x), "j")
-                )
+                text = self.read(x)
             (before if x.kind in ("constant", "spread") else inside).append(f"{names[x]} = {text}")
         for target, x, how in loop.stores:
             if how in REDUCTIONS:
@@ -124,6 +129,10 @@ class _Writer:
                 before.append(f"{total} = constant(job, {start})")
                 inside.append(f"{total} = " + combine.format(total, f"within(j, {names[x]}, constant(job, {start}))"))
                 after.append(f"{self.at(target, '0', True)} = {how}_lanes({total})")
+            elif how == "cumsum":
+                total, self.count = f"cumsum{self.count}", self.count + 1
+                before.append(f"{total} = constant(job, 0.0)")
+                inside += [f"{total} = running_sum({total}, {names[x]})", f"{self.at(target, 'j', True)} = {total}"]
             else:
                 place = self.at(target, "j", True)
                 inside.append(f"{place} = {names[x]}" if how == "=" else f"{place} = {place} + {names[x]}")

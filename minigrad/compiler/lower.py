@@ -2,7 +2,10 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import reduce
+from itertools import accumulate, pairwise
 from math import prod
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -10,7 +13,6 @@ import numpy as np
 from minigrad.compiler.standins import NotCompilable, Symbol, thawed
 
 MIXES_ROWS = "it mixes rows of the batch"
-MOST_PIECES = 16  # that one index or reshape may cut a row into
 ARITHMETIC = {
     "add": "{} + {}",
     "subtract": "{} - {}",
@@ -49,11 +51,14 @@ EXACT_ON_INTEGERS = ("add", "subtract", "multiply", "negative", "where", "maximu
 class Node:
     """`width` numbers for each sequence.
 
-    load      info is the leaf Symbol, or the Node of the forward pass whose saved value this is
+    load      info is the leaf Symbol, the forward pass's Node whose saved value this is, or an array of numbers
     constant  the same number everywhere; info is a template for its source, filled with the args
     map       elementwise; info is such a template
     spread    args[0], of width 1, repeated
     slice     of args[0], from column info
+    take      the columns of args[0] that args[1] numbers
+    gather    the row of the table args[1] that args[0] numbers
+    cumsum    of args[0], along the row
     join      the args side by side
     reduce    info is sum, max or min, along the row
     product   args[0] times a weight; info is (the matrix Symbol, whether it is transposed)
@@ -92,7 +97,7 @@ class Lowering:
         root = x
         while root.kind == "slice":
             root = root.args[0]
-        if x.kind != "slice" and root.kind not in ("load", "constant", "spread"):
+        if x.kind != "slice" and root.kind not in ("load", "constant", "spread", "take", "gather"):
             return x
         return self._copies.setdefault(x, copy(x))
 
@@ -109,6 +114,8 @@ class Lowering:
             return Node("constant", 1, (), f"scalars[0, 0, {x.args[0]}]", True)
         if kind in ("user", "detach", "positive"):
             return self(x.args[-1])
+        if kind == "table":
+            return Node("load", width, (), x)
         if x.shape and (x.shape[0] != self.N or (kind == "transpose" and x.args[1][0] != 0)):
             raise NotCompilable(MIXES_ROWS)
         if not width:
@@ -127,6 +134,12 @@ class Lowering:
             if x.dtype.kind != "f" and x.args[0].dtype.kind != "b":
                 raise NotCompilable("it rounds to integers")
             return source
+        if kind == "gather":
+            return Node("gather", width, (self(x.args[1]), self(x.args[0])))
+        if kind in ("cumsum", "argmax"):
+            if len(x.shape) != 2 or x.args[1] not in (1, -1):
+                raise NotCompilable(MIXES_ROWS)
+            return Node("cumsum", width, (self(x.args[0]),)) if kind == "cumsum" else _argmax(self(x.args[0]))
         if kind == "matmul":
             return self._product(x)
         if kind in ("sum", "max", "min"):
@@ -134,9 +147,7 @@ class Lowering:
         if kind in ("getitem", "reshape", "transpose", "broadcast_to"):
             return self._rearrange(x)
         if kind == "concatenate":
-            if x.args[0] == 0 or prod(x.shape[1 : x.args[0]]) != 1:
-                raise NotCompilable(MIXES_ROWS if x.args[0] == 0 else "it joins along an inner axis")
-            return Node("join", width, tuple([self(piece) for piece in x.args[1:] if prod(piece.shape)]))
+            return self._concatenate(x)
         if kind == "scatter":
             return self._scatter(x)
         return self._elementwise(x)
@@ -187,6 +198,14 @@ class Lowering:
             raise NotCompilable("it reduces over only some of a row's axes")
         return source
 
+    def _concatenate(self, x: Symbol) -> Node:
+        axis, pieces = x.args[0], [piece for piece in x.args[1:] if prod(piece.shape)]
+        if axis == 0:
+            raise NotCompilable(MIXES_ROWS)
+        ends = accumulate([prod(piece.shape[1:]) for piece in pieces], initial=0)
+        numbers = [np.arange(*span).reshape(piece.shape[1:]) for span, piece in zip(pairwise(ends), pieces)]
+        return _take(_join(list(map(self, pieces))), np.concatenate(numbers, axis - 1).ravel())
+
     def _columns(self, shape: tuple[int, ...], rearrange: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
         """Which column of its source each column of a result is. Found by rearranging the elements' own numbers."""
         width = prod(shape[1:])
@@ -205,42 +224,59 @@ class Lowering:
         columns = self._columns(x.args[0].shape, lambda a: x.op.forward(a, thawed(x.args[1])))  # type: ignore[union-attr]
         if source.width == 1 and (width > 1 or x.kind == "broadcast_to"):
             return Node("spread", width, (source,))
-        pieces = [_slice(source, int(run[0]), len(run)) for run in _runs(columns)]
-        return pieces[0] if len(pieces) == 1 else Node("join", width, tuple(pieces))
+        return _take(source, columns)
 
     def _scatter(self, x: Symbol) -> Node:
         """The pieces, side by side where they fit, with zeros in the gaps. Those that overlap go in further layers."""
-        width, placed = prod(x.shape[1:]), []
+        width, terms, placed = prod(x.shape[1:]), [], []
         for index, piece in zip(thawed(x.args[2]), x.args[3:]):
             if prod(piece.shape):
-                done = 0
-                for run in _runs(self._columns(x.shape, lambda a, index=index: a[index])):  # type: ignore[misc]
-                    placed.append((int(run[0]), _slice(self(piece), done, len(run))))
-                    done += len(run)
+                columns = self._columns(x.shape, itemgetter(index))
+                if _is_run(columns):
+                    placed.append((int(columns[0]), self(piece)))
+                else:
+                    terms += _untake(self(piece), columns, width)
         layers: list[list[Node]] = []
-        for start, piece in sorted(placed, key=lambda pair: pair[0]):
+        for start, piece in sorted(placed, key=itemgetter(0)):
             layer = next((layer for layer in layers if sum(p.width for p in layer) <= start), None)
             if layer is None:
                 layers.append(layer := [])
             layer += [zeros(start - sum(p.width for p in layer)), piece]
-        total = None
-        for layer in layers:
-            pieces = [p for p in (*layer, zeros(width - sum(p.width for p in layer))) if p.width]
-            joined = pieces[0] if len(pieces) == 1 else Node("join", width, tuple(pieces))
-            total = joined if total is None else Node("map", width, (total, joined), "{} + {}")
-        return total or zeros(width)
+        terms += [_join([*layer, zeros(width - sum(p.width for p in layer))]) for layer in layers]
+        return reduce(lambda a, b: Node("map", width, (a, b), "{} + {}"), terms) if terms else zeros(width)
 
 
-def _slice(x: Node, start: int, width: int) -> Node:
-    if width == x.width:
-        return x
-    return (
-        Node(x.kind, width, x.args, x.info) if x.kind in ("constant", "spread") else Node("slice", width, (x,), start)
-    )
+def _join(pieces: list[Node]) -> Node:
+    pieces = [piece for piece in pieces if piece.width]
+    return pieces[0] if len(pieces) == 1 else Node("join", sum(piece.width for piece in pieces), tuple(pieces))
 
 
-def _runs(columns: np.ndarray) -> list[np.ndarray]:
-    runs = np.split(columns, np.flatnonzero(np.diff(columns) != 1) + 1)
-    if len(runs) > MOST_PIECES:
-        raise NotCompilable("it reorders the elements of a row (slices with a step of 1 compile)")
-    return runs
+def _is_run(columns: np.ndarray) -> bool:
+    return bool((np.diff(columns) == 1).all())
+
+
+def _take(x: Node, columns: np.ndarray) -> Node:
+    """These columns of x."""
+    if not _is_run(columns):
+        return Node("take", len(columns), (x, Node("load", len(columns), (), columns)))
+    return x if len(columns) == x.width else Node("slice", len(columns), (x,), int(columns[0]))
+
+
+def _untake(x: Node, columns: np.ndarray, width: int) -> list[Node]:
+    """Rows of `width` that add up to x's columns sent back to `columns`: one for each time that a column repeats."""
+    padded, left, terms = _join([x, zeros(1)]), np.arange(len(columns)), []
+    while len(left):
+        targets, first = np.unique(columns[left], return_index=True)
+        sources = np.full(width, x.width)
+        sources[targets], left = left[first], np.delete(left, first)
+        terms.append(_take(padded, sources))
+        if len(terms) > 16:
+            raise NotCompilable("it repeats a column more than 16 times")
+    return terms
+
+
+def _argmax(x: Node) -> Node:
+    """The first column that holds the maximum, or NaN."""
+    peak = Node("spread", x.width, (Node("reduce", 1, (x,), "max"),))
+    hits = Node("map", x.width, (x, peak), "where(equal({0}, {1}) + isnan({0}), column_numbers(job, k), np.inf)")
+    return Node("reduce", 1, (hits,), "min", narrow=True)

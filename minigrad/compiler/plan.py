@@ -5,7 +5,6 @@ A task does everything for its rows, down to its own sums for the weight gradien
 
 from collections.abc import Callable
 from functools import cache, partial
-from math import prod
 from typing import Any
 
 from minigrad.buffers import COPIERS
@@ -15,7 +14,7 @@ from minigrad.compiler.fields import CHECK, COPY, SUM, ZERO
 from minigrad.compiler.generate import SCALARS, Code
 from minigrad.compiler.layout import Layout, Place, live_steps, split
 from minigrad.compiler.products import Matrix, packed, packing, round_up
-from minigrad.compiler.program import Program
+from minigrad.compiler.program import Program, width
 from minigrad.compiler.schedule import Loop, Product, Schedule
 from minigrad.compiler.script import Arena, At, Script, Stage, side_by_side
 from minigrad.compiler.standins import Symbol
@@ -24,16 +23,16 @@ Block = tuple[dict[Any, Place], list[Chore], list[Chore]]  # places by buffer na
 
 
 class Plan:
-    """Both scripts run on the scalars, the operands and the tapes. After those, the forward one takes the outputs.
-    The backward one takes the outputs' gradients, the operands' gradients, and an alarm for each task.
+    """Both scripts run on the scalars, the program's indices, the operands and the tapes. Then the forward one takes
+    the outputs. The backward one takes the outputs' gradients, the operands' gradients, and an alarm for each task.
 
     `strides` has those of each matrix, or None for one that is packed already.
     """
 
     def __init__(self, program: Program, T: int, strides: Any, wanted: tuple[bool, ...], threads: int) -> None:
         self.program, self.T, self.dtype, N = program, T, program.dtype, program.N
-        self.inputs = {x: At(1 + i) for i, x in enumerate(program.operands)}
-        self.tapes = Arena(1 + len(self.inputs))
+        self.inputs = {x: At(2 + i) for i, x in enumerate(program.operands)}
+        self.tapes = Arena(2 + len(self.inputs))
         self.outputs = [At(self.tapes.array + 1 + k) for k in range(len(program.outputs))]
         self.output_shapes = [x.shape for x in program.state] + [(N, T, *y.shape[1:]) for y in program.ys]
         self.gradient_shapes = [
@@ -70,21 +69,22 @@ class Plan:
 
     def _callers(self, at: At, x: Symbol, rows: range, steps: int = 1) -> tuple[At, int]:
         """These rows of one of the caller's arrays."""
-        size = steps * _width(x) * self.dtype.itemsize
+        size = steps * width(x) * self.dtype.itemsize
         return at.plus(rows.start * size), size
 
     def _sequence(self, at: At, x: Symbol, rows: range) -> Place:
-        step = _width(x) * self.dtype.itemsize
+        step = width(x) * self.dtype.itemsize
         return Place(at.plus(rows.start * self.T * step), self.split.span * step, step, self.T * step)
 
     def _block(self, rows: range) -> Block:
         """What both passes read."""
         places: dict[Any, Place] = {SCALARS: Place(At(0))}
+        places |= {("indices", i): Place(At(1, i * self.dtype.itemsize)) for i in self.program.index_starts}
         for x in self.program.sequences:
             places["in", x] = self._sequence(self.inputs[x], x, rows)
         for x in self.program.weights:
             at, row = self._callers(self.inputs[x], x, rows) if _differs_by_row(x) else (self.inputs[x], 0)
-            places["in", x] = Place(at, row=row)
+            places["in", x] = Place(at, row=width(x) * self.dtype.itemsize if x.kind == "table" else row)
         for buffer, at in self._tapes.items():  # each block has its own stretch of a tape, step after step
             row = self.split.stride(buffer.width)
             step = len(rows) * row
@@ -95,9 +95,9 @@ class Plan:
         program, (places, before, after) = self.program, self._block(rows)
         for x, out in zip(program.state, self.outputs):
             at, _, step, row = places["in", x] = own(x, 2)
-            before.append(Chore(COPY, len(rows), _width(x), (at, row), self._callers(self.inputs[x], x, rows)))
+            before.append(Chore(COPY, len(rows), width(x), (at, row), self._callers(self.inputs[x], x, rows)))
             after.append(
-                Chore(COPY, len(rows), _width(x), self._callers(out, x, rows), (at.plus(self.T % 2 * step), row))
+                Chore(COPY, len(rows), width(x), self._callers(out, x, rows), (at.plus(self.T % 2 * step), row))
             )
         for k, (y, out) in enumerate(zip(program.ys, self.outputs[len(program.state) :])):
             places["y", k] = self._sequence(out, y, rows)
@@ -115,7 +115,7 @@ class Plan:
             if x.kind == "matrix" and len(tasks) == 1:
                 parts[x] = result, 0
             elif x.kind in ("matrix", "rows") and not _differs_by_row(x):
-                count, length = (len(tasks), x.size) if x.kind == "matrix" else (len(tasks) * len(tasks[0]), _width(x))
+                count, length = (len(tasks), x.size) if x.kind == "matrix" else (len(tasks) * len(tasks[0]), width(x))
                 stride = round_up(length * size, 64)
                 parts[x] = script.scratch[-1].take(count * stride), stride
                 totals.append(Chore(SUM, count, length, (result, 0), parts[x]))
@@ -135,37 +135,37 @@ class Plan:
                 at, _, step, row = places["d", program.state[k]] = own(program.state[k], 2)
                 source = () if missing[k] else (self._callers(given, y, rows),)
                 before.append(
-                    Chore(ZERO if missing[k] else COPY, n, _width(y), (at.plus(self.T % 2 * step), row), *source)
+                    Chore(ZERO if missing[k] else COPY, n, width(y), (at.plus(self.T % 2 * step), row), *source)
                 )
             elif missing[k]:
                 at = own(y, 1, "zeros").at
                 places["dy", k - len(program.state)] = Place(at)
-                before.append(Chore(ZERO, 1, _width(y), (at, 0)))
+                before.append(Chore(ZERO, 1, width(y), (at, 0)))
             else:
                 places["dy", k - len(program.state)] = self._sequence(given, y, rows)
 
         for x, result in results.items():
-            width = _width(x)
+            columns = width(x)
             if x.kind == "matrix":
-                at, row = parts[x][0].plus(task * parts[x][1]), width * self.dtype.itemsize
+                at, row = parts[x][0].plus(task * parts[x][1]), columns * self.dtype.itemsize
                 places["d", x] = Place(at, row=row)
                 if rows == blocks[-1]:  # NaN in either factor fills a whole row or a whole column of the product
-                    after += [Chore(CHECK, 1, width, alarm, (at, 0)), Chore(CHECK, x.shape[0], 1, alarm, (at, row))]
+                    after += [Chore(CHECK, 1, columns, alarm, (at, 0)), Chore(CHECK, x.shape[0], 1, alarm, (at, row))]
             elif x.kind in ("input", "lookup"):
                 places["d", x] = self._sequence(result, x, rows)
-                after.append(Chore(CHECK, n, self.T * width, alarm, self._callers(result, x, rows, self.T)))
+                after.append(Chore(CHECK, n, self.T * columns, alarm, self._callers(result, x, rows, self.T)))
             else:
                 if x.kind == "rows":
                     places["d", x] = own(x, 1)
-                    before.append(Chore(ZERO, n, width, (places["d", x].at, places["d", x].row)))
+                    before.append(Chore(ZERO, n, columns, (places["d", x].at, places["d", x].row)))
                 found = places["d", x].at, places["d", x].row
                 if x in parts:
                     part = parts[x][0].plus((task * len(blocks) + blocks.index(rows)) * parts[x][1]), 0
-                    after += [Chore(SUM, n, width, part, found), Chore(CHECK, 1, width, alarm, part)]
+                    after += [Chore(SUM, n, columns, part, found), Chore(CHECK, 1, columns, alarm, part)]
                 else:
                     after += [
-                        Chore(COPY, n, width, self._callers(result, x, rows), found),
-                        Chore(CHECK, n, width, alarm, found),
+                        Chore(COPY, n, columns, self._callers(result, x, rows), found),
+                        Chore(CHECK, n, columns, alarm, found),
                     ]
         return places, before, after
 
@@ -194,7 +194,7 @@ class Plan:
 
     def _own(self, scratch: Arena, x: Symbol, copies: int, purpose: str = "") -> Place:
         """Scratch space for so many copies of a block of x."""
-        row = self.split.stride(_width(x))
+        row = self.split.stride(width(x))
         return Place(scratch.take(copies * self.split.rows * row), 0, self.split.rows * row * (copies > 1), row)
 
     def _pack(self, scratch: Arena, steps: list[Any]) -> tuple[dict[Product, Matrix], list[Stage]]:
@@ -208,10 +208,6 @@ class Plan:
                     weights[step], stage = packing(scratch, weights[step], self.dtype, threads)
                     stages.append(stage)
         return weights, stages
-
-
-def _width(x: Symbol) -> int:
-    return prod(x.shape[1:])
 
 
 def _differs_by_row(x: Symbol) -> bool:

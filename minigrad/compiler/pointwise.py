@@ -12,8 +12,8 @@ from minigrad.compiler.lower import Lowering
 from minigrad.compiler.program import FLOATS
 from minigrad.compiler.schedule import Buffer, Loop, Schedule, Store, View
 from minigrad.compiler.script import At, Script, Stage, side_by_side
-from minigrad.compiler.standins import TRACER, Tracer
 from minigrad.compiler.threads import get_threads, parts
+from minigrad.compiler.tracer import Tracer
 
 WORTH_COMPILING = 1 << 14  # elements
 Update = Callable[..., Sequence[Any]]
@@ -36,13 +36,9 @@ def update(f: Update, arrays: Sequence[np.ndarray], scalars: Sequence[float]) ->
 
 @cache
 def _code(f: Update, arrays: int, scalars: int) -> Code:
-    tracer = Tracer({}, 1, [], in_rule=True)
-    inputs = [tracer.leaf("input", (i,), (1, 2), FLOATS[0]) for i in range(arrays)]
-    token = TRACER.set(tracer)
-    try:
+    with Tracer({}, 1, in_rule=True) as tracer:
+        inputs = [tracer.leaf("input", (i,), (1, 2), FLOATS[0]) for i in range(arrays)]
         results = f(*inputs, *[tracer.leaf("scalar", (i,), (), float) for i in range(scalars)])
-    finally:
-        TRACER.reset(token)
     lower = Lowering(1)
     loads = {lower(x): Buffer("rows", 2, At(i)) for i, x in enumerate(inputs)}
     schedule = Schedule(loads, [Store(View(buffer), lower(y)) for buffer, y in zip(loads.values(), results)], [], [])

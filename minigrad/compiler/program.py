@@ -1,6 +1,6 @@
 """A traced step, taken through the compiler: the source of its two passes, and what their buffers mean."""
 
-from functools import cached_property
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -8,75 +8,112 @@ import numpy as np
 from minigrad.compiler.derive import derive
 from minigrad.compiler.generate import generate
 from minigrad.compiler.lower import Lowering, Node, zeros
-from minigrad.compiler.schedule import Buffer, Outer, Store, View, schedule
+from minigrad.compiler.schedule import Buffer, Outer, Schedule, Store, View, ancestry, schedule
 from minigrad.compiler.standins import NotCompilable, Symbol, ancestors
 from minigrad.compiler.trace import Space
 
 FLOATS = np.dtype(np.float32), np.dtype(np.float64)
 
 
+def width(x: Symbol) -> int:
+    """How many numbers x has for each sequence."""
+    return prod(x.shape[1:])
+
+
 class Program:
     """The operands are `state`, then `sequences`, then `weights`: leaves of the trace, in the order that arrays come.
 
-    A buffer's key is ("in" or "d", operand), for an operand or its gradient, or ("y" or "dy", k) for the k-th y.
+    A buffer's key is ("in" or "d", operand), for an operand or its gradient; ("y" or "dy", k) for the k-th y; or
+    ("indices", start) for column numbers. Everything is computed in one float dtype, truth values and ids included.
     """
 
     def __init__(self, space: Space, outputs: tuple[Symbol, ...]) -> None:
         self.N, self.outputs, self.state = space.N, outputs, space.state
-        self.ys = outputs[len(self.state) :]
+        self.ys, symbols = outputs[len(self.state) :], ancestors(list(outputs))
         for old, new in zip(self.state, outputs):
-            if old.shape[:1] != (self.N,) or old.shape != new.shape or old.dtype != new.dtype or old.dtype.kind != "f":
-                raise NotCompilable("each part of its state must be a float array (N, ...) that keeps its shape")
-        symbols = ancestors(list(outputs))
+            if old.shape[:1] != (self.N,) or old.shape != new.shape or old.dtype != new.dtype:
+                raise NotCompilable("each part of its state must have a row for each sequence, and keep its shape")
+            if old.dtype.kind in "iu":
+                self._sources_of_ids(new)
         floats = {x.dtype for x in symbols if isinstance(x.dtype, np.dtype) and x.dtype.kind not in "biu"}
         if not floats or not floats <= set(FLOATS):
             raise NotCompilable("it is not in float32 or float64")
         self.dtype: np.dtype[Any] = np.result_type(*floats)
-
         self.mixes_dtypes = any(x.dtype != self.dtype for x in outputs)
+        self.gathers = [pair for x in symbols if x.kind == "gather" for pair in self._check_gather(*x.args)]
 
         lower = Lowering(self.N)
         results = [lower(x) for x in outputs]
-        if any(not x.shape for x in outputs):
-            raise NotCompilable("its y has no row for each sequence")
         self.sequences = [x for x in lower.nodes if x.kind in ("input", "lookup")]
-        self.weights = [x for x in symbols if x.kind in ("rows", "matrix")]
-        self.scalars = [x for x in symbols if x.kind == "scalar"]
+        self.weights = [x for x in symbols if x.kind in ("rows", "matrix", "table")]
         self.operands = [*self.state, *self.sequences, *self.weights]
-        self._widths = {x: int(np.prod(x.shape[1:])) for x in (*self.operands, *outputs)}
+        self.indices, self.index_starts = np.empty(0, self.dtype), list[int]()
 
-        tapes = self._plan_backward(derive(space, outputs), lower, set(symbols))
-        carries = {x: Buffer("carry", self._widths[x], ("in", x)) for x in self.state}
-        targets = [*carries.values(), *[Buffer("sequence", self._widths[y], ("y", k)) for k, y in enumerate(self.ys)]]
-        stores = [Store(View(target), result) for target, result in zip(targets, results)]
-        self.forward = schedule(self._loads(lower, carries), stores, tapes, [])
+        gradients = derive(space, outputs)
+        self.differentiable = {*self.state, *gradients}
+        self.backward, tapes = self._schedule_backward(gradients, lower, set(symbols))
+        carries = [Buffer("carry", width(x), ("in", x)) for x in self.state]
+        targets = [*carries, *[Buffer("sequence", width(y), ("y", k)) for k, y in enumerate(self.ys)]]
+        self.forward = self._schedule(carries, list(map(Store, map(View, targets), results)), tapes, [])
         for buffer in self.backward.homes.values():
-            if buffer.role == "tape":
+            if buffer.role == "tape":  # from now on known by the forward pass's buffer
                 buffer.key = self.forward.homes[buffer.key]
         self.forward_code = generate(self.forward, backward=False)
         self.backward_code = generate(self.backward, backward=True)
 
-    def _loads(self, lower: Lowering, carries: dict[Any, Buffer]) -> dict[Node, Buffer]:
-        """The buffer behind each leaf."""
+    @property
+    def source(self) -> str:
+        return f"{self.forward_code.source}\n\n{self.backward_code.source}"
 
-        def buffer(x: Any, width: int) -> Buffer:
-            if isinstance(x, Node):
-                return Buffer("tape", width, x)
-            if x.kind == "cotangent":
-                k = x.args[0] - len(self.state)
-                return carries[self.state[k]] if k < 0 else Buffer("sequence", width, ("dy", k))
-            return (
-                carries[x]
-                if x.kind == "state"
-                else Buffer("rows" if x.kind == "rows" else "sequence", width, ("in", x))
-            )
+    def _sources_of_ids(self, ids: Symbol) -> set[Symbol]:
+        """The argmaxes and the parts of the state that these ids can come from. No other ids can be proved in range."""
+        found, stack = set(), [ids]
+        while stack:
+            x = stack.pop()
+            if x.kind in ("getitem", "reshape", "where"):
+                stack += x.args[1:] if x.kind == "where" else x.args[:1]
+            elif x.kind not in ("argmax", "state"):
+                raise NotCompilable("it keeps or looks up integers that do not come from argmax or from its input")
+            elif x not in found:
+                found.add(x)
+                stack += [self.outputs[x.args[0]]] if x.kind == "state" else []
+        return found
 
-        return {x: buffer(x.info, x.width) for x in dict.fromkeys(lower.nodes.values()) if x.kind == "load"}
+    def _check_gather(self, table: Symbol, ids: Symbol) -> list[tuple[Symbol, int | None]]:
+        """The table, with each part of the state whose first ids must be checked against its length."""
+        sources = self._sources_of_ids(ids)
+        if width(ids) != 1 or any(x.kind == "argmax" and width(x.args[0]) > len(table) for x in sources):
+            raise NotCompilable("it looks up several ids for each row, or ids that may lie beyond the table")
+        return [(table, x.args[0] if x.kind == "state" else None) for x in sources]
 
-    def _plan_backward(self, gradients: dict[Symbol, Symbol], forward: Lowering, computed: set[Symbol]) -> list[Node]:
-        """Schedule the backward pass. Gives the nodes of the forward pass that it needs on tape."""
+    def _schedule(self, carries: list[Buffer], stores: list[Store], tapes: list[Node], outers: list[Outer]) -> Schedule:
+        roots = [store.value for store in stores] + tapes + [x for _, *factors in outers for x in factors]
+        loads = {x: self._buffer(x.info, x.width, carries) for x in ancestry(roots) if x.kind == "load"}
+        return schedule(loads, stores, tapes, outers)
+
+    def _buffer(self, source: Any, size: int, carries: list[Buffer]) -> Buffer:
+        """The buffer behind a load."""
+        if isinstance(source, Node):
+            return Buffer("tape", size, source)
+        if isinstance(source, np.ndarray):
+            self.index_starts.append(len(self.indices))
+            self.indices = np.append(self.indices, source.astype(self.dtype))
+            return Buffer("rows", size, ("indices", self.index_starts[-1]))
+        if source.kind in ("state", "cotangent"):
+            k = source.args[0]
+            return carries[k] if k < len(carries) else Buffer("sequence", size, ("dy", k - len(carries)))
+        return Buffer("sequence" if source in set(self.sequences) else "rows", size, ("in", source))
+
+    def _schedule_backward(
+        self, gradients: dict[Symbol, Symbol], forward: Lowering, computed: set[Symbol]
+    ) -> tuple[Schedule, list[Node]]:
+        """The backward pass, and the nodes of the forward pass that it needs on tape."""
         saved: dict[Node, Node] = {}
-        factors = {g.args[0].args[0] for x, g in gradients.items() if x.kind == "matrix"}  # its gradient is a.T @ g
+        # A matrix's gradient is a.T @ g, perhaps narrowed to its dtype.
+        products = {
+            x: (g.args[0] if g.kind == "astype" else g).args for x, g in gradients.items() if x.kind == "matrix"
+        }
+        factors = {transposed.args[0] for transposed, _ in products.values()}
 
         def from_tape(x: Symbol) -> Node | None:
             if x not in computed or (x not in factors and (x.kind == "rows" or forward(x).kind == "constant")):
@@ -85,25 +122,17 @@ class Program:
             return saved.setdefault(kept, Node("load", kept.width, (), kept, kept.narrow))
 
         lower = Lowering(self.N, from_tape)
-        carries = {x: Buffer("carry", self._widths[x], ("d", x)) for x in self.state}
+        carries = [Buffer("carry", width(x), ("d", x)) for x in self.state]
         stores = [
-            Store(View(carries[x]), lower(gradients[x]) if x in gradients else zeros(self._widths[x]))
-            for x in self.state
+            Store(View(carry), lower(gradients[x]) if x in gradients else zeros(width(x)))
+            for x, carry in zip(self.state, carries)
         ]
         outers: list[Outer] = []
         for x in (*self.sequences, *self.weights):
-            if x in gradients and x.kind == "matrix":
-                transposed, g = gradients[x].args
-                outers.append(
-                    (Buffer("matrix", x.shape[1], ("d", x)), lower(transposed.args[0]), lower.stored(lower(g)))
-                )
+            if x in products:
+                transposed, g = products[x]
+                outers.append((Buffer("matrix", width(x), ("d", x)), lower(transposed.args[0]), lower.stored(lower(g))))
             elif x in gradients:
                 role, how = ("rows", "+=") if x.kind == "rows" else ("sequence", "=")
-                stores.append(Store(View(Buffer(role, self._widths[x], ("d", x))), lower(gradients[x]), how))
-        self.differentiable = {*self.state, *gradients}
-        self.backward = schedule(self._loads(lower, carries), stores, [], outers)
-        return list(saved)
-
-    @cached_property
-    def source(self) -> str:
-        return f"{self.forward_code.source}\n\n{self.backward_code.source}"
+                stores.append(Store(View(Buffer(role, width(x), ("d", x))), lower(gradients[x]), how))
+        return self._schedule(carries, stores, [], outers), list(saved)

@@ -15,10 +15,12 @@ from minigrad.engine.fusion import Bundle
 _plan = lru_cache(512)(Plan)
 
 
-def run(program: Program, T: int, scalars: list[float], constant: set[int], wanted: list[bool], *arrays: Any) -> Bundle:
+def run(
+    program: Program, T: int, scalars: list[float], constant: list[int], wanted: list[bool], *arrays: Any
+) -> Bundle:
     """The final state and the ys, from one array for each operand. `constant` has the ids of immutable ones."""
     dtype, training = program.dtype, True in wanted
-    inputs = [np.array(scalars, dtype)]
+    inputs = [np.array(scalars, dtype), program.indices]
     strides: list[Any] = []
     for x, array in zip(program.operands, arrays):
         if x.kind != "matrix":

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from minigrad.compiler.lower import Node
 
 BEFORE, DURING, AFTER = range(3)
+INDIRECT = ("spread", "take", "gather")  # these read their arguments from memory, each in its own way
 PRODUCTS = 1 << 20  # within a stage, they come after every round of loops
 
 
@@ -26,7 +27,7 @@ class Buffer:
     """Memory that a pass reads or writes.
 
     sequence  the caller's (N, T, width)       carry  (2, N, width): one step's is read while the next's is written
-    rows      the caller's (N or 1, width)     own    the pass's own; a tape, if it must outlive its chunk
+    rows      the caller's (any, width)        own    the pass's own; a tape, if it must outlive its chunk
     """
 
     role: str
@@ -48,7 +49,7 @@ class View(NamedTuple):
 class Store(NamedTuple):
     target: View
     value: Node
-    how: str = "="  # or +=, sum, max, min
+    how: str = "="  # or +=, sum, max, min, cumsum
 
 
 @dataclass(eq=False)
@@ -88,13 +89,13 @@ class Schedule:
         defer: bool = True,
     ) -> None:
         self.homes: dict[Node, Buffer] = dict(loads)
-        nodes = _ancestors([store.value for store in outputs] + tapes + [x for _, *both in outers for x in both])
+        nodes = ancestry([store.value for store in outputs] + tapes + [x for _, *both in outers for x in both])
         carried = {x for x in nodes if x in loads and loads[x].role == "carry"}
         for x in nodes:
             if not carried.isdisjoint(x.args):
                 carried.add(x)
-        self._early = set(_ancestors([x for x in nodes if x.kind == "product" and x not in carried]))
-        needed = set(_ancestors([store.value for store in outputs if store.target.buffer.role == "carry"]))
+        self._early = set(ancestry([x for x in nodes if x.kind == "product" and x not in carried]))
+        needed = set(ancestry([store.value for store in outputs if store.target.buffer.role == "carry"]))
         self._late = {x for x in carried if defer and x.kind == "product" and x not in needed}
         self._ready: dict[Node, Level] = {}
         self._classes = _width_classes(nodes)
@@ -136,7 +137,7 @@ class Schedule:
 
     def _materialise(self, x: Node) -> Level:
         """Make sure that x lies in memory. Gives the level from which it can be read there."""
-        if x.kind not in ("map", "constant", "spread"):
+        if x.kind not in ("map", "constant", *INDIRECT):
             return self._ready[x]
         if x not in self.homes:
             self.homes[x] = Buffer("own", x.width)
@@ -149,7 +150,7 @@ class Schedule:
             ready = Level(DURING if x.kind == "load" and self.homes[x].role == "carry" else BEFORE)
         elif x.kind == "map":
             ready = max(self._ready[arg] for arg in x.args)
-        elif x.kind in ("slice", "spread"):
+        elif x.kind in ("slice", *INDIRECT):
             ready = self._materialise(x.args[0])
         elif x.kind == "product":
             level = max(self._materialise(x.args[0]), Level(AFTER) if x in self._late else self._earliest(x))
@@ -167,7 +168,7 @@ class Schedule:
         else:
             self.homes[x], start, ready = Buffer("own", x.width), 0, Level(BEFORE)
             for arg in x.args:
-                store = Store(View(self.homes[x], start), arg, x.info if x.kind == "reduce" else "=")
+                store = Store(View(self.homes[x], start), arg, {"reduce": x.info, "cumsum": "cumsum"}.get(x.kind, "="))
                 start, ready = start + arg.width, max(ready, self._add(store, self._earliest(x)))
         self._ready[x] = ready
 
@@ -188,7 +189,7 @@ class Schedule:
                 for arg in x.args:
                     need(arg, loop)
             else:
-                loop.reads.append(self.view(x.args[0] if x.kind == "spread" else x))
+                loop.reads += map(self.view, x.args if x.kind in INDIRECT else [x])
             loop.body.append(x)
 
         for step in self.steps:
@@ -214,7 +215,7 @@ def writes(step: Loop | Product) -> list[View]:
     return [store.target for store in step.stores] if isinstance(step, Loop) else [step.target]
 
 
-def _ancestors(roots: list[Node]) -> list[Node]:
+def ancestry(roots: list[Node]) -> list[Node]:
     seen: dict[Node, None] = {}
 
     def visit(x: Node) -> None:

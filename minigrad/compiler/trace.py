@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from minigrad.compiler.standins import TRACER, NotCompilable, Symbol, Tracer, thawed
+from minigrad.compiler.standins import NotCompilable, Symbol, thawed
+from minigrad.compiler.tracer import Tracer
 from minigrad.engine.arraylike import Array
 from minigrad.engine.tensor import value_of
 from minigrad.engine.tree import leaves, pairs, refill
@@ -38,16 +39,12 @@ class Trace(NamedTuple):
     scalars: list[float]
 
 
-def trace(space: Space, step: Callable[[Any, Any], Any], state: Any, xs: Any, given: list[Any]) -> Trace:
+def trace(space: Space, step: Callable[[Any, Any], Any], state: Any, xs: Any, given: set[int]) -> Trace:
     """Trace `step(state, x)`. The weights are not stand-ins: what depends on them alone is simply computed, once."""
-    tracer = Tracer(space.known, space.N, given)
-    token = TRACER.set(tracer)
-    try:
+    with Tracer(space.known, space.N, given) as tracer:
         new, y = step(refill(state, space.state), refill(xs, space.inputs))
-    finally:
-        TRACER.reset(token)
     outputs = (*[symbol for _, symbol in pairs(state, new)], *leaves(y))
-    if not outputs or any(type(x) is not Symbol for x in outputs):
+    if set(map(type, outputs)) != {Symbol}:
         raise NotCompilable("a part of its new state or of y is not an array that depends on the state or the input")
     return Trace(outputs, y, tracer.captured, tracer.scalars)
 
@@ -61,7 +58,7 @@ def same(a: Trace, b: Trace) -> bool:
 
     return (
         list(map(id, a.outputs)) == list(map(id, b.outputs))
-        and equal(a.scalars, b.scalars)
+        and (a.scalars == b.scalars or equal(a.scalars, b.scalars))
         and len(a.captured) == len(b.captured)
         and all(map(equal, a.captured, b.captured))
     )

@@ -18,7 +18,7 @@ def snapshot(value: Any) -> Any:
         return slice(*[snapshot(x) if hasattr(x, "shape") else x for x in (value.start, value.stop, value.step)])
     if not isinstance(value, complex) and (isinstance(value, (np.generic, type)) or not hasattr(value, "__array__")):
         return value
-    if np.iscomplexobj(value) or isinstance(value, np.ma.MaskedArray):
+    if np.asarray(value).dtype.kind == "c" or isinstance(value, np.ma.MaskedArray):
         raise TypeError("minigrad does not support complex numbers or masked arrays. Use plain real arrays")
     return np.array(value)
 

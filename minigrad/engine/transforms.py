@@ -8,6 +8,7 @@ import numpy as np
 from minigrad.buffers import copy
 from minigrad.engine.arraylike import Array
 from minigrad.engine.backward import IDENTITY, Flow, backpropagate, fresh, seed
+from minigrad.engine.memory import snapshot
 from minigrad.engine.mode import MODE, using
 from minigrad.engine.tensor import CLOCK, Tensor, node, own
 from minigrad.engine.tree import leaves, pairs, refill, tree_map
@@ -45,7 +46,9 @@ def vjp(f: Function, *args: Any, has_aux: bool = False) -> tuple[Any, ...]:
     out, aux = result if has_aux else (result, None)
 
     def leave(y: Any) -> Array:
-        return y if type(y) is not Tensor or y.origin < outer else copy(y._value)
+        if type(y) is not Tensor:
+            return snapshot(y)
+        return y if y.origin < outer else copy(y._value)
 
     def pullback(g: Any) -> tuple[Any, ...]:
         found = backward([(y, seed(y, g), None) for y, g in pairs(out, g) if g is not None and type(y) is Tensor])

@@ -1,6 +1,7 @@
 """The layers around a recurrent network. On large float arrays they run on the compiler's kernels and threads."""
 
 from functools import partial
+from operator import getitem
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,8 @@ from minigrad import buffers
 from minigrad.compiler.products import matmul
 from minigrad.compiler.program import FLOATS
 from minigrad.compiler.rows import add_rows
-from minigrad.engine.arraylike import Array, StandIn
+from minigrad.compiler.standins import NotCompilable
+from minigrad.engine.arraylike import NUMPY, Array, StandIn
 from minigrad.engine.fusion import Bundle, fuse
 from minigrad.engine.tensor import Tensor
 from minigrad.ops.define import Function, as_array, builtin
@@ -35,7 +37,7 @@ def embed(E: Array, ids: Any) -> Array:
     """`E[ids]`, of shape (*ids.shape, D), for a table E (V, D) and integer ids from 0 to V - 1."""
     E = as_array(E)
     if isinstance(ids, StandIn):
-        return (E if type(E) is Tensor else Tensor(E))[ids]
+        return NUMPY[getitem](E, ids)
     ids = np.asarray(ids)
     check_ids("token ids", ids, len(E))
     if type(E) is not Tensor or not E.requires_grad or not worth_a_kernel(ids.size * E.size // len(E) * 64, E):
@@ -109,7 +111,9 @@ def dropout(x: Array, ratio: float = 0.5, rng: Any = None) -> Array:
     x = as_array(x)
     if ratio == 0:
         return x
+    if isinstance(x, StandIn):
+        raise NotCompilable("it draws random numbers (make the dropout masks outside, and pass them in with xs)")
     rng = np.random.default_rng(np.random.randint(2**32, size=4, dtype=np.uint32) if rng is None else rng)
     draws = rng.integers(2**64, size=(x.size + 3) // 4, dtype=np.uint64).view(np.uint16)[: x.size]  # 16 bits each
     keep, scale = (draws >= min(round(ratio * 2**16), 2**16 - 1)).reshape(x.shape), 1 / (1 - float(ratio))
-    return x * keep * scale if isinstance(x, StandIn) else _drop(x, keep, scale)
+    return _drop(x, keep, scale)

@@ -8,18 +8,18 @@ import numpy as np
 
 from minigrad.compiler.program import Program
 from minigrad.compiler.run import run
-from minigrad.compiler.standins import NotCompilable, Symbol
+from minigrad.compiler.standins import NeedsNumbers, NotCompilable, Symbol
 from minigrad.compiler.trace import Trace, replay, same, space_for, trace
 from minigrad.engine.arraylike import Array, StandIn
 from minigrad.engine.fusion import fuse
 from minigrad.engine.mode import MODE
-from minigrad.engine.tensor import Tensor
+from minigrad.engine.tensor import Tensor, value_of
 from minigrad.engine.tree import leaves, refill
 from minigrad.nn.cells import gru_cell, lstm_cell, rnn_cell
 from minigrad.nn.layers import embed
 from minigrad.nn.unroll import Cell, loop, masked_cell, prepare, step
 
-PURE = (rnn_cell, lstm_cell, gru_cell)  # these need not be traced again for the same shapes
+BUILT_IN = (rnn_cell, lstm_cell, gru_cell)  # known to be pure, so not traced again for the same shapes
 
 
 class NotCompiledWarning(UserWarning):
@@ -33,17 +33,25 @@ def scan(cell: Cell, state: Any, xs: Any, *params: Any, mask: Any = None) -> tup
     on stand-ins, and not once per step. One that cannot be compiled runs through `unroll`, with a warning.
     """
     job = prepare(cell, state, xs, params, mask)
-    sequences = leaves(job[2])
-    if any(not x.size or isinstance(x, StandIn) for x in (*sequences, *leaves(job[1]))) or any(
-        getattr(watcher, "wants_each_op", False) for watcher in MODE.get().watchers
-    ):
+    parts, sequences, watchers = leaves(job[1]), leaves(job[2]), MODE.get().watchers
+    empty_or_nested = [x for x in parts + sequences if 0 in x.shape or isinstance(x, StandIn)]
+    if empty_or_nested or (watchers and any(hasattr(watcher, "wants_each_op") for watcher in watchers)):
         return loop(*job)
     try:
-        program, traced, state = _compile(*job)
+        program, traced = _compile(*job, parts, sequences)
+        operands = _operands(program, traced, parts, sequences)
     except Exception as error:  # if it is the cell's own fault, unroll raises it again, from real arrays
         reason = str(error) if isinstance(error, NotCompilable) else f"tracing it raised {error!r}"
     else:
-        return _run(program, traced, state, sequences)
+        T, constant = sequences[0].shape[1], [id(x._value) for x in operands if type(x) is Tensor]
+        compiled, unrolled = (
+            partial(run, program, T, traced.scalars, constant),
+            partial(_unrolled, program, T, traced.scalars),
+        )
+        outputs = fuse("scan", compiled, unrolled, *operands)
+        if program.mixes_dtypes:
+            outputs = [y if y.dtype.kind == "f" else value_of(y).copy() for y in outputs]
+        return refill(state, outputs), refill(traced.y, outputs[len(parts) :])
     result = loop(*job)
     name = getattr(cell, "__name__", type(cell).__name__)
     warnings.warn(f"scan cannot compile {name}, so it ran through unroll: {reason}", NotCompiledWarning, stacklevel=2)
@@ -52,52 +60,68 @@ def scan(cell: Cell, state: Any, xs: Any, *params: Any, mask: Any = None) -> tup
 
 def scan_source(cell: Cell, state: Any, xs: Any, *params: Any, mask: Any = None) -> str:
     """The Python source that `scan` hands to Numba for these arguments: the forward pass, then the backward pass."""
-    return _compile(*prepare(cell, state, xs, params, mask))[0].source
+    job = prepare(cell, state, xs, params, mask)
+    return _compile(*job, leaves(job[1]), leaves(job[2]))[0].source
 
 
-def _compile(cell: Cell, state: Any, xs: Any, params: tuple[Any, ...]) -> tuple[Program, Trace, Any]:
-    parts, sequences = leaves(state), leaves(xs)
+def _compile(
+    cell: Cell, state: Any, xs: Any, params: tuple[Any, ...], parts: list[Array], sequences: list[Array]
+) -> tuple[Program, Trace]:
+    """The program for this call, from a trace of the cell. `parts` and `sequences` are the leaves of state and xs."""
     space = space_for(
-        tuple([(h.shape, h.dtype) for h in parts]), tuple([((x.shape[0], *x.shape[2:]), x.dtype) for x in sequences])
+        tuple([(h.shape, h.dtype) for h in map(value_of, parts)]),
+        tuple([(x.shape[:1] + x.shape[2:], x.dtype) for x in map(value_of, sequences)]),
     )
     shortcut = _shortcut(cell, state, params)
     if shortcut in space.shortcuts:
-        program, traced, positions = space.shortcuts[shortcut]
-        return program, traced._replace(captured=[params[i] for i in positions]), state
+        program, (outputs, y, positions, scalars) = space.shortcuts[shortcut]
+        return program, Trace(outputs, y, [params[i] for i in positions], scalars)
 
-    if any(x.dtype.kind in "iu" for x in sequences):  # only a tensor can be indexed by a stand-in
-        params = tuple([Tensor(p) if type(p) is np.ndarray and p.dtype.kind == "f" else p for p in params])
-    given = leaves(params)
+    given = set(map(id, leaves(params)))
     trace_once = partial(trace, space, lambda state, x: step(cell, state, x, params), state, xs, given)
-    traced = trace_once()
-    wider = [np.promote_types(h.dtype, new.dtype) for h, new in zip(parts, traced.outputs)]
-    if wider != [h.dtype for h in parts]:  # the first step would widen the state
-        return _compile(cell, refill(state, [h.astype(dtype) for h, dtype in zip(parts, wider)]), xs, params)
+    try:
+        traced = trace_once()
+    except NeedsNumbers:  # perhaps for `E[ids]`: a tensor can be indexed by a stand-in, but an array cannot
+        tensors = tuple([Tensor(p) if type(p) is np.ndarray and p.dtype.kind == "f" else p for p in params])
+        if list(map(id, tensors)) == list(map(id, params)):
+            raise
+        program, traced = _compile(cell, state, xs, tensors, parts, sequences)
+        return program, traced._replace(captured=[x if id(x) in given else _plain(x) for x in traced.captured])
+    if [h.dtype for h in parts] != (
+        dtypes := [np.promote_types(h.dtype, y.dtype) for h, y in zip(parts, traced.outputs)]
+    ):
+        wider = [h.astype(dtype) for h, dtype in zip(parts, dtypes)]  # as the first step would make them
+        return _compile(cell, state, xs, params, wider, sequences)
 
-    # Two traces must agree. The last call's will do for one of them, unless the cell brought in values of its own.
+    # Two traces must agree. The last call's will do for one of them, unless the cell brought in arrays of its own.
     program, scalars = space.programs.get(traced.outputs, (None, None))
-    ids = list(map(id, given))
-    if (scalars != traced.scalars or not set(map(id, traced.captured)) <= set(ids)) and not same(traced, trace_once()):
+    if (scalars != traced.scalars or not given.issuperset(map(id, traced.captured))) and not same(traced, trace_once()):
         raise NotCompilable("two traces of it differ, as when it draws random numbers or counts its calls")
     program = program or Program(space, traced.outputs)
     space.programs[traced.outputs] = program, traced.scalars
-    if shortcut and len(set(map(id, params))) == len(params) and set(map(id, traced.captured)) <= set(map(id, params)):
-        positions = [list(map(id, params)).index(id(x)) for x in traced.captured]
-        space.shortcuts[shortcut] = program, traced._replace(captured=[]), positions
-    return program, traced, state
+    if shortcut:
+        positions = {id(p): i for i, p in enumerate(params)}
+        if len(positions) == len(params) and all(id(x) in positions for x in traced.captured):
+            space.shortcuts[shortcut] = program, traced._replace(captured=[positions[id(x)] for x in traced.captured])
+    return program, traced
+
+
+def _plain(x: Array) -> Array:
+    return x._value if type(x) is Tensor and not x.requires_grad else x
 
 
 def _shortcut(cell: Cell, state: Any, params: tuple[Any, ...]) -> Any:
     """For a built-in cell, masked or not, everything but the shapes of the state and input that decides its trace."""
     inner, arrays = (params[0], params[1:]) if cell is masked_cell else (cell, params)
-    if inner in PURE and all(type(p) in (Tensor, np.ndarray) for p in arrays):
-        return cell, inner, type(state), *[(p.shape, p.dtype) for p in arrays]
-    return None
+    if inner not in BUILT_IN:
+        return None
+    specs = [(p.shape, p.dtype) if type(p) is np.ndarray else None for p in map(value_of, arrays)]
+    return None if None in specs else (cell, inner, type(state), *specs)
 
 
-def _run(program: Program, traced: Trace, state: Any, sequences: list[Array]) -> tuple[Any, Any]:
-    captured, scalars, T = traced.captured, traced.scalars, sequences[0].shape[1]
-    operands = leaves(state)
+def _operands(program: Program, traced: Trace, parts: list[Array], sequences: list[Array]) -> list[Array]:
+    """An array or tensor for each of the program's operands, with the token ids checked."""
+    operands, captured = list(parts), traced.captured
     for x in program.sequences:
         if x.kind == "lookup":
             table, ids = captured[x.args[0]], np.asarray(sequences[x.args[1].args[0]], np.intp)
@@ -105,18 +129,21 @@ def _run(program: Program, traced: Trace, state: Any, sequences: list[Array]) ->
         else:
             operands.append(sequences[x.args[0]])
     operands += [captured[x.args[0].args[0]] for x in program.weights]
-    constant = {id(x._value) for x in operands if type(x) is Tensor}
-    outputs = fuse(
-        "scan", partial(run, program, T, scalars, constant), partial(_unrolled, program, T, scalars), *operands
-    )
-    return refill(state, outputs), refill(traced.y, outputs[len(program.state) :])
+    for table, position in program.gathers:
+        if MODE.get().recording and getattr(captured[table.args[0].args[0]], "requires_grad", False):
+            raise NotCompilable("it looks up its own choice of token in a table that needs a gradient")
+        if position is not None:
+            ids = np.asarray(parts[position])
+            if not 0 <= ids.min() <= ids.max() < len(table):
+                raise NotCompilable(f"its first token ids are not from 0 to {len(table) - 1}")
+    return operands
 
 
 def _unrolled(program: Program, T: int, scalars: list[float], *arrays: Array) -> list[Array]:
     """What the compiled code computes, through the engine. It replays the trace: the cell may have changed since."""
     first, count = len(program.state), len(program.state) + len(program.sequences)
     weights = {
-        x: w if x.kind == "matrix" else np.broadcast_to(w, x.shape) for x, w in zip(program.weights, arrays[count:])
+        x: np.broadcast_to(w, x.shape) if x.kind == "rows" else w for x, w in zip(program.weights, arrays[count:])
     }
 
     def cell(state: list[Array], x: list[Array]) -> tuple[list[Array], list[Array]]:

@@ -9,8 +9,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 from minigrad.compiler.cpu import X86, cpu
-from minigrad.compiler.kernels.maths import maximum, minimum
-from minigrad.compiler.kernels.vectors import I32, I64, V, Vector, call, splat, suffix, vector_type
+from minigrad.compiler.kernels.vectors import I32, I64, Vector, call, splat, suffix, vector_type
 
 INT = types.int64
 
@@ -179,43 +178,21 @@ def sizes(_: Any, job: Any) -> Any:
 
 
 @intrinsic
-def constant(_: Any, job: Any, number: Any) -> Any:
-    """`number` in every lane."""
+def take(_: Any, view: Any, t: Any, n: Any, columns: Any) -> Any:
+    """The elements of view[t, n] that the vector `columns` numbers."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return splat(builder, context.cast(builder, args[1], types.float64, job.dtype), vector_type(job.dtype).count)
+        address, step, row = cgutils.unpack_tuple(builder, args[0], 3)
+        result = columns = args[3]
+        first = builder.inttoptr(
+            offset(builder, address, (args[1], step), (args[2], row)), columns.type.element.as_pointer()
+        )
+        for lane in map(I32, range(columns.type.count)):
+            column = builder.fptosi(builder.extract_element(columns, lane), I64)
+            result = builder.insert_element(result, builder.load(builder.gep(first, [column]), align=1), lane)
+        return result
 
-    return Vector(job.dtype)(job, types.float64), emit
-
-
-@intrinsic
-def within(_: Any, j: Any, x: Any, otherwise: Any) -> Any:
-    """x in the lanes that j = (column, left) covers, and `otherwise` in those past the end of the row."""
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.select(lane_mask(builder, builder.extract_value(args[0], 1), args[1].type.count), *args[1:])
-
-    return x(j, x, x), emit
-
-
-def across(combine: Any) -> Any:
-    """A function that combines all the lanes of a vector, and gives the result in every lane."""
-
-    @intrinsic
-    def fold(_: Any, x: Any) -> Any:
-        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-            total, lanes = V(builder, args[0]), args[0].type.count
-            for bit in range(lanes.bit_length() - 1):
-                partners = ir.VectorType(I32, lanes)([i ^ 1 << bit for i in range(lanes)])
-                total = combine(total, total.new(builder.shuffle_vector(total.value, total.value, partners)))
-            return total.value
-
-        return x(x), emit
-
-    return fold
-
-
-sum_lanes, max_lanes, min_lanes = across(operator.add), across(maximum), across(minimum)
+    return columns(view, INT, INT, columns), emit
 
 
 @intrinsic

@@ -4,18 +4,9 @@ from math import inf
 from typing import Any
 
 from minigrad.compiler.fields import CHECK, COPY, SUM
+from minigrad.compiler.kernels.lanes import constant, max_lanes, sum_lanes, within
 from minigrad.compiler.kernels.maths import exp, log, maximum
-from minigrad.compiler.kernels.memory import (
-    constant,
-    flush_denormals,
-    max_lanes,
-    sizes,
-    skip,
-    sum_lanes,
-    table_at,
-    view,
-    within,
-)
+from minigrad.compiler.kernels.memory import flush_denormals, sizes, skip, table_at, view
 
 BLOCK = 1024  # a long row is summed this many columns at a time, which keeps the rounding error small
 

@@ -1,0 +1,142 @@
+"""Cells that the compiler has no code for."""
+
+import numpy as np
+import pytest
+
+import minigrad as mg
+from minigrad.compiler import cache
+from tests.compiler.agreement import assert_scan_equals_unroll, lstm_arguments, normal
+
+
+def peephole(state, x, Wx, Wh, b, p):
+    h, c = state
+    f, g, i, o = np.split(x @ Wx + h @ Wh + b, 4, axis=-1)
+    c = mg.sigmoid(f + p[0] * c) * c + mg.sigmoid(i + p[1] * c) * np.tanh(g)
+    h = mg.sigmoid(o + p[2] * c) * np.tanh(c)
+    return (h, c), h
+
+
+def layer_norm(h, x, Wx, Wh, gain):
+    a = x @ Wx + h @ Wh
+    h = np.tanh((a - a.mean(-1, keepdims=True)) / np.sqrt(a.var(-1, keepdims=True) + 1e-2) * gain)
+    return h, h
+
+
+def two_products(h, x, W, U, V):
+    z = mg.sigmoid(np.concatenate([x, h], 1) @ W)
+    h = (1 - z) * h + z * np.tanh((z * h) @ U.T)
+    return h, mg.log_softmax(h @ V)
+
+
+def arguments(cell, N, T, D, H):
+    if cell is peephole:
+        return *lstm_arguments(N, T, D, H), normal(3, H)
+    shapes = [(D, H), (H, H), (H,)] if cell is layer_norm else [(D + H, H), (H, H), (H, 7)]
+    return normal(N, H), normal(N, T, D), *[normal(*shape, seed=i + 1) for i, shape in enumerate(shapes)]
+
+
+@pytest.mark.parametrize("cell", [peephole, layer_norm, two_products])
+def test_compiles_once_and_equals_unroll_at_any_size(cell):
+    assert_scan_equals_unroll(cell, *arguments(cell, 70, 9, 33, 70))
+    compiled = cache.load.cache_info().currsize
+    for sizes in [(1, 1, 1, 2), (3, 5, 3, 3), (2, 201, 7, 17), (101, 2, 5, 65)]:
+        assert_scan_equals_unroll(cell, *arguments(cell, *sizes))
+    assert cache.load.cache_info().currsize <= compiled + 1  # the workers' loop, if this is the first use of threads
+
+
+def rearranging(h, x, W):
+    a = (x @ W).reshape(len(x), 2, -1)
+    b = np.swapaxes(a, 1, 2).reshape(len(x), -1)[:, ::2] * a[:, 1] + np.flip(h, 1)[:, [0, 0, 3, 2, 0]]
+    h = np.tanh(np.cumsum(b, axis=1) + np.pad(h[:, 1:], ((0, 0), (0, 1))) + h[:, :3].sum(1)[:, None])
+    return h, (np.stack([h, b], axis=2), np.prod(h, axis=1), h > 0)
+
+
+def test_columns_can_be_reordered_and_y_can_be_a_tuple():
+    assert_scan_equals_unroll(rearranging, normal(3, 5), normal(3, 4, 2), normal(2, 10))
+
+
+def test_an_output_that_reads_the_old_state_after_a_product_that_the_state_does_not_need():
+    def cell(h, x, W):
+        new = np.tanh(h + x)
+        return new, new @ W + h
+
+    assert_scan_equals_unroll(cell, normal(3, 4), normal(3, 6, 4), normal(4, 4))
+
+
+def test_weights_may_be_scalars_columns_or_one_row_per_sequence():
+    def cell(h, x, scalar, column, rows):
+        h = np.tanh(h * scalar + x[:, None] * column + rows)
+        return h, np.max(h, axis=1)
+
+    for N in 1, 5, 131:
+        assert_scan_equals_unroll(cell, normal(N, 5), normal(N, 3), np.array(0.7), normal(N, 1), normal(N, 5, seed=1))
+
+
+def test_parts_of_the_state_may_swap_or_be_ignored():
+    def cell(state, x):
+        return {"a": state["b"], "b": state["a"] * x, "c": x}, None
+
+    assert_scan_equals_unroll(cell, {k: normal(2, 3, seed=ord(k)) for k in "abc"}, normal(2, 5, 3))
+
+
+def with_tokens(h, ids, E, W):
+    h = np.tanh(E[ids] + h @ W)
+    return h, h
+
+
+def test_token_ids_index_a_weight():
+    ids, mask = np.array([[0, 4, -1], [2, 2, 99]]), np.array([[1, 1, 1], [1, 1, 0]])
+    args = normal(2, 3), ids, normal(5, 3), normal(3, 3)
+    assert_scan_equals_unroll(with_tokens, *args, mask=mask)
+    h, _ = mg.scan(with_tokens, *args, mask=mask)
+    assert type(h) is np.ndarray
+    with pytest.raises(IndexError, match="99"):
+        mg.scan(with_tokens, *args)
+
+
+def sampling(state, u, E, W, V):
+    h, ids = state
+    h = np.tanh(mg.embed(E, ids) + h @ W)
+    ids = np.argmax(np.cumsum(mg.softmax(h @ V), axis=1) > u[:, None], axis=1)
+    return (h, ids), ids
+
+
+def test_a_cell_can_feed_its_own_tokens_back():
+    draws = np.random.default_rng(0).random((4, 30))
+    state, params = (normal(4, 6), np.array([0, 1, 2, 36])), (normal(37, 6) * 9, normal(6, 6), normal(6, 37))
+    ids = mg.scan(sampling, state, draws, *params)[1]
+    np.testing.assert_array_equal(ids, mg.unroll(sampling, state, draws, *params)[1], strict=True)
+    assert len(np.unique(ids)) > 20
+    with pytest.raises(IndexError, match="37"):
+        mg.scan(sampling, (state[0], state[1] + 1), draws, *params)
+    with pytest.raises(IndexError):
+        mg.scan(sampling, (state[0], state[1] * 0), draws, params[0][:5], *params[1:])
+    with pytest.warns(UserWarning, match="needs a gradient"):
+        assert_scan_equals_unroll(sampling, state, draws, *params)
+
+
+def test_a_users_primitive_compiles_with_its_own_rule_as_it_is_at_each_call():
+    factor = [-1.0]
+    reverse = mg.primitive(lambda x: x * 1.0, lambda g, out, x: g * factor[0])
+
+    def cell(h, x):
+        return np.tanh(h + reverse(x)), h
+
+    for factor[0] in -1.0, 0.0:
+        *_, dx = assert_scan_equals_unroll(cell, normal(2, 3), normal(2, 4, 3))
+        assert dx.any() == bool(factor[0])
+
+
+def test_a_wrong_rule_in_a_compiled_cell_is_caught_by_finite_differences():
+    from minigrad.testing import GradientMismatch, gradcheck
+
+    wrong = mg.primitive(np.tanh, lambda g, out, x: g * (1 - x * x))
+    with pytest.raises(GradientMismatch):
+        gradcheck(lambda h, xs: mg.scan(lambda h, x: (wrong(h + x), h), h, xs)[0], normal(2, 3), normal(2, 4, 3))
+
+
+def test_source_is_python_with_no_sizes_in_it():
+    source = mg.scan_source(mg.lstm_cell, *lstm_arguments(2, 3, 4, 5))
+    compile(source, "<scan>", "exec")
+    assert source.count("sigmoid(") == 3
+    assert source == mg.scan_source(mg.lstm_cell, *lstm_arguments(1, 1, 1, 1))

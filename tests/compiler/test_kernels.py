@@ -1,0 +1,101 @@
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import minigrad as mg
+from minigrad.compiler.cpu import cpu
+from minigrad.compiler.products import matmul
+from tests.compiler.agreement import assert_same, normal
+
+FUNCTIONS = [
+    np.exp,
+    np.expm1,
+    np.log,
+    np.log1p,
+    np.tanh,
+    mg.sigmoid,
+    np.sqrt,
+    np.sign,
+    lambda x: np.logaddexp(x, x * x),
+]
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_elementary_functions_are_accurate_everywhere(dtype):
+    info = np.finfo(dtype)
+    sizes = [
+        *np.geomspace(float(info.smallest_subnormal), info.max / 2, 3000),
+        *np.linspace(0, 30, 5000),
+        np.inf,
+        np.nan,
+    ]
+    sizes += [*np.linspace(85, 106, 500), *np.linspace(705, 750, 500), *np.linspace(0.99, 1.01, 500)]
+    x = np.concatenate([sizes, np.negative(sizes)]).astype(dtype)
+    ys = mg.scan(lambda h, x: (h, [f(x) for f in FUNCTIONS]), (), x[None, None])[1]
+    with np.errstate(all="ignore"):
+        for f, y in zip(FUNCTIONS, ys):
+            expected = (f(x) if f is FUNCTIONS[-1] else f(x.astype(np.longdouble))).astype(dtype)
+            np.testing.assert_allclose(
+                y[0, 0], expected, rtol=4 * info.eps, atol=info.tiny * (f is mg.sigmoid) + 2 * info.smallest_subnormal
+            )
+
+
+sizes = st.integers(1, 40) | st.sampled_from([64, 65, 193, 600])
+
+
+@given(sizes, sizes, sizes, st.sampled_from("CF"), st.sampled_from("CF"), st.booleans(), st.sampled_from("fd"))
+def test_matmul(M, K, N, a_order, b_order, constant, dtype):
+    a, b = np.asarray(normal(M, K), dtype, a_order), np.asarray(normal(K, N, seed=1), dtype, b_order)
+    assert_same([matmul(a, b, constant)], [a @ b], tolerance=20 * np.finfo(dtype).eps)
+
+
+CHECK = """
+import numpy as np, minigrad as mg
+from tests.compiler.agreement import *
+assert_scan_equals_unroll(mg.lstm_cell, *lstm_arguments(13, 4, 5, 19, np.float32), tolerance=2e-6)
+"""
+
+
+def start(script, **environment):
+    return subprocess.Popen(
+        [sys.executable, "-W", "error", "-c", script],
+        env=os.environ | environment,
+        cwd=os.path.dirname(__file__) + "/../..",
+    )
+
+
+@pytest.mark.skipif("+avx2" not in cpu().features, reason="needs a CPU that can also run the narrower vectors")
+@pytest.mark.parametrize(("name", "features", "width"), [("haswell", "+avx,+avx2,+fma", 32), ("generic", "", 16)])
+def test_narrower_vectors(name, features, width):
+    script = f"{CHECK}\nfrom minigrad.compiler.cpu import cpu\nassert cpu().vector_bytes == {width}"
+    assert start(script, NUMBA_CPU_NAME=name, NUMBA_CPU_FEATURES=features).wait() == 0
+
+
+UPDATE = """
+import sys, numpy as np, minigrad as mg
+p = np.ones(20000)
+mg.set_threads(1)
+mg.SGD(0.25).update([p], [p * 2])
+assert (p == 0.5).all() and ("numba" in sys.modules) in {}
+"""
+
+
+def test_the_cache_survives_races_and_damage_and_spares_later_processes_numba(tmp_path):
+    def run(compiles, count=1, folder=tmp_path):
+        processes = [start(UPDATE.format(compiles), MINIGRAD_CACHE=str(folder)) for _ in range(count)]
+        assert [process.wait() for process in processes] == [0] * count
+
+    run([True, False], count=3)
+    run([False])
+    first, second, third, *_ = sorted(tmp_path.iterdir())
+    first.write_bytes(second.read_bytes())
+    second.write_bytes(b"")
+    third.write_bytes(third.read_bytes()[:200] + b"\xcc" * 64 + third.read_bytes()[264:])
+    run([True])
+    run([False])
+    run([True], folder=first / "not a folder")

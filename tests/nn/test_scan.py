@@ -1,0 +1,221 @@
+"""`scan` on awkward input, and on cells that it cannot compile."""
+
+import multiprocessing
+import warnings
+from concurrent.futures import ThreadPoolExecutor
+from itertools import count
+
+import numpy as np
+import pytest
+
+import minigrad as mg
+from tests.compiler.agreement import assert_same, assert_scan_equals_unroll, lstm_arguments, normal, results
+
+
+@pytest.fixture
+def threads():
+    before = mg.get_threads()
+    yield mg.set_threads
+    mg.set_threads(before)
+
+
+@pytest.mark.parametrize("count", [1, 2, 5])
+@pytest.mark.parametrize(
+    "sizes",
+    [(1, 1, 1, 1), (2, 0, 3, 4), (0, 2, 3, 4), (7, 45, 13, 31), (211, 3, 9, 40), (2, 3, 300, 270), (31, 2, 300, 270)],
+)
+def test_sizes_and_thread_counts(threads, count, sizes):
+    threads(count)
+    assert_scan_equals_unroll(mg.lstm_cell, *lstm_arguments(*sizes))
+
+
+def test_float32_and_mixed_dtypes():
+    state, *rest = lstm_arguments(5, 6, 7, 19, np.float32)
+    assert_scan_equals_unroll(mg.lstm_cell, state, *rest, tolerance=2e-6)
+    assert_scan_equals_unroll(mg.lstm_cell, state, *rest[:-1], rest[-1].astype(float), tolerance=2e-6)
+    assert_scan_equals_unroll(
+        mg.lstm_cell, (state[0].astype(int), state[1]), rest[0].astype(int), *rest[1:], tolerance=2e-6
+    )
+
+
+def test_strided_and_broadcast_inputs():
+    (h, c), xs, Wx, Wh, b = lstm_arguments(3, 4, 5, 6)
+    args = (
+        (h[::-1], np.broadcast_to(c[0], c.shape)),
+        xs[:, ::-1, ::-1],
+        np.asfortranarray(Wx),
+        Wh.repeat(2, 1)[::-1, ::2],
+        b[::-1],
+    )
+    assert_same(mg.scan(mg.lstm_cell, *args)[1:], mg.unroll(mg.lstm_cell, *args)[1:])
+    assert_scan_equals_unroll(mg.lstm_cell, *args)
+
+
+@pytest.mark.parametrize("value", [np.nan, np.inf, -np.inf, 1e300])
+def test_values_that_are_not_finite(value):
+    state, xs, *params = lstm_arguments(3, 4, 5, 6)
+    xs[1, 2, 3] = value
+    with np.errstate(all="ignore"):
+        assert_scan_equals_unroll(mg.lstm_cell, state, xs, *params)
+
+
+def test_masked_out_inputs_are_never_looked_at():
+    def cell(h, x, W):
+        h = np.tanh(h + np.log(x) @ W)  # not finite at 0 either
+        return h, h
+
+    h, xs, W = normal(3, 4), abs(normal(3, 5, 2)), normal(2, 4)
+    mask = np.array([[0, 1, 1, 0, 1], [1, 1, 0, 0, 0], [0, 0, 0, 0, 0]], bool)
+    expected = assert_scan_equals_unroll(cell, h, xs, W, mask=mask)
+    xs[~mask] = np.nan
+    last, ys, _, dxs, _ = got = assert_scan_equals_unroll(cell, h, xs, W, mask=mask)
+    assert_same(got, expected)
+    assert not ys[~mask].any() and not dxs[~mask].any()
+    np.testing.assert_array_equal(last[2], h[2])
+    np.testing.assert_allclose(last[0], mg.unroll(cell, h[:1], xs[:1, mask[0]], W)[0][0])
+
+
+@pytest.mark.parametrize("used", ["state", "some of ys"])
+def test_an_infinite_slope_that_no_gradient_passes_through_does_no_harm(used):
+    def loss(loop, xs, W):
+        h, ys = loop(lambda h, x: (h + x @ W, np.sqrt(x @ W)), np.zeros((2, 2)), xs)
+        return np.sum(h if used == "state" else np.where(xs > 0, ys, 0))
+
+    xs = np.array([[[0.0, 1.0]], [[4.0, 9.0]]])
+    got, expected = (mg.grad(loss, (1, 2))(loop, xs, np.eye(2)) for loop in (mg.scan, mg.unroll))
+    assert np.isfinite(got[0]).all()
+    assert_same(got, expected)
+
+
+def test_closed_over_values_get_gradients_and_are_read_at_each_call():
+    W, bias, rate = mg.tensor(normal(3, 3), requires_grad=True), normal(3), [0.5]
+
+    def cell(h, x):
+        h = np.tanh(h @ (W * 2) * rate[0] + x + bias)
+        return h, h
+
+    def gradient(loop):
+        W.grad = None
+        total = loop(cell, normal(2, 3), normal(2, 4, 3))[1].sum()
+        kept, bias[:] = bias.copy(), 9  # too late to matter
+        total.backward()
+        bias[:] = kept
+        return W.grad
+
+    for rate[0] in 0.5, 0.25, 0.25:
+        bias += 1
+        assert_same([gradient(mg.scan)], [gradient(mg.unroll)])
+
+
+def test_changing_the_arguments_or_the_results_afterwards_does_not_change_the_gradient():
+    state, xs, Wx, Wh, b = lstm_arguments(40, 30, 16, 32)
+    out, pullback = mg.vjp(lambda Wh: mg.scan(mg.lstm_cell, state, xs, Wx, Wh, b)[1], Wh)
+    g = out.copy()
+    expected = pullback(g)
+    for array in *state, xs, Wx, Wh, b, out:
+        array[...] = 7
+    mg.scan(mg.lstm_cell, state, xs, Wx, Wh, b)
+    np.testing.assert_array_equal(pullback(g), expected)
+
+
+def test_a_tensors_packed_form_does_not_outlive_assign():
+    state, xs, Wx, Wh, b = lstm_arguments(2, 3, 4, 5)
+    weight = mg.tensor(Wh)
+    for scale in 1, 2, 3:
+        weight.assign(Wh * scale)
+        expected = mg.unroll(mg.lstm_cell, state, xs, Wx, Wh * scale, b)[1]
+        assert_same([mg.scan(mg.lstm_cell, state, xs, Wx, weight, b)[1].data], [expected])
+
+
+def test_one_array_used_for_two_weights():
+    state, xs, Wx, Wh, b = lstm_arguments(2, 3, 11, 11)
+    for params in (Wx, Wx, b), (Wx, Wh, b):
+        assert_same(*[loop(mg.lstm_cell, state, xs, *params)[1:] for loop in (mg.scan, mg.unroll)])
+
+
+def test_second_derivatives_and_checkpoint():
+    state, xs, Wx, Wh, b = lstm_arguments(2, 3, 2, 2)
+
+    def loss(b, loop):
+        return np.sum(loop(mg.lstm_cell, state, xs, Wx, Wh, b, mask=xs[..., 0] > -0.5)[1] ** 2)
+
+    expected = mg.hessian(loss)(b, mg.unroll)
+    assert_same([mg.hessian(loss)(b, mg.scan), mg.hessian(mg.checkpoint(loss))(b, mg.scan)], [expected] * 2)
+
+
+def run_lstm(seed):
+    state, xs, *params = lstm_arguments(24, 20, 16, 48)
+    return results(mg.scan, mg.lstm_cell, state, xs + seed, params)
+
+
+def test_calls_from_several_threads_give_the_same_bits(threads):
+    threads(2)
+    expected = [run_lstm(seed) for seed in range(4)]
+    with ThreadPoolExecutor(4) as pool:
+        for seed, got in enumerate(pool.map(run_lstm, [0, 1, 2, 3] * 10)):
+            assert_same(got, expected[seed % 4], tolerance=0)
+
+
+@pytest.mark.skipif("fork" not in multiprocessing.get_all_start_methods(), reason="this system cannot fork")
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_the_workers_survive_fork(threads):
+    threads(2)
+    expected = run_lstm(0)
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        assert_same(pool.apply_async(run_lstm, [0]).get(60), expected, tolerance=0)
+
+
+def without_recording(h, x):
+    with mg.no_grad():
+        scale = np.tanh(x)
+    return h * scale, h
+
+
+@pytest.mark.parametrize(
+    ("cell", "reason"),
+    [
+        (lambda h, x: (h + x if x[0, 0] > 0 else h - x, h), "branches"),
+        (lambda h, x: (h + x - x.mean(0), h), "mixes"),
+        (lambda h, x: (h + x[::-1], h), "mixes"),
+        (lambda h, x: (h + x.sum(1), h), "mixes"),  # (N, H) + (N,) runs only because N = H
+        (lambda h, x: (h + x.T, h), "mixes"),
+        (lambda h, x: (h @ x, h), "mixes"),
+        (lambda h, x: (h + np.cumsum(x, 0), h), "mixes"),
+        (lambda h, x: (h + np.sort(x), h), "sort"),
+        (lambda h, x: (h + mg.grad(lambda w: np.sum(x * w))(np.ones(3)), h), "numbers"),
+        (without_recording, "no_grad"),
+    ],
+)
+def test_a_cell_that_cannot_be_compiled_runs_with_one_warning(cell, reason):
+    with pytest.warns(UserWarning, match=reason) as caught:
+        assert_scan_equals_unroll(cell, normal(3, 3), normal(3, 4, 3))
+    assert len(caught) == 1
+    assert caught[0].filename.endswith("agreement.py")
+
+
+def test_impure_cells_are_noticed_even_after_a_pure_one_of_the_same_form():
+    rng, calls = np.random.default_rng(0), count()
+    h, xs = np.zeros((2, 3)), np.ones((2, 50, 3))
+    for pure, impure in (lambda: np.ones(3), lambda: rng.normal(size=3)), (lambda: -1, lambda: next(calls)):
+        mg.scan(lambda h, x, noise=pure: (h, x + noise()), h, xs)
+        with pytest.warns(UserWarning, match="two traces"):
+            assert len(np.unique(mg.scan(lambda h, x, noise=impure: (h, x + noise()), h, xs)[1][0, :, 0])) == 50
+    with pytest.warns(UserWarning, match="random"):
+        assert mg.scan(lambda h, x: (h, mg.dropout(x, 0.5, rng)), h, xs)[1].std(axis=1).all()
+
+
+@pytest.mark.parametrize("loop", [mg.scan, mg.unroll])
+def test_mistakes_get_errors_that_say_what_to_do(loop):
+    state, xs, Wx, Wh, b = lstm_arguments(2, 3, 4, 5)
+    with warnings.catch_warnings(record=True) as caught:
+        with pytest.raises(ValueError, match="time-major"):
+            loop(mg.lstm_cell, state, xs.swapaxes(0, 1), Wx, Wh, b)
+        with pytest.raises(ValueError, match=r"mask must have shape \(N, T\) = \(2, 3\)"):
+            loop(mg.lstm_cell, state, xs, Wx, Wh, b, mask=np.ones((3, 2)))
+        with pytest.raises(ValueError, match=r"params \[\(20, 4\)"):
+            loop(mg.lstm_cell, state, xs, Wx.T, Wh, b)
+        with pytest.raises(TypeError, match=r"pair \(h, c\)"):
+            loop(mg.lstm_cell, state[0], xs, Wx, Wh, b)
+        with pytest.raises(TypeError, match=r"pair \(state, y\)"):
+            loop(lambda h, x: h, state[0], xs)
+    assert not caught
