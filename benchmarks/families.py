@@ -99,7 +99,8 @@ WIDE = [
 SQUARE, CUBE = (1000, 1000), (64, 100, 128)
 OPS = [
     *(Function(f, (SQUARE, SQUARE), SQUARE) for f in (fn.arithmetic, fn.selection, fn.matmul)),
-    *(Function(f, (SQUARE,), SQUARE) for f in (fn.transcendental, fn.softmax, fn.sort_cumsum, fn.reshaping)),
+    *(Function(f, (SQUARE,), SQUARE) for f in (fn.transcendental, fn.softmax, fn.reshaping)),
+    Function(fn.cumsum_sort, (SQUARE,), SQUARE, dtype="float64"),  # float32 has ties, whose gradient is a convention
     Function(fn.reductions, (SQUARE,), (1000,)),
     *(Function(f, ((10000, 100),), (5000, 100), ids=5000) for f in (fn.indexing, fn.embed)),
     Function(fn.einsum, (CUBE, CUBE), (64, 100, 100)),
@@ -145,7 +146,7 @@ def families(sizes: Sequence[Sizes] = SIZES, phase: str = "both") -> dict[str, F
         "chain": Family("A chain of tiny ops", [chain], ("torch", "autograd", "mygrad"), mean=1.3),
         "unroll": Family("unroll", eager, eager_peers, mean=1, ours="unroll", beside=("handwritten",)),
         "dino": Family("dino.model", [Dino(300, dtype="float64")], ("numpy",), mean=2),
-        "train": Family("minigrad train", [Train(400)], torch, mean=1.7),
+        "train": Family("minigrad train", [Train(400)], torch, mean=1.7, peers_try_one_thread=False),
         "phases": Family("Forward and backward apart", phases),
         "one-thread": Family("One thread", [*lstm, *MODELS], threads=1),
         "sweep": Family("Time against T", sweep, unit="µs a step"),

@@ -31,8 +31,8 @@ def softmax(xp: Any, a: Array) -> Array:
     return xp.softmax(a, axis=-1)
 
 
-def sort_cumsum(xp: Any, a: Array) -> Array:
-    return xp.cumsum(xp.sort(a), axis=-1)
+def cumsum_sort(xp: Any, a: Array) -> Array:
+    return xp.sort(xp.cumsum(a, axis=-1))
 
 
 def reshaping(xp: Any, a: Array) -> Array:

@@ -51,6 +51,9 @@ class Problem:
     def weight(self, shape: Shape, seed: int) -> np.ndarray:
         return self.normal(shape, seed, shape[0] ** -0.5 if len(shape) == 2 else 0.1)
 
+    def _dtype_remark(self) -> str:
+        return "" if self.dtype == "float32" else f", {self.dtype}"
+
 
 @dataclass(frozen=True)
 class Layer(Problem):
@@ -69,12 +72,12 @@ class Layer(Problem):
     def __str__(self) -> str:
         remarks = {
             self.phase: self.phase != "both",
-            self.dtype: self.dtype != "float32",
             "masked": self.masked,
             "loss at the last step": self.last_only,
             "plain loop": not self.hoist,
         }
-        return ", ".join([f"{self.cell} {self.N, self.T, self.D, self.H}", *(k for k in remarks if remarks[k])])
+        name = f"{self.cell} {self.N, self.T, self.D, self.H}{self._dtype_remark()}"
+        return ", ".join([name, *(remark for remark, applies in remarks.items() if applies)])
 
     def arrays(self) -> list[np.ndarray]:
         """xs (N, T, D), then the weights."""
@@ -110,8 +113,7 @@ class Model(Problem):
 
     def __str__(self) -> str:
         steps = f"{self.T} in, {self.answer} out" if self.answer else self.T
-        remark = "" if self.dtype == "float32" else f", {self.dtype}"
-        return f"{self.name} ({self.V}, {self.D}, {self.H}; {self.N}, {steps}){remark}"
+        return f"{self.name} ({self.V}, {self.D}, {self.H}; {self.N}, {steps}){self._dtype_remark()}"
 
     def layout(self) -> list[tuple[str, Shape]]:
         """The role and shape of each of the model's `params`."""
@@ -175,7 +177,9 @@ class Function(Problem):
     ids: int = 0
 
     def __str__(self) -> str:
-        return f"{self.f.__name__} {', '.join('×'.join(map(str, shape)) for shape in self.shapes)}"
+        return (
+            f"{self.f.__name__} {', '.join('×'.join(map(str, shape)) for shape in self.shapes)}{self._dtype_remark()}"
+        )
 
     def arrays(self) -> list[np.ndarray]:
         return [self.normal(shape, 2 + i) for i, shape in enumerate(self.shapes)]

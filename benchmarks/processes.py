@@ -29,7 +29,10 @@ CHILD = "-m", "benchmarks.processes"
 
 def python(*args: str, **options: Any) -> bytes:
     """Run Python to its end. Returns what it printed."""
-    return subprocess.run([sys.executable, *args], check=True, stdout=subprocess.PIPE, **options).stdout
+    done = subprocess.run([sys.executable, *args], capture_output=True, **options)
+    if done.returncode:
+        raise RuntimeError(f"python {' '.join(args)} failed:\n{done.stderr.decode(errors='replace')}")
+    return done.stdout
 
 
 @dataclass(frozen=True)

@@ -24,7 +24,7 @@ class TorchUnrolled(Library):
         torch,
         split=lambda a, parts, axis: a.chunk(parts, axis),
         var=partial(torch.var, correction=0),
-        sort=lambda a: a.sort(stable=True).values,
+        sort=lambda a: a.sort().values,
         normalize=lambda a: F.layer_norm(a, a.shape[-1:]),
         attention=_attention,
         embed=lambda E, ids: F.embedding(ids, E),
