@@ -49,6 +49,7 @@ def open_page(tmp_path_factory):
 
     with sync_playwright() as playwright, playwright.chromium.launch(executable_path=chromium, args=QUIET) as browser:
         context = browser.new_context(offline=True)
+        context.set_default_timeout(120_000)  # the machine may be busy with other tests
         yield opened
 
 

@@ -20,10 +20,12 @@ if (data.clipping) {
     const clipped = Object.entries(colours).map(([kind, color]) =>
       arrow(`by ${kind}`, data.clipping[kind][n].pair, color, 3),
     );
+    const square = { constrain: "domain", automargin: false }; // with both on, Plotly may never settle on a layout
     plot("plane-chart", [arrow("unclipped", pair, "#8a939e", 2), ...clipped], {
+      margin: { l: 75, r: 10, t: 52, b: 50 },
       shapes: [bound("rect", colours.value, "dash"), bound("circle", colours.norm, "dot")],
-      xaxis: axis("the largest element", { range: sides, constrain: "domain" }),
-      yaxis: axis("a smaller element", { range: [-0.65 * reach, 0.65 * reach], scaleanchor: "x", constrain: "domain" }),
+      xaxis: axis("the largest element", { range: sides, ...square }),
+      yaxis: axis("a smaller element", { range: [-0.65 * reach, 0.65 * reach], scaleanchor: "x", ...square }),
     });
   }
 

@@ -95,7 +95,7 @@ function verticalLine(x) {
 function plot(id, traces, layout) {
   const look = {
     font: { family: getComputedStyle(document.body).fontFamily, size: 13, color: colour("ink") },
-    margin: { l: 10, r: 10, t: 10, b: 10 },
+    margin: { l: 10, r: 10, t: traces[0].name ? 52 : 10, b: 10 }, // room for a legend that wraps
     legend: {
       orientation: "h",
       x: 0,

@@ -54,6 +54,7 @@ if (data.weights.length) {
       x: [data.lengths[n]],
       y: [truncated.angle[n]],
       mode: "markers",
+      cliponaxis: false,
       marker: { color: colour("ink"), size: 11 },
     };
     const hovertemplate = "length %{x}: %{y:.1f}°<extra></extra>";
@@ -96,7 +97,7 @@ if (data.weights.length) {
   slider(
     "length",
     data.lengths,
-    data.lengths.findIndex((length) => length >= T / 5),
+    data.lengths.findIndex((length) => length >= Math.min(T / 5, 6)),
     draw,
   );
   byId("cut").onchange = draw;
