@@ -40,8 +40,8 @@ class Decoder(Model):
 
         `mask` is the question's. With no `state`, the answer starts here.
         """
-        inputs = self._inputs(mg.embed(params[0], as_ids(xs, "xs")), memory)
-        state, hs = run_layer(self.cell, params[1:4], state or (self._first_h(memory, mask), None), inputs)
+        weights, inputs = self._layer_weights(params, memory), mg.embed(params[0], as_ids(xs, "xs"))
+        state, hs = run_layer(self.cell, weights, state or (self._first_h(memory, mask), None), inputs)
         return state, self._outputs(hs, memory, mask)
 
     def forward(self, xs: np.ndarray, h: np.ndarray, mask: Mask = None) -> np.ndarray:
@@ -71,20 +71,22 @@ class Decoder(Model):
             raise mg.InputError(f"sample_size must not be negative, but is {sample_size}")
 
         def step(cell: Cell, state: Any, x: Array, *weights: Array) -> tuple[Any, Array]:
-            state, h = cell(state, self._inputs(x, memory), *weights[:3])
+            state, h = cell(state, x, *weights[:3])
             return state, mg.linear(self._outputs(h, memory, mask), *weights[3:])
 
         state = cell_state(self.cell, (self._first_h(memory, mask), None), N, params[2])
         ids, best = np.full(N, checked_id(start_id, V, "start_id")), Sampler(V, temperature=0)
+        params = [params[0], *self._layer_weights(params, memory), *params[4:]]
         return feed_back(step, self.cell, state, params, ids, sample_size, best, end_id, compiles=memory.ndim == 2)[1]
 
     def _first_h(self, memory: Array, mask: Mask) -> Array:
         return memory
 
-    def _inputs(self, xs: Array, memory: Array) -> Array:
-        return xs
+    def _layer_weights(self, params: Params, memory: Array) -> Params:
+        return params[1:4]
 
     def _outputs(self, hs: Array, memory: Array, mask: Mask) -> Array:
+        """What the output layer reads, for one step's h (N, H) or for every step's, (N, T, H)."""
         return hs
 
 
@@ -93,11 +95,16 @@ class PeekyDecoder(Decoder):
 
     _joins_input = _joins_output = True
 
-    def _inputs(self, xs: Array, memory: Array) -> Array:
-        return _in_front(memory, xs)
+    def _layer_weights(self, params: Params, memory: Array) -> Params:
+        """[h, x] @ Wx = h @ Wx[:H] + x @ Wx[H:]. The first term is the same at every step: a bias for each row."""
+        Wx, Wh, b = params[1:4]
+        H = Wh.shape[0]
+        return Wx[H:], Wh, mg.linear(memory, Wx[:H], b)
 
     def _outputs(self, hs: Array, memory: Array, mask: Mask) -> Array:
-        return _in_front(memory, hs)
+        if len(hs.shape) == 3:
+            memory = np.broadcast_to(memory[:, None], hs.shape)
+        return np.concatenate([memory, hs], axis=-1)
 
 
 class AttentionDecoder(Decoder):
@@ -124,10 +131,3 @@ def only_row(answers: np.ndarray) -> list[int]:
     if len(answers) != 1:
         raise ValueError(f"generate takes one row, but got {len(answers)}. Use the model's generate_batch for many.")
     return answers[0].tolist()
-
-
-def _in_front(h: Array, xs: Array) -> Array:
-    """h (N, H) joined in front of one step xs (N, D), or of every step of xs (N, T, D)."""
-    if len(xs.shape) == 3:
-        h = np.broadcast_to(h[:, None], (*xs.shape[:2], h.shape[1]))
-    return np.concatenate([h, xs], axis=-1)

@@ -5,6 +5,7 @@ Wax (n_a, V), Waa (n_a, n_a), Wya (V, n_a), b (n_a, 1) and by (V, 1).
 """
 
 from collections.abc import Iterable, Sequence
+from functools import partial
 
 import numpy as np
 
@@ -13,12 +14,12 @@ from minigrad_models.model import Array
 
 Arrays = dict[str, np.ndarray]
 MAX_NAME_LENGTH = 50
-_ORDER = "Wax", "Waa", "b", "Wya", "by"
+_GRADIENTS = "dWaa", "dWax", "dWya", "db", "dby"
 
 
 def clip(gradients: Arrays, maxValue: float) -> Arrays:
     """A copy of the gradients dWaa, dWax, dWya, db and dby with every element clipped to ±maxValue."""
-    return {f"d{name}": np.clip(gradients[f"d{name}"], -maxValue, maxValue) for name in _ORDER}
+    return {name: np.minimum(np.maximum(gradients[name], -maxValue), maxValue) for name in _GRADIENTS}
 
 
 def sample(parameters: Arrays, char_to_ix: dict[str, int], seed: int) -> list[int]:
@@ -47,17 +48,27 @@ def optimize(
 
     Returns the summed loss, the gradients clipped to ±5, and the last hidden state, (n_a, 1) like `a_prev`.
     """
-    xs, ts = _one_hot(X, len(parameters["by"]))[None], np.array([Y])
+    if len(X) != len(Y):
+        raise mg.InputError(f"X and Y must have the same length, but have {len(X)} and {len(Y)}")
+    V = len(parameters["by"])
+    steps = _one_hot(X, V)[None], _one_hot(Y, V)[None]
+    (a_last, losses), pullback = mg.vjp(partial(mg.scan, _step, a_prev.T, steps), *_as_rows(parameters))
+    dWx, dWh, db, dW, dby = pullback((None, np.ones(losses.shape)))
+    gradients = clip({"dWax": dWx.T, "dWaa": dWh.T, "db": db[:, None], "dWya": dW.T, "dby": dby[:, None]}, 5)
+    for name, gradient in gradients.items():
+        parameters[name[1:]] -= learning_rate * gradient
+    return float(losses.sum()), gradients, a_last.T
 
-    def summed_loss(Wx: Array, Wh: Array, b: Array, W: Array, by: Array) -> tuple[Array, Array]:
-        a_last, hs = mg.scan(mg.rnn_cell, a_prev.T, xs, Wx, Wh, b)
-        return mg.linear_cross_entropy(hs, W, by, ts, reduction="sum"), a_last
 
-    loss, pullback, a_last = mg.vjp(summed_loss, *_as_rows(parameters), has_aux=True)
-    gradients = clip({f"d{name}": np.atleast_2d(g).T for name, g in zip(_ORDER, pullback(1.0))}, 5)
-    for name in _ORDER:
-        parameters[name] -= learning_rate * gradients[f"d{name}"]
-    return float(loss), gradients, a_last.T
+def _step(
+    a: Array, one_hots: tuple[Array, Array], Wx: Array, Wh: Array, b: Array, W: Array, by: Array
+) -> tuple[Array, Array]:
+    """The new state and the cross-entropy of one character. With the loss inside the cell, a name is one `scan`."""
+    x, y = one_hots
+    a, _ = mg.rnn_cell(a, x, Wx, Wh, b)
+    scores = a @ W + by
+    scores = scores - scores.max(axis=1, keepdims=True)
+    return a, np.log(np.exp(scores).sum(axis=1)) - (scores * y).sum(axis=1)
 
 
 def model(
@@ -101,9 +112,9 @@ def model(
 
 
 def _as_rows(parameters: Arrays) -> tuple[np.ndarray, ...]:
-    """Views of the parameters, in `_ORDER`, for the engine's convention that a vector is a row."""
-    Wax, Waa, b, Wya, by = (parameters[name] for name in _ORDER)
-    return Wax.T, Waa.T, b[:, 0], Wya.T, by[:, 0]
+    """Views of Wax, Waa, b, Wya and by for the engine's convention that a vector is a row."""
+    p = parameters
+    return p["Wax"].T, p["Waa"].T, p["b"][:, 0], p["Wya"].T, p["by"][:, 0]
 
 
 def _one_hot(indices: Sequence[int | None], V: int) -> np.ndarray:

@@ -65,7 +65,7 @@ class Lines:
         """Ids (N, T) with several lines end to end in each row, so that only a few IGNORED are needed to even them."""
         lines = self[np.argsort(-self.lengths, kind="stable")]
         total = int(lines.lengths.sum())
-        N = max(min(len(lines.lengths) // 3, total // int(lines.lengths[0])), 1)
+        N = max(min(-(-len(lines.lengths) // 3), total // int(lines.lengths[0])), 1)
         filled, places = [(0, n) for n in range(N)], []
         for length in lines.lengths.tolist():  # the longest line left goes to the emptiest row
             places.append(heapq.heapreplace(filled, (filled[0][0] + length, filled[0][1])))

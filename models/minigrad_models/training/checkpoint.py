@@ -43,8 +43,8 @@ class Checkpoint:
 
     @property
     def best(self) -> tuple[int, float]:
-        """The step that `model` is from, and its validation loss."""
-        return min(self.history, key=lambda entry: entry[1])
+        """The step that `model` is from, and its validation loss. Any trained weights beat the untrained."""
+        return min(self.history[1:] or self.history, key=lambda entry: entry[1])
 
     def encode(self, text: str) -> np.ndarray:
         """The ids (T,) of a user's `text`, normalised and cased as in training. Unknown tokens are refused."""

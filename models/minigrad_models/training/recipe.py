@@ -72,27 +72,28 @@ class Recipe:
 
 
 def default_recipe(task: str, data: Items | Stream, V: int, cell: str = "lstm") -> Recipe:
-    """Settings for `data`. Each task has a recipe tuned at one size, and `size` is the data's over that."""
+    """Settings for `data`. Each task's are tuned at one size, and `size` is the data's over that, at most 4."""
     if isinstance(data, Stream):
-        size, unit = len(data) / 1_000_000, data.window
-        H, batch = _scaled(256, size, 64, 256), _scaled(32, size, 4, 32)
+        size, tokens_a_row = min(len(data) / 1_000_000, 4), data.window
+        H, batch = _power_of_two(256 * size**0.25, 64, 256), _power_of_two(32 * size**0.25, 4, 32)
         model, D, steps, dropout = ("Rnnlm", 64, 5000, 0.1) if task == "text" else ("Rnnlm", 128, 3000, 0.3)
     elif data.questions is None:
-        size, unit = data.distinct().targets.lengths.sum() / 200_000, data.targets.lengths.mean()
-        H, batch = _scaled(256, size, 64, 256), _scaled(128, size, 16, 256)
+        size, tokens_a_row = min(data.distinct().targets.lengths.sum() / 200_000, 4), data.targets.lengths.mean()
+        H, batch = _power_of_two(256 * size**0.25, 64, 256), _power_of_two(128 * size**0.5, 16, 256)
         model, D, steps, dropout = "Rnnlm", 32, 3000, 0.3
     else:
-        size, unit = len(data.distinct()) / 50_000, data.targets.lengths.mean() + data.questions.lengths.mean()
-        H, batch = 128, _scaled(128, size, 16, 128)
-        model = "AttentionSeq2seq" if data.questions.lengths.mean() > 24 else "PeekySeq2seq"
+        # A rule, such as addition, takes nearly as many steps to learn from few examples as from many.
+        size, asked = min(len(data.distinct()) / 50_000, 4) ** 0.5, data.questions.lengths.mean()
+        H, batch, tokens_a_row = 128, _power_of_two(128 * size**0.5, 16, 128), asked + data.targets.lengths.mean()
+        model = "AttentionSeq2seq" if asked > 24 else "PeekySeq2seq"
         D, steps, dropout = 16 if V < 100 else 64, 6000, 0.0
-    batch = min(batch, max(int(4096 / unit), 8))
-    work = batch * unit * H * (4 * (D + H) + V)
-    steps = int(round(max(min(steps * math.sqrt(min(size, 4)), _BUDGET / work), 200), -2))
-    rate = 0.002 if cell == "rnn" else 0.006
-    return Recipe(model, D, H, batch, steps, rate, dropout, cell=cell)
+    if dropout and size < 0.25:
+        dropout += 0.2
+    batch = min(batch, max(int(4096 / tokens_a_row), 8))
+    affordable = _BUDGET / (batch * tokens_a_row * H * (4 * (D + H) + V))
+    steps = int(round(max(min(steps * size**0.5, affordable), 200), -2))
+    return Recipe(model, D, H, batch, steps, 0.002 if cell == "rnn" else 0.006, round(dropout, 1), cell=cell)
 
 
-def _scaled(tuned: int, size: float, low: int, high: int) -> int:
-    """The power of two nearest to `tuned` times the fourth root of `size`, from `low` to `high`."""
-    return min(max(2 ** round(math.log2(tuned * size**0.25)), low), high)
+def _power_of_two(near: float, low: int, high: int) -> int:
+    return min(max(2 ** round(math.log2(near)), low), high)
