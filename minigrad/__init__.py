@@ -13,11 +13,12 @@ from minigrad.nn.checkpoint import checkpoint
 from minigrad.nn.layers import dropout, embed, linear
 from minigrad.nn.losses import cross_entropy, linear_cross_entropy
 from minigrad.nn.optimizers import SGD, Adam, clip_by_norm, clip_by_value
-from minigrad.nn.scan import scan, scan_source
+from minigrad.nn.scan import pure, scan, scan_source
+from minigrad.nn.softmax import log_softmax, softmax
 from minigrad.nn.unroll import unroll
 from minigrad.ops.define import primitive
 from minigrad.ops.elementwise import relu, sigmoid
-from minigrad.ops.reductions import log_softmax, logsumexp, softmax
+from minigrad.ops.reductions import logsumexp
 
 __all__ = [
     "SGD",
@@ -45,6 +46,7 @@ __all__ = [
     "no_grad",
     "primitive",
     "profile",
+    "pure",
     "relu",
     "rnn_cell",
     "scan",

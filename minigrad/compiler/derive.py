@@ -10,7 +10,7 @@ from minigrad.engine.mode import using
 from minigrad.engine.sums import Sum
 from minigrad.engine.tensor import CLOCK, Tensor, node, value_of
 
-VARIABLES = ("state", "input", "lookup", "rows", "matrix")
+VARIABLES = ("state", "input", "rows", "matrix", "table")
 
 
 def derive(space: Space, outputs: tuple[Symbol, ...]) -> dict[Symbol, Symbol]:
@@ -36,4 +36,11 @@ def derive(space: Space, outputs: tuple[Symbol, ...]) -> dict[Symbol, Symbol]:
     ]
     with using(watchers=()), tracer:
         found = backpropagate(seeds, first, last).values()
-        return {value_of(t): tracer.operand(g.total(t) if type(g) is Sum else g) for t, g, _ in found}
+        return {value_of(t): tracer.operand(_finished(g, t)) for t, g, _ in found}
+
+
+def _finished(g: Any, leaf: Tensor) -> Any:
+    """For a table, that is the gradient of the rows that were looked up: the compiled loop adds them in place."""
+    if value_of(leaf).kind == "table":
+        return g.pieces[0][1]
+    return g.total(leaf) if type(g) is Sum else g

@@ -93,13 +93,16 @@ class _Writer:
     def at(self, view: View, column: str, writing: bool = False) -> str:
         return f"{self.name(view)}[{self.time(view, writing)}, n, {column}]"
 
+    def row_of(self, table: View, ids: View) -> str:
+        return f"{self.name(table)}[0, whole({self.at(ids, '0')}), j]"
+
     def read(self, x: Node) -> str:
         if x.kind not in INDIRECT:
             return self.at(self.schedule.view(x), "j")
         source, *other = map(self.schedule.view, x.args)
         if x.kind == "take":
             return f"take({self.name(source)}, {self.time(source, False)}, n, {self.at(other[0], 'j')})"
-        return f"{self.name(other[0])}[0, whole({self.at(source, '0')}), j]" if other else self.at(source, "0")
+        return self.row_of(other[0], source) if other else self.at(source, "0")
 
     def product(self, step: Product) -> str:
         sources = ", ".join(map(self.name, step.sources))
@@ -122,7 +125,7 @@ class _Writer:
             else:
                 text = self.read(x)
             (before if x.kind in ("constant", "spread") else inside).append(f"{names[x]} = {text}")
-        for target, x, how in loop.stores:
+        for target, x, how, row in loop.stores:
             if how in REDUCTIONS:
                 (start, combine), total = REDUCTIONS[how], f"{how}{self.count}"
                 self.count += 1
@@ -134,7 +137,7 @@ class _Writer:
                 before.append(f"{total} = constant(job, 0.0)")
                 inside += [f"{total} = running_sum({total}, {names[x]})", f"{self.at(target, 'j', True)} = {total}"]
             else:
-                place = self.at(target, "j", True)
+                place = self.row_of(target, self.schedule.view(row)) if row else self.at(target, "j", True)
                 inside.append(f"{place} = {names[x]}" if how == "=" else f"{place} = {place} + {names[x]}")
         return [
             f"width = job[{self.entry(loop)}]",

@@ -125,7 +125,7 @@ class Lowering:
             if len(own) == len(x.shape) and own[0] not in (1, self.N):
                 raise NotCompilable(MIXES_ROWS)
             return Node("load", width, (), x, not own or len(x.shape) == 1)
-        if kind in ("state", "input", "lookup", "cotangent"):
+        if kind in ("state", "input", "cotangent"):
             return Node("load", width, (), x, len(x.shape) == 1)
         if kind == "astype":
             source = self(x.args[0])

@@ -19,6 +19,7 @@ from minigrad.compiler.schedule import Loop, Product, Schedule
 from minigrad.compiler.script import Arena, At, Script, Stage, side_by_side
 from minigrad.compiler.standins import Symbol
 
+WHOLE = ("matrix", "table")  # weights whose gradient a task sums in its full shape
 Block = tuple[dict[Any, Place], list[Chore], list[Chore]]  # places by buffer name; the chores before, and after
 
 
@@ -63,7 +64,7 @@ class Plan:
         return self._backward[missing]
 
     def _array_shape(self, x: Symbol) -> tuple[int, ...]:
-        if x.kind in ("input", "lookup"):
+        if x.kind == "input":
             return (self.program.N, self.T, *x.shape[1:])
         return x.args[0].shape if x.kind == "rows" else x.shape
 
@@ -112,10 +113,10 @@ class Plan:
         # A weight's gradient is summed in parts, one for each task. A bias has a part for each block.
         parts, totals = {}, []
         for x, result in results.items():
-            if x.kind == "matrix" and len(tasks) == 1:
+            if x.kind in WHOLE and len(tasks) == 1:
                 parts[x] = result, 0
-            elif x.kind in ("matrix", "rows") and not _differs_by_row(x):
-                count, length = (len(tasks), x.size) if x.kind == "matrix" else (len(tasks) * len(tasks[0]), width(x))
+            elif x.kind in (*WHOLE, "rows") and not _differs_by_row(x):
+                count, length = (len(tasks), x.size) if x.kind in WHOLE else (len(tasks) * len(tasks[0]), width(x))
                 stride = round_up(length * size, 64)
                 parts[x] = script.scratch[-1].take(count * stride), stride
                 totals.append(Chore(SUM, count, length, (result, 0), parts[x]))
@@ -146,12 +147,15 @@ class Plan:
 
         for x, result in results.items():
             columns = width(x)
-            if x.kind == "matrix":
+            if x.kind in WHOLE:
                 at, row = parts[x][0].plus(task * parts[x][1]), columns * self.dtype.itemsize
                 places["d", x] = Place(at, row=row)
-                if rows == blocks[-1]:  # NaN in either factor fills a whole row or a whole column of the product
+                if x.kind == "table":
+                    before += [Chore(ZERO, 1, x.size, (at, 0))] * (rows == blocks[0])
+                    after += [Chore(CHECK, 1, x.size, alarm, (at, 0))] * (rows == blocks[-1])
+                elif rows == blocks[-1]:  # NaN in either factor fills a whole row or a whole column of the product
                     after += [Chore(CHECK, 1, columns, alarm, (at, 0)), Chore(CHECK, x.shape[0], 1, alarm, (at, row))]
-            elif x.kind in ("input", "lookup"):
+            elif x.kind == "input":
                 places["d", x] = self._sequence(result, x, rows)
                 after.append(Chore(CHECK, n, self.T * columns, alarm, self._callers(result, x, rows, self.T)))
             else:

@@ -8,7 +8,7 @@ import numpy as np
 from minigrad.compiler.derive import derive
 from minigrad.compiler.generate import generate
 from minigrad.compiler.lower import Lowering, Node, zeros
-from minigrad.compiler.schedule import Buffer, Outer, Schedule, Store, View, ancestry, schedule
+from minigrad.compiler.schedule import Buffer, Outer, Schedule, Store, View, needed, schedule
 from minigrad.compiler.standins import NotCompilable, Symbol, ancestors
 from minigrad.compiler.trace import Space
 
@@ -33,18 +33,19 @@ class Program:
         for old, new in zip(self.state, outputs):
             if old.shape[:1] != (self.N,) or old.shape != new.shape or old.dtype != new.dtype:
                 raise NotCompilable("each part of its state must have a row for each sequence, and keep its shape")
-            if old.dtype.kind in "iu":
-                self._sources_of_ids(new)
+            if old.dtype.kind in "iu" and any(x.kind == "input" for x in self._sources_of_ids(new)):
+                raise NotCompilable("it keeps integers from its input in its state")
         floats = {x.dtype for x in symbols if isinstance(x.dtype, np.dtype) and x.dtype.kind not in "biu"}
         if not floats or not floats <= set(FLOATS):
             raise NotCompilable("it is not in float32 or float64")
         self.dtype: np.dtype[Any] = np.result_type(*floats)
         self.mixes_dtypes = any(x.dtype != self.dtype for x in outputs)
-        self.gathers = [pair for x in symbols if x.kind == "gather" for pair in self._check_gather(*x.args)]
+        self._ids = dict(x.args for x in symbols if x.kind == "gather")  # by table
+        self.limits = [(x, len(table)) for table, ids in self._ids.items() for x in self._to_check(table, ids)]
 
         lower = Lowering(self.N)
         results = [lower(x) for x in outputs]
-        self.sequences = [x for x in lower.nodes if x.kind in ("input", "lookup")]
+        self.sequences = [x for x in lower.nodes if x.kind == "input"]
         self.weights = [x for x in symbols if x.kind in ("rows", "matrix", "table")]
         self.operands = [*self.state, *self.sequences, *self.weights]
         self.indices, self.index_starts = np.empty(0, self.dtype), list[int]()
@@ -66,29 +67,31 @@ class Program:
         return f"{self.forward_code.source}\n\n{self.backward_code.source}"
 
     def _sources_of_ids(self, ids: Symbol) -> set[Symbol]:
-        """The argmaxes and the parts of the state that these ids can come from. No other ids can be proved in range."""
+        """The argmaxes, inputs and parts of the state that these ids come from. No others can be proved in range."""
         found, stack = set(), [ids]
         while stack:
             x = stack.pop()
             if x.kind in ("getitem", "reshape", "where"):
                 stack += x.args[1:] if x.kind == "where" else x.args[:1]
-            elif x.kind not in ("argmax", "state"):
+            elif x.kind not in ("argmax", "input", "state"):
                 raise NotCompilable("it keeps or looks up integers that do not come from argmax or from its input")
             elif x not in found:
                 found.add(x)
                 stack += [self.outputs[x.args[0]]] if x.kind == "state" else []
         return found
 
-    def _check_gather(self, table: Symbol, ids: Symbol) -> list[tuple[Symbol, int | None]]:
-        """The table, with each part of the state whose first ids must be checked against its length."""
+    def _to_check(self, table: Symbol, ids: Symbol) -> list[Symbol]:
+        """The operands whose ids the caller must check against the table's length. An argmax is checked here."""
         sources = self._sources_of_ids(ids)
-        if width(ids) != 1 or any(x.kind == "argmax" and width(x.args[0]) > len(table) for x in sources):
-            raise NotCompilable("it looks up several ids for each row, or ids that may lie beyond the table")
-        return [(table, x.args[0] if x.kind == "state" else None) for x in sources]
+        if width(ids) != 1 or len(table) > 2**24:
+            raise NotCompilable("it looks up several ids for each row at once, or in a table of over 2**24 rows")
+        if any(x.kind == "argmax" and width(x.args[0]) > len(table) for x in sources):
+            raise NotCompilable("it looks up ids that may lie beyond the table")
+        return [x for x in sources if x.kind != "argmax"]
 
     def _schedule(self, carries: list[Buffer], stores: list[Store], tapes: list[Node], outers: list[Outer]) -> Schedule:
-        roots = [store.value for store in stores] + tapes + [x for _, *factors in outers for x in factors]
-        loads = {x: self._buffer(x.info, x.width, carries) for x in ancestry(roots) if x.kind == "load"}
+        nodes = needed(stores, tapes, outers)
+        loads = {x: self._buffer(x.info, x.width, carries) for x in nodes if x.kind == "load"}
         return schedule(loads, stores, tapes, outers)
 
     def _buffer(self, source: Any, size: int, carries: list[Buffer]) -> Buffer:
@@ -133,6 +136,7 @@ class Program:
                 transposed, g = products[x]
                 outers.append((Buffer("matrix", width(x), ("d", x)), lower(transposed.args[0]), lower.stored(lower(g))))
             elif x in gradients:
-                role, how = ("rows", "+=") if x.kind == "rows" else ("sequence", "=")
-                stores.append(Store(View(Buffer(role, width(x), ("d", x))), lower(gradients[x]), how))
+                role, how = ("sequence", "=") if x.kind == "input" else ("rows", "+=")
+                row = lower(self._ids[x]) if x.kind == "table" else None
+                stores.append(Store(View(Buffer(role, width(x), ("d", x))), lower(gradients[x]), how, row))
         return self._schedule(carries, stores, [], outers), list(saved)

@@ -50,6 +50,7 @@ class Store(NamedTuple):
     target: View
     value: Node
     how: str = "="  # or +=, sum, max, min, cumsum
+    row: Node | None = None  # a load that says which row of the target, if not the sequence's own
 
 
 @dataclass(eq=False)
@@ -89,14 +90,14 @@ class Schedule:
         defer: bool = True,
     ) -> None:
         self.homes: dict[Node, Buffer] = dict(loads)
-        nodes = ancestry([store.value for store in outputs] + tapes + [x for _, *both in outers for x in both])
+        nodes = needed(outputs, tapes, outers)
         carried = {x for x in nodes if x in loads and loads[x].role == "carry"}
         for x in nodes:
             if not carried.isdisjoint(x.args):
                 carried.add(x)
-        self._early = set(ancestry([x for x in nodes if x.kind == "product" and x not in carried]))
-        needed = set(ancestry([store.value for store in outputs if store.target.buffer.role == "carry"]))
-        self._late = {x for x in carried if defer and x.kind == "product" and x not in needed}
+        self._early = set(_ancestry([x for x in nodes if x.kind == "product" and x not in carried]))
+        recurrent = set(_ancestry([store.value for store in outputs if store.target.buffer.role == "carry"]))
+        self._late = {x for x in carried if defer and x.kind == "product" and x not in recurrent}
         self._ready: dict[Node, Level] = {}
         self._classes = _width_classes(nodes)
         self._loops: dict[tuple[Level, Node], Loop] = {}
@@ -215,7 +216,13 @@ def writes(step: Loop | Product) -> list[View]:
     return [store.target for store in step.stores] if isinstance(step, Loop) else [step.target]
 
 
-def ancestry(roots: list[Node]) -> list[Node]:
+def needed(outputs: list[Store], tapes: list[Node], outers: list[Outer]) -> list[Node]:
+    """Every node that a pass needs, each after its arguments."""
+    stored = [x for store in outputs for x in (store.value, store.row) if x]
+    return _ancestry(stored + tapes + [x for _, *factors in outers for x in factors])
+
+
+def _ancestry(roots: list[Node]) -> list[Node]:
     seen: dict[Node, None] = {}
 
     def visit(x: Node) -> None:

@@ -43,7 +43,6 @@ class Symbol(StandIn):
     state, input, cotangent   args = (position,)
     scalar, captured          args = (slot,): a Python number, or an array or tensor, that the cell brought in
     literal                   args = (number,): a constant in a derivative rule
-    lookup                    args = (slot, input): the rows of a captured table for the token ids in an input
     rows, matrix, table       args = (captured,): used as a value for each row, to multiply by, or to look up in
     """
 

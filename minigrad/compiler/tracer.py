@@ -128,16 +128,11 @@ class Tracer:
         return self.leaf("rows", (x,), (self.N, *((1,) * (ndim - len(x.shape)) + x.shape)[1:]), x.dtype)
 
     def _look_up(self, op: Op, table: Array, ids: Symbol) -> Symbol:
-        """`table[ids]`. Ids from the input are looked up before the loop, and those from `argmax` inside it."""
+        """`table[ids]`."""
         if ids.dtype.kind not in "iu":
             raise NotCompilable("it indexes a weight with something other than token ids")
-        table = self.operand(table)
-        shape = ids.shape + table.shape[1:]
-        if ids.kind == "input":
-            return self.leaf("lookup", (table.args[0], ids), shape, table.dtype)
-        return self.leaf(
-            "gather", (self.leaf("table", (table,), table.shape, table.dtype), ids), shape, table.dtype, op
-        )
+        table = self.leaf("table", (self.operand(table),), table.shape, table.dtype)
+        return self.leaf("gather", (table, ids), ids.shape + table.shape[1:], table.dtype, op)
 
     def _apply_users(self, op: Op, inputs: tuple[Any, ...]) -> Symbol:
         """A user's primitive. Its rules are traced now as well, since they too may close over values that change."""

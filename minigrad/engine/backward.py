@@ -99,7 +99,8 @@ def masked(op: Op, i: int, g: Array, keep: Array, out: Array, args: Any) -> tupl
         return rule(Masked(g, keep), out, *args), None
     d = rule(g, out, *args)
     if op.kind == "elementwise":
-        return d if d is g else np.where(keep > 0, d, 0), keep
+        clean = d is g or (type(d) is np.ndarray and np.isfinite(d).all())  # 0 times a finite slope is 0 already
+        return d if clean else np.where(keep > 0, d, 0), keep
     if op.kind in ("linear", "where"):  # these only move elements about, so the mask moves as the gradient does
         return d, rule(keep, value_of(out), *map(value_of, args))
     return d, None

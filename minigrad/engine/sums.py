@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from minigrad.buffers import zeros
 from minigrad.engine.arraylike import Array
 from minigrad.engine.tensor import Op, Tensor
 
@@ -12,12 +13,15 @@ def _add_at(target: np.ndarray, index: Any, values: Any) -> None:
     parts = index if type(index) is tuple else (index,)
     if all(part is None or part is ... or type(part) in (int, slice) for part in parts):
         target[index] += values  # no element is named twice
+    elif type(index) is np.ndarray and index.dtype.kind == "i" and target.size:  # add.at is quick only on one axis
+        row = np.arange(target[0].size)
+        np.add.at(target.reshape(-1), np.add.outer(index.astype(np.intp) * len(row), row).ravel(), np.ravel(values))
     else:
         np.add.at(target, index, values)
 
 
 def _scatter(shape: tuple[int, ...], dtype: Any, indices: tuple[Any, ...], *pieces: Any) -> np.ndarray:
-    out = np.zeros(shape, dtype)
+    out = zeros(shape, np.dtype(dtype))
     for index, piece in zip(indices, pieces):
         _add_at(out, index, piece)
     return out

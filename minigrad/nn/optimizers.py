@@ -31,6 +31,10 @@ def _descend(p: Array, g: Array, lr: Array) -> tuple[Array]:
     return (p - lr * g,)
 
 
+def _scale(g: Array, factor: Array) -> tuple[Array]:
+    return (g * factor,)
+
+
 def _adam(p: Array, m: Array, v: Array, g: Array, *scalars: Array) -> tuple[Array, Array, Array]:
     rate1, rate2, decay, step, eps = scalars
     m = m + rate1 * (g - m)
@@ -89,14 +93,23 @@ def _sum_of_squares(g: np.ndarray) -> float:
         return total if 1e-20 < total < math.inf else float(np.square(flat, dtype=float).sum())
 
 
+def _check_arrays(grads: Any) -> None:
+    for g in leaves(grads):
+        if not isinstance(g, np.ndarray) or g.dtype.kind != "f":
+            raise TypeError(
+                f"clipping works in place, on floating-point arrays; got {getattr(g, 'dtype', type(g).__name__)}"
+            )
+
+
 def clip_by_norm(grads: Any, max_norm: float) -> float:
     """Scale the arrays in `grads` so that their joint norm is at most `max_norm`. Returns the norm before."""
     if not max_norm > 0:
         raise ValueError(f"max_norm must be positive, got {max_norm}")
+    _check_arrays(grads)
     norm = math.sqrt(sum(map(_sum_of_squares, leaves(grads))))
     if max_norm < norm < math.inf:
         for g in leaves(grads):
-            g *= float(max_norm) / norm
+            update(_scale, [g], [float(max_norm) / norm])
     return norm
 
 
@@ -104,5 +117,6 @@ def clip_by_value(grads: Any, limit: float) -> None:
     """Clip each element of the arrays in `grads` to the range from `-limit` to `limit`."""
     if not limit >= 0:
         raise ValueError(f"the limit must not be negative, got {limit}")
+    _check_arrays(grads)
     for g in leaves(grads):
         np.maximum(np.minimum(g, limit, out=g), -limit, out=g)

@@ -2,7 +2,9 @@
 
 import warnings
 from functools import partial
+from types import FunctionType
 from typing import Any
+from weakref import WeakSet
 
 import numpy as np
 
@@ -14,12 +16,11 @@ from minigrad.engine.arraylike import Array, StandIn
 from minigrad.engine.fusion import fuse
 from minigrad.engine.mode import MODE
 from minigrad.engine.tensor import Tensor, value_of
-from minigrad.engine.tree import leaves, refill
+from minigrad.engine.tree import NESTS, leaves, refill
 from minigrad.nn.cells import gru_cell, lstm_cell, rnn_cell
-from minigrad.nn.layers import embed
 from minigrad.nn.unroll import Cell, loop, masked_cell, prepare, step
 
-BUILT_IN = (rnn_cell, lstm_cell, gru_cell)  # known to be pure, so not traced again for the same shapes
+PURE = WeakSet[Cell]([rnn_cell, lstm_cell, gru_cell])
 
 
 class NotCompiledWarning(UserWarning):
@@ -58,6 +59,16 @@ def scan(cell: Cell, state: Any, xs: Any, *params: Any, mask: Any = None) -> tup
     return result
 
 
+def pure(cell: Cell) -> Cell:
+    """A decorator that promises that the cell reads nothing but its arguments, as the built-in cells do.
+
+    `scan` then traces it once for each set of shapes, not at every call, which saves some 30 µs a call. So the cell
+    must not look at its params' values, and any function among them must keep the same promise.
+    """
+    PURE.add(cell)
+    return cell
+
+
 def scan_source(cell: Cell, state: Any, xs: Any, *params: Any, mask: Any = None) -> str:
     """The Python source that `scan` hands to Numba for these arguments: the forward pass, then the backward pass."""
     job = prepare(cell, state, xs, params, mask)
@@ -72,7 +83,7 @@ def _compile(
         tuple([(h.shape, h.dtype) for h in map(value_of, parts)]),
         tuple([(x.shape[:1] + x.shape[2:], x.dtype) for x in map(value_of, sequences)]),
     )
-    shortcut = _shortcut(cell, state, params)
+    shortcut = _shortcut(cell, state, xs, params)
     if shortcut in space.shortcuts:
         program, (outputs, y, positions, scalars) = space.shortcuts[shortcut]
         return program, Trace(outputs, y, [params[i] for i in positions], scalars)
@@ -110,32 +121,32 @@ def _plain(x: Array) -> Array:
     return x._value if type(x) is Tensor and not x.requires_grad else x
 
 
-def _shortcut(cell: Cell, state: Any, params: tuple[Any, ...]) -> Any:
-    """For a built-in cell, masked or not, everything but the shapes of the state and input that decides its trace."""
-    inner, arrays = (params[0], params[1:]) if cell is masked_cell else (cell, params)
-    if inner not in BUILT_IN:
+def _shortcut(cell: Cell, state: Any, xs: Any, params: tuple[Any, ...]) -> Any:
+    """For a `pure` cell, masked or not, everything but the shapes of the state and input that decides its trace."""
+    inner = params[0] if cell is masked_cell else cell
+    if type(inner) is not FunctionType or inner not in PURE:
         return None
-    specs = [(p.shape, p.dtype) if type(p) is np.ndarray else None for p in map(value_of, arrays)]
-    return None if None in specs else (cell, inner, type(state), *specs)
+    specs = [
+        (p.shape, p.dtype) if type(p) is np.ndarray else p if type(p) is FunctionType else None
+        for p in map(value_of, params)
+    ]
+    return None if None in specs else (cell, _nesting(state), _nesting(xs), *specs)
+
+
+def _nesting(tree: Any) -> Any:
+    if not isinstance(tree, NESTS):
+        return tree is None
+    return (type(tree), *(zip(tree, map(_nesting, tree.values())) if isinstance(tree, dict) else map(_nesting, tree)))
 
 
 def _operands(program: Program, traced: Trace, parts: list[Array], sequences: list[Array]) -> list[Array]:
     """An array or tensor for each of the program's operands, with the token ids checked."""
-    operands, captured = list(parts), traced.captured
-    for x in program.sequences:
-        if x.kind == "lookup":
-            table, ids = captured[x.args[0]], np.asarray(sequences[x.args[1].args[0]], np.intp)
-            operands.append(embed(table, np.where((-len(table) <= ids) & (ids < 0), ids + len(table), ids)))
-        else:
-            operands.append(sequences[x.args[0]])
-    operands += [captured[x.args[0].args[0]] for x in program.weights]
-    for table, position in program.gathers:
-        if MODE.get().recording and getattr(captured[table.args[0].args[0]], "requires_grad", False):
-            raise NotCompilable("it looks up its own choice of token in a table that needs a gradient")
-        if position is not None:
-            ids = np.asarray(parts[position])
-            if not 0 <= ids.min() <= ids.max() < len(table):
-                raise NotCompilable(f"its first token ids are not from 0 to {len(table) - 1}")
+    for x, limit in program.limits:
+        ids = value_of((parts if x.kind == "state" else sequences)[x.args[0]])
+        if not 0 <= ids.min() <= ids.max() < limit:
+            raise NotCompilable(f"its token ids are not all from 0 to {limit - 1}")
+    operands = parts + [sequences[x.args[0]] for x in program.sequences]
+    operands += [traced.captured[x.args[0].args[0]] for x in program.weights]
     return operands
 
 

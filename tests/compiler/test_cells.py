@@ -5,7 +5,7 @@ import pytest
 
 import minigrad as mg
 from minigrad.compiler import cache
-from tests.compiler.agreement import assert_scan_equals_unroll, lstm_arguments, normal
+from tests.compiler.agreement import assert_same, assert_scan_equals_unroll, lstm_arguments, normal
 
 
 def peephole(state, x, Wx, Wh, b, p):
@@ -85,13 +85,46 @@ def with_tokens(h, ids, E, W):
 
 
 def test_token_ids_index_a_weight():
-    ids, mask = np.array([[0, 4, -1], [2, 2, 99]]), np.array([[1, 1, 1], [1, 1, 0]])
+    ids, mask = np.array([[0, 4, 0], [2, 2, 99]]), np.array([[1, 1, 1], [1, 1, 0]])
     args = normal(2, 3), ids, normal(5, 3), normal(3, 3)
     assert_scan_equals_unroll(with_tokens, *args, mask=mask)
     h, _ = mg.scan(with_tokens, *args, mask=mask)
     assert type(h) is np.ndarray
     with pytest.raises(IndexError, match="99"):
         mg.scan(with_tokens, *args)
+    with pytest.warns(UserWarning, match="from 0 to 4"):
+        assert_scan_equals_unroll(with_tokens, args[0], -ids[:, :2], *args[2:])
+    many = np.random.default_rng(0).integers(7, size=(211, 9))
+    assert_scan_equals_unroll(with_tokens, normal(211, 40), many, normal(7, 40), normal(40, 40))
+
+
+@pytest.mark.parametrize("wanted", [0, 1])
+def test_gradients_that_nobody_wants_are_left_out_harmlessly(wanted):
+    def loss(E, W, loop):
+        return loop(with_tokens, normal(2, 3), np.array([[9999, 0], [5000, 9999]]), E, W)[1].sum()
+
+    got, expected = (mg.grad(loss, wanted)(normal(10000, 3), normal(3, 3), loop) for loop in (mg.scan, mg.unroll))
+    assert_same([got], [expected])
+
+
+def test_a_pure_cell_is_traced_only_for_new_shapes():
+    calls = []
+
+    @mg.pure
+    def cell(state, x, W, activation):
+        calls.append(1)
+        return {"a": activation(state["a"] @ W), "b": x}, state["b"]
+
+    def check(keys, activation, T):
+        state, xs, W = {key: normal(2, 3, seed=ord(key)) for key in keys}, normal(2, T, 3), normal(3, 3, seed=T)
+        expected = mg.unroll(cell, state, xs, W, activation)
+        calls.clear()
+        final, ys = mg.scan(cell, state, xs, W, activation)
+        assert_same([final["a"], ys], [expected[0]["a"], expected[1]])
+        return bool(calls)
+
+    cases = [("ab", mg.relu, 2), ("ab", mg.relu, 5), ("ba", mg.relu, 5), ("ab", mg.sigmoid, 5)]
+    assert [check(*case) for case in cases] == [True, False, True, True]
 
 
 def sampling(state, u, E, W, V):
@@ -111,8 +144,7 @@ def test_a_cell_can_feed_its_own_tokens_back():
         mg.scan(sampling, (state[0], state[1] + 1), draws, *params)
     with pytest.raises(IndexError):
         mg.scan(sampling, (state[0], state[1] * 0), draws, params[0][:5], *params[1:])
-    with pytest.warns(UserWarning, match="needs a gradient"):
-        assert_scan_equals_unroll(sampling, state, draws, *params)
+    assert_scan_equals_unroll(sampling, state, draws, *params, tolerance=1e-10)
 
 
 def test_a_users_primitive_compiles_with_its_own_rule_as_it_is_at_each_call():
