@@ -60,5 +60,12 @@ def copy(array: Any) -> np.ndarray:
     if array.flags.fnc:  # keep a transposed matrix transposed: reordering it is slow
         return copy(array.T).T
     out = empty(array.shape, array.dtype)
-    COPIERS.get(array.dtype if array.flags.c_contiguous else None, np.copyto)(out, array)
+    copy_into(out, array)
     return out
+
+
+def copy_into(target: np.ndarray, source: np.ndarray) -> None:
+    """`target[...] = source`, on several threads if the arrays allow it and the compiler has started some."""
+    alike = source.nbytes >= SMALL and source.shape == target.shape and source.dtype == target.dtype
+    direct = alike and source.flags.c_contiguous and target.flags.carray and not np.may_share_memory(source, target)
+    COPIERS.get(source.dtype if direct else None, np.copyto)(target, source)
