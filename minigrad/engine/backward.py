@@ -69,7 +69,7 @@ def backpropagate(
             elif op.kind == "where" and keep is None:
                 keep = np.broadcast_to(t.dtype.type(1), t.shape)
             for watch in watchers:
-                op = watch(op, keep)
+                op = watch(op, False, keep)
             out, args = (t._value, t._args) if t.origin >= outer else (t, _as_tensors(t, outer))
             rules = op.rules
             joint = op.joint and op.joint(g, out, *args)

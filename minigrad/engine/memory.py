@@ -7,6 +7,19 @@ import numpy as np
 from minigrad.buffers import copy
 from minigrad.engine.tree import NESTS, tree_map
 
+WHOLE = {int, type(None), np.intp}
+
+
+def is_basic(index: Any) -> bool:
+    """Whether this is only integers, slices of them, None and `...`: it cannot change, or name anything twice."""
+    for part in index if type(index) is tuple else (index,):
+        if type(part) is slice:
+            if type(part.start) not in WHOLE or type(part.stop) not in WHOLE or type(part.step) not in WHOLE:
+                return False
+        elif type(part) not in WHOLE and part is not ...:
+            return False
+    return True
+
 
 def snapshot(value: Any) -> Any:
     """A copy that later changes to `value` cannot reach."""
@@ -15,8 +28,10 @@ def snapshot(value: Any) -> Any:
     if isinstance(value, NESTS):
         return tree_map(snapshot, value)
     if isinstance(value, slice):
-        return slice(*[snapshot(x) if hasattr(x, "shape") else x for x in (value.start, value.stop, value.step)])
-    if not isinstance(value, complex) and (isinstance(value, (np.generic, type)) or not hasattr(value, "__array__")):
+        return slice(*snapshot((value.start, value.stop, value.step)))
+    if not isinstance(value, (complex, np.complexfloating)) and (
+        isinstance(value, (np.generic, type)) or not hasattr(value, "__array__")
+    ):
         return value
     if np.asarray(value).dtype.kind == "c" or isinstance(value, np.ma.MaskedArray):
         raise TypeError("minigrad does not support complex numbers or masked arrays. Use plain real arrays")

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 class Mode(NamedTuple):
     recording: bool = True
-    watchers: tuple[Callable[..., Any], ...] = ()  # each is (op, keep) -> the same op, instrumented
+    watchers: tuple[Callable[..., Any], ...] = ()  # each is (op, is it being recorded, keep) -> the op, instrumented
 
 
 MODE = ContextVar("mode", default=Mode())  # noqa: B039 (a tuple is immutable)

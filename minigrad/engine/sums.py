@@ -6,13 +6,13 @@ import numpy as np
 
 from minigrad.buffers import zeros
 from minigrad.engine.arraylike import Array
+from minigrad.engine.memory import is_basic
 from minigrad.engine.tensor import Op, Tensor
 
 
 def _add_at(target: np.ndarray, index: Any, values: Any) -> None:
-    parts = index if type(index) is tuple else (index,)
-    if all(part is None or part is ... or type(part) in (int, slice) for part in parts):
-        target[index] += values  # no element is named twice
+    if is_basic(index):
+        target[index] += values
     elif type(index) is np.ndarray and index.dtype.kind == "i" and target.size:  # add.at is quick only on one axis
         row = np.arange(target[0].size)
         np.add.at(target.reshape(-1), np.add.outer(index.astype(np.intp) * len(row), row).ravel(), np.ravel(values))

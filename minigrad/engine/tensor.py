@@ -9,7 +9,7 @@ from typing import Any, Literal
 import numpy as np
 
 from minigrad.engine.arraylike import NUMPY, Array, ArrayLike, StandIn
-from minigrad.engine.memory import Data, read_only, snapshot
+from minigrad.engine.memory import Data, is_basic, read_only, snapshot
 from minigrad.engine.mode import MODE
 
 CLOCK = count(1)  # numbers the tensors that need a gradient, in order of creation
@@ -67,6 +67,10 @@ class Tensor(ArrayLike):
         """The only element, as a Python number outside the graph."""
         return self._value.item()
 
+    def tolist(self) -> Any:
+        """The elements, as Python numbers outside the graph."""
+        return self._value.tolist()
+
     def detach(self) -> "Tensor":
         """The same value, as a tensor that no gradient passes through."""
         return node(self._value)
@@ -92,7 +96,7 @@ class Tensor(ArrayLike):
             raise ValueError(f"backward() needs a scalar, got shape {self.shape}. Sum it first, or pass backward(grad)")
         grad = np.ones(self.shape, self.dtype) if grad is None else seed(self, value_of(grad))
         for weight, g, _ in backpropagate([(self, grad, None)]).values():
-            if weight.grad is not None and weight._graded is not weight._value:
+            if weight._graded is not weight._value and np.any(weight.grad):
                 warnings.warn(
                     "adding to a grad from before assign(). Set w.grad = None after each update", stacklevel=2
                 )
@@ -162,7 +166,8 @@ class Op:
 
     def apply(self, *inputs: Any) -> Array:
         """Run the op, and record it if an input needs a gradient."""
-        args, origin, loose = [], CONSTANT + 1, False
+        args: list[Any] = []
+        origin, loose = CONSTANT + 1, False
         for x in inputs:
             if type(x) is Tensor:
                 if x.origin < origin:
@@ -171,7 +176,7 @@ class Op:
             elif type(x) is not float and type(x) is not int:
                 if isinstance(x, StandIn):
                     return x.trace(self, inputs)
-                loose = True
+                loose = loose or len(args) < len(self.rules) or not is_basic(x)
             args.append(x)
         if origin > CONSTANT or not (self.rules or self.joint):
             return self.forward(*args)
@@ -182,10 +187,10 @@ class Op:
             inputs = tuple([x if type(x) is Tensor else None for x in inputs])
         op = self
         for watch in watchers:
-            op = watch(op, None)
+            op = watch(op, recording, None)
         out = op.forward(*args)
         return node(out, self, inputs, args, origin) if recording else node(out)
 
     def _keep(self, i: int, constant: Any) -> Any:
-        is_operand = i < len(self.rules) and self.rules[i] and self.kind != "user"
-        return snapshot(np.asarray(constant) if is_operand and isinstance(constant, (list, tuple)) else constant)
+        is_operand = i < len(self.rules) and self.rules[i] and self.kind != "user" and not np.isscalar(constant)
+        return np.asarray(snapshot(constant)) if is_operand else snapshot(constant)

@@ -34,13 +34,14 @@ class _Detector:
             int, tuple[Any, str]
         ] = {}  # by id of an op's result, which is held so that the id stays its own
 
-    def __call__(self, op: Op, keep: Any) -> Op:
+    def __call__(self, op: Op, recorded: bool, keep: Any) -> Op:
         def forward(*args: Any) -> Any:
             with np.errstate(invalid="ignore"):
                 out = op.forward(*args)
             self.lines[id(out)] = out, _users_line()
-            if _has_nan(out):
-                verb = "was given" if any(map(_has_nan, args)) else "made"
+            given = any(map(_has_nan, args))
+            if _has_nan(out) and not (given and op.kind in ("linear", "where")):  # moving one about may be harmless
+                verb = "was given" if given else "made"
                 raise FloatingPointError(f"{op.name} {verb} a NaN in the forward pass, called from\n{_users_line()}")
             return out
 

@@ -49,7 +49,7 @@ class Profile:
             lines.append(f"{r.op:<22}{r.calls:>8,}{r.forward * 1e3:>13.3f}{r.backward * 1e3:>13.3f}{r.bytes:>15,}")
         return "\n".join(lines)
 
-    def _watch(self, op: Op, keep: Any) -> Op:
+    def _watch(self, op: Op, recorded: bool, keep: Any) -> Op:
         if op.kind == "output":  # part of the fused op before it
             return op
         row = self._rows.setdefault(op.name, Row(op.name))
@@ -58,7 +58,7 @@ class Profile:
             out, seconds = self._time(op.forward, args)
             row.calls += 1
             row.forward += seconds
-            if MODE.get().recording:
+            if recorded:
                 row.bytes += sum(
                     map(self._new_bytes, (*args, *([*out.outputs, *out.held] if type(out) is Bundle else [out])))
                 )

@@ -1,0 +1,107 @@
+"""Each function at a size that runs in NumPy and at one that runs on the kernels, against its plain definition."""
+
+import numpy as np
+import pytest
+
+import minigrad as mg
+from minigrad.engine.tree import leaves
+from minigrad.ops import reductions
+from tests.compiler.agreement import assert_same, normal
+
+both_sizes = pytest.mark.parametrize(("T", "V"), [(3, 5), (41, 1301)])
+
+
+def assert_equivalent(ours, plain, *args, tolerance=1e-12):
+    got, expected = (mg.vjp(f, *args) for f in (ours, plain))
+    g = normal(*got[0].shape, seed=7)
+    assert_same(*[leaves([out, pullback(g), pullback(g)]) for out, pullback in (got, expected)], tolerance)
+
+
+def plain_loss(logits, ts, reduction):
+    losses = -np.take_along_axis(reductions.log_softmax(logits), np.maximum(ts, 0)[..., None], -1)[..., 0] * (ts >= 0)
+    return losses if reduction == "none" else losses.sum() / (int((ts >= 0).sum()) if reduction == "mean" else 1)
+
+
+def output_layer(T, V, dtype=np.float64):
+    ts = np.random.default_rng(0).integers(V, size=(2, T))
+    ts[0, 1], ts[1, 0] = -1, V - 1
+    return normal(2, T, 19, dtype=dtype), normal(19, V, dtype=dtype), normal(V, dtype=dtype), ts
+
+
+@both_sizes
+@pytest.mark.parametrize(("reduction", "order", "dtype"), [("mean", "C", "d"), ("sum", "F", "d"), ("none", "C", "f")])
+def test_losses(T, V, reduction, order, dtype):
+    h, W, b, ts = output_layer(T, V, dtype)
+    for ours in (
+        lambda h, W, b: mg.linear_cross_entropy(h, W, b, ts, reduction=reduction),
+        lambda h, W, b: mg.cross_entropy(mg.linear(h, W, b), ts, reduction=reduction),
+    ):
+        args = h, np.asarray(W, order=order), b
+        assert_equivalent(
+            ours, lambda h, W, b: plain_loss(h @ W + b, ts, reduction), *args, tolerance=50 * np.finfo(dtype).eps
+        )
+
+
+@both_sizes
+def test_second_derivative_of_the_fused_loss(T, V):
+    h, W, b, ts = output_layer(T, V)
+    ours, plain = (
+        mg.grad(lambda h: mg.linear_cross_entropy(h, W, b, ts)),
+        mg.grad(lambda h: plain_loss(h @ W + b, ts, "mean")),
+    )
+    assert_equivalent(ours, plain, h)
+
+
+@both_sizes
+def test_huge_logits_and_ignored_targets(T, V):
+    h, W, b, ts = output_layer(T, V, np.float32)
+    b[2], ts[ts == 2] = -np.inf, 0
+    expected = plain_loss(h.astype(float) * 1e30 @ W + b, ts, "mean")
+    h[0, 1] = np.nan
+    loss, grads = mg.value_and_grad(mg.linear_cross_entropy, (0, 1, 2))(h * 1e30, W, b, ts)
+    np.testing.assert_allclose(loss, expected, rtol=1e-5)
+    assert all(np.isfinite(g).all() for g in grads)
+    loss, grads = mg.value_and_grad(mg.linear_cross_entropy, (0, 1, 2))(h, W, b, ts * 0 + 3, ignore_index=3)
+    assert loss == 0 and not any(g.any() for g in grads)
+
+
+@both_sizes
+def test_ids_and_shapes_are_checked_before_any_kernel_runs(T, V):
+    h, W, b, ts = output_layer(T, V)
+    for bad, advice in [
+        (ts + 1, f"0 to {V - 1}, got {V}"),
+        (ts - 1, "got -2"),
+        (ts * 1.0, "integers"),
+        (ts.T, "shape"),
+    ]:
+        with pytest.raises((ValueError, TypeError), match=advice):
+            mg.linear_cross_entropy(h, W, b, bad)
+    with pytest.raises(ValueError, match=r"W \(H, V\)"):
+        mg.linear_cross_entropy(h, W.T, b, ts)
+    with pytest.raises(ValueError, match="reduction"):
+        mg.cross_entropy(h @ W, ts, reduction="average")
+    with pytest.raises(IndexError, match="got -1"):
+        mg.embed(mg.tensor(W.T, requires_grad=True), ts)
+
+
+@both_sizes
+def test_embed_and_softmax(T, V):
+    ids = np.random.default_rng(0).integers(4, size=(9, T), dtype=np.uint8)
+    assert_equivalent(lambda E: mg.embed(E, ids), lambda E: np.eye(V)[ids] @ E, normal(V, 33))
+    assert_equivalent(lambda E: E[ids.astype(np.int8) - 2], lambda E: np.eye(V)[ids.astype(int) - 2] @ E, normal(V, 33))
+    for name in "softmax", "log_softmax":
+        assert_equivalent(getattr(mg, name), getattr(reductions, name), normal(2, T, V) * 30)
+
+
+def test_dropout():
+    x = np.ones((400, 501), np.float32)
+    np.random.seed(0)
+    y, pullback = mg.vjp(lambda x: mg.dropout(x, 0.2), x)
+    assert y.dtype == np.float32 and set(np.unique(y)) == {0, 1.25}
+    assert abs((y == 0).mean() - 0.2) < 0.003
+    np.testing.assert_array_equal(pullback(x)[0], y)
+    assert (mg.dropout(x, 0.2) != y).any()
+    np.random.seed(0)
+    np.testing.assert_array_equal(mg.dropout(x, 0.2), y)
+    with pytest.raises(ValueError, match="ratio"):
+        mg.dropout(x, 1.5)

@@ -1,0 +1,28 @@
+import subprocess
+import sys
+
+import numpy as np
+
+from minigrad import buffers
+
+
+def test_memory_is_reused_but_never_while_a_view_of_it_lives():
+    def make():
+        return buffers.empty((77_777,), np.dtype(float))
+
+    array = make()
+    address, view = array.ctypes.data, array[5:].reshape(-1, 2).T
+    assert buffers.address(array) == address and address % 64 == 0
+    del array
+    assert make().ctypes.data != address
+    del view
+    assert make().ctypes.data == address
+
+
+def test_importing_and_small_inputs_load_nothing_heavy():
+    script = """
+import sys, numpy as np, minigrad as mg
+mg.grad(mg.linear_cross_entropy)(np.ones((2, 3)), np.ones((3, 4)), np.ones(4), [0, 1])
+assert not {"numba", "llvmlite", "hypothesis", "plotly", "rich", "click"} & set(sys.modules)
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)
