@@ -30,7 +30,7 @@ def parse_sizes(context: click.Context, option: click.Parameter, texts: tuple[st
 @click.option("--shape", "sizes", multiple=True, metavar="N,T,D,H", callback=parse_sizes, help="Your own layer sizes.")
 @click.option("--phase", default="both", type=click.Choice(PHASES), help="Time this part of the layers alone.")
 @click.option("--no-avx512", is_flag=True, help="Turn AVX-512 off for every contender.")
-@click.option("--seconds", default=0.25, type=click.FloatRange(0), show_default=True, help="Time for one measurement.")
+@click.option("--seconds", default=0.2, type=click.FloatRange(0), show_default=True, help="Time for one measurement.")
 @click.option("--folder", default=running.ROOT / ".benchmarks", type=Path, help="Where results are kept.")
 @click.option("--show", is_flag=True, help="Time nothing: print the saved results.")
 @click.option(

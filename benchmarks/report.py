@@ -103,7 +103,7 @@ def draw_chart(results: Results, families: Iterable[Family], image: Path) -> Non
 
     ratios = {family.title: (family, _known(ratio(results, family, row) for row in family.rows)) for family in families}
     shown = [(family, found) for family, found in ratios.values() if family.mean and found]
-    titles = [f"{family.title}: {geometric_mean(found):.1f}×" for family, found in shown]
+    titles = [f"{family.title}: {geometric_mean(found):.2f}×" for family, found in shown]
     dots = [(value, y) for y, (_, found) in enumerate(shown) for value in found]
     axes = (chart := Figure((8, 1.4 + 0.38 * len(shown)), layout="constrained")).subplots()
     axes.barh(

@@ -82,4 +82,4 @@ def test_the_docs_have_a_place_for_every_family():
 def test_the_chart_names_each_family_with_its_mean(results, tmp_path):
     pytest.importorskip("matplotlib")
     report.draw_chart(results, [FAMILY], tmp_path / "speed.svg")
-    assert "Cells: 2.0×" in (tmp_path / "speed.svg").read_text(encoding="utf-8")
+    assert "Cells: 2.00×" in (tmp_path / "speed.svg").read_text(encoding="utf-8")
