@@ -15,7 +15,7 @@ from minigrad.compiler.generate import SCALARS, Code
 from minigrad.compiler.layout import Layout, Place, live_steps, split
 from minigrad.compiler.products import Matrix, packed, packing, round_up
 from minigrad.compiler.program import Program, width
-from minigrad.compiler.schedule import Loop, Product, Schedule
+from minigrad.compiler.schedule import DURING, Loop, Product, Schedule
 from minigrad.compiler.script import Arena, At, Script, Stage, side_by_side
 from minigrad.compiler.standins import Symbol
 
@@ -207,7 +207,8 @@ class Plan:
             if isinstance(step, Product) and step.weight:
                 x, transposed = step.weight
                 weights[step] = self.matrices[x].T if transposed else self.matrices[x]
-                if weights[step].column_stride:
+                reused = step.level.phase == DURING or self.split.span < self.T or len(self.split.tasks[0]) > 1
+                if weights[step].column_stride and reused:
                     threads = self.split.threads if self.split.heavy else 1
                     weights[step], stage = packing(scratch, weights[step], self.dtype, threads)
                     stages.append(stage)

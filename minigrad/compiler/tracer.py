@@ -115,6 +115,8 @@ class Tracer:
                 raise NotCompilable("it has a product other than (rows of the batch) @ (a weight matrix)")
             b = self.leaf("matrix", (b,), b.shape, b.dtype) if b.kind == "captured" else b
             return Symbol("matmul", (a, b), (a.shape[0], b.shape[1]), np.result_type(a.dtype, b.dtype), op)
+        if op.name == "astype":  # of a Python number, perhaps
+            return Symbol("astype", args, args[0].shape, args[1], op)
         if op.name == "getitem" and any(type(x) is Symbol for x in leaves(args[1])):
             raise NotCompilable("it indexes with values that it computes")
         with np.errstate(all="ignore"):

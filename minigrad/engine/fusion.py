@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
-from minigrad.engine.arraylike import Array, StandIn
+from minigrad.engine.arraylike import Array
 from minigrad.engine.backward import Masked
 from minigrad.engine.mode import MODE
 from minigrad.engine.sums import Sum
@@ -31,15 +31,13 @@ def fuse(name: str, run: Callable[..., Bundle], reference: Function, *inputs: Ar
     gives a new array or None for each input. If there is no pullback, if it gives None, or if the gradient is to be
     differentiated again, `reference` is run through the engine instead.
     """
-    if any(isinstance(x, StandIn) for x in inputs):
-        return reference(*inputs)
     recording = MODE.get().recording
     wanted = [recording and type(x) is Tensor and x.order >= 0 for x in inputs]
 
     def joint(pieces: list[tuple[int, Any]], out: Any, *args: Array) -> list[Any]:
         bundle, flows = value_of(out), {i: g if type(g) is Masked else (g, None) for i, g in pieces}
         gs = [flows[i][0] if i in flows else None for i in range(len(bundle.outputs))]
-        if bundle.pullback and not any(type(x) is Tensor for x in (out, *gs)) and (ds := bundle.pullback(gs)):
+        if bundle.pullback and Tensor not in map(type, (out, *gs)) and (ds := bundle.pullback(gs)):
             return [None if d is None else Sum(d.astype(arg.dtype, copy=False)) for d, arg in zip(ds, args)]
         chosen = [arg if want else None for want, arg in zip(wanted, args)]
         xs, ys, _, backward = record(lambda *xs: reference(*[a if x is None else x for x, a in zip(xs, args)]), chosen)

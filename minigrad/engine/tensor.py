@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import count
+from operator import attrgetter
 from typing import Any, Literal
 
 import numpy as np
@@ -49,8 +50,7 @@ class Tensor(ArrayLike):
         self.order = next(CLOCK) if requires_grad else -1
         self.origin = self.order if requires_grad else CONSTANT
 
-    shape = property(lambda t: t._value.shape)
-    dtype = property(lambda t: t._value.dtype)
+    shape, dtype = property(attrgetter("_value.shape")), property(attrgetter("_value.dtype"))
     requires_grad = property(lambda t: t.order >= 0)
     __iadd__, __isub__, __imul__, __itruediv__ = map(_in_place, (np.add, np.subtract, np.multiply, np.divide))
 

@@ -10,9 +10,9 @@ import numpy as np
 
 from minigrad.compiler.program import Program
 from minigrad.compiler.run import run
-from minigrad.compiler.standins import NeedsNumbers, NotCompilable, Symbol
+from minigrad.compiler.standins import TRACER, NeedsNumbers, NotCompilable, Symbol
 from minigrad.compiler.trace import Trace, replay, same, space_for, trace
-from minigrad.engine.arraylike import Array, StandIn
+from minigrad.engine.arraylike import Array
 from minigrad.engine.fusion import fuse
 from minigrad.engine.mode import MODE
 from minigrad.engine.tensor import Tensor, value_of
@@ -35,7 +35,7 @@ def scan(cell: Cell, state: Any, xs: Any, *params: Any, mask: Any = None) -> tup
     """
     job = prepare(cell, state, xs, params, mask)
     parts, sequences, watchers = leaves(job[1]), leaves(job[2]), MODE.get().watchers
-    empty_or_nested = [x for x in parts + sequences if 0 in x.shape or isinstance(x, StandIn)]
+    empty_or_nested = TRACER.get(None) or [x for x in parts + sequences if 0 in x.shape]
     if empty_or_nested or (watchers and any(hasattr(watcher, "wants_each_op") for watcher in watchers)):
         return loop(*job)
     try:

@@ -26,7 +26,7 @@ def prepare(cell: Cell, state: Any, xs: Any, params: tuple[Any, ...], mask: Any)
     """Check the shapes, and turn a masked run into an unmasked run of another cell."""
     state, xs = tree_map(as_array, state), tree_map(as_array, xs)
     shapes = [x.shape for x in leaves(xs)]
-    if not shapes or any(len(shape) < 2 or shape[:2] != shapes[0][:2] for shape in shapes):
+    if not shapes or len(shapes[0]) < 2 or len({shape[:2] for shape in shapes}) > 1:
         raise ValueError(f"xs must have shape (N, T, ...), batch first; got {' and '.join(map(str, shapes)) or None}")
     N, T = shapes[0][:2]
     for h in leaves(state):

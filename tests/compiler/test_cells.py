@@ -63,6 +63,14 @@ def test_an_output_that_reads_the_old_state_after_a_product_that_the_state_does_
     assert_scan_equals_unroll(cell, normal(3, 4), normal(3, 6, 4), normal(4, 4))
 
 
+def test_a_scan_inside_a_cell_is_unrolled_into_it():
+    def cell(h, x, W):
+        h, _ = mg.scan(lambda s, u, h: (np.tanh(s @ W + u * h), None), np.zeros((2, 3)), np.ones((2, 2, 3)), h + x)
+        return h, h
+
+    assert_scan_equals_unroll(cell, normal(2, 3), normal(2, 4, 3), normal(3, 3))
+
+
 def test_weights_may_be_scalars_columns_or_one_row_per_sequence():
     def cell(h, x, scalar, column, rows):
         h = np.tanh(h * scalar + x[:, None] * column + rows)

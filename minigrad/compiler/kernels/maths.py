@@ -21,10 +21,12 @@ def _clamp(x: V, low: float, high: float) -> V:
 
 
 def _polynomial(x: V, coefficients: list[float]) -> V:
-    total = x.like(coefficients[-1])
-    for c in coefficients[-2::-1]:
-        total = total * x + c
-    return total
+    """Estrin's scheme: its chain of dependent operations is half as long as Horner's."""
+    terms = [x.like(c) for c in coefficients]
+    while len(terms) > 1:
+        terms = [terms[i] + x * terms[i + 1] if i + 1 < len(terms) else terms[i] for i in range(0, len(terms), 2)]
+        x = x * x
+    return terms[0]
 
 
 def _split_exp(x: V) -> tuple[V, V]:
