@@ -20,6 +20,7 @@ HABITS = {
     "no final newline": lambda s: s.rstrip(),
     "blank lines around": lambda s: f"\n \n{s}\n\n",
     "trailing spaces": lambda s: s.replace("\n", " \u00a0\n"),
+    "no-break spaces": lambda s: s.replace(" ", "\u00a0"),
     "decomposed": lambda s: unicodedata.normalize("NFD", s),
 }
 
@@ -98,6 +99,17 @@ def test_pairs(read, caplog):
     assert "1 row(s) with no question or no answer" in caplog.text
     assert read("a => b\nc => d", task="pairs", separator="=>", target=1) == [["b", "d"], ["a", "c"]]
     assert read("question\tanswer\na\tb\n", task="pairs", separator="\\t") == [["a"], ["b"]]
+    assert read("Answer,Question\na,b\n", "t.csv", task="pairs") == [["b"], ["a"]]
+    assert read("May 1_5-1\n6/2_6-2\n", task="pairs", separator="_") == [["May 1", "6/2"], ["5-1", "6-2"]]
+
+
+def test_questions_are_lines_unless_they_come_as_the_training_file_did():
+    def questions(text, **options):
+        return Reading("pairs", **options).questions(text, "input", False, "ab")
+
+    assert questions('a,b\n"a" "b",\n') == questions('a,b\n"a" "b",\n', column="q") == ["a,b", '"a" "b",']
+    assert questions("a\tb\nb\n") == questions("id;Q\n1;a\n2;b\n", column="q") == ["a", "b"]
+    assert questions("b_a\nb\n", separator="_", column=2) == ["a", "b"]
 
 
 def test_a_column_chosen_for_another_file_need_not_apply_to_a_list(read):

@@ -18,7 +18,7 @@ from minigrad_models.corpus.reading import Columns
 from minigrad_models.corpus.vocabulary import END, Vocabulary
 from minigrad_models.model import IGNORED
 
-_SCORED_AT_ONCE = 256  # items, or steps of running text
+_ROWS_AT_ONCE, _TOKENS_AT_ONCE = 256, 8000  # outside training, where only memory limits a batch
 
 
 @dataclass(frozen=True)
@@ -152,7 +152,7 @@ class Items(Dataset):
 def by_length(lines: Lines) -> list[np.ndarray]:
     """The numbers of `lines`, in groups of like length that are small enough to run at once."""
     order = np.argsort(lines.lengths, kind="stable")
-    groups = np.arange(len(order)) // _SCORED_AT_ONCE + np.cumsum(lines.lengths[order]) // 32_000
+    groups = np.arange(len(order)) // _ROWS_AT_ONCE + np.cumsum(lines.lengths[order]) // _TOKENS_AT_ONCE
     return np.split(order, np.flatnonzero(np.diff(groups)) + 1)
 
 
@@ -187,8 +187,8 @@ class Stream(Dataset):
         padding = (0, -len(self) % N)
         xs = np.pad(np.concatenate([[END], self.ids[:-1]]), padding, constant_values=END).reshape(N, -1)
         ts = np.pad(self.ids, padding, constant_values=IGNORED).reshape(N, -1)
-        for t in range(0, ts.shape[1], _SCORED_AT_ONCE):
-            x, target = xs[:, t : t + _SCORED_AT_ONCE], ts[:, t : t + _SCORED_AT_ONCE]
+        for t in range(0, ts.shape[1], self.window):
+            x, target = xs[:, t : t + self.window], ts[:, t : t + self.window]
             yield Batch({"xs": x, "ts": target}, int(np.sum(target != IGNORED)), resets_state=t == 0)
 
 

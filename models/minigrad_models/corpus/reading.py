@@ -90,18 +90,18 @@ class Reading:
         return columns
 
     def questions(self, text: str, name: str, is_table: bool, alphabet: Container[str]) -> list[str]:
-        """The questions in normalised `text`: one a line, or a column if it is a table like the training file.
+        """The questions in normalised `text`: one a line, or a column if it is laid out like the training file.
 
-        It counts as one if it holds that file's header, or a separator that is not in `alphabet`, the model's.
+        It is if it has that file's header, or its separator and that is not in `alphabet`, the model's characters.
         """
-        table = self._table(text, name, share=0.8)
-        is_named = self.column is not None and not is_position(self.column)
-        has_header = is_named and table.header_holding(str(self.column)) == 0
-        is_split = not is_named and table.width > 1 and any(char not in alphabet for char in table.separator)
-        lines = text.split("\n")
-        if table.rows and (is_table or has_header or is_split):
-            column = self.column or ("2" if self.target == "1" else "1")
-            lines = table.columns([column], self.header if table.width > 1 else False, expect_header=False)[0]
+        column, lines = self.column or ("2" if self.target == "1" else "1"), text.split("\n")
+        separator = self._separator or "\t"
+        if text.strip() and (is_table or self._header_line(text)):
+            table = self._table(text, name, share=0.5)
+            lines = table.columns([column], self.header, expect_header=False)[0] if table.rows else []
+        elif is_position(column) and any(char not in alphabet for char in separator):
+            rows = (line.strip().split(separator) for line in lines)
+            lines = [cells[min(int(column), len(cells)) - 1] for cells in rows]
         return [question for question in map(self._cleaned, lines) if question]
 
     def _cleaned(self, cell: str) -> str:
@@ -129,14 +129,23 @@ class Reading:
             )
         return table.columns(wanted, self.header, expect_header=is_spreadsheet)
 
+    @property
+    def _separator(self) -> str | None:
+        return "\t" if self.separator in ("\\t", "tab") else self.separator
+
     def _table(self, text: str, name: str, share: float) -> Table:
-        if self.separator is not None:
-            return Table.parse(text, name, "\t" if self.separator in ("\\t", "tab") else self.separator)
-        separator = find_separator(text, share)
-        if separator is None and self.column is not None:  # rows may leave out their empty cells, but a header cannot
-            header = re.search(rf'^.*(?<!\w){re.escape(self.column)}"? *[\t;,].*$', text[:100_000], re.I | re.M)
-            separator = header and find_separator(header[0], share)
+        # Rows may leave out their empty cells, and then only the header shows the separator.
+        separator = self._separator or find_separator(text, share) or find_separator(self._header_line(text), share)
         return Table.parse(text, name, separator or "\t")
+
+    def _header_line(self, text: str) -> str:
+        """The first line that seems to have `column` as a cell, or "" if there is none or `column` is a number."""
+        if self.column is None or is_position(self.column):
+            return ""
+        edge = f"[\t;,{re.escape(self._separator or '')}]"
+        cell = f'(^|{edge})[ "]*{re.escape(normalised(self.column).strip())}[ "]*($|{edge})'
+        lines = text[:100_000].split("\n")
+        return next((line for line in lines if re.search(cell, line, re.IGNORECASE)), "")
 
 
 def check_length(item: str, name: str) -> None:

@@ -14,7 +14,8 @@ log = logging.getLogger(__name__)
 
 _SEPARATORS = "\t;,"  # in order of preference: a table with semicolons has decimal commas in every row
 _SAMPLE = 1000  # rows that the layout is judged from
-_LABELS = {"name", "names", "question", "answer", "source", "target", "input", "output"}
+_PAIR_LABELS = ("question", "answer"), ("source", "target"), ("input", "output")
+_LABELS = {"name", "names"}.union(*_PAIR_LABELS)
 _TOTALS = {"total", "totals", "grand total", "sum", "합계", "총계"}
 _LETTER, _LATIN = re.compile(r"[^\W\d_]"), re.compile("[A-Za-z]")
 _MARK_OF_DATA = re.compile(r"[\d.?!]")
@@ -121,7 +122,8 @@ class Table:
         for j, cell in enumerate(self.rows[i][1]):
             below = [cells[j] for _, cells in self.rows[i + 1 : i + 21] if j < len(cells)]
             script = _LATIN if _LATIN.search(cell) and len(below) >= 5 else _LETTER
-            if _LETTER.search(cell) and sum(not script.search(other) for other in below) > 0.8 * len(below):
+            is_word = _LETTER.search(cell) and not _MARK_OF_DATA.search(cell)
+            if is_word and sum(not script.search(other) for other in below) > 0.8 * len(below):
                 return True
         return False
 
@@ -132,6 +134,8 @@ class Table:
         return expect_header and not (marked[0] and sum(marked) > 0.5 * len(marked))
 
     def _positions(self, wanted: list[str | None], first: list[str]) -> list[int]:
+        if wanted == [None, None] and tuple(map(_key, reversed(first))) in _PAIR_LABELS:
+            return [1, 0]
         given = {column: self._position(column, first) for column in wanted if column is not None}
         free = (i for i in range(len(wanted)) if i not in given.values())
         chosen = [next(free) if column is None else given[column] for column in wanted]

@@ -34,8 +34,9 @@ def read_text(file: BinaryIO, name: str, encoding: str | None = None) -> str:
 
 
 def normalised(text: str) -> str:
-    """`text` with plain newlines, no byte-order marks, and accents and Hangul composed."""
-    return unicodedata.normalize("NFC", _INVISIBLE.sub("", _LINE_END.sub("\n", text)))
+    """`text` with plain newlines and spaces, no byte-order marks, and accents and Hangul composed."""
+    text = _INVISIBLE.sub("", _LINE_END.sub("\n", text)).replace("\u00a0", " ")
+    return unicodedata.normalize("NFC", text)
 
 
 def quoted(text: str) -> str:
