@@ -1,5 +1,6 @@
 """Step 6: give a pass its sizes. Cut up the batch, place each buffer, and fill in the job table."""
 
+from collections.abc import Container
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,11 +10,12 @@ from minigrad.compiler.fields import PRODUCT_FIELDS
 from minigrad.compiler.generate import SCALARS, Code
 from minigrad.compiler.products import Matrix, product_parts, product_stage, round_up
 from minigrad.compiler.schedule import DURING, PRODUCTS, Buffer, Loop, Product, Schedule, reads, writes
-from minigrad.compiler.script import Arena, At, Stage
+from minigrad.compiler.script import Arena, At, Job, Stage
 from minigrad.compiler.threads import parts
 
 CHUNK_ROWS = 128  # rows times steps in a chunk: tall enough for a product, small enough for the cache
-BLOCK_ROWS = 48  # at most this many rows go through time together
+BLOCK_ROWS = 48  # at most this many rows go through time together,
+MOST_BLOCKS = 32  # unless that gives a task more blocks than this
 CACHE_BYTES = 1 << 21  # weights larger than this do not stay near a core
 
 
@@ -40,13 +42,12 @@ def split(N: int, T: int, dtype: np.dtype[Any], threads: int, weights: int, work
     tasks = min(N, parts(N * T * (2 * weights + 10 * work), threads))
     if heavy and 6 * tasks > N:  # too few rows each to pay for reading the weights: threads share the columns instead
         tasks = 1
-    blocks = -(-N // (tasks * BLOCK_ROWS * (4 if heavy else 1)))
+    blocks = min(-(-N // (tasks * BLOCK_ROWS * (4 if heavy else 1))), MOST_BLOCKS)
     cuts = [N * i // (tasks * blocks) for i in range(tasks * blocks + 1)]
     ranges = list(map(range, cuts, cuts[1:]))
     rows = max(map(len, ranges))
-    tall = max(
-        CHUNK_ROWS, min(weights // 1500, 1024)
-    )  # each chunk reads all the weights, so more weights need more rows
+    # Each chunk reads all the weights, so more weights need more rows to pay for that.
+    tall = max(CHUNK_ROWS, min(weights // 1500, 1024))
     chunks = -(-T * rows // tall)
     span = round_up(-(-T // chunks), 2)
     return Split(T, dtype, threads, [ranges[i * blocks :][:blocks] for i in range(tasks)], rows, span, heavy)
@@ -61,13 +62,13 @@ class Place(NamedTuple):
     row: int = 0
 
 
-def live_steps(schedule: Schedule, wanted: Any) -> set[Loop | Product]:
+def live_steps(schedule: Schedule, wanted: Container[Any]) -> list[Loop | Product]:
     """The steps that lead to a buffer whose name is wanted. The others stay in the code, with nothing to do."""
-    live: set[Loop | Product] = set()
+    live: list[Loop | Product] = []
     needed: set[Buffer] = set()
     for step in reversed(schedule.steps):
         if any(view.buffer in needed or view.buffer.name in wanted for view in writes(step)):
-            live.add(step)
+            live.append(step)
             needed.update(view.buffer for view in reads(step))
     return live
 
@@ -75,56 +76,58 @@ def live_steps(schedule: Schedule, wanted: Any) -> set[Loop | Product]:
 class Layout:
     """One task's tables. Buffers that are given no place get scratch space, as little as their lifetime allows."""
 
-    def __init__(
-        self, scratch: Arena, split: Split, code: Code, live: set[Any], weights: dict[Product, Matrix]
-    ) -> None:
-        self.scratch, self.split, self.code, self.live, self.weights = scratch, split, code, live, weights
-        self._own: dict[Buffer, At] = {}
+    def __init__(self, scratch: Arena, split: Split, code: Code) -> None:
+        self.scratch, self.split, self.code = scratch, split, code
+        self._rooms: dict[Any, At] = {}
 
-    def table(self, rows: int, places: dict[Any, Place], first: bool) -> list[int | At]:
+    def room(self, name: Any, rows: int, width: int) -> Place:
+        """Scratch space for so many rows. All the task's blocks get the same for the same name."""
+        row = self.split.stride(width)
+        if name not in self._rooms:
+            self._rooms[name] = self.scratch.take(rows * row)
+        return Place(self._rooms[name], row=row)
+
+    def table(
+        self, rows: int, places: dict[Any, Place], live: list[Any], weights: dict[Any, Matrix], first: bool
+    ) -> Job:
         """For a block of so many rows. The task's `first` block starts its weight gradients, and the others add."""
         split = self.split
 
         def place(view: Any) -> Place:
             if view is SCALARS:
                 return places[view]
-            found = places.get(view.buffer.name) or self._scratch(view.buffer, rows)
+            found = places.get(view.buffer.name) or self._temporary(view.buffer, rows)
             return found._replace(at=found.at.plus(view.start * split.dtype.itemsize))
 
         entries: list[int | At] = [rows, split.T, split.span, -(-split.T // split.span)]
         for item in self.code.table:
             if isinstance(item, Loop):
-                entries.append(item.width if item in self.live else 0)
+                entries.append(item.width if item in live else 0)
             elif not isinstance(item, Product):
                 entries += place(item)
-            elif item in self.live:
-                entries += self._product(
-                    item, rows, [place(view) for view in (item.target, *item.sources)], first
-                ).entries()
+            elif item in live:
+                operands = [place(view) for view in (item.target, *item.sources)]
+                entries += self._product(item, rows, operands, weights.get(item), first).entries()
             else:
                 entries += Stage(0, 0, [0] * PRODUCT_FIELDS).entries()
         return entries
 
-    def _scratch(self, buffer: Buffer, rows: int) -> Place:
-        split, row, levels = self.split, self.split.stride(buffer.width), buffer.levels
+    def _temporary(self, buffer: Buffer, rows: int) -> Place:
+        split, levels = self.split, buffer.levels
         if len({level[:2] for level in levels}) == 1 and all(level.round != PRODUCTS for level in levels):
-            count, strides = 1, (0, 0)  # it lives only while one row goes through its loops
-        elif all(level.phase == DURING for level in levels):
-            count, strides = split.rows, (0, row)
-        else:
-            count, strides = split.rows * min(split.span, split.T), (rows * row, row)
-        if buffer not in self._own:
-            self._own[buffer] = self.scratch.take(count * row)
-        return Place(self._own[buffer], 0, *strides)
+            return Place(self.room(buffer, 1, buffer.width).at)  # it lives only while one row goes through its loops
+        if all(level.phase == DURING for level in levels):
+            return self.room(buffer, split.rows, buffer.width)
+        place = self.room(buffer, split.rows * min(split.span, split.T), buffer.width)
+        return place._replace(step=rows * place.row)
 
-    def _product(self, step: Product, rows: int, places: list[Place], first: bool) -> Stage:
+    def _product(self, step: Product, rows: int, places: list[Place], weight: Matrix | None, first: bool) -> Stage:
         """The kernel fills in the addresses and the number of rows, which change from call to call."""
-        split = self.split
+        split, size = self.split, self.split.dtype.itemsize
         rows *= 1 if step.level.phase == DURING else min(split.span, split.T)
-        c, a, *others = (
-            Matrix(p.at, rows, width, p.row, split.dtype.itemsize) for p, width in zip(places, step.widths)
-        )
-        a, b = (a.T, others[0]) if others else (a, self.weights[step])
-        count = product_parts(a.rows, b, split.threads) if split.heavy and len(split.tasks) == 1 else 1
-        a = a if others else a._replace(rows=1)  # so that any split is by columns
-        return product_stage(c, a, b, split.dtype, count, adding=bool(others) and not first)
+        c, a, *other = (Matrix(place.at, rows, width, place.row, size) for place, width in zip(places, step.widths))
+        threads = split.threads if split.heavy and len(split.tasks) == 1 else 1
+        if weight is None:
+            return product_stage(c, a.T, other[0], split.dtype, product_parts(a.columns, other[0], threads), not first)
+        one_row = a._replace(rows=1)  # so that any split is by columns
+        return product_stage(c, one_row, weight, split.dtype, product_parts(rows, weight, threads))

@@ -20,6 +20,11 @@ def width(x: Symbol) -> int:
     return prod(x.shape[1:])
 
 
+def differs_by_row(x: Symbol) -> bool:
+    """Whether a weight has a row for each sequence, unlike a bias."""
+    return x.kind == "rows" and len(x.args[0].shape) == len(x.shape) and x.args[0].shape[0] > 1
+
+
 class Program:
     """The operands are `state`, then `sequences`, then `weights`: leaves of the trace, in the order that arrays come.
 
