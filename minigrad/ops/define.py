@@ -1,11 +1,13 @@
 """The ways to define an op: `primitive` for users, and `builtin` and `implements` for the files beside this one."""
 
 from collections.abc import Callable
+from contextlib import suppress
+from inspect import Parameter, signature
 from typing import Any, TypeVar
 
 import numpy as np
 
-from minigrad.engine.arraylike import NUMPY, Array, ArrayLike
+from minigrad.engine.arraylike import NUMPY, Array, ArrayLike, refuse
 from minigrad.engine.memory import read_only, snapshot
 from minigrad.engine.tensor import Op, Tensor, value_of
 
@@ -25,15 +27,47 @@ def implements(*functions: Any) -> Callable[[F], F]:
     """Make the decorated function what these NumPy functions do when they meet a tensor."""
 
     def register(ours: F) -> F:
-        NUMPY.update(dict.fromkeys(functions, ours))
+        NUMPY.update({function: _in_any_spelling(function, ours) for function in functions})
         return ours
 
     return register
 
 
+def _in_any_spelling(function: Function, ours: Function) -> Function:
+    """`ours`, which lists only the options that it supports, made to read a call as NumPy's `function` does."""
+
+    def call(*args: Any, **options: Any) -> Array:
+        try:
+            return ours(*args, **options)
+        except TypeError as error:
+            if error.__traceback__ and error.__traceback__.tb_next:  # the arguments fitted; the trouble lies deeper
+                raise
+        supported, given = signature(ours).parameters, dict(options)
+        with suppress(ValueError):  # older NumPy has no signatures for its C functions
+            theirs = signature(function)
+            given = theirs.bind(*args, **options).arguments
+            given |= given.pop("kwargs", {})
+            given = {k: v for k, v in given.items() if k in supported or not _is_default(theirs.parameters.get(k), v)}
+        for name in given.keys() - supported.keys():
+            refuse(f"numpy.{function.__name__} with {name}=")
+        return ours(**given)
+
+    return call
+
+
+def _is_default(parameter: Parameter | None, value: Any) -> bool:
+    return parameter is not None and type(value) is type(parameter.default) and value == parameter.default
+
+
 def as_array(x: Any) -> Array:
     """Tensors as they are; lists and numbers as arrays."""
     return x if isinstance(x, ArrayLike) else np.asarray(x)
+
+
+def as_float(x: Any) -> Array:
+    """`as_array`, with integers and booleans as float64: they would wrap around when subtracted."""
+    x = as_array(x)
+    return x if x.dtype.kind == "f" else x.astype(np.float64)
 
 
 def primitive(forward: Function, *rules: Function | None) -> Function:

@@ -7,7 +7,7 @@ import numpy as np
 
 from minigrad.engine.arraylike import Array
 from minigrad.engine.tensor import Tensor, value_of
-from minigrad.ops.define import as_array, builtin, implements
+from minigrad.ops.define import Function, as_array, builtin, implements
 
 elementwise = partial(builtin, kind="elementwise")
 
@@ -17,14 +17,42 @@ def _sigmoid(x: Any) -> Any:
         return 1 / (1 + np.exp(np.multiply(x, -1.0)))
 
 
+def _select(condition: Any, x: Any, y: Any) -> Any:
+    """np.where. That branches on each element, which is slow on a large irregular mask; this picks bits instead."""
+    if type(condition) is not np.ndarray or condition.size < 4096 or condition.dtype != bool:
+        return np.where(condition, x, y)
+    x, y = (a if isinstance(a, (int, float)) else np.asarray(a) for a in (x, y))
+    dtype = np.result_type(x, y)
+    if dtype not in (np.float32, np.float64):
+        return np.where(condition, x, y)
+    x, y = (np.asarray(a, dtype).view(f"i{dtype.itemsize}") for a in (x, y))
+    if not y.ndim and not y:
+        return (x * condition).view(dtype)
+    if not x.ndim and not x:
+        return (y * ~condition).view(dtype)
+    bits = (x ^ y) * condition
+    bits ^= y
+    return bits.view(dtype)
+
+
+def _as_precise(x: Array, out: Array) -> Array:
+    """x in the result's dtype. Left alone, NumPy would take the logarithm of an int8 in float16."""
+    return x.astype(out.dtype) if hasattr(x, "dtype") and x.dtype != out.dtype else x
+
+
 def _power_by_base(g: Array, out: Array, x: Array, y: Array) -> Array:
     if isinstance(y, (int, float)):
         return g * y * (x if y == 2 else x ** (y - 1)) if y else g * 0
+    x, y = _as_precise(x, out), _as_precise(y, out)
     return g * y * x ** np.where((x == 0) & (y == 0), 1, y - 1.0)
 
 
+def _power_by_exponent(g: Array, out: Array, x: Array, y: Array) -> Array:
+    return g * out * np.log(np.where(x == 0, 1, _as_precise(x, out)))
+
+
 def _share(g: Array, loses: Array, ties: Array) -> Array:
-    return np.where(loses, 0, np.where(ties, g * 0.5, g))
+    return _where(loses, 0, np.where(ties, g * 0.5, g))
 
 
 def _logaddexp_by_first(g: Array, x: Array, y: Array) -> Array:
@@ -35,7 +63,7 @@ elementwise(np.add, lambda g, out, x, y: g, lambda g, out, x, y: g)
 elementwise(np.subtract, lambda g, out, x, y: g, lambda g, out, x, y: -g)
 elementwise(np.multiply, lambda g, out, x, y: g * y, lambda g, out, x, y: g * x)
 elementwise(np.divide, lambda g, out, x, y: g / y, lambda g, out, x, y: -(g / y) * out)
-elementwise(np.power, _power_by_base, lambda g, out, x, y: g * out * np.log(np.where(x == 0, 1, x)))
+elementwise(np.power, _power_by_base, _power_by_exponent)
 elementwise(np.positive, lambda g, out, x: g)
 elementwise(np.negative, lambda g, out, x: -g)
 elementwise(np.absolute, lambda g, out, x: g * np.sign(x))
@@ -56,11 +84,12 @@ elementwise(
 )
 _logistic = elementwise(_sigmoid, lambda g, out, x: g * out * (1.0 - out))
 _astype = elementwise(lambda x, dtype: x.astype(dtype), lambda g, out, x, dtype: g, name="astype")
-_where = builtin(
-    np.where,
+_where: Function = builtin(
+    _select,
     None,
-    lambda g, out, condition, x, y: np.where(condition, g, 0),
-    lambda g, out, condition, x, y: np.where(condition, 0, g),
+    lambda g, out, condition, x, y: _where(condition, g, 0),
+    lambda g, out, condition, x, y: _where(condition, 0, g),
+    name="where",
     kind="where",
 )
 
@@ -99,5 +128,5 @@ def astype(x: Array, dtype: Any, *, copy: bool = True) -> Array:
 
 
 @implements(np.copy)
-def copy(a: Array) -> Array:
+def copy(a: Array, order: str = "K") -> Array:
     return _astype(a, a.dtype)

@@ -49,9 +49,11 @@ def pad(array: Array, pad_width: Any, mode: Any = "constant", *, constant_values
     if mode not in ("constant", "edge", "reflect", "symmetric", "wrap"):
         refuse(f"numpy.pad with mode={mode!r}")
     if mode != "constant":
+        if np.any(constant_values):
+            raise ValueError(f"constant_values has no meaning for numpy.pad with mode={mode!r}")
         return array.ravel()[np.pad(np.arange(array.size).reshape(array.shape), pad_width, mode)]
     border = np.pad(np.zeros(array.shape, array.dtype), pad_width, constant_values=constant_values)
-    before = np.broadcast_to(pad_width, (array.ndim, 2))[:, 0]
+    (before,) = np.argwhere(np.pad(np.ones((1,) * array.ndim), pad_width))  # NumPy reads the many forms of pad_width
     inside = tuple(slice(int(a), int(a) + n) for a, n in zip(before, array.shape))
     return scatter(border.shape, array.dtype, (inside,), array) + border
 

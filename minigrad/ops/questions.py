@@ -39,7 +39,7 @@ OF_VALUES += [np.allclose, np.isclose, np.array_equal]
 OF_SHAPE: list[Any] = [np.zeros_like, np.ones_like, np.empty_like, np.result_type, np.size]
 NUMPY.update({f: _of_values(f) for f in OF_VALUES} | {f: _of_shape(f) for f in OF_SHAPE})
 NUMPY[np.shape], NUMPY[np.ndim] = (lambda a: a.shape), (lambda a: a.ndim)
-NUMPY[np.full_like] = lambda a, fill_value, **options: np.full_like(np.empty_like(a), fill_value, **options)
+NUMPY[np.full_like] = lambda a, *args, **options: np.full_like(np.empty_like(a), *args, **options)
 
 DETACH = Op("detach", lambda x: x, kind="elementwise")
 

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from minigrad.engine.arraylike import Array, refuse
-from minigrad.ops.define import as_array, builtin, implements
+from minigrad.ops.define import as_float, builtin, implements
 from minigrad.ops.questions import detach
 
 Axes = tuple[int, ...]
@@ -45,6 +45,16 @@ def _count(a: Array, axis: Any) -> int:
     return math.prod([a.shape[i] for i in _axes(a, axis)])
 
 
+def _real(dtype: Any, name: str) -> Any:
+    if dtype is not None and np.dtype(dtype).kind != "f":
+        refuse(f"numpy.{name} with dtype={np.dtype(dtype)}")
+    return dtype
+
+
+def _cast(a: Array, dtype: Any) -> Array:
+    return a if dtype is None else a.astype(dtype)
+
+
 def _root(x: Array, p: float = 2) -> Array:
     """The p-th root, with slope 0 at 0."""
     return np.where(x == 0, 0, np.sqrt(x) if p == 2 else x ** (1 / p))
@@ -53,7 +63,7 @@ def _root(x: Array, p: float = 2) -> Array:
 @implements(np.sum)
 def sum(a: Array, axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> Array:
     axes = _axes(a, axis)
-    return _drop(_sum(a if dtype is None else a.astype(dtype), axes), axes, keepdims)
+    return _drop(_sum(_cast(a, dtype), axes), axes, keepdims)
 
 
 @implements(np.max, np.amax)
@@ -70,25 +80,36 @@ def min(a: Array, axis: Any = None, *, keepdims: bool = False) -> Array:
 
 @implements(np.mean)
 def mean(a: Array, axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> Array:
-    return sum(a, axis, dtype, keepdims=keepdims) / float(_count(a, axis))
+    if dtype is None and a.dtype == np.float16:  # its sums overflow at 65504
+        return mean(a, axis, np.float32, keepdims=keepdims).astype(a.dtype)
+    return sum(a, axis, _real(dtype, "mean"), keepdims=keepdims) / float(_count(a, axis))
 
 
 @implements(np.var)
-def var(a: Array, axis: Any = None, *, ddof: float = 0, keepdims: bool = False) -> Array:
+def var(
+    a: Array, axis: Any = None, dtype: Any = None, *, ddof: float = 0, keepdims: bool = False, correction: float = 0
+) -> Array:
+    if ddof and correction:
+        raise ValueError("ddof and correction are two names for one option. Give only one")
+    a = _cast(a, _real(dtype, "var"))
     squares = np.square(a - mean(a, axis, keepdims=True))
-    freedom = float(_count(a, axis) - ddof)
+    freedom = float(_count(a, axis) - ddof - correction)
     return sum(squares, axis, keepdims=keepdims) / (freedom if freedom > 0 else 0.0)
 
 
 @implements(np.std)
-def std(a: Array, axis: Any = None, *, ddof: float = 0, keepdims: bool = False) -> Array:
-    return _root(var(a, axis, ddof=ddof, keepdims=keepdims))
+def std(
+    a: Array, axis: Any = None, dtype: Any = None, *, ddof: float = 0, keepdims: bool = False, correction: float = 0
+) -> Array:
+    return _root(var(a, axis, _real(dtype, "std"), ddof=ddof, keepdims=keepdims, correction=correction))
 
 
 @implements(np.prod)
-def prod(a: Array, axis: Any = None, *, keepdims: bool = False) -> Array:
+def prod(a: Array, axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> Array:
     """Multiplies halves together. With no division, every derivative is right at zeros too."""
-    axes = _axes(a, axis)
+    a, axes = _cast(a, dtype), _axes(a, axis)
+    if a.dtype.kind != "f":  # NumPy widens small integers first
+        return np.prod(np.asarray(a), axis, dtype, keepdims=keepdims)
     kept = [i for i in range(a.ndim) if i not in axes]
     rest = tuple(a.shape[i] for i in kept)
     factors = a.transpose([*kept, *axes]).reshape((*rest, _count(a, axes)))
@@ -101,15 +122,21 @@ def prod(a: Array, axis: Any = None, *, keepdims: bool = False) -> Array:
 
 
 @implements(np.cumsum)
-def cumsum(a: Array, axis: int | None = None) -> Array:
+def cumsum(a: Array, axis: int | None = None, dtype: Any = None) -> Array:
+    a = _cast(a, dtype)
     return _cumsum(a.ravel() if axis is None or not a.ndim else a, axis or 0)
 
 
 @implements(np.linalg.norm)
 def norm(x: Array, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Array:
-    rank = len(_axes(x, axis))
+    x, axes = as_float(x), _axes(x, axis)
+    rank = len(axes)
     if ord is None or (ord, rank) in ((2, 1), ("fro", 2)):
         return _root(sum(np.square(x), axis, keepdims=keepdims))
+    if rank == 2 and ord in (1, -1, np.inf, -np.inf):  # the largest or smallest sum of a column, or of a row
+        summed, compared = axes if abs(ord) == 1 else axes[::-1]
+        sums = sum(abs(x), summed, keepdims=True)
+        return _drop((max if ord > 0 else min)(sums, compared, keepdims=True), axes, keepdims)
     if rank != 1 or isinstance(ord, str) or not (ord >= 1 or ord == -np.inf):
         refuse(f"numpy.linalg.norm with ord={ord!r} over {rank} axes")
     if np.isinf(ord):
@@ -119,13 +146,15 @@ def norm(x: Array, ord: Any = None, axis: Any = None, keepdims: bool = False) ->
 
 def _peak(x: Array, axis: Any) -> Array:
     """A constant to subtract before `exp`, so that it cannot overflow."""
+    if 0 in x.shape:
+        return x.dtype.type(0)
     peak = np.max(detach(x), axis, keepdims=True)
     return np.where(np.isfinite(peak), peak, 0)
 
 
 def logsumexp(x: Array, axis: Any = None, keepdims: bool = False) -> Array:
     """log(sum(exp(x))) over `axis` (by default all axes, as in `np.sum`), without overflow."""
-    x = as_array(x)
+    x = as_float(x)
     peak = _peak(x, axis)
     with np.errstate(divide="ignore"):  # all -inf gives -inf
         return _drop(np.log(np.sum(np.exp(x - peak), axis, keepdims=True)) + peak, _axes(x, axis), keepdims)
@@ -133,13 +162,13 @@ def logsumexp(x: Array, axis: Any = None, keepdims: bool = False) -> Array:
 
 def softmax(x: Array, axis: Any = -1) -> Array:
     """exp(x), scaled to sum to 1 along `axis`, without overflow. The shape is x's."""
-    x = as_array(x)
+    x = as_float(x)
     e = np.exp(x - _peak(x, axis))
     return e / np.sum(e, axis, keepdims=True)
 
 
 def log_softmax(x: Array, axis: Any = -1) -> Array:
     """log(softmax(x)), accurate for very unlikely entries too. The shape is x's."""
-    x = as_array(x)
+    x = as_float(x)
     x = x - _peak(x, axis)
     return x - np.log(np.sum(np.exp(x), axis, keepdims=True))

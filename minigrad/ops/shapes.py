@@ -40,9 +40,12 @@ def _axis_numbers(a: Array) -> np.ndarray:
 
 
 @implements(np.reshape)
-def reshape(a: Array, shape: Any, order: str = "C") -> Array:
+def reshape(a: Array, shape: Any = None, order: str = "C", *, newshape: Any = None, copy: Any = None) -> Array:
+    shape = newshape if shape is None else shape  # its name before NumPy 2.1
+    if order == "F":
+        return _reshape(a.T, tuple(np.ravel(shape).astype(int)[::-1])).T
     if order != "C":
-        refuse(f"numpy.reshape with order={order!r}")
+        refuse(f"numpy.reshape or ravel with order={order!r}")
     return _reshape(a, shape)
 
 

@@ -1,0 +1,134 @@
+"""What finite differences cannot settle: the slope at a kink, discarded elements, and odd dtypes and spellings."""
+
+import numpy as np
+import pytest
+
+import minigrad as mg
+from minigrad.engine.arraylike import NUMPY
+
+inf, nan = np.inf, np.nan
+SLOPES = {
+    "max shares a tie": (np.max, [2, 1, 2, 2], [1 / 3, 0, 1 / 3, 1 / 3]),
+    "min shares each row's tie": (lambda x: x.min(1), [[1, 1], [0, 2]], [[0.5, 0.5], [1, 0]]),
+    "maximum shares a tie": (lambda x: np.maximum(x[0], x[1]), [1, 1], [0.5, 0.5]),
+    "minimum shares a tie": (lambda x: np.minimum(x, 1), [0, 1, 2], [1, 0.5, 0]),
+    "relu": (mg.relu, [-1, 0, 1], [0, 0.5, 1]),
+    "clip": (lambda x: np.clip(x, 0, 1), [-1, 0, 0.5, 1, 2], [0, 0.5, 1, 0.5, 0]),
+    "sort shares a tie": (lambda x: np.sort(x) * [1, 2, 6, 10], [5, 5, 0, 5], [6, 6, 1, 6]),
+    "abs": (abs, [-2, 0, 3], [-1, 0, 1]),
+    "norm of each row": (lambda x: np.linalg.norm(x, axis=1), [[0, 0], [3, 4]], [[0, 0], [0.6, 0.8]]),
+    "3-norm": (lambda x: np.linalg.norm(x, 3), [0, 0], [0, 0]),
+    "infinity norm": (lambda x: np.linalg.norm(x, inf), [-2, 2, 1], [-0.5, 0.5, 0]),
+    "std of equal numbers": (np.std, [2, 2, 2], [0, 0, 0]),
+    "std of equal numbers whose mean is rounded": (np.std, [0.1, 0.1, 0.1], [0, 0, 0]),
+    "x**0": (lambda x: x**0, [0, 2], [0, 0]),
+    "x**0 with an array of exponents": (lambda x: x ** np.arange(3), [0, 0, 0], [0, 1, 0]),
+    "0**y": (lambda y: 0.0**y, [0.5, 2], [0, 0]),
+    "prod with one zero": (np.prod, [2, 0, 3], [0, 6, 0]),
+    "prod with two zeros": (np.prod, [2, 0, 0], [0, 0, 0]),
+    "logaddexp of equal infinities": (lambda x: np.logaddexp(x[0], x[1]), [-inf, -inf], [0.5, 0.5]),
+    "logsumexp with a masked entry": (mg.logsumexp, [-inf, 900, 900], [0, 0.5, 0.5]),
+    "sigmoid far out": (mg.sigmoid, [-1000, 1000], [0, 0]),
+    "where discards an infinite slope": (lambda x: np.where(x > 0, np.log(x) * 2, 0), [0, -1, 2], [0, 0, 1]),
+    "where discards it through a reshape": (lambda x: np.where(x.T > 0, np.sqrt(x).T, 0), [[0, 4]], [[0, 0.25]]),
+    "another use keeps the infinite slope": (lambda x: np.where(x > 0, y := np.sqrt(x), 0) + y, [0, 4], [inf, 0.5]),
+    "any other 0 × infinity stays NaN": (lambda x: np.sqrt(x) ** 2, [0, 4], [nan, 1]),
+}
+
+
+def check(name, dtype=np.float64):
+    f, x, expected = SLOPES[name]
+    with np.errstate(all="ignore"):
+        found = mg.grad(lambda x: f(x).sum())(np.array(x, dtype))
+    np.testing.assert_allclose(found, np.array(expected, dtype), 1e-6, 1e-7, strict=True)
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+@pytest.mark.parametrize("name", SLOPES)
+def test_slope(name, dtype):
+    check(name, dtype)
+
+
+def test_the_conventions_catch_a_planted_rule(monkeypatch):
+    monkeypatch.setitem(NUMPY, np.absolute, mg.primitive(np.abs, lambda g, out, x: np.where(x < 0, -g, g)))
+    with pytest.raises(AssertionError, match="Not equal"):
+        check("abs")
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.int8, np.int16, np.float16, np.float32])
+def test_a_narrow_constant_costs_a_power_no_precision(dtype):
+    c, x = np.array([3, 7]).astype(dtype), np.array([1.3, 0.6])
+    wide = c.astype(float)
+    np.testing.assert_allclose(mg.grad(lambda x: (c**x).sum())(x), wide**x * np.log(wide), 1e-14)
+    c = (c / dtype(10)).astype(dtype)
+    wide = c.astype(float)
+    np.testing.assert_allclose(mg.grad(lambda x: (x**c).sum())(x), wide * x ** (wide - 1), 1e-14)
+
+
+@pytest.mark.parametrize("op", [mg.softmax, mg.log_softmax, mg.logsumexp, mg.sigmoid])
+@pytest.mark.parametrize("x", [np.uint8([1, 200]), np.int8([-100, 100]), np.array([True, False]), [1, 2]])
+def test_integers_do_not_wrap_around(op, x):
+    np.testing.assert_allclose(op(x), op(np.array(x, float)), 1e-14)
+
+
+def test_small_dtypes_do_not_overflow_in_reductions():
+    assert np.mean(mg.tensor(np.full(100_000, 2, np.float16))).item() == 2
+    x = np.int8([100, 100])
+    for op in (np.prod, np.sum, np.mean, np.linalg.norm):
+        assert op(mg.tensor(x)).item() == op(x)
+
+
+@pytest.mark.parametrize(
+    ("call", "text"),
+    [
+        (lambda x: np.sum(x, where=x > 0), "numpy.sum with where="),
+        (lambda x: x.max(initial=0), "numpy.max with initial="),
+        (lambda x: np.max(x, 0, None, False, 5), "numpy.max with initial="),
+        (lambda x: np.sum(x, 0, None, np.zeros(2)), "numpy.sum with out="),
+        (lambda x: np.mean(x, dtype=int), "numpy.mean with dtype=int"),
+        (lambda x: np.stack([x, x], dtype=np.float32), "numpy.stack with dtype="),
+        (lambda x: np.einsum("ij->i", x, dtype=np.float32), "numpy.einsum with dtype="),
+        (lambda x: np.clip(x, 0, 1, where=x > 0), "numpy.clip with where="),
+        (lambda x: np.pad(x, 1, "reflect", reflect_type="odd"), "numpy.pad with reflect_type="),
+        (lambda x: np.pad(x, 1, "mean"), "mode='mean'"),
+        (lambda x: np.linalg.norm(x, 2), "ord=2 over 2 axes"),
+        (lambda x: x.T.ravel("K"), "order='K'"),
+        (lambda x: np.add(x, x, where=x > 0), "numpy.add with where="),
+        (np.add.reduce, "numpy.add.reduce"),
+        (np.median, "numpy.median"),
+        (np.linalg.inv, "numpy.linalg.inv"),
+    ],
+)
+def test_an_unsupported_call_is_named(call, text):
+    with pytest.raises(TypeError, match=text):
+        call(mg.tensor(np.eye(2), requires_grad=True))
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda x: x.sum(axis=0, out=None),
+        lambda x: np.max(x, 0, None, True),
+        lambda x: np.stack([x, x], 0, None, dtype=None),
+        lambda x: np.broadcast_to(x, (3, 2, 2), subok=False),
+        lambda x: np.sort(x, -1, None, None),
+        lambda x: np.clip(x, 0, 0.5, None),
+        lambda x: np.outer(x, x, None),
+        lambda x: x.copy(order="C"),
+    ],
+)
+def test_an_unsupported_option_may_be_given_its_default(call):
+    x = np.array([[1.0, 0.0], [0.25, 3.0]])
+    np.testing.assert_array_equal(call(mg.tensor(x, requires_grad=True)).data, call(x))
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32, np.float16, int])
+def test_where_on_a_large_mask_equals_numpy_bit_for_bit(dtype):
+    rng = np.random.default_rng(0)
+    mask = rng.random((70, 70)) < 0.5
+    x = rng.choice([1, -2] if dtype is int else [1.5, -0.0, inf, nan], (2, 70, 70)).astype(dtype)
+    for other in (0, -0.0, 2.5, x[0, 0], x[::-1, :, ::-1], np.float64(0), [1.0] * 70):
+        pairs = (np.where(mask, mg.tensor(x), other), np.where(mask, x, other))
+        swapped = (np.where(mask, other, mg.tensor(x)), np.where(mask, other, x))
+        for found, expected in (pairs, swapped):
+            assert (found.dtype, found.data.tobytes()) == (expected.dtype, expected.tobytes())
