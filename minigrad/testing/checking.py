@@ -35,7 +35,7 @@ def gradcheck(f: Any, *args: Any, vjp: Function | None = None, order: int = 1, n
         if vjp is None and layers.is_layer(f):
             if order > 1:
                 raise ValueError("a layer's backward pass cannot be differentiated: use order=1, or pass a function")
-            f, linearize, arguments = layers.without_targets(f, args)
+            f, linearize, arguments = layers.as_function(f, args)
         elif callable(f):
             linearize = by_hand(f, vjp) if vjp else by_engine(f)
             arguments = Arguments(args, [*names, *names_of(f, len(args))[len(names) :]])
@@ -104,6 +104,13 @@ def _may_be_kink(point: Point, finding: Finding) -> bool:
     return np.ptp(claims, axis=0).max() > max(1e-3, 1e4 * point.subject.claim_eps) * np.abs(claims).max()
 
 
+def _is_marginal(point: Point, finding: Finding) -> bool:
+    """A blunt measurement may straddle several kinks, and then its error bar is only a guide."""
+    _, line, seen, p = finding
+    is_blunt = not point.is_sharp(line, seen.uncertainty[0], point.subject.eps)
+    return is_blunt and abs(seen.claimed[p] - seen.measured[p]) < 10 * seen.allowed[p]
+
+
 def _check(subject: Subject, rng: np.random.Generator) -> Report:
     point = Point(subject, subject.arguments.x, rng)
     findings = _survey(point)
@@ -131,7 +138,7 @@ def _check_nearby(point: Point, doubtful: list[Finding]) -> list[Finding]:
     for x in islice(kinks.neighbours(point), 5):
         near = Point(point.subject, x, point.rng)
         findings = _survey(near)
-        if wrong := [finding for finding in findings if finding.verdict is Verdict.WRONG]:
+        if wrong := [f for f in findings if f.verdict is Verdict.WRONG and not _is_marginal(near, f)]:
             error = describe(near, wrong)
             error.args = (f"{error}\nThis is just beside the given point, where f has no clear slope.",)
             raise error

@@ -8,7 +8,7 @@ that is being checked.
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -44,10 +44,20 @@ class Curve:
             rises[0, k], rises[1, k] = self.at(h)[outputs] - y, self.at(-h)[outputs] - y
         return rises
 
+    @cached_property
+    def _nearest(self) -> np.ndarray:
+        return self.sample(np.array([self.usual / RATIO]))
+
+    def peek(self) -> tuple[Reading, np.ndarray]:
+        """One central difference with its rounding error only, and how far the slopes on its two sides differ."""
+        h = self.usual / RATIO
+        right, left = self._nearest[:, 0] / h
+        return Reading((right - left) / 2, np.abs(self.y) * (2 * self.eps / h)), np.abs(right + left)
+
     def glance(self) -> Reading:
-        """A reading from four samples. It is enough to confirm a gradient, but not to condemn one."""
+        """A reading from four samples. Like `peek`, it is enough to confirm a gradient, but not to condemn one."""
         h = self.usual * RATIO ** np.arange(-1.0, 1)
-        right, left = self.sample(h) / (2 * h[:, None])
+        right, left = np.concatenate([self._nearest, self.sample(h[1:])], axis=1) / (2 * h[:, None])
         central, gap = right - left, _weights(GAP[:2]) @ (right + left)
         error = np.abs(central[1] - central[0]) + 2 * np.abs(gap) + np.abs(self.y) * (2 * self.eps / h[0])
         return Reading(_weights(CENTRAL[:2]) @ central, error)
@@ -73,6 +83,11 @@ class Curve:
                 noise = _noise(part[:, :near], self.eps * self.hidden, late_noise)
                 noise = np.maximum(noise, self.eps * (np.abs(self.y[block]) + np.fmax(*np.abs(part))))
                 slope[block], error[block] = _read(part, h[: part.shape[1], None], noise, near)
+                reach = np.fmax.reduce(np.abs(part), axis=(0, 1))
+                wild = np.fmin.reduce(noise) > np.maximum(reach / 100, self.eps**0.5 * self.hidden)
+                error[block[wild & (reach > 1e3 * self.eps * np.abs(self.y[block]))]] = np.inf  # too fast for any step
+                dust = np.isinf(error[block]) & (reach < self.eps * self.hidden) & np.isfinite(part).all(axis=(0, 1))
+                error[block[dust]] = 2 * self.eps * self.hidden / self.coarsest  # nothing but rounding moves these
             return Reading(slope.copy(), error.copy())
 
         if 0 < np.abs(self.y).max(initial=0) < 1e-6:  # or the allowance for `hidden` would swamp a tiny function
@@ -138,7 +153,7 @@ def _best(slopes: np.ndarray, errors: np.ndarray, steepness: np.ndarray, near: i
     choice = errors.argmin(axis=0), np.arange(errors.shape[1])
     slope, error = slopes[choice], errors[choice]
     runaway = np.fmax.reduce(steepness[:near]) > 30 * np.fmax.reduce(np.abs(steepness[near - 5 : near]))
-    lost = np.isinf(error) | (runaway & (error > 0.1 * np.abs(slope)) & (error > 1e-3 * np.abs(steepness[near - 5])))
+    lost = np.isinf(error) | (runaway & (steepness[choice] > 0) & (error > 0.1 * steepness[choice]))
     return Reading(np.where(lost, 0, slope), np.where(lost, np.inf, error))
 
 

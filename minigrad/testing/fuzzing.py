@@ -92,8 +92,6 @@ def fuzz(
             f"{reason}\nTo keep to f's domain, add an option to the shapes: 'x: N | positive', 'p: N | 0..1'.\n\n"
             f"{explained(example)}"
         )
-    if not tally.passed:
-        raise Inconclusive("Hypothesis ran no example. Its settings must include the phase `generate`.")
     return tally
 
 
@@ -136,5 +134,5 @@ def _reproduction(example: Example, f: str, vjp: str | None, order: int) -> str:
     rows = [f"The smallest example{f' has {sizes}' * bool(sizes)}. To repeat it:", ""]
     rows += ["import numpy as np", *["import minigrad as mg"] * ("mg." in f), "from minigrad.testing import gradcheck"]
     names = [f"{name}_" if name in (f, vjp, "np", "mg") else name for name in example]
-    rows += [f"{name} = {literal(x)}" for name, x in zip(names, example.values())]
+    rows += [f"{name} = {literal(x)}  # shape {x.shape}" for name, x in zip(names, example.values())]
     return "\n".join([*rows, f"gradcheck({', '.join([f, *names, *options])})"])

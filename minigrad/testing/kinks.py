@@ -31,10 +31,12 @@ def _claims_around(point: Point, count: int, push: np.ndarray | None = None) -> 
     """The gradients at points around x. Some have the elements `push` moved past all the others, up or down."""
     x, subject = point.x, point.subject
     for k in range(count // 2):
-        step = np.linspace(0.5, 1.5, x.size) if k == 0 else signed(point.rng, x.size)  # the ramp is a stable order
+        step = np.linspace(0.5, 1.5, x.size)  # all different, so no tie is left; and at first in a stable order
+        if k:
+            step = point.rng.permutation(step) * point.rng.choice([-1, 1], x.size)
         if push is not None and k % 4 == 1:
             step[push] = np.abs(step[push]) + 2
-        step *= np.maximum(point.scale, 1) * max(10.0 ** -(3 + 2 * (k % 3)), 100 * subject.claim_eps)
+        step *= np.maximum(point.scale, 1) * np.clip(1e3 * subject.claim_eps, 10.0 ** -(3 + 2 * (k % 3)), 0.1)
         for near in (x + step, x - step):
             with suppress(Exception):  # it may have left the domain
                 yield subject.claims(subject.arguments.rounded(near), point.G[:1])[0]
@@ -53,34 +55,45 @@ def _excess(claimed: np.ndarray, slopes: np.ndarray, slack: np.ndarray) -> np.nd
 
 def require_between_slopes(point: Point, unsure: list[Finding]) -> None:
     """Check each doubtful element, and each set of equal ones: moving a tie as a whole does not break it."""
-    arguments, claim = point.subject.arguments, point.C[0]
+    claim, eps = point.C[0], point.subject.claim_eps
     doubtful, slack = np.zeros(point.x.size, bool), np.empty(point.x.size)
     for finding in unsure:
         doubtful[finding.line.span] = True
-    elements = np.flatnonzero(doubtful)
     around = np.array([*_claims_around(point, 8)]).reshape(-1, point.x.size)
     if not len(around):
         return
     for slot in point.slots:
-        size = np.fmax.reduce(np.abs(around[:, slot.span]), axis=None)
-        slack[slot.span] = max(1e-3, 100 * point.subject.claim_eps) * size + 1e3 * point.subject.claim_eps
-    for groups in (np.arange(len(elements)), np.unique(point.x[elements], return_inverse=True)[1]):
-        sums = np.array([np.bincount(groups, row[elements]) for row in (claim, slack**2, *around)])
-        excess = _excess(sums[0], sums[2:], np.sqrt(sums[1]))
-        for k in np.argsort(-excess)[: min(3, np.count_nonzero(excess > 1))]:
-            members, slopes = elements[groups == k], list(sums[2:, k])
-            for row in _claims_around(point, 200, members):
-                slopes.append(row[members].sum())
-                if _excess(sums[0, k], np.array(slopes), np.sqrt(sums[1, k])) <= 1:
-                    break
-            else:
-                names = ", ".join(arguments.slot_of(i).element(i) for i in members[:4]) + ", ..." * (len(members) > 4)
-                what = f"of the tied elements {names} add up to" if len(members) > 1 else f"of {names} is"
-                slot = arguments.slot_of(members[0])
-                raise GradientMismatch(
-                    f"The backward pass is right nearby, but wrong exactly at the kink at {point.x[members[0]]:g}: "
-                    f"the gradient{'s' * (len(members) > 1)} {what} {sums[0, k]:.6g}, while the slopes on all sides "
-                    f"lie between {np.nanmin(slopes):.6g} and {np.nanmax(slopes):.6g}.",
-                    slot.name,
-                    slot.index(members[0]),
-                )
+        slack[slot.span] = max(1e-3, 100 * eps) * np.fmax.reduce(np.abs(around[:, slot.span]), axis=None) + 1e3 * eps
+    # A claim that holds steady under the least movement is no special case for this point, however steep f is.
+    special = np.flatnonzero(doubtful & (np.abs(point.jiggled(0) - claim).min(axis=0) > slack))
+    excess = _excess(claim[special], around[:, special], slack[special])
+    suspects = [special[[k]] for k in np.argsort(-excess)[:3] if excess[k] > 1]
+
+    elements = np.flatnonzero(doubtful)
+    ties = np.unique(point.x[elements], return_inverse=True)[1]
+    total, room, *sums = (np.bincount(ties, row[elements]) for row in (claim, slack, *around))
+    smooth = (np.bincount(ties) > 1) & (np.ptp(sums, axis=0) < room)
+    excess = smooth * _excess(total, np.array(sums), room)
+    suspects += [elements[ties == k] for k in np.argsort(-excess)[:3] if excess[k] > 1]
+
+    for members in suspects:
+        slopes = list(around[:, members].sum(axis=1))
+        for row in _claims_around(point, 200, members):
+            slopes.append(row[members].sum())
+            if _excess(claim[members].sum(), np.array(slopes), slack[members].sum()) <= 1:
+                break
+        else:
+            raise _mismatch(point, members, slopes)
+
+
+def _mismatch(point: Point, members: np.ndarray, slopes: list[float]) -> GradientMismatch:
+    slot_of, first = point.subject.arguments.slot_of, members[0]
+    names = ", ".join(slot_of(i).element(i) for i in members[:4]) + ", ..." * (len(members) > 4)
+    what = f"gradients of the tied elements {names} add up to" if len(members) > 1 else f"gradient of {names} is"
+    return GradientMismatch(
+        f"The backward pass is right nearby, but wrong exactly at the kink at {point.x[first]:g}: the {what} "
+        f"{point.C[0, members].sum():.6g}, while the slopes on all sides run from {np.nanmin(slopes):.6g} "
+        f"to {np.nanmax(slopes):.6g}.",
+        slot_of(first).name,
+        slot_of(first).index(first),
+    )

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from minigrad.engine.transforms import Function
+from minigrad.engine.tree import leaves
 from minigrad.testing.arguments import Arguments, names_of
-from minigrad.testing.subject import Linearize, is_float
+from minigrad.testing.subject import Linearize, changed_input, copies, is_float
 
 
 def is_layer(f: Any) -> bool:
@@ -40,20 +41,25 @@ def as_function(layer: Any, inputs: Sequence[Any]) -> tuple[Function, Linearize,
     carried = [s for s in "hc" if getattr(layer, "stateful", False) and hasattr(layer, f"d{s}")]
     carried = [s for s in carried if is_float(getattr(layer, s, None))]
 
-    def run(*args: Any) -> tuple[Any, Any]:
-        weights = [w.copy() for w in args[count]]
-        memo = {id(p): w for p, w in zip(params, weights)}  # a weight that is listed twice takes its last value
+    names = [*names_of(layer.forward, count), "params", *carried]
+
+    def run(args: Any) -> tuple[Any, Any]:
+        memo = {id(p): w for p, w in zip(params, args[count])}  # a weight that is listed twice takes its last value
         memo |= {id(view): memo[id(params[k])].ravel()[index] for view, k, index in views}
         copy = deepcopy(layer, memo)
         for name, state in zip(carried, args[count + 1 :]):
-            setattr(copy, name, state.copy())
+            setattr(copy, name, state)
         return copy, copy.forward(*args[:count])
 
-    def linearize(*args: Any) -> tuple[Any, Function]:
-        copy, out = run(*args)
+    def linearize(*originals: Any) -> tuple[Any, Function]:
+        copy, out = run(args := copies(originals))
+        after_forward = copies(args)  # forward may work in place, but backward may not
 
         def backward(g: Any) -> tuple[Any, ...]:
             returned = copy.backward(g)
+            for name, now, before in zip(names, args, after_forward):
+                if not all(np.array_equal(a, b) for a, b in zip(leaves(now), leaves(before))):
+                    raise changed_input(name)
             given = iter(returned if isinstance(returned, (tuple, list)) else [returned])
             every = isinstance(returned, (tuple, list)) and len(returned) == count
             dxs = [next(given, None) if every or is_float(x) else None for x in args[:count]]
@@ -66,18 +72,12 @@ def as_function(layer: Any, inputs: Sequence[Any]) -> tuple[Function, Linearize,
         return out, backward
 
     args = [*inputs, params, *[getattr(layer, name) for name in carried]]
-    return (
-        lambda *args: run(*args)[1],
-        linearize,
-        Arguments(args, [*names_of(layer.forward, count), "params", *carried]),
-    )
+    return lambda *args: run(args)[1], linearize, Arguments(args, names, constant=_targets(layer, inputs))
 
 
-def without_targets(layer: Any, inputs: Sequence[Any]) -> tuple[Function, Linearize, Arguments]:
-    """`as_function`, except that a loss layer's later inputs are targets, unless it returns gradients for them."""
+def _targets(layer: Any, inputs: Sequence[Any]) -> range:
+    """A loss layer's later inputs are targets, unless it returns gradients for them."""
     copy = deepcopy(layer)
     out = copy.forward(*deepcopy(inputs))
-    f, linearize, arguments = as_function(layer, inputs)
-    if is_float(out) and np.ndim(out) == 0 and len(inputs) > 1 and not isinstance(copy.backward(1.0), (tuple, list)):
-        arguments = Arguments(arguments.tree, arguments.names, constant=range(1, len(inputs)))
-    return f, linearize, arguments
+    is_loss = is_float(out) and np.ndim(out) == 0 and any(map(is_float, inputs[1:]))
+    return range(1, len(inputs)) if is_loss and not isinstance(copy.backward(1.0), (tuple, list)) else range(0)

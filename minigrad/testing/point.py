@@ -83,8 +83,8 @@ class Point:
         return total
 
     def compare(self, line: Line, reading: Reading) -> Comparison:
-        # Below 1e-7 lie constants that were typed with eight digits, which no one would call a bug.
-        rounding = max(1e-7, 16 * self.subject.claim_eps)
+        # Below 4e-7 lie constants that were typed with seven digits, which no one would call a bug.
+        rounding = max(4e-7, 16 * self.subject.claim_eps)
         C, uncertainty = self.C[:, line.span], self._total(reading.error)
         allowed = uncertainty + rounding * self._total(np.abs(reading.slope))
         if not line.is_element:
@@ -106,10 +106,16 @@ class Point:
     def judge(self, line: Line, patient: bool = True) -> Finding:
         """Measure as carefully as it takes to reach a verdict. Without patience, a blunt first look is final."""
         curve, eps = self.curve(line), self.subject.eps
+        size = self.size(line)
+        enough = max(1e-6, 1e3 * eps) * size
+        reading, bend = curve.peek()
+        seen = self.compare(line, reading)
+        if seen.uncertainty[0] < enough and self._abs_G[0] @ bend < 1e-3 * size and not seen.disputed.size:
+            return Finding(Verdict.RIGHT, line, seen)  # two independent routes agree to six digits
         glance = curve.glance()
         seen = self.compare(line, glance)
         if np.isfinite(glance.error).all():
-            sharp = seen.uncertainty[0] < max(1e-6, 1e3 * eps) * self.size(line)
+            sharp = seen.uncertainty[0] < enough
             if sharp and not seen.disputed.size:
                 return Finding(Verdict.RIGHT, line, seen)
             if not sharp and not patient:
@@ -134,14 +140,18 @@ class Point:
         verdict, eps = Verdict.RIGHT, self.subject.claim_eps
         for p in seen.disputed:
             gap = abs(seen.claimed[p] - seen.measured[p])
-            excuse = 4 * np.ptp(self.jiggled(p)[:, line.span] @ line.v) + self._single_precision(line, p)
-            if not gap <= seen.allowed[p] + excuse:
+            excuse = seen.allowed[p] + 4 * np.ptp(self.jiggled(p)[:, line.span] @ line.v)
+            if eps > 1e-10:
+                excuse += self._single_precision(line, p)
+            if not gap <= excuse:
                 return Finding(Verdict.WRONG, line, seen, p)
             if not self.is_sharp(line, gap / max(self._abs_G[p].max(), 1e-300), eps):
                 verdict = Verdict.UNSURE
-        if not self.is_sharp(line, seen.uncertainty[0], self.subject.eps):
+        if not self.is_sharp(line, seen.uncertainty[0], eps):
             verdict = Verdict.UNSURE
-        return Finding(verdict, line, seen)
+        return Finding(
+            verdict, line, seen._replace(allowed=np.maximum(seen.allowed, np.abs(seen.claimed - seen.measured)))
+        )
 
     def jiggled(self, p: int) -> np.ndarray:
         """The claims for upstream gradient p at several points within a few rounding errors of x."""
@@ -159,15 +169,14 @@ class Point:
 
     def _single_precision(self, line: Line, p: int) -> float:
         """What float32 loses in a rule such as 1 - out², which no jiggle shows because `out` does not move."""
-        subject, eps = self.subject, self.subject.claim_eps
-        if eps < 1e-10:
-            return 0
-        reach, g = np.abs(line.v).max(), self._abs_G[p]
+        subject, eps, g = self.subject, self.subject.claim_eps, self._abs_G[p]
         outputs, slopes = g @ np.abs(self.y), g.max() * self._size[line.slot]
-        lost = 0.0
-        with suppress(Exception):
+        reach, lost = np.abs(line.v).max(), 0.0
+        with suppress(Exception):  # it may accept float32 only
             lost = abs((subject.claims(self.x, [self.G[p]], float)[0] - self.C[p])[line.span] @ line.v)
-        return reach * 2 * eps * min(outputs, slopes) + np.fmin(2 * lost, reach * 1e3 * eps * (outputs + slopes))
+        # Far more than the forward pass loses is no longer rounding: it is a bug in the float32 path.
+        most = reach * (max(1e-2, 1e3 * eps) + 30 * subject.lost) * (outputs + slopes)
+        return reach * 2 * eps * min(outputs, slopes) + np.fmin(2 * lost, most)
 
     def require_finite_claims(self) -> None:
         """NaN or infinity is wrong, unless the slope really is infinite."""

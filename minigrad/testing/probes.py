@@ -67,8 +67,8 @@ def curve(subject: Subject, x: np.ndarray, y: np.ndarray, line: Line, scale: np.
 
     size, speed, eps = np.abs(start), np.abs(line.v), subject.eps
     # The ladder reaches from a few units in the last place, or far below them at 0, up to a fraction of the value.
-    coarsest = 0.23 * (np.maximum(size, 1) / speed).min()
-    finest = 4 * eps * (np.where(size > 1e-280, size, 1e-5) / speed).min()
+    coarsest = 0.23 * np.clip((np.maximum(size, 1) / speed).min(), 1e-290, None)
+    finest = max(4 * eps * (np.where(size > 1e-280, size, 1e-5) / speed).min(), 1e-300)
     usual = min(1.7 * eps**0.27 * (scale[line.span] / speed).min(), coarsest)
     if x.size + y.size > BUDGET // 100:
         finest = max(finest, 1e-9 * min(usual, (size / speed).max() or usual))

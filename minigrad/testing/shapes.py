@@ -70,9 +70,7 @@ def _apply(option: str, spec: Spec) -> None:
     if option.startswith("<"):
         spec.below = option[1:]
     elif bounds := re.fullmatch(f"({NUMBER})\\.\\.({NUMBER})", option):
-        spec.between = float(bounds[1]), float(bounds[2])
-        if not spec.between[0] < spec.between[1]:
-            raise ValueError(f"the range {option} is empty")
+        spec.between = max(spec.between[0], float(bounds[1])), float(bounds[2])
     elif option == "positive":
         spec.between = max(spec.between[0], 0), spec.between[1]
     elif option in ("nonzero", "broadcast"):
@@ -93,11 +91,15 @@ def _parse_one(entry: str) -> Spec:
     if ":" in rest:
         raise ValueError("there are two colons. Is a comma missing between two arguments?")
     dims, _, options = rest.partition("|")
+    if dims.count("(") > dims.count(")"):
+        raise ValueError("a bracket is left open. Commas go between arguments, and spaces between sizes")
     if not dims.strip():
         raise ValueError(f"expected sizes after the colon. A scalar is '{name}: ()'")
     spec = Spec(name, [] if _words(dims) == ["()"] else _words(dims))
     for option in re.sub(r"<\s*(\w+(?:\s*[-+*/]+\s*\w+)*)", lambda m: "<" + "".join(m[1].split()), options).split():
         _apply(option, spec)
+    if not spec.between[0] < spec.between[1]:
+        raise ValueError("the range of values is empty")
     if spec.below is not None and (spec.dtype or spec.nonzero or np.isfinite(spec.between).any()):
         raise ValueError(f"'<{spec.below}' means integer ids from 0, so it takes no dtype or range")
     if "..." in spec.dims[1:]:

@@ -41,9 +41,19 @@ def by_engine(f: Function) -> Linearize:
 def by_hand(f: Function, rule: Function) -> Linearize:
     def linearize(*args: Any) -> tuple[Any, Callable[[Any], Any]]:
         # f runs first because `rule` may read what it saved, and on copies because it may work in place.
-        return f(*tree_map(lambda x: x.copy("K") if isinstance(x, np.ndarray) else x, args)), lambda g: rule(g, *args)
+        return f(*copies(args)), lambda g: rule(g, *args)
 
     return linearize
+
+
+def changed_input(name: str) -> GradientMismatch:
+    return GradientMismatch(
+        f"The backward pass changed its input, {name}, in place. Others still need it: work on a copy.", name
+    )
+
+
+def copies(tree: Any) -> Any:
+    return tree_map(lambda x: x.copy("K") if isinstance(x, np.ndarray) else x, tree)
 
 
 def _arrays(out: Any) -> list[np.ndarray]:
@@ -56,8 +66,9 @@ class Subject:
     def __init__(self, f: Function, linearize: Linearize, arguments: Arguments) -> None:
         self.f, self.linearize, self.arguments = f, linearize, arguments
         x = arguments.x
-        for i in np.flatnonzero(~np.isfinite(x))[:1]:
-            raise Inconclusive(f"{arguments.slot_of(i).element(i)} is {x[i]}. Slopes need finite inputs.")
+        for i in np.flatnonzero(~(np.abs(x) < 1e300))[:1]:
+            name = arguments.slot_of(i).element(i)
+            raise Inconclusive(f"{name} is {x[i]:g}. Slopes need finite inputs, with room for a step before overflow.")
         self.out = linearize(*arguments.build(x))[0]
         self.outputs = [y.copy() for y in _arrays(self.out)]
         floats = [y for y in self.outputs if y.dtype.kind == "f"]
@@ -78,6 +89,8 @@ class Subject:
                     "Check it at inputs inside its domain."
                 )
         self.require_repeatable(2)
+        # How much of the output the arguments' own dtypes lose, as a share of it.
+        self.lost = np.abs(self._flat(self.outputs) - self.y).max(initial=0) / np.abs(self.y).max(initial=1e-300)
 
     def _choose_how_to_call(self) -> None:
         """Slopes are measured in float64 if f accepts it, and on plain arrays unless f needs a tensor's methods."""
@@ -91,7 +104,10 @@ class Subject:
             self._wide, outputs = None, self.outputs
         self.eps = rounding_unit(*[y.dtype for y in outputs], np.dtype(self._wide or self.dtype))
         # float(loss) hides a float32 result, but its last 29 bits give it away. Round numbers prove nothing.
-        y = self.value(x + 1e-5 * np.pi * (np.abs(x) + 1e-3))
+        step = 1e-3 * np.cos(np.arange(x.size) + 1) * (np.abs(x) + 0.1)
+        up, down = self.value(x + step), self.value(x - step)
+        y = np.concatenate([up[up != down], down[up != down]])
+        y = y[np.isfinite(y)]
         if np.array_equal(y, y.astype(np.float32)) and not np.array_equal(y, y.astype(np.float16)):
             self.eps = max(self.eps, rounding_unit(np.dtype(np.float32)))
         self.claim_eps = max(self.claim_eps, self.eps)
@@ -150,9 +166,7 @@ class Subject:
         self.claim_eps = max(self.claim_eps, eps)
         same_g = np.array_equal(self._flat(leaves(upstream)), self._flat(leaves(self.upstream(g))))
         if name := self.arguments.changed(args, x) or (not same_g and "the upstream gradient"):
-            raise GradientMismatch(
-                f"The backward pass changed its input, {name}, in place. Others still need it: work on a copy.", name
-            )
+            raise changed_input(name)
         return flat
 
     def require_no_side_effects(self, g: np.ndarray) -> None:
