@@ -84,4 +84,4 @@ class Block:
             self.before.append(Chore(ZERO, 1, x.size, (at, 0)))
         if self.last:  # NaN in either factor of a matrix's gradient fills a whole row or column of it
             edges = [(1, x.size)] if x.kind == "table" else [(1, width(x)), (len(x), 1)]
-            self.after += [Chore(CHECK, *edge, (alarm, 0), (at, self._bytes(x))) for edge in edges]
+            self.after += [Chore(CHECK, m, n, (alarm, 0), (at, self._bytes(x))) for m, n in edges]

@@ -43,10 +43,16 @@ def trace(space: Space, step: Callable[[Any, Any], Any], state: Any, xs: Any, gi
     """Trace `step(state, x)`. The weights are not stand-ins: what depends on them alone is simply computed, once."""
     with Tracer(space.known, space.N, given) as tracer:
         new, y = step(refill(state, space.state), refill(xs, space.inputs))
-    outputs = (*[symbol for _, symbol in pairs(state, new)], *leaves(y))
-    if set(map(type, outputs)) != {Symbol}:
-        raise NotCompilable("a part of its new state or of y is not an array that depends on the state or the input")
-    return Trace(outputs, y, tracer.captured, tracer.scalars)
+        outputs = [*[part for _, part in pairs(state, new)], *leaves(y)]
+        if set(map(type, outputs)) != {Symbol}:
+            outputs = [x if type(x) is Symbol else _constant_output(tracer, x) for x in outputs]
+    return Trace(tuple(outputs), y, tracer.captured, tracer.scalars)
+
+
+def _constant_output(tracer: Tracer, x: Array) -> Array:
+    if np.shape(x)[:1] != (tracer.N,):
+        raise NotCompilable("a part of its new state or of y has no row for each sequence")
+    return np.positive(tracer.operand(x))
 
 
 def same(a: Trace, b: Trace) -> bool:

@@ -185,11 +185,11 @@ class Op:
         if loose and recording:
             args = [arg if type(x) is Tensor else self._keep(i, x) for i, (x, arg) in enumerate(zip(inputs, args))]
             inputs = tuple([x if type(x) is Tensor else None for x in inputs])
-        op = self
+        op, values = self, tuple(args)  # the cycle collector learns to skip a tuple of arrays, but not a list
         for watch in watchers:
             op = watch(op, recording, None)
-        out = op.forward(*args)
-        return node(out, self, inputs, args, origin) if recording else node(out)
+        out = op.forward(*values)
+        return node(out, self, inputs, values, origin) if recording else node(out)
 
     def _keep(self, i: int, constant: Any) -> Any:
         is_operand = i < len(self.rules) and self.rules[i] and self.kind != "user" and not np.isscalar(constant)

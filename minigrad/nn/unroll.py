@@ -24,7 +24,7 @@ def unroll(cell: Cell, state: Any, xs: Any, *params: Any, mask: Any = None) -> t
 
 def prepare(cell: Cell, state: Any, xs: Any, params: tuple[Any, ...], mask: Any) -> tuple[Cell, Any, Any, Any]:
     """Check the shapes, and turn a masked run into an unmasked run of another cell."""
-    state, xs = tree_map(as_array, state), tree_map(as_array, xs)
+    state, xs = _arrays(state), _arrays(xs)
     shapes = [x.shape for x in leaves(xs)]
     if not shapes or len(shapes[0]) < 2 or len({shape[:2] for shape in shapes}) > 1:
         raise ValueError(f"xs must have shape (N, T, ...), batch first; got {' and '.join(map(str, shapes)) or None}")
@@ -46,6 +46,13 @@ def prepare(cell: Cell, state: Any, xs: Any, params: tuple[Any, ...], mask: Any)
     fill = tree_map(lambda x: value_of(x)[n, t] if mask.any() else np.ones(x.shape[2:], x.dtype), xs)
     xs = tree_map(lambda x, fill: x if x.dtype.kind == "f" else _select(mask, x, fill), xs, fill)
     return masked_cell, state, (xs, mask), (cell, fill, *params)
+
+
+def _arrays(tree: Any) -> Any:
+    """`tree` with arrays for leaves. Nested lists of numbers are one array."""
+    if type(tree) is list and tree and all(type(x) in (int, float) for x in leaves(tree)):
+        return np.asarray(tree)
+    return tree_map(as_array, tree)
 
 
 def masked_cell(state: Any, inputs: tuple[Any, Array], cell: Cell, fill: Any, *params: Any) -> tuple[Any, Any]:

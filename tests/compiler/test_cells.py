@@ -82,9 +82,9 @@ def test_weights_may_be_scalars_columns_or_one_row_per_sequence():
 
 def test_parts_of_the_state_may_swap_or_be_ignored():
     def cell(state, x):
-        return {"a": state["b"], "b": state["a"] * x, "c": x}, None
+        return {"a": state["b"], "b": state["a"] * x, "c": x, "d": np.ones_like(x)}, None
 
-    assert_scan_equals_unroll(cell, {k: normal(2, 3, seed=ord(k)) for k in "abc"}, normal(2, 5, 3))
+    assert_scan_equals_unroll(cell, {k: normal(2, 3, seed=ord(k)) for k in "abcd"}, normal(2, 5, 3))
 
 
 def with_tokens(h, ids, E, W):

@@ -5,6 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import minigrad as mg
+from minigrad.ops.questions import detach
 from tests.compiler.agreement import assert_scan_equals_unroll, normal
 
 # Each takes two values (N, H), a matrix (H, H) and a bias (H,), and gives (N, H). All keep their results modest.
@@ -36,7 +37,7 @@ OPS = {
     "softmax": lambda a, b, W, v: mg.softmax(a) + mg.logsumexp(b, 1, keepdims=True),
     "cumsum": lambda a, b, W, v: np.cumsum(a, 1) / a.shape[1],
     "vector product": lambda a, b, W, v: np.tanh(a @ v)[:, None] * b,
-    "detach": lambda a, b, W, v: a * np.tanh(b.detach()),
+    "detach": lambda a, b, W, v: a * np.tanh(detach(b)),
 }
 picks = st.integers(0, 20)
 
