@@ -98,17 +98,30 @@ def _survey(point: Point) -> list[Finding]:
 
 def _may_be_kink(point: Point, finding: Finding) -> bool:
     """At a kink, slopes along single elements prove nothing: the middle one of three equal numbers has none."""
-    if not point.is_sharp(finding.line, finding.comparison.uncertainty[0], point.subject.eps):
+    if point.straddles_a_kink(finding):
         return True
-    claims = point.jiggled(finding.probe)[:, finding.line.slot.span]
+    _, line, seen, p = finding
+    if point.lost_to_dtype(line, p) > abs(seen.claimed[p] - seen.measured[p]) / 2:  # a tie that only float32 sees
+        return True
+    claims = point.jiggled(p)[:, line.slot.span]
     return np.ptp(claims, axis=0).max() > max(1e-3, 1e4 * point.subject.claim_eps) * np.abs(claims).max()
 
 
 def _is_marginal(point: Point, finding: Finding) -> bool:
-    """A blunt measurement may straddle several kinks, and then its error bar is only a guide."""
+    """Across several kinks, an error bar is only a guide."""
+    _, _, seen, p = finding
+    return point.straddles_a_kink(finding) and abs(seen.claimed[p] - seen.measured[p]) < 10 * seen.allowed[p]
+
+
+def _require_no_staircase(point: Point, finding: Finding) -> None:
+    """(x + 1e16) - 1e16 is flat wherever one looks, and yet its gradient of 1 is no bug."""
     _, line, seen, p = finding
-    is_blunt = not point.is_sharp(line, seen.uncertainty[0], point.subject.eps)
-    return is_blunt and abs(seen.claimed[p] - seen.measured[p]) < 10 * seen.allowed[p]
+    trends = point.curve(line).staircase() if seen.measured[p] == 0 else None
+    if trends is not None and np.allclose(trends @ point.G[p], seen.claimed[p], rtol=0.01, atol=0):
+        raise Inconclusive(
+            f"f is a staircase {_place(point, finding)}: flat nearby, with the claimed slope as its trend. "
+            "Its slope may be lost in the rounding of a large offset."
+        )
 
 
 def _check(subject: Subject, rng: np.random.Generator) -> Report:
@@ -116,6 +129,7 @@ def _check(subject: Subject, rng: np.random.Generator) -> Report:
     findings = _survey(point)
     doubtful = [finding for finding in findings if finding.verdict is not Verdict.RIGHT]
     if wrong := [f for f in doubtful if f.verdict is Verdict.WRONG and not _may_be_kink(point, f)]:
+        _require_no_staircase(point, wrong[0])
         raise describe(point, wrong)
     notes = [
         f"{slot.name} was checked by random projections, and at a sample of its elements."

@@ -62,6 +62,17 @@ class Curve:
         error = np.abs(central[1] - central[0]) + 2 * np.abs(gap) + np.abs(self.y) * (2 * self.eps / h[0])
         return Reading(_weights(CENTRAL[:2]) @ central, error)
 
+    def staircase(self) -> np.ndarray | None:
+        """The trends to the right and to the left, (2, outputs), if the curve is flat far away too.
+
+        Steps from one whole number to the next do not count, since np.round and np.floor mean them.
+        """
+        far = 1e8 * self.coarsest
+        is_meant = np.all(self.y % 1 == 0) and np.abs(self.at(1) - self.y).max() == 1
+        if is_meant or not np.array_equal(self.at(far), self.at(far + self.usual / RATIO)):
+            return None
+        return self.sample(np.array([far]))[:, 0] / np.array([[far], [-far]])
+
     def study(self, glance: Reading) -> Iterator[Reading]:
         """Three careful readings. The second allows for noise that sets in late, and the third adds huge steps."""
         rungs = max(int((np.log(self.coarsest) - np.log(self.finest)) / np.log(RATIO)), 9)

@@ -1,6 +1,7 @@
 """`fuzz`: `gradcheck` on shapes and values that Hypothesis draws and shrinks."""
 
 import inspect
+import os
 import sys
 from collections import ChainMap
 from collections.abc import Mapping
@@ -67,7 +68,11 @@ def fuzz(
             raise _Failed from None
 
     def explained(example: Example) -> str:
-        return _reproduction(example, _spelling(f, scope, "f"), vjp and _spelling(vjp, scope, "vjp"), order)
+        lines = _reproduction(example, _spelling(f, scope, "f"), vjp and _spelling(vjp, scope, "vjp"), order)
+        if "PYTEST_CURRENT_TEST" in os.environ:  # pytest puts an E before each line of an error, which spoils pasting
+            print(lines)
+        named = ", ".join(f"{name}={n}" for name, n in example.sizes.items())
+        return f"The smallest example{f' has {named}' * bool(named)}. To repeat it:\n\n{lines}"
 
     # Hypothesis files saved examples, and seeds a derandomized run, under a digest of the test's source and signature.
     identity = f"{caller.f_code.co_qualname} {getattr(f, '__qualname__', type(f))} {shapes} {sizes} {np.dtype(dtype)}"
@@ -129,10 +134,8 @@ def _reproduction(example: Example, f: str, vjp: str | None, order: int) -> str:
             f", np.{x.dtype})" if x.dtype.kind == "f" and x.dtype != float else ")"
         )
 
-    sizes = ", ".join(f"{name}={n}" for name, n in example.sizes.items())
     options = [f"vjp={vjp}"] * bool(vjp) + [f"order={order}"] * (order > 1)
-    rows = [f"The smallest example{f' has {sizes}' * bool(sizes)}. To repeat it:", ""]
-    rows += ["import numpy as np", *["import minigrad as mg"] * ("mg." in f), "from minigrad.testing import gradcheck"]
+    rows = ["import numpy as np", *["import minigrad as mg"] * ("mg." in f), "from minigrad.testing import gradcheck"]
     names = [f"{name}_" if name in (f, vjp, "np", "mg") else name for name in example]
     rows += [f"{name} = {literal(x)}  # shape {x.shape}" for name, x in zip(names, example.values())]
     return "\n".join([*rows, f"gradcheck({', '.join([f, *names, *options])})"])

@@ -98,10 +98,16 @@ class Point:
         """The scale at which this line is judged: that of its own argument's gradient."""
         return self._size[line.slot] if line.is_element else _norm(self.C[:1, line.span] * line.v)[0]
 
-    def is_sharp(self, line: Line, uncertainty: float, eps: float) -> bool:
+    def _is_sharp(self, line: Line, uncertainty: float, eps: float) -> bool:
         """Would an error of 0.05% have shown (of 2%, in float32)? Or else, is the uncertainty itself negligible?"""
         relative, negligible = (2.5e-4, 1e-11) if eps < 1e-10 else (max(1e-2, 100 * eps), 100 * eps)
         return uncertainty <= max(relative * self.size(line), negligible * np.abs(line.v).max())
+
+    def straddles_a_kink(self, finding: Finding) -> bool:
+        """Is this measurement blunt, and more so than the rounding of f explains?"""
+        line, doubt, eps = finding.line, finding.comparison.uncertainty[0], self.subject.eps
+        rounding = 500 * eps * (self._abs_G[0] @ np.abs(self.y)) / self.curve(line).coarsest
+        return doubt > rounding and not self._is_sharp(line, doubt, eps)
 
     def judge(self, line: Line, patient: bool = True) -> Finding:
         """Measure as carefully as it takes to reach a verdict. Without patience, a blunt first look is final."""
@@ -124,7 +130,7 @@ class Point:
         for attempt, reading in enumerate(curve.study(glance)):
             seen, infinite = self.compare(line, reading), infinite or bool(np.isinf(reading.error).any())
             if not seen.disputed.size:
-                if self.is_sharp(line, seen.uncertainty[0], eps):
+                if self._is_sharp(line, seen.uncertainty[0], eps):
                     return Finding(Verdict.RIGHT, line, seen)
                 agreed = True
             elif attempt == 2 or (attempt == 1 and not agreed):
@@ -145,9 +151,9 @@ class Point:
                 excuse += self._single_precision(line, p)
             if not gap <= excuse:
                 return Finding(Verdict.WRONG, line, seen, p)
-            if not self.is_sharp(line, gap / max(self._abs_G[p].max(), 1e-300), eps):
+            if not self._is_sharp(line, gap / max(self._abs_G[p].max(), 1e-300), eps):
                 verdict = Verdict.UNSURE
-        if not self.is_sharp(line, seen.uncertainty[0], eps):
+        if not self._is_sharp(line, seen.uncertainty[0], eps):
             verdict = Verdict.UNSURE
         return Finding(
             verdict, line, seen._replace(allowed=np.maximum(seen.allowed, np.abs(seen.claimed - seen.measured)))
@@ -167,13 +173,17 @@ class Point:
             self._jiggled[p] = np.array([row for row in rows if np.isfinite(row).all()] or [self.C[p]])
         return self._jiggled[p]
 
+    def lost_to_dtype(self, line: Line, p: int) -> float:
+        """How much this claim changes when the backward pass is given float64."""
+        with suppress(Exception):  # it may accept float32 only
+            return abs((self.subject.claims(self.x, [self.G[p]], float)[0] - self.C[p])[line.span] @ line.v)
+        return 0.0
+
     def _single_precision(self, line: Line, p: int) -> float:
         """What float32 loses in a rule such as 1 - out², which no jiggle shows because `out` does not move."""
         subject, eps, g = self.subject, self.subject.claim_eps, self._abs_G[p]
         outputs, slopes = g @ np.abs(self.y), g.max() * self._size[line.slot]
-        reach, lost = np.abs(line.v).max(), 0.0
-        with suppress(Exception):  # it may accept float32 only
-            lost = abs((subject.claims(self.x, [self.G[p]], float)[0] - self.C[p])[line.span] @ line.v)
+        reach, lost = np.abs(line.v).max(), self.lost_to_dtype(line, p)
         # Far more than the forward pass loses is no longer rounding: it is a bug in the float32 path.
         most = reach * (max(1e-2, 1e3 * eps) + 30 * subject.lost) * (outputs + slopes)
         return reach * 2 * eps * min(outputs, slopes) + np.fmin(2 * lost, most)

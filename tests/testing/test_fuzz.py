@@ -65,16 +65,17 @@ def test_a_bug_only_at_ties():
 
 
 @pytest.mark.parametrize("dtype", [np.float64, np.float32])
-def test_the_printed_lines_repeat_the_failure(dtype):
+def test_the_printed_lines_repeat_the_failure(dtype, capsys):
     with pytest.raises(GradientMismatch) as named:
         fuzz(affine, "x: N D, W: D H, b: H", squeezes, dtype=dtype, max_examples=100)
     with pytest.raises(GradientMismatch) as anonymous:
         fuzz(np.sin, "x: N", lambda g, x: (g * np.sin(x),), dtype=dtype)
+    printed = capsys.readouterr().out
     for caught in (named, anonymous):
         message, _, lines = str(caught.value).split("\n\n")
         with pytest.raises(GradientMismatch) as again:
             exec(lines, dict(globals()))
-        assert str(again.value) == message and len(lines.splitlines()) <= 6
+        assert str(again.value) == message and len(lines.splitlines()) <= 6 and lines in printed
 
 
 KINKED = {
