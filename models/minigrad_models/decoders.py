@@ -1,5 +1,6 @@
 """The decoders of the Seq2seq models: from an encoder's memory and the answer so far to the next token's scores."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -40,8 +41,8 @@ class Decoder(Model):
 
         `mask` is the question's. With no `state`, the answer starts here.
         """
-        weights, inputs = self._layer_weights(params, memory), mg.embed(params[0], as_ids(xs, "xs"))
-        state, hs = run_layer(self.cell, weights, state or (self._first_h(memory, mask), None), inputs)
+        weights, state = self._layer_weights(params, memory), state or (self._first_h(memory, mask), None)
+        state, hs = run_layer(self.cell, weights, state, as_ids(xs, "xs"), E=params[0])
         return state, self._outputs(hs, memory, mask)
 
     def forward(self, xs: np.ndarray, h: np.ndarray, mask: Mask = None) -> np.ndarray:
@@ -70,14 +71,18 @@ class Decoder(Model):
         if sample_size < 0:
             raise mg.InputError(f"sample_size must not be negative, but is {sample_size}")
 
-        def step(cell: Cell, state: Any, x: Array, *weights: Array) -> tuple[Any, Array]:
-            state, h = cell(state, x, *weights[:3])
-            return state, mg.linear(self._outputs(h, memory, mask), *weights[3:])
-
+        attends = memory.ndim == 3  # each row then has a matrix of its own, which scan cannot compile
         state = cell_state(self.cell, (self._first_h(memory, mask), None), N, params[2])
+        arguments = [
+            params[0],
+            self._outputs,
+            *self._layer_weights(params, memory),
+            *params[4:],
+            memory,
+            *[mask] * attends,
+        ]
         ids, best = np.full(N, checked_id(start_id, V, "start_id")), Sampler(V, temperature=0)
-        params = [params[0], *self._layer_weights(params, memory), *params[4:]]
-        return feed_back(step, self.cell, state, params, ids, sample_size, best, end_id, compiles=memory.ndim == 2)[1]
+        return feed_back(_step, self.cell, state, arguments, ids, sample_size, best, end_id, not attends)[1]
 
     def _first_h(self, memory: Array, mask: Mask) -> Array:
         return memory
@@ -85,7 +90,8 @@ class Decoder(Model):
     def _layer_weights(self, params: Params, memory: Array) -> Params:
         return params[1:4]
 
-    def _outputs(self, hs: Array, memory: Array, mask: Mask) -> Array:
+    @staticmethod
+    def _outputs(hs: Array, memory: Array, mask: Mask = None) -> Array:
         """What the output layer reads, for one step's h (N, H) or for every step's, (N, T, H)."""
         return hs
 
@@ -101,7 +107,8 @@ class PeekyDecoder(Decoder):
         H = Wh.shape[0]
         return Wx[H:], Wh, mg.linear(memory, Wx[:H], b)
 
-    def _outputs(self, hs: Array, memory: Array, mask: Mask) -> Array:
+    @staticmethod
+    def _outputs(hs: Array, memory: Array, mask: Mask = None) -> Array:
         if len(hs.shape) == 3:
             memory = np.broadcast_to(memory[:, None], hs.shape)
         return np.concatenate([memory, hs], axis=-1)
@@ -117,13 +124,21 @@ class AttentionDecoder(Decoder):
             return memory[:, -1]
         return memory[np.arange(len(mask)), -1 - np.argmax(np.flip(mask, axis=1), axis=1)]
 
-    def _outputs(self, hs: Array, memory: Array, mask: Mask) -> Array:
+    @staticmethod
+    def _outputs(hs: Array, memory: Array, mask: Mask = None) -> Array:
         if hs.ndim == 2:
-            return self._outputs(hs[:, None], memory, mask)[:, 0]
+            return AttentionDecoder._outputs(hs[:, None], memory, mask)[:, 0]
         scores = hs @ np.swapaxes(memory, 1, 2)  # (N, answer steps, question steps)
         if mask is not None:
             scores = scores + np.where(mask, 0, -1e30).astype(scores.dtype)[:, None, :]
         return np.concatenate([mg.softmax(scores) @ memory, hs], axis=-1)
+
+
+def _step(cell: Cell, state: Any, x: Array, outputs: Callable[..., Array], *arrays: Array) -> tuple[Any, Array]:
+    """A decoder's scores (N, V) after one embedded token x (N, D)."""
+    Wx, Wh, b, W, b_out, *question = arrays
+    state, h = cell(state, x, Wx, Wh, b)
+    return state, mg.linear(outputs(h, *question), W, b_out)
 
 
 def only_row(answers: np.ndarray) -> list[int]:

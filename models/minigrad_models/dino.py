@@ -60,6 +60,7 @@ def optimize(
     return float(losses.sum()), gradients, a_last.T
 
 
+@mg.pure
 def _step(
     a: Array, one_hots: tuple[Array, Array], Wx: Array, Wh: Array, b: Array, W: Array, by: Array
 ) -> tuple[Array, Array]:

@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 
-import minigrad as mg
 from minigrad_models.model import Array, Model, Params, Rng, as_ids, embedding_weights
 from minigrad_models.recurrence import CELLS, FRESH, layer_weights, run_layer
 
@@ -30,7 +29,7 @@ class Encoder(Model):
 
     def memory(self, params: Params, xs: np.ndarray, mask: Mask = None) -> Array:
         """The pure function behind `forward`."""
-        (h, _), hs = run_layer(self.cell, params[1:], FRESH, mg.embed(params[0], as_ids(xs, "xs")), mask)
+        (h, _), hs = run_layer(self.cell, params[1:], FRESH, as_ids(xs, "xs"), mask, E=params[0])
         return self._remembered(h, hs)
 
     def forward(self, xs: np.ndarray, mask: Mask = None) -> np.ndarray:

@@ -7,44 +7,68 @@ from typing import Any
 import numpy as np
 
 import minigrad as mg
-from minigrad_models.model import Array, Params
+from minigrad_models.model import Array
 from minigrad_models.recurrence import Cell
-from minigrad_models.sampling import DIVERGED, Sampler
+from minigrad_models.sampling import Sampler
 
-Step = Callable[..., tuple[Any, Array]]  # (cell, state, x (N, D), *weights) -> (state, scores (N, V))
-_SMALL = 2**20  # weights. Below this, calls from Python for each token would cost more than the arithmetic.
+Step = Callable[..., tuple[Any, Array]]  # (cell, state, x (N, D), *weights) -> (state, scores (N, V)), and pure
+_STRETCH = 8  # tokens between two looks at whether every row has ended
 
 
 def feed_back(
     step: Step,
     cell: Cell,
     state: Any,
-    params: Params,
+    params: list[Any],
     ids: np.ndarray,
     count: int,
-    draw: Sampler,
+    sampler: Sampler,
     end_id: int | None = None,
     compiles: bool = True,
 ) -> tuple[Any, np.ndarray]:
     """The last state, and `count` ids (N, count) that follow ids (N,). A row that reaches `end_id` then repeats it.
 
-    `params` is the embedding and then the weights of `step`. `compiles` says whether `scan` can compile `step`.
+    `params` is the embedding and then the rest of `step`'s arguments. If `scan` `compiles` it, the loop is one call.
     """
-    if compiles and len(ids) == 1 and end_id is None and not draw.dropped and sum([p.size for p in params]) < _SMALL:
-        return _in_one_scan(partial(step, cell), state, params, ids, count, draw)
-    E, *weights = params
-    weights = [mg.tensor(w) if w.ndim == 2 else w for w in weights]  # tensors are packed once, arrays at every call
-    drawn, running = np.full((len(ids), count), end_id or 0), np.ones(len(ids), bool)
-    compiled_cell = partial(_one_step, cell)
-    for t in range(count):
-        state, scores = step(compiled_cell, state, E.take(ids, axis=0), *weights)
-        drawn[:, t] = ids = draw(np.asarray(scores))
-        if end_id is not None:
-            drawn[~running, t] = end_id
-            running &= ids != end_id
-            if not running.any():
-                break
-    return state, drawn
+    dtype, run = params[0].dtype, mg.scan
+    if not (compiles and sampler.compiles):
+        run, cell = mg.unroll, partial(_one_step, cell)
+        params = [params[0], *(mg.tensor(p) if _is_matrix(p) else p for p in params[1:])]  # so it is packed only once
+    arguments = sampler.choose, *sampler.settings(dtype), step, cell, *params
+    carried, drawn = (state, ids.astype(np.intp)), np.full((len(ids), count), end_id or 0)
+    stretch = max(count, 1) if end_id is None else _STRETCH
+    for start in range(0, count, stretch):
+        stop = min(start + stretch, count)
+        draws = sampler.draws((len(ids), stop - start), dtype)
+        carried, (drawn[:, start:stop], peaks) = run(_drawing_cell, carried, draws, *arguments)
+        if not np.isfinite(peaks).all():
+            raise mg.InputError("the model's scores are not finite. Its weights have diverged: train it again.")
+        if end_id is not None and (drawn[:, :stop] == end_id).any(axis=1).all():
+            break
+    if end_id is not None:
+        drawn[np.maximum.accumulate(drawn == end_id, axis=1)] = end_id
+    return carried[0], drawn
+
+
+@mg.pure
+def _drawing_cell(
+    carried: tuple[Any, Array],
+    draw: Array,
+    choose: Callable[..., Array],
+    skips: Array,
+    temperature: Array,
+    step: Step,
+    cell: Cell,
+    E: Array,
+    *weights: Any,
+) -> tuple[Any, tuple[Array, Array]]:
+    """One token. The last ids (N,) are part of the state, and the input (N,) is a uniform random number."""
+    state, ids = carried
+    state, scores = step(cell, state, mg.embed(E, ids), *weights)
+    scores = (np.asarray(scores) if isinstance(scores, mg.Tensor) else scores) + skips
+    peak = np.max(scores, axis=1, keepdims=True)
+    ids = choose(scores, peak, draw[:, None], temperature)
+    return (state, ids), (ids, peak)
 
 
 def _one_step(cell: Cell, state: Any, x: np.ndarray, *weights: Array) -> tuple[Any, np.ndarray]:
@@ -52,23 +76,5 @@ def _one_step(cell: Cell, state: Any, x: np.ndarray, *weights: Array) -> tuple[A
     return state, np.asarray(hs)[:, 0]
 
 
-def _in_one_scan(
-    step: Cell, state: Any, params: Params, ids: np.ndarray, count: int, draw: Sampler
-) -> tuple[Any, np.ndarray]:
-    """The whole loop as one compiled cell, whose inputs are the sampler's noise and whose outputs are the ids."""
-    E, V = params[0], len(params[0])
-
-    def drawing_cell(carried: Any, noise: Array, numbers: Array, E: Array, *weights: Array) -> tuple[Any, Array]:
-        state, scores = step(*carried, *weights)
-        scores = scores + noise
-        best = np.min(np.where(scores == np.max(scores, axis=1, keepdims=True), numbers, V), axis=1, keepdims=True)
-        return (state, (numbers == best).astype(E.dtype) @ E), best  # a cell cannot index by what it computes
-
-    carried, drawn, chunk = (state, E[ids]), np.empty((1, count), int), _SMALL // V
-    for t in range(0, count, chunk):
-        noise = draw.noise((1, min(chunk, count - t), V), E.dtype)
-        carried, best = mg.scan(drawing_cell, carried, noise, np.arange(V, dtype=E.dtype), *params)
-        drawn[:, t : t + chunk] = best[:, :, 0]
-    if V in drawn:  # no score equals the maximum when that is NaN
-        raise mg.InputError(DIVERGED)
-    return carried[0], drawn
+def _is_matrix(p: Any) -> bool:
+    return isinstance(p, np.ndarray) and p.ndim == 2 and p.dtype.kind == "f"

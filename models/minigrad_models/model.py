@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 import minigrad as mg
+from minigrad.buffers import copy_into
 from minigrad_models.archive import FilePath, numbered, read_weights, write_npz
 
 Array = Any  # an ndarray or a Tensor: the models' pure functions run on both
@@ -60,7 +61,7 @@ class Model:
             raise RuntimeError("backward() has nothing to differentiate: call forward() first")
         grads, *dinputs = self._pullback(np.asarray(dout, self.params[0].dtype))
         for kept, new in zip(self.grads, grads):
-            kept[...] = new
+            copy_into(kept, new)
         return dinputs[0] if dinputs else None
 
     def __getstate__(self) -> dict[str, Any]:

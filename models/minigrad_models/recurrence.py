@@ -1,7 +1,6 @@
 """One recurrent layer of any built-in cell: its weights, its run over a sequence, and the state that it carries."""
 
 from collections.abc import Callable
-from functools import cache
 from typing import Any
 
 import numpy as np
@@ -25,17 +24,27 @@ def layer_weights(cell: str, D: int, H: int, rng: Rng) -> list[np.ndarray]:
 
 
 def run_layer(
-    cell: Cell, weights: Params, state: State, xs: Array, mask: np.ndarray | None = None, keep: np.ndarray | None = None
+    cell: Cell,
+    weights: Params,
+    state: State,
+    xs: Array,
+    mask: np.ndarray | None = None,
+    keep: np.ndarray | None = None,
+    E: Array = None,
 ) -> tuple[State, Array]:
-    """The last state and the outputs (N, T, H) for xs (N, T, D).
+    """The last state and the outputs (N, T, H) for xs (N, T, D), or for ids xs (N, T) and their embedding E (V, D).
 
     Steps where `mask` (N, T) is false are skipped. Steps where `keep` (N, T) is false start from a zero state.
     """
-    first = cell_state(cell, state, xs.shape[0], weights[1])
-    if keep is None:
-        last, hs = mg.scan(cell, first, xs, *weights, mask=mask)
-    else:
-        last, hs = mg.scan(_restarting(cell), first, (xs, keep[:, :, None].astype(xs.dtype)), *weights, mask=mask)
+    Wx, Wh, b = weights
+    first, cells = cell_state(cell, state, xs.shape[0], Wh), [cell]
+    if E is not None and 4 * E.shape[0] <= xs.size:  # E[xs] @ Wx = (E @ Wx)[xs], which is less work for a small V
+        Wx, cells = mg.linear(E, Wx), [_on_ids, *cells]
+    elif E is not None:
+        xs = mg.embed(E, xs)
+    if keep is not None:
+        xs, cells = (xs, keep[:, :, None].astype(Wh.dtype)), [_restarting, *cells]
+    last, hs = mg.scan(cells[0], first, xs, *cells[1:], Wx, Wh, b, mask=mask)  # each cell wraps the next
     return as_pair(last), hs
 
 
@@ -57,13 +66,25 @@ def as_pair(state: Any) -> State:
     return state if isinstance(state, tuple) else (state, None)
 
 
-@cache
-def _restarting(cell: Cell) -> Cell:
-    def restarting_cell(state: Any, inputs: tuple[Array, Array], *weights: Array) -> tuple[Any, Array]:
-        x, keep = inputs
-        return cell(tuple(part * keep for part in state) if isinstance(state, tuple) else state * keep, x, *weights)
+@mg.pure
+def _restarting(state: Any, inputs: tuple[Array, Array], cell: Cell, *params: Any) -> tuple[Any, Array]:
+    x, keep = inputs
+    return cell(tuple(part * keep for part in state) if isinstance(state, tuple) else state * keep, x, *params)
 
-    return restarting_cell
+
+@mg.pure
+def _on_ids(state: Any, ids: Array, cell: Cell, *params: Any) -> tuple[Any, Array]:
+    return cell(state, _OneHot(ids), *params)
+
+
+class _OneHot:
+    """One-hot rows, known by their ids (N,): their product with a matrix is a look-up."""
+
+    def __init__(self, ids: Array) -> None:
+        self.ids = ids
+
+    def __matmul__(self, table: Array) -> Array:
+        return mg.embed(table, self.ids)
 
 
 class CarriedState:

@@ -28,6 +28,8 @@ class LanguageModel(Model):
     State carries over from call to call until `reset_state()`, and gradients stop at the start of a call.
     """
 
+    _drops_embedding = False
+
     def __init__(self, params: list[np.ndarray], layers: int, cell: str, dropout: float, rng: Rng, dtype: Any) -> None:
         if not 0 <= dropout < 1:
             raise ValueError(f"dropout_ratio must be at least 0 and below 1, but is {dropout}")
@@ -99,18 +101,17 @@ class LanguageModel(Model):
     ) -> tuple[list[State], Array]:
         xs = as_ids(xs, "xs")
         keep = None if restart_id is None else xs != restart_id
-        hs, last_states = self._embedded(params[0], xs, train_flg), []
+        hs, E, last_states = xs, params[0], []
+        if self._drops_embedding and train_flg:
+            hs, E = self._dropped(mg.embed(E, xs), train_flg), None
         for i, state in enumerate(states):
-            state, hs = run_layer(self.cell, params[1 + 3 * i : 4 + 3 * i], state, hs, keep=keep)
-            hs = self._dropped(hs, train_flg)
+            state, hs = run_layer(self.cell, params[1 + 3 * i : 4 + 3 * i], state, hs, keep=keep, E=E)
+            hs, E = self._dropped(hs, train_flg), None
             last_states.append(state)
         return last_states, hs
 
     def _dropped(self, hs: Array, train_flg: bool) -> Array:
         return mg.dropout(hs, self.dropout_ratio, self.rng) if train_flg and self.dropout_ratio else hs
-
-    def _embedded(self, E: Array, xs: np.ndarray, train_flg: bool) -> Array:
-        return mg.embed(E, xs)
 
     def _output_weights(self, params: Params) -> tuple[Array, Array]:
         return params[-2], params[-1]
@@ -154,6 +155,8 @@ class BetterRnnlm(LanguageModel):
     `params` is E (V, H), then Wx (H, 4H), Wh (H, 4H), b (4H,) for each layer, then b (V,).
     """
 
+    _drops_embedding = True
+
     def __init__(
         self,
         vocab_size: int = 10000,
@@ -175,9 +178,6 @@ class BetterRnnlm(LanguageModel):
         if len(weights) == len(self.params) + 1 and np.array_equal(weights[-2], weights[0].T):
             weights = [*weights[:-2], weights[-1]]
         super().set_params(weights)
-
-    def _embedded(self, E: Array, xs: np.ndarray, train_flg: bool) -> Array:
-        return self._dropped(mg.embed(E, xs), train_flg)
 
     def _output_weights(self, params: Params) -> tuple[Array, Array]:
         return params[0].T, params[-1]

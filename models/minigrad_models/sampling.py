@@ -2,15 +2,13 @@
 
 import math
 import operator
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import partial
 
 import numpy as np
 
 from minigrad import InputError
-from minigrad_models.model import Rng, random_source
-
-DIVERGED = "the model's scores are not finite. Its weights have diverged: train it again."
-_BLOCK = 128
+from minigrad_models.model import Array, Rng, random_source
 
 
 def checked_id(value: int, V: int, name: str) -> int:
@@ -23,7 +21,8 @@ def checked_id(value: int, V: int, name: str) -> int:
 class Sampler:
     """Draws from softmax(scores / temperature), renormalised over the `top_k` best ids outside `skip_ids`.
 
-    Temperature 0 takes the best id.
+    Temperature 0 takes the best id. `choose(scores, peak, draw, temperature)` gives ids (N,) from scores (N, V), their
+    maxima and the `draws`, each (N, 1). It is a pure function, and `compiles` says whether it can run inside `scan`.
     """
 
     def __init__(
@@ -41,38 +40,34 @@ class Sampler:
             raise InputError(f"the temperature must be a finite number, 0 or more, but is {temperature}")
         if top_k is not None and top_k < 1:
             raise InputError(f"top_k must be at least 1, but is {top_k}")
-        self._temperature = 0 if temperature < 1e-20 else min(float(temperature), 1e20)  # within float32's reach
-        self._random = random_source(rng).random
-        self.dropped = 0 if top_k is None else max(V - top_k, 0)
+        self._V, self._random = V, random_source(rng).random
+        self._temperature = 0 if temperature < 1e-20 else min(temperature, 1e20)  # within float32's reach
+        self.choose: Callable[..., Array] = _drawn if self._temperature else _best
+        self.compiles = True
+        if top_k is not None and top_k < V and self._temperature:
+            self.choose, self.compiles = partial(_drawn_from_top, top_k), False
 
-    def noise(self, shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
-        """Gumbel noise (..., V): the best of `scores + noise` is a draw, if no ids are `dropped` by `top_k`."""
-        noise = -self._temperature * np.log(-np.log(self._random(shape))) if self._temperature else np.zeros(shape)
-        if self._skipped:
-            noise[..., self._skipped] = -np.inf
-        return noise.astype(dtype)
+    def settings(self, dtype: np.dtype) -> tuple[np.ndarray, np.ndarray]:
+        """What to add to the scores (V,), which is -inf at the skipped ids, and the temperature (1,)."""
+        skips = np.zeros(self._V, dtype)
+        skips[self._skipped] = -np.inf
+        return skips, np.array([self._temperature], dtype)
 
-    def __call__(self, scores: np.ndarray) -> np.ndarray:
-        """One id (N,) for each row of scores (N, V)."""
-        if self._skipped or self.dropped:
-            scores = scores.copy()
-            scores[:, self._skipped] = -np.inf
-        if self.dropped:
-            np.put_along_axis(scores, scores.argpartition(self.dropped, axis=1)[:, : self.dropped], -np.inf, axis=1)
-        if not math.isfinite(best := scores.max()):
-            raise InputError(DIVERGED)
-        if not self._temperature:
-            return scores.argmax(axis=1)
-        if len(scores) > 1:
-            return (scores + self.noise(scores.shape, scores.dtype)).argmax(axis=1)
-        # One long row: noise for every id, or one running total, would cost more than the model's own step.
-        weights = scores[0] - best
-        if self._temperature != 1:
-            weights /= self._temperature
-        np.exp(weights, out=weights)
-        start = _BLOCK * self._pick(np.add.reduceat(weights, np.arange(0, len(weights), _BLOCK)))
-        return np.array([start + self._pick(weights[start : start + _BLOCK])])
+    def draws(self, shape: tuple[int, int], dtype: np.dtype) -> np.ndarray:
+        """One number from 0 to 1 for each token. Taking the best id leaves the generator alone."""
+        return self._random(shape).astype(dtype) if self._temperature else np.zeros(shape, dtype)
 
-    def _pick(self, weights: np.ndarray) -> int:
-        totals = weights.astype(np.float64).cumsum()
-        return int(totals.searchsorted(self._random() * totals[-1], "right"))
+
+def _best(scores: Array, peak: Array, draw: Array, temperature: Array) -> Array:
+    return np.argmax(scores, axis=1)
+
+
+def _drawn(scores: Array, peak: Array, draw: Array, temperature: Array) -> Array:
+    weights = np.exp((scores - peak) / temperature)
+    totals = np.where(weights > 0, np.cumsum(weights, axis=1), -1.0)  # so that rounding cannot pick a skipped id
+    return np.argmax(totals >= draw * np.max(totals, axis=1, keepdims=True), axis=1)
+
+
+def _drawn_from_top(k: int, scores: np.ndarray, peak: np.ndarray, draw: np.ndarray, temperature: np.ndarray) -> Array:
+    rows, top = np.arange(len(scores)), np.argpartition(scores, -k, axis=1)[:, -k:]
+    return top[rows, _drawn(scores[rows[:, None], top], peak, draw, temperature)]

@@ -1,9 +1,10 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
 import minigrad as mg
 import minigrad_models as mm
-from minigrad_models import feedback
 from minigrad_models.sampling import Sampler
 
 generators = pytest.mark.parametrize("cls", [mm.RnnlmGen, mm.BetterRnnlmGen])
@@ -20,6 +21,14 @@ def assert_frequencies(ids, p):
     assert (np.abs(counts - len(ids) * p) <= 4 * np.sqrt(len(ids) * p * (1 - p))).all()
 
 
+def drawn_from(scores, **options):
+    """Draws from a model whose scores are always these."""
+    model = mm.Rnnlm(len(scores), 2, 2)
+    model.params[-2][...], model.params[-1][...] = 0, scores
+    sampler = Sampler(len(scores), **{"rng": np.random.default_rng(0)} | options)
+    return model.continuation(np.zeros((1000, 1), int), 20, sampler).ravel()
+
+
 @pytest.mark.parametrize(
     ("options", "weights"),
     [
@@ -34,30 +43,26 @@ def assert_frequencies(ids, p):
     ],
 )
 def test_frequencies_match_the_masked_softmax(options, weights):
-    scores = np.tile(np.log([1, 2, 3, 4, 5]) + 1000, (20_000, 1))
-    draw, p = Sampler(5, **options, rng=np.random.default_rng(0)), np.array(weights) / sum(weights)
-    assert_frequencies(draw(scores), p)
-    assert_frequencies([draw(row[None]).item() for row in scores[:2000]], p)
+    assert_frequencies(drawn_from(np.log([1, 2, 3, 4, 5]) + 100, **options), np.array(weights) / sum(weights))
 
 
-def test_frequencies_in_one_long_row():
+def test_frequencies_in_a_long_row():
     p = np.zeros(300)
     p[[0, 127, 128, 299]] = 0.1, 0.2, 0.3, 0.4
-    draw = Sampler(300, np.flatnonzero(p == 0), rng=np.random.default_rng(0))
-    assert_frequencies([draw(np.log(p + 1e-9)[None]).item() for _ in range(1000)], p)
+    assert_frequencies(drawn_from(np.log(p + 0.5 * (p == 0)), skip_ids=np.flatnonzero(p == 0)), p)
 
 
 def test_skipping_nearly_all_the_probability_still_draws():
-    assert set(Sampler(3, [0])(np.tile(np.float32([1e30, 0, 0]), (100, 1)))) == {1, 2}
+    assert set(drawn_from([1e30, 0, 0], skip_ids=[0])) == {1, 2}
 
 
-@pytest.fixture(params=["in one scan", "token by token"])
-def either_loop(request, monkeypatch):
-    monkeypatch.setattr(feedback, "_SMALL", 2**11 if request.param == "in one scan" else 0)
+@pytest.mark.parametrize("extreme", [0, 1 - 2**-53])
+def test_no_draw_picks_a_skipped_id(extreme):
+    rng = SimpleNamespace(random=lambda shape: np.full(shape, extreme))
+    assert set(drawn_from(np.linspace(0, 1, 37), skip_ids=[0, 36], rng=rng)) == {35 if extreme else 1}
 
 
 @generators
-@pytest.mark.usefixtures("either_loop")
 def test_generate_draws_from_the_models_scores(cls):
     model, rng = lively(cls), np.random.default_rng(0)
     p = mg.softmax(model.predict(np.array([[2]]))[0, 0].astype(float) / 2) * [1, 0, 1, 1, 1, 1]
@@ -69,24 +74,24 @@ def test_generate_draws_from_the_models_scores(cls):
 
 
 @generators
-@pytest.mark.usefixtures("either_loop")
-def test_generate_feeds_back_exactly_what_it_returns(cls):
+@pytest.mark.parametrize("top_k", [None, 3])
+def test_generate_feeds_back_exactly_what_it_returns(cls, top_k):
     model = lively(cls)
     model.set_params([p / 3 for p in model.params])  # not chaotic, so rounding does not grow
-    ids = model.generate(np.int64(3), [0, 5], 345)  # a little more than one chunk of noise
-    assert len(ids) == 345 and ids[0] == 3 and {type(i) for i in ids} == {int} and not {0, 5} & set(ids)
+    ids = model.generate(np.int64(3), [0, 5], 30, top_k=top_k)
+    assert len(ids) == 30 and ids[0] == 3 and {type(i) for i in ids} == {int} and not {0, 5} & set(ids)
     state = model.get_state()
     model.reset_state()
     model.predict(np.array([ids[:-1]]))
     np.testing.assert_allclose(state, model.get_state(), atol=1e-4)
 
 
-@pytest.mark.usefixtures("either_loop")
-def test_diverged_weights_are_reported():
+@pytest.mark.parametrize("options", [{}, {"temperature": 0}, {"top_k": 2}])
+def test_diverged_weights_are_reported(options):
     model = lively(mm.RnnlmGen)
     model.params[-1][3] = np.nan
     with pytest.raises(ValueError, match="not finite"):
-        model.generate(0)
+        model.generate(0, **options)
 
 
 @generators
@@ -135,6 +140,8 @@ def test_greedy_decoding(cls):
     end = answers[0, 2]
     ended = np.where(np.maximum.accumulate(answers == end, axis=1), end, answers)
     assert np.array_equal(model.generate_batch(xs, 1, 7, end_id=end), ended)
+    unused = min(set(range(6)) - set((long := model.generate_batch(xs[:1], 1, 20))[0]))
+    assert np.array_equal(model.generate_batch(xs[:1], 1, 20, end_id=unused), long)
     with pytest.raises(ValueError, match="generate_batch"):
         model.generate(xs, 1, 7)
     with pytest.raises(ValueError, match="start_id"):
