@@ -10,7 +10,7 @@ from minigrad.engine.transforms import Function
 from minigrad.engine.tree import leaves
 from minigrad.testing import kinks, layers, probes
 from minigrad.testing.arguments import Arguments, names_of
-from minigrad.testing.patterns import describe
+from minigrad.testing.patterns import describe, narrow
 from minigrad.testing.point import Finding, Point, Verdict
 from minigrad.testing.subject import Linearize, Subject, by_engine, by_hand, is_float
 from minigrad.testing.verdicts import GradientMismatch, Inconclusive, Report
@@ -89,11 +89,20 @@ def _survey(point: Point) -> list[Finding]:
             if not finding.comparison.disputed.size:
                 continue
             finding = finding._replace(verdict=Verdict.UNSURE)
+        if not line.is_element and not covered and finding.verdict is Verdict.RIGHT:
+            finding = _look_closer(point, finding)
         findings.append(finding)
         unsure += finding.verdict is Verdict.UNSURE
         if finding.verdict is Verdict.WRONG:
             wrong.add(line.slot)
     return findings
+
+
+def _look_closer(point: Point, finding: Finding) -> Finding:
+    """The allowance for a whole array's rounding can hide one wrong element, so follow up any sizeable gap."""
+    seen, share = finding.comparison, 0.003 if point.subject.claim_eps < 1e-10 else 0.05
+    used = np.nan_to_num(np.abs(seen.claimed - seen.measured) / (seen.uncertainty + share * seen.allowed))
+    return narrow(point, finding._replace(probe=int(used.argmax()))) if used.max() > 1 else finding
 
 
 def _may_be_kink(point: Point, finding: Finding) -> bool:

@@ -21,18 +21,22 @@ def _measure(point: Point, line: Line, p: int) -> Comparison:
     return point.compare(line, next(curve.study(glance)))
 
 
-def _narrow(point: Point, finding: Finding) -> Finding:
-    """From a random projection that disagrees to one element that does, by halving."""
-    (slot, span, v), p = finding.line, finding.probe
+def narrow(point: Point, finding: Finding) -> Finding:
+    """From a random projection to the element that is most to blame, by halving. Unchanged if that one is not wrong."""
+    _, (slot, span, v), seen, p = finding
+    gap = seen.claimed[p] - seen.measured[p]
     while len(v) > 1:
         half = len(v) // 2
         first = Line(slot, slice(span.start, span.start + half), v[:half])
         curve = point.curve(first)
         seen = point.compare(first, glance := curve.glance())
-        gap = abs(finding.comparison.claimed[p] - finding.comparison.measured[p])
-        if not seen.uncertainty[p] < gap / 30:
+        if not seen.uncertainty[p] < abs(gap) / 2:
             seen = point.compare(first, next(curve.study(glance)))
-        _, span, v = first if p in seen.disputed else (slot, slice(first.span.stop, span.stop), v[half:])
+        share = seen.claimed[p] - seen.measured[p]
+        if abs(share) > abs(gap - share):
+            span, v, gap = first.span, first.v, share
+        else:
+            span, v, gap = slice(first.span.stop, span.stop), v[half:], gap - share
     found = point.judge(probes.element(slot, span.start))
     return found if found.verdict is Verdict.WRONG else finding
 
@@ -113,7 +117,7 @@ def _in_upstream(point: Point, finding: Finding) -> Iterator[str]:
 
 def describe(point: Point, findings: list[Finding]) -> GradientMismatch:
     """The error for these wrong lines, which belong to different arguments."""
-    finding = findings[0] if findings[0].line.is_element else _narrow(point, findings[0])
+    finding = findings[0] if findings[0].line.is_element else narrow(point, findings[0])
     _, line, seen, p = finding
     slot, i = line.slot, line.span.start
     where = f"{slot.element(i)} = {point.x[i]:.6g}" if line.is_element else "a random direction"

@@ -240,6 +240,14 @@ RIGHT = {
     "unmeasurable beside the edge of a domain": pointwise(np.arccos, lambda x: -((1 - x * x) ** -0.5), A([1e-10 - 1])),
     "sort of three zeros among others": (np.sort, None, A([[0.0, 0, 0], [-0.5, 1, -0.5], [0.5, -0.5, 0]])),
     "a tie that only float32 sees": (lambda x: np.sort(mg.sigmoid(x)), None, f32([-5e-9, 1e-8, 1])),
+    "float32 loss with small slopes, as a Python float": (
+        lambda x: float(f32(100) + np.sin(f32(x)).sum()),
+        lambda g, x: (g * np.cos(x),),
+        x5,
+    ),
+    "seven-digit constant in a large array": pointwise(
+        lambda x: x * np.sqrt(2 / np.pi), lambda x: 0.7978846, normal(2000)
+    ),
     "Python float": (math.sin, lambda g, x: (g * math.cos(x),), 0.3),
     "empty": pointwise(np.sin, np.cos, np.zeros((0, 3))),
     "projections over many scales": summed(np.log, np.reciprocal, np.logspace(-12, 3, 2000)),
@@ -285,6 +293,9 @@ WRONG = {
     "slope in a dead zone": pointwise(lambda x: x - np.clip(x, -3, 3), np.ones_like, x5),
     "one of 50 in a tiny function": pointwise(lambda x: 1e-20 * x, lambda x: 1e-20 * bump(50, 17, 0.01), x300[:50]),
     "wrong in float32 alone": (np.sin, lambda g, x: (g * np.cos(x) * (8 / x.itemsize),), f32(x5)),
+    "one slow output among many": pointwise(
+        np.exp, lambda x: np.exp(x) * bump(999, 333, 0.01), np.linspace(-10, 30, 999)
+    ),
     "tiny beside huge": (np.multiply, lambda g, a, b: (g * b, 1.01 * g * a), 1e-10 * x5, 1e10 * x5),
     "epsilon in the rule only": pointwise(np.log, lambda x: 1 / (x + 1e-8), A([1e-4, 1])),
     "flat shape": (np.sin, lambda g, x: ((g * np.cos(x)).ravel(),), x34),
@@ -344,6 +355,7 @@ UNDECIDABLE = {
     ),
     "on a jump": pointwise(np.sign, np.zeros_like, A([0.0, 1])),
     "drowned, then cancelled": pointwise(lambda x: (x + 1e16) - 1e16, np.ones_like, x5),
+    "only just too blunt for 0.05%": pointwise(lambda x: np.sin(x) + 1e11, lambda x: 1.0005 * np.cos(x), x5),
     "drowned, right": pointwise(lambda x: x + 1e20, np.ones_like, x5),
     "drowned, wrong": pointwise(lambda x: np.sin(x) + 1e20, np.zeros_like, x5),
     "too blunt for 0.05%": pointwise(lambda x: np.sin(x) + 1e13, lambda x: 1.0005 * np.cos(x), x5),

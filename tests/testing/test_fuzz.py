@@ -1,3 +1,6 @@
+from contextlib import nullcontext
+from unittest import mock
+
 import numpy as np
 import pytest
 from hypothesis import Phase, given, settings
@@ -6,7 +9,7 @@ from hypothesis.database import InMemoryExampleDatabase
 from hypothesis.extra.numpy import arrays
 
 import minigrad as mg
-from minigrad.testing import GradientMismatch, Inconclusive, fuzz, gradcheck
+from minigrad.testing import GradientMismatch, Inconclusive, fuzz, fuzzing, gradcheck
 from tests.testing.corpus import assigned, first_max_vjp, relu, scatter, sort_vjp
 
 
@@ -103,6 +106,14 @@ def test_too_many_inconclusive_examples_fail():
     with pytest.raises(Inconclusive, match=r"(?s)of 25 examples were inconclusive.*not finite.*\| positive"):
         fuzz(np.log, "x: N D", max_examples=25)
     assert fuzz(np.log, "x: N D | positive").inconclusive == 0
+
+
+@pytest.mark.parametrize("decidable", [13, 12])
+def test_half_is_the_most_that_may_be_inconclusive(decidable, monkeypatch):
+    verdicts = [None] * decidable + [Inconclusive("too noisy")] * (25 - decidable)
+    monkeypatch.setattr(fuzzing, "gradcheck", mock.Mock(side_effect=verdicts))
+    with nullcontext() if decidable == 13 else pytest.raises(Inconclusive, match="13 of 25"):
+        assert fuzz(np.sin, "x: N", max_examples=25).inconclusive == 12
 
 
 def test_an_error_in_f_comes_with_its_smallest_example():

@@ -8,7 +8,7 @@ import pytest
 import minigrad as mg
 from minigrad.engine.tensor import value_of
 from minigrad.testing import GradientMismatch, Inconclusive, gradcheck
-from tests.testing.corpus import RIGHT, UNDECIDABLE, WRONG, normal, x5, x34
+from tests.testing.corpus import RIGHT, UNDECIDABLE, WRONG, bump, normal, pointwise, x5, x34
 
 
 def run(case):
@@ -139,6 +139,12 @@ def test_one_wrong_element_in_a_million_is_found():
     assert len(calls) < 300
     error = failure((f, lambda g, x: (2 * g * x + 0.01 * g * np.eye(1, x.size, 617_233).reshape(x.shape),), x))
     assert error.index == (617, 233)
+
+
+@pytest.mark.parametrize("at", range(5, 5000, 700))
+def test_an_error_of_half_a_permille_in_one_of_thousands_is_found(at):
+    x = np.sin(np.arange(5000.0))
+    assert failure(pointwise(np.exp, lambda x: np.exp(x) * bump(5000, at, 5e-4), x)).index == (at,)
 
 
 def test_an_error_in_f_is_the_callers_to_see():
