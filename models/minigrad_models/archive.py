@@ -83,10 +83,14 @@ def read_weights(path: FilePath) -> list[np.ndarray]:
             return [pickled.array for pickled in _ArrayUnpickler(file).load()]
 
 
-def _check_size(path: FilePath, size: int) -> None:
-    if size > MAX_ARCHIVE_BYTES:
-        limit = MAX_ARCHIVE_BYTES >> 20
-        raise InputError(f"{path} is too large: it holds {size >> 20:,} MB, and the limit for a model is {limit:,} MB.")
+def _check_size(path: FilePath, unpacked: int) -> None:
+    """Weights hardly compress, so a small file that unpacks to a great deal is no model either."""
+    limit = min(MAX_ARCHIVE_BYTES, 20 * os.path.getsize(path) + 2**26)
+    if unpacked > limit:
+        raise InputError(
+            f"{path} is too large for a model: it unpacks to {unpacked >> 20:,} MB, past the limit of "
+            f"{limit >> 20:,} MB. Check that it is the right file."
+        )
 
 
 class _PickledDtype:

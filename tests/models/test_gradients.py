@@ -147,8 +147,8 @@ def test_padding_changes_nothing(cls, lengths, seed):
 @given(lengths=st.lists(size, min_size=1, max_size=4), seed=seeds)
 def test_a_row_with_restarts_equals_separate_sequences(lengths, seed):
     rng = np.random.default_rng(seed)
-    model = build(mm.Rnnlm, 5, 2, 3, rng)
-    pieces = [np.array([0, *rng.integers(1, 5, size=T - 1), 0]) for T in lengths]
+    model = build(mm.Rnnlm, 3, 2, 3, rng)  # so few tokens that longer rows look up E @ Wx, and shorter ones do not
+    pieces = [np.array([0, *rng.integers(1, 3, size=T - 1), 0]) for T in lengths]
     expected = [np.zeros_like(g) for g in model.grads]
     for piece in pieces:
         model.reset_state()

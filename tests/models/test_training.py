@@ -142,6 +142,9 @@ def test_damaged_and_oversized_checkpoints_are_refused(monkeypatch):
         Path("bad.npz").write_bytes(bad)
         with pytest.raises(mg.InputError, match="damaged"):
             mm.load("bad.npz")
+    np.savez_compressed("bad.npz", **changed(p0=np.zeros(2**23 + 2**21)))
+    with pytest.raises(mg.InputError, match="too large"):
+        mm.load("bad.npz")
     monkeypatch.setattr(archive, "MAX_ARCHIVE_BYTES", 1000)
     with pytest.raises(mg.InputError, match="too large"):
         mm.load(VERSION_1)

@@ -71,7 +71,7 @@ class Recipe:
         return steps_done % min(max(self.steps // 20, 10), 250) == 0 or steps_done == self.steps
 
 
-def default_recipe(task: str, data: Items | Stream, V: int, cell: str = "lstm") -> Recipe:
+def default_recipe(task: str, data: Items | Stream, V: int) -> Recipe:
     """Settings for `data`. Each task's are tuned at one size, and `size` is the data's over that, at most 4."""
     if isinstance(data, Stream):
         size, tokens_a_row = min(len(data) / 1_000_000, 4), data.window
@@ -92,7 +92,7 @@ def default_recipe(task: str, data: Items | Stream, V: int, cell: str = "lstm") 
     batch = min(batch, max(int(4096 / tokens_a_row), 8))
     affordable = _BUDGET / (batch * tokens_a_row * H * (4 * (D + H) + V))
     steps = int(round(max(min(steps * size**0.5, affordable), 200), -2))
-    return Recipe(model, D, H, batch, steps, 0.002 if cell == "rnn" else 0.006, round(dropout, 1), cell=cell)
+    return Recipe(model, D, H, batch, steps, dropout=round(dropout, 1))
 
 
 def _power_of_two(near: float, low: int, high: int) -> int:

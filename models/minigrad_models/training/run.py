@@ -51,7 +51,7 @@ def start(
     columns = reading.read(file, encoding)
     vocabulary = Vocabulary.of("\n".join(map("\n".join, columns)), of_words=reading.task == "words")
     data = dataset(reading.task, columns, vocabulary)
-    recipe = default_recipe(reading.task, data, len(vocabulary), settings.get("cell", "lstm"))
+    recipe = default_recipe(reading.task, data, len(vocabulary))
     recipe = replace(replace(recipe, stop_early="steps" not in settings), **settings)
     longest = int(data.targets.lengths.max()) if isinstance(data, Items) else 0
     seen = np.unique(data.keys) if isinstance(data, Items) and reading.task == "names" else np.zeros(0, np.uint64)
