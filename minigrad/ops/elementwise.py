@@ -112,6 +112,8 @@ def where(condition: Array, *branches: Array) -> Array:
 
 @implements(np.clip)
 def clip(a: Array, a_min: Array = None, a_max: Array = None, *, min: Array = None, max: Array = None) -> Array:
+    if (a_min is not None and min is not None) or (a_max is not None and max is not None):
+        raise ValueError("numpy.clip was given a bound twice. Use a_min and a_max, or min and max")
     low, high = min if a_min is None else a_min, max if a_max is None else a_max
     a = as_array(a) if low is None else np.maximum(a, low)
     return a if high is None else np.minimum(a, high)

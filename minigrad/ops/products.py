@@ -67,6 +67,8 @@ def einsum(subscripts: Any, *operands: Array, optimize: Any = False) -> Array:
     sizes: dict[str, int] = {}
     for x, term in zip(operands, terms):
         for label, n in zip(term, x.shape):
+            if n != (first := x.shape[term.index(label)]):
+                raise ValueError(f"einsum {subscripts!r}: a diagonal needs equal sizes, not {first} and {n}")
             if n != 1 and sizes.setdefault(label, n) != n:
                 raise ValueError(f"einsum {subscripts!r}: an axis has both size {sizes[label]} and size {n}")
     labelled = [_diagonal(x, term, sizes) for x, term in zip(operands, terms)]

@@ -1,5 +1,6 @@
 """Ops that rearrange, join and split."""
 
+import operator
 from collections.abc import Sequence
 from itertools import accumulate, pairwise
 from typing import Any
@@ -86,7 +87,7 @@ def broadcast_to(array: Array, shape: Any) -> Array:
 
 @implements(np.tile)
 def tile(A: Array, reps: Any) -> Array:
-    reps = [int(r) for r in np.ravel(reps)]
+    reps = [operator.index(r) for r in np.ravel(reps)]
     pairs = list(zip([1] * (A.ndim - len(reps)) + reps, [1] * (len(reps) - A.ndim) + list(A.shape)))
     spaced = A.reshape([m for _, n in pairs for m in (1, n)])
     return np.broadcast_to(spaced, [m for pair in pairs for m in pair]).reshape([r * n for r, n in pairs])
@@ -129,9 +130,9 @@ def split(ary: Array, indices_or_sections: Any, axis: int = 0) -> list[Array]:
     size = ary.shape[axis]
     if isinstance(indices_or_sections, int) or np.ndim(indices_or_sections) == 0:
         count = int(indices_or_sections)
-        if count < 1 or size % count:
-            raise ValueError(f"cannot split axis {axis} of shape {ary.shape} into {count} equal parts")
+        if count < 1 or size % count or count != indices_or_sections:
+            raise ValueError(f"cannot split axis {axis} of shape {ary.shape} into {indices_or_sections} equal parts")
         cuts = [k * size // count for k in range(count + 1)]
     else:
-        cuts = [0, *map(int, indices_or_sections), size]
+        cuts = [0, *map(operator.index, indices_or_sections), size]
     return [ary[along(axis, slice(a, b))] for a, b in pairwise(cuts)]

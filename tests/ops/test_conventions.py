@@ -132,3 +132,21 @@ def test_where_on_a_large_mask_equals_numpy_bit_for_bit(dtype):
         swapped = (np.where(mask, other, mg.tensor(x)), np.where(mask, other, x))
         for found, expected in (pairs, swapped):
             assert (found.dtype, found.data.tobytes()) == (expected.dtype, expected.tobytes())
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda x: np.split(x, 2.5, axis=1),
+        lambda x: np.split(x, [1.5], axis=1),
+        lambda x: np.tile(x, 1.5),
+        lambda x: np.clip(x, 0, 1, min=0.5),
+        lambda x: np.einsum("ii", x),
+        lambda x: np.pad(x, 1, "edge", constant_values=2),
+        lambda x: np.var(x, ddof=1, correction=1),
+    ],
+)
+def test_what_numpy_refuses_is_not_guessed_at(call):
+    for x in (np.ones((1, 4)), mg.tensor(np.ones((1, 4)))):
+        with pytest.raises((TypeError, ValueError)):
+            call(x)
