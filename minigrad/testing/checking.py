@@ -107,13 +107,16 @@ def _look_closer(point: Point, finding: Finding) -> Finding:
 
 def _may_be_kink(point: Point, finding: Finding) -> bool:
     """At a kink, slopes along single elements prove nothing: the middle one of three equal numbers has none."""
-    if point.straddles_a_kink(finding):
+    if point.straddles_a_kink(finding) or _is_down_to_dtype(point, finding):
         return True
-    _, line, seen, p = finding
-    if point.lost_to_dtype(line, p) > abs(seen.claimed[p] - seen.measured[p]) / 2:  # a tie that only float32 sees
-        return True
-    claims = point.jiggled(p)[:, line.slot.span]
+    claims = point.jiggled(finding.probe)[:, finding.line.slot.span]
     return np.ptp(claims, axis=0).max() > max(1e-3, 1e4 * point.subject.claim_eps) * np.abs(claims).max()
+
+
+def _is_down_to_dtype(point: Point, finding: Finding) -> bool:
+    """The gap goes away in float64, so there may be a tie here that only float32 sees."""
+    _, line, seen, p = finding
+    return point.lost_to_dtype(line, p) > abs(seen.claimed[p] - seen.measured[p]) / 2
 
 
 def _is_marginal(point: Point, finding: Finding) -> bool:
@@ -158,16 +161,21 @@ def _check(subject: Subject, rng: np.random.Generator) -> Report:
 def _check_nearby(point: Point, doubtful: list[Finding]) -> list[Finding]:
     """Settle the lines that could not be measured at x by checking on two sides of it."""
     passed: list[list[Finding]] = []
+    failed = None
     for x in islice(kinks.neighbours(point), 5):
         near = Point(point.subject, x, point.rng)
         findings = _survey(near)
         if wrong := [f for f in findings if f.verdict is Verdict.WRONG and not _is_marginal(near, f)]:
-            error = describe(near, wrong)
-            error.args = (f"{error}\nThis is just beside the given point, where f has no clear slope.",)
-            raise error
+            failed = near, wrong
+            if not all(_is_down_to_dtype(near, finding) for finding in wrong):
+                break
         passed += [findings] * all(finding.verdict is Verdict.RIGHT for finding in findings)
         if len(passed) == 2:
             break
+    if failed and len(passed) < 2:
+        error = describe(*failed)
+        error.args = (f"{error}\nThis is just beside the given point, where f has no clear slope.",)
+        raise error
     for finding in doubtful:
         if finding.verdict is Verdict.INFINITE:
             raise Inconclusive(

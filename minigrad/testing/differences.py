@@ -96,7 +96,8 @@ class Curve:
                 slope[block], error[block] = _read(part, h[: part.shape[1], None], noise, near)
                 reach = np.fmax.reduce(np.abs(part), axis=(0, 1))
                 wild = np.fmin.reduce(noise) > np.maximum(reach / 100, self.eps**0.5 * self.hidden)
-                error[block[wild & (reach > 1e3 * self.eps * np.abs(self.y[block]))]] = np.inf  # too fast for any step
+                wild &= part[:, 0].all(axis=0) & (reach > 1e3 * self.eps * np.abs(self.y[block]))
+                error[block[wild]] = np.inf  # these swing too fast for any step
                 dust = np.isinf(error[block]) & (reach < self.eps * self.hidden) & np.isfinite(part).all(axis=(0, 1))
                 error[block[dust]] = 2 * self.eps * self.hidden / self.coarsest  # nothing but rounding moves these
             return Reading(slope.copy(), error.copy())

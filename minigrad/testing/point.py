@@ -147,6 +147,8 @@ class Point:
         for p in seen.disputed:
             gap = abs(seen.claimed[p] - seen.measured[p])
             excuse = seen.allowed[p] + 4 * np.ptp(self.jiggled(p)[:, line.span] @ line.v)
+            if abs(seen.measured[p]) < 2 * seen.uncertainty[p]:  # this may be pure noise, which is hard to bound
+                excuse += seen.uncertainty[p]
             if eps > 1e-10:
                 excuse += self._single_precision(line, p)
             if not gap <= excuse:

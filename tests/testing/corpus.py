@@ -248,6 +248,7 @@ RIGHT = {
     "seven-digit constant in a large array": pointwise(
         lambda x: x * np.sqrt(2 / np.pi), lambda x: 0.7978846, normal(2000)
     ),
+    "float32 ties nearby too": (lambda x: (y := x + 1e4) - y.max(), None, f32([1, 1])),
     "Python float": (math.sin, lambda g, x: (g * math.cos(x),), 0.3),
     "empty": pointwise(np.sin, np.cos, np.zeros((0, 3))),
     "projections over many scales": summed(np.log, np.reciprocal, np.logspace(-12, 3, 2000)),
@@ -353,6 +354,7 @@ UNDECIDABLE = {
     "infinite slope, claimed finite": pointwise(
         np.cbrt, lambda x: 0 * x + (x != 0) / 3 / np.cbrt(x + (x == 0)) ** 2, A([0.0])
     ),
+    "too fast for any step": pointwise(lambda x: np.sin(1e14 * x), lambda x: 1e14 * np.cos(1e14 * x), A([1.3])),
     "on a jump": pointwise(np.sign, np.zeros_like, A([0.0, 1])),
     "drowned, then cancelled": pointwise(lambda x: (x + 1e16) - 1e16, np.ones_like, x5),
     "only just too blunt for 0.05%": pointwise(lambda x: np.sin(x) + 1e11, lambda x: 1.0005 * np.cos(x), x5),
