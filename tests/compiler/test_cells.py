@@ -180,3 +180,22 @@ def test_source_is_python_with_no_sizes_in_it():
     compile(source, "<scan>", "exec")
     assert source.count("sigmoid(") == 3
     assert source == mg.scan_source(mg.lstm_cell, *lstm_arguments(1, 1, 1, 1))
+
+
+def test_truth_values_powers_and_extremes():
+    def cell(h, x):
+        powers = sum((abs(x) + 0.5) ** p for p in (-3, -2, -1, -0.5, 0, 0.5, 1, 1.5, 2, 3, 4, 2.7))
+        either = (x > 0) + (h > 0)  # for truth values, + is "or"
+        extremes = np.max(-abs(x), 1, keepdims=True) + np.min(abs(x), 1, keepdims=True)
+        return np.tanh(either * h + extremes), powers
+
+    assert_scan_equals_unroll(cell, normal(3, 5), normal(3, 4, 5))
+    with pytest.warns(UserWarning, match="rounds"):
+        assert_scan_equals_unroll(lambda h, x: (h + x.astype(int), h), normal(3, 5), normal(3, 4, 5))
+
+
+def test_argmax_takes_the_first_of_equals_or_of_nans_and_no_id_leaves_the_table():
+    xs = np.array([[[1, 3, 3], [2, np.nan, np.nan], [-np.inf] * 3]])
+    assert mg.scan(lambda h, x: (h, x.argmax(1)), (), xs)[1].tolist() == [[1, 1, 0]]
+    with pytest.raises(IndexError):
+        mg.scan(with_tokens, normal(1, 3), np.array([[5]]), normal(5, 3), normal(3, 3))

@@ -195,3 +195,33 @@ def test_no_grad_holds_for_this_thread_only_and_ends_on_an_error():
         assert mg.grad(lambda y: y * y * x[0])(3.0) == 6
         raise KeyError
     assert (x * 2).requires_grad
+
+
+def test_a_seed_takes_the_outputs_dtype():
+    x = weight(1, 2, dtype=np.float32)
+    x.backward([1, 2])
+    assert_array_equal(x.grad, np.float32([1, 2]), strict=True)
+
+
+def test_adding_up_gradients_never_writes_into_the_seed():
+    x, g = weight(1, 2), np.ones(2)
+    first, second = x + 0.0, x + 0.0
+    (first + second + x[::-1]).backward(g)
+    assert_array_equal([x.grad, g], [[3, 3], [1, 1]])
+
+
+@pytest.mark.parametrize("index", [[100, 100], np.int8([100, 100]), ([100, 100], slice(None))])
+def test_repeated_rows_add_up_whatever_the_index_is_made_of(index):
+    x = mg.tensor(np.ones((101, 3)), requires_grad=True)
+    x[index].sum().backward()
+    assert x.grad[100].tolist() == [2, 2, 2] and not x.grad[:100].any()
+
+
+@pytest.mark.parametrize("position", range(3))
+def test_each_bound_of_a_slice_is_copied(position):
+    x, bounds = weight(1, 2, 3, 4), [1, 3, 1]
+    bounds[position] = np.array(bounds[position])
+    y = x[slice(*bounds)].sum()
+    bounds[position] += 1
+    y.backward()
+    assert_array_equal(x.grad, [0, 1, 1, 0])

@@ -219,3 +219,32 @@ def test_mistakes_get_errors_that_say_what_to_do(loop):
         with pytest.raises(TypeError, match=r"pair \(state, y\)"):
             loop(lambda h, x: h, state[0], xs)
     assert not caught
+
+
+@pytest.mark.parametrize("argument", range(5))
+def test_an_unused_output_cannot_spoil_any_kind_of_gradient(argument):
+    def cell(h, x, W, b, V):
+        unused = np.sqrt(h * x + b + x @ W), np.log(x) @ V
+        return h + x @ (W + V) + b, unused
+
+    def loss(loop, *args):
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return loop(cell, *args)[0].sum()
+
+    args = np.ones((1, 2)), np.array([[[1.0, 0.0]]]), np.eye(2), np.zeros(2), np.eye(2)
+    got, expected = (mg.grad(loss, 1 + argument)(loop, *args) for loop in (mg.scan, mg.unroll))
+    assert np.isfinite(expected).all()
+    assert_same([got], [expected])
+
+
+def test_an_array_that_is_changed_in_place_is_seen_at_the_next_call():
+    state, *args = lstm_arguments(2, 3, 4, 5)
+    for _ in range(2):
+        args[2] *= 2
+        assert_same(*[loop(mg.lstm_cell, state, *args)[1:] for loop in (mg.scan, mg.unroll)])
+
+
+def test_noise_drawn_into_one_buffer_is_noticed():
+    rng, noise = np.random.default_rng(0), np.empty(3)
+    with pytest.warns(UserWarning, match="two traces"):
+        mg.scan(lambda h, x: (h, x + rng.random(out=noise)), np.zeros((2, 3)), np.ones((2, 4, 3)))
