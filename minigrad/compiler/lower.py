@@ -189,12 +189,12 @@ class Lowering:
         return Node("product", x.shape[1], (left if in_place else self.stored(left),), (weight, transposed))
 
     def _reduce(self, x: Symbol) -> Node:
-        source, axes = self(x.args[0]), x.args[1]
+        source, (axes, _) = self(x.args[0]), x.args[1]
         if 0 in axes:
             raise NotCompilable(MIXES_ROWS)
         if prod(x.shape[1:]) == 1 and axes:
             return Node("reduce", 1, (source,), x.kind, narrow=True)
-        if x.shape != x.args[0].shape:
+        if prod(x.shape[1:]) != source.width:
             raise NotCompilable("it reduces over only some of a row's axes")
         return source
 

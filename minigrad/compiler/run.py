@@ -10,7 +10,7 @@ from minigrad.compiler.plan import Plan
 from minigrad.compiler.products import packed_once, readable
 from minigrad.compiler.program import Program
 from minigrad.compiler.threads import get_threads
-from minigrad.engine.fusion import Bundle
+from minigrad.ops.fusion import Bundle
 
 _plan = lru_cache(512)(Plan)
 

@@ -10,7 +10,7 @@ from minigrad.compiler.standins import NotCompilable, Symbol, thawed
 from minigrad.compiler.tracer import Tracer
 from minigrad.engine.arraylike import Array
 from minigrad.engine.tensor import value_of
-from minigrad.engine.tree import leaves, pairs, refill
+from minigrad.tree import leaves, pairs, refill
 
 Spec = tuple[tuple[int, ...], np.dtype[Any]]
 

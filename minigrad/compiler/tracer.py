@@ -13,7 +13,7 @@ from minigrad.engine.arraylike import NUMPY, Array
 from minigrad.engine.memory import snapshot
 from minigrad.engine.mode import MODE
 from minigrad.engine.tensor import Op, Tensor
-from minigrad.engine.tree import leaves
+from minigrad.tree import leaves
 
 NUMBERS = (int, float, bool)
 EXPONENTS = (-3, -2, -1, -0.5, 0, 0.5, 1, 1.5, 2, 3, 4)  # done by multiplying; others are read at run time

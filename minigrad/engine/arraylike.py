@@ -62,6 +62,7 @@ class ArrayLike:
     __or__, __ror__ = _binary(np.bitwise_or)
     __lt__, __gt__ = _binary(np.less)
     __le__, __ge__ = _binary(np.less_equal)
+    __floordiv__, __mod__ = _method(np.floor_divide), _method(np.remainder)  # refused, by name
     __eq__, __ne__ = _method(np.equal), _method(np.not_equal)
     __neg__, __pos__, __abs__, __invert__ = map(_method, (np.negative, np.positive, np.absolute, np.invert))
     __getitem__, __hash__ = _method(getitem), object.__hash__

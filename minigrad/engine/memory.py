@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from minigrad.buffers import copy
-from minigrad.engine.tree import NESTS, tree_map
+from minigrad.tree import NESTS, tree_map
 
 WHOLE = {int, type(None), np.intp}
 

@@ -68,8 +68,8 @@ class Tensor(ArrayLike):
         return self._value.item()
 
     def tolist(self) -> Any:
-        """The elements, as Python numbers outside the graph."""
-        return self._value.tolist()
+        """The elements as Python numbers, for a tensor that needs no gradient."""
+        return self.__array__().tolist()
 
     def detach(self) -> "Tensor":
         """The same value, as a tensor that no gradient passes through."""

@@ -11,7 +11,7 @@ from minigrad.engine.backward import IDENTITY, Flow, backpropagate, fresh, seed
 from minigrad.engine.memory import snapshot
 from minigrad.engine.mode import MODE, using
 from minigrad.engine.tensor import CLOCK, Tensor, node, own
-from minigrad.engine.tree import leaves, pairs, refill, tree_map
+from minigrad.tree import leaves, pairs, refill, tree_map
 
 Function = Callable[..., Any]
 Argnums = int | Sequence[int]

@@ -9,8 +9,8 @@ import numpy as np
 from minigrad.engine.backward import IDENTITY, backpropagate
 from minigrad.engine.mode import MODE, using
 from minigrad.engine.tensor import CLOCK, Op, Tensor, value_of
-from minigrad.engine.tree import leaves, tree_map
 from minigrad.nn.unroll import Cell, prepare, step
+from minigrad.tree import leaves, tree_map
 
 StepLoss = Callable[[Any, int], Any]
 
@@ -80,7 +80,7 @@ class _GateWatcher:
     def __init__(self) -> None:
         self.values: list[np.ndarray] = []
 
-    def __call__(self, op: Op, keep: Any) -> Op:
+    def __call__(self, op: Op, recorded: bool, keep: Any) -> Op:
         def forward(x: Any) -> Any:
             self.values.append(op.forward(x))
             return self.values[-1]

@@ -12,7 +12,6 @@ from typing import Any
 
 import numpy as np
 
-from minigrad.engine.tree import tree_map
 from minigrad.errors import InputError
 from minigrad.explain.clipping import clipping
 from minigrad.explain.decay import decay
@@ -20,6 +19,7 @@ from minigrad.explain.graph import Graph
 from minigrad.explain.labels import Labels, gate_names, state_names, weight_names
 from minigrad.explain.survey import survey
 from minigrad.nn.unroll import Cell
+from minigrad.tree import tree_map
 
 SCRIPTS = "common", "unrolled", "triangle", "decay", "clipping", "influence"  # then one per section, in order
 MAX_UNITS = 64  # rows in the picture of a gate

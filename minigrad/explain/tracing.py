@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from minigrad.engine.tree import leaves, tree_map
 from minigrad.explain import page
 from minigrad.explain.graph import Graph, StepLoss, probes
 from minigrad.explain.labels import Labels
 from minigrad.nn.unroll import Cell
+from minigrad.tree import leaves, tree_map
 
 
 class Trace:

@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 
 from minigrad.engine.backward import Masked
-from minigrad.engine.fusion import Bundle
 from minigrad.engine.mode import MODE, using
 from minigrad.engine.sums import Sum
 from minigrad.engine.tensor import Op, value_of
+from minigrad.ops.fusion import Bundle
 
 LIBRARIES = (Path(__file__).parents[1], Path(np.__file__).parent)
 

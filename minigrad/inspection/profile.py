@@ -9,9 +9,9 @@ from weakref import WeakValueDictionary
 
 import numpy as np
 
-from minigrad.engine.fusion import Bundle
 from minigrad.engine.mode import MODE, using
 from minigrad.engine.tensor import Op
+from minigrad.ops.fusion import Bundle
 
 
 @dataclass

@@ -5,9 +5,9 @@ from functools import wraps
 from typing import Any
 
 from minigrad.engine.arraylike import Array
-from minigrad.engine.fusion import Bundle, fuse
 from minigrad.engine.tensor import CLOCK, Op, Tensor
-from minigrad.engine.tree import leaves, refill
+from minigrad.ops.fusion import Bundle, fuse
+from minigrad.tree import leaves, refill
 
 Step = tuple[int, Op, list[tuple[int, Any]]]  # the result's order, the op, and (order or -1, constant) per argument
 

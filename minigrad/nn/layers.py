@@ -12,9 +12,9 @@ from minigrad.compiler.program import FLOATS
 from minigrad.compiler.rows import add_rows
 from minigrad.compiler.standins import NotCompilable
 from minigrad.engine.arraylike import NUMPY, Array, StandIn
-from minigrad.engine.fusion import Bundle, fuse
 from minigrad.engine.tensor import Tensor
 from minigrad.ops.define import Function, as_array, builtin
+from minigrad.ops.fusion import Bundle, fuse
 
 
 def worth_a_kernel(work: int, *arrays: Array) -> bool:

@@ -9,10 +9,10 @@ from minigrad import buffers
 from minigrad.compiler.products import matmul
 from minigrad.compiler.rows import softmax_loss
 from minigrad.engine.arraylike import Array
-from minigrad.engine.fusion import Bundle, fuse
 from minigrad.engine.sums import scatter
 from minigrad.nn.layers import affine_gradients, affine_operands, check_ids, embed, worth_a_kernel
 from minigrad.ops.define import as_array, builtin
+from minigrad.ops.fusion import Bundle, fuse
 from minigrad.ops.reductions import log_softmax, softmax
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from minigrad.compiler.pointwise import update
 from minigrad.engine.arraylike import Array
 from minigrad.engine.tensor import Tensor
-from minigrad.engine.tree import leaves, pairs
+from minigrad.tree import leaves, pairs
 
 
 def _pairs(params: Any, grads: Any) -> Iterator[tuple[np.ndarray, np.ndarray]]:

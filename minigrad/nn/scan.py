@@ -13,12 +13,12 @@ from minigrad.compiler.run import run
 from minigrad.compiler.standins import TRACER, NeedsNumbers, NotCompilable, Symbol
 from minigrad.compiler.trace import Trace, replay, same, space_for, trace
 from minigrad.engine.arraylike import Array
-from minigrad.engine.fusion import fuse
 from minigrad.engine.mode import MODE
 from minigrad.engine.tensor import Tensor, value_of
-from minigrad.engine.tree import NESTS, leaves, refill
 from minigrad.nn.cells import gru_cell, lstm_cell, rnn_cell
 from minigrad.nn.unroll import Cell, loop, masked_cell, prepare, step
+from minigrad.ops.fusion import fuse
+from minigrad.tree import NESTS, leaves, refill
 
 PURE = WeakSet[Cell]([rnn_cell, lstm_cell, gru_cell])
 

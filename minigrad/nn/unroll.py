@@ -7,8 +7,8 @@ import numpy as np
 
 from minigrad.engine.arraylike import Array
 from minigrad.engine.tensor import value_of
-from minigrad.engine.tree import leaves, tree_map
 from minigrad.ops.define import as_array
+from minigrad.tree import leaves, tree_map
 
 Cell = Callable[..., tuple[Any, Any]]
 

@@ -6,8 +6,8 @@ import numpy as np
 
 from minigrad.engine.arraylike import NUMPY, Array, StandIn
 from minigrad.engine.tensor import Op, Tensor, value_of
-from minigrad.engine.tree import tree_map
 from minigrad.ops.define import Function, builtin
+from minigrad.tree import tree_map
 
 
 def _of_values(function: Function) -> Function:

@@ -7,26 +7,30 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from minigrad.engine.arraylike import Array, refuse
-from minigrad.ops.define import as_float, builtin, implements
+from minigrad.ops.define import Function, as_float, builtin, implements
 from minigrad.ops.questions import detach
 
 Axes = tuple[int, ...]
+How = tuple[Axes, int]  # the axes to reduce, and whether to keep them
 
 
-def _to_extremes(g: Array, out: Array, x: Array, axes: Axes) -> Array:
-    hits = (x == out).astype(g.dtype)
-    return hits * (g / hits.sum(axes, keepdims=True))
+def _restored(y: Array, x: Array, how: How) -> Array:
+    """A reduction of x, with the reduced axes back at size 1."""
+    axes, keepdims = how
+    return y if keepdims else y.reshape(tuple([1 if i in axes else n for i, n in enumerate(x.shape)]))
 
 
-# These three keep the reduced axes, at size 1.
-_sum = builtin(
-    lambda x, axes: np.add.reduce(x, axes, keepdims=True),
-    lambda g, out, x, axes: np.broadcast_to(g, x.shape),
-    name="sum",
-    kind="linear",
-)
-_max = builtin(lambda x, axes: np.maximum.reduce(x, axes, keepdims=True), _to_extremes, name="max")
-_min = builtin(lambda x, axes: np.minimum.reduce(x, axes, keepdims=True), _to_extremes, name="min")
+def _to_extremes(g: Array, out: Array, x: Array, how: How) -> Array:
+    hits = (x == _restored(out, x, how)).astype(g.dtype)
+    return hits * (_restored(g, x, how) / hits.sum(how[0], keepdims=True))
+
+
+def _reduction(ufunc: np.ufunc, name: str, rule: Function, kind: str = "other") -> Function:
+    return builtin(lambda x, how: ufunc.reduce(x, how[0], keepdims=bool(how[1])), rule, name=name, kind=kind)
+
+
+_sum = _reduction(np.add, "sum", lambda g, out, x, how: np.broadcast_to(_restored(g, x, how), x.shape), "linear")
+_max, _min = _reduction(np.maximum, "max", _to_extremes), _reduction(np.minimum, "min", _to_extremes)
 _cumsum = builtin(np.cumsum, lambda g, out, x, axis: np.flip(np.cumsum(np.flip(g, axis), axis), axis), kind="linear")
 
 
@@ -62,20 +66,17 @@ def _root(x: Array, p: float = 2) -> Array:
 
 @implements(np.sum)
 def sum(a: Array, axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> Array:
-    axes = _axes(a, axis)
-    return _drop(_sum(_cast(a, dtype), axes), axes, keepdims)
+    return _sum(_cast(a, dtype), (_axes(a, axis), int(keepdims)))
 
 
 @implements(np.max, np.amax)
 def max(a: Array, axis: Any = None, *, keepdims: bool = False) -> Array:
-    axes = _axes(a, axis)
-    return _drop(_max(a, axes), axes, keepdims)
+    return _max(a, (_axes(a, axis), int(keepdims)))
 
 
 @implements(np.min, np.amin)
 def min(a: Array, axis: Any = None, *, keepdims: bool = False) -> Array:
-    axes = _axes(a, axis)
-    return _drop(_min(a, axes), axes, keepdims)
+    return _min(a, (_axes(a, axis), int(keepdims)))
 
 
 @implements(np.mean)

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from minigrad.engine.tensor import value_of
-from minigrad.engine.tree import leaves, refill, tree_map
 from minigrad.testing.verdicts import GradientMismatch, Inconclusive
+from minigrad.tree import leaves, refill, tree_map
 
 
 @dataclass(frozen=True, eq=False)

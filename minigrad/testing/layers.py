@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from minigrad.engine.transforms import Function
-from minigrad.engine.tree import leaves
 from minigrad.testing.arguments import Arguments, names_of
 from minigrad.testing.subject import Linearize, changed_input, copies, is_float
+from minigrad.tree import leaves
 
 
 def is_layer(f: Any) -> bool:

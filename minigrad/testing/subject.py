@@ -8,9 +8,9 @@ import numpy as np
 
 from minigrad.engine.tensor import Tensor, value_of
 from minigrad.engine.transforms import Function, vjp
-from minigrad.engine.tree import leaves, refill, tree_map
 from minigrad.testing.arguments import Arguments, rounding_unit
 from minigrad.testing.verdicts import GradientMismatch, Inconclusive
+from minigrad.tree import leaves, refill, tree_map
 
 # Runs the forward pass on the arguments. Gives the output, and the function from an upstream gradient to the gradients.
 Linearize = Callable[..., tuple[Any, Callable[[Any], Any]]]

@@ -3,7 +3,7 @@
 import numpy as np
 
 import minigrad as mg
-from minigrad.engine.tree import leaves, tree_map
+from minigrad.tree import leaves, tree_map
 
 
 def normal(*shape, seed=0, dtype=np.float64):

@@ -85,7 +85,7 @@ def test_in_place_updates_of_a_weight():
     x = same = weight(1, 2)
     with mg.no_grad():
         x -= 1
-    assert x is same and x.tolist() == [0, 1]
+    assert x is same and x.data.tolist() == [0, 1]
     y = x * 1
     y += x
     y.sum().backward()
@@ -110,6 +110,8 @@ def test_a_forgotten_reset_is_pointed_out():
         ("np.array([x, x])", "detach"),
         ("float(x[0])", "item"),
         ("math.exp(x[0])", "item"),
+        ("x.tolist()", "detach"),
+        ("x // 2", "floor_divide"),
         ("mg.tensor(x)", "detach"),
         ("copy.deepcopy(x * 2)", "detach"),
         ("array[:] = x", "detach"),
@@ -143,7 +145,7 @@ def test_whatever_would_drop_or_corrupt_the_graph_raises_with_advice(code, advic
     x = weight(1, 2)
     with pytest.raises((TypeError, ValueError, AttributeError), match=advice):
         exec(code, {"np": np, "mg": mg, "math": math, "copy": copy, "x": x, "array": np.zeros(2)})
-    assert x.tolist() == [1, 2]
+    assert x.data.tolist() == [1, 2]
 
 
 def test_printing_and_plain_results():

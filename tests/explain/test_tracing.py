@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 import minigrad as mg
-from minigrad.engine.tree import leaves, tree_map
 from minigrad.explain import Labels, trace
 from minigrad.handwritten import TimeGRU, TimeLSTM, TimeRNN
+from minigrad.tree import leaves, tree_map
 from tests.explain.cases import CASES, T, built_in, traced, weighted
 
 LAYERS = {mg.rnn_cell: TimeRNN, mg.gru_cell: TimeGRU, mg.lstm_cell: TimeLSTM}

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import minigrad as mg
-from minigrad.engine.tree import leaves
 from minigrad.ops import reductions
+from minigrad.tree import leaves
 from tests.compiler.agreement import assert_same, normal
 
 both_sizes = pytest.mark.parametrize(("T", "V"), [(3, 5), (41, 1301)])

@@ -21,7 +21,7 @@ def test_adam_follows_the_paper(shape, order):
 def test_sgd_takes_dicts_and_tensors():
     params = {"a": np.ones(2, np.float32), "b": mg.tensor([1.0], requires_grad=True)}
     mg.SGD(0.5).update(params, {"b": np.array([4.0]), "a": np.array([1.0, 2.0])})
-    assert params["a"].tolist() == [0.5, 0] and params["b"].tolist() == [-1]
+    assert params["a"].tolist() == [0.5, 0] and params["b"].data.tolist() == [-1]
 
 
 @pytest.mark.parametrize("optimizer", [mg.SGD, mg.Adam])

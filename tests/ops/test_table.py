@@ -13,9 +13,9 @@ from hypothesis.extra import numpy as hnp
 import minigrad as mg
 from minigrad.engine.arraylike import NUMPY
 from minigrad.engine.tensor import value_of
-from minigrad.engine.tree import leaves
 from minigrad.testing import GradientMismatch, Inconclusive, gradcheck, strategies
 from minigrad.testing.shapes import parse
+from minigrad.tree import leaves
 from tests.ops.table import DEFINITIONS, DIFFERENTIABLE, QUESTIONS
 
 
