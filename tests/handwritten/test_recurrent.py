@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 
 import minigrad as mg
 from minigrad.engine.arraylike import NUMPY
-from minigrad.engine.tree import leaves
 from minigrad.handwritten import TimeGRU, TimeLSTM, TimeRNN
 from minigrad.testing import GradientMismatch, gradcheck, strategies
+from minigrad.tree import leaves
 
 CELLS = {TimeRNN: mg.rnn_cell, TimeLSTM: mg.lstm_cell, TimeGRU: mg.gru_cell}
 each_layer = pytest.mark.parametrize("Layer", CELLS)

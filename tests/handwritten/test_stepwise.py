@@ -5,9 +5,9 @@ import pytest
 from hypothesis import Phase, given, settings
 
 import minigrad as mg
-from minigrad.engine.tree import leaves
 from minigrad.handwritten import TimeAffine, TimeAttention, TimeDropout, TimeEmbedding, TimeSoftmaxWithLoss
 from minigrad.testing import GradientMismatch, gradcheck, strategies
+from minigrad.tree import leaves
 
 
 def attention(enc, dec):
