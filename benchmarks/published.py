@@ -19,6 +19,7 @@ from minigrad_models import BetterRnnlm, PeekySeq2seq, Rnnlm, Seq2seq
 from minigrad_models.rnnlm import LanguageModel
 
 WINDOW = 35
+BOOK_SEED = 1984
 
 
 def read_ptb(folder: Path) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -52,7 +53,7 @@ def read_pairs(path: Path) -> tuple[np.ndarray, np.ndarray, int]:
     ids: dict[str, int] = {}
     lines = path.read_text(encoding="utf-8").splitlines()
     rows = np.array([[ids.setdefault(char, len(ids)) for char in line] for line in lines])
-    rows = rows[np.random.RandomState(1984).permutation(len(rows))]
+    rows = rows[np.random.RandomState(BOOK_SEED).permutation(len(rows))]
     cut = lines[0].index("_")
     return rows[:, :cut], rows[:, cut:], len(ids)
 
@@ -73,6 +74,7 @@ def learn(
 
 def language_model(build: Callable[[], LanguageModel], epochs: int, folder: Path) -> Iterator[str]:
     train, valid, test = read_ptb(folder)
+    np.random.seed(0)
     model, optimizer, best = build(), mg.SGD(20), math.inf
     for epoch in range(epochs):
         for xs, ts in windows(train, 20, epoch):
@@ -88,9 +90,12 @@ def language_model(build: Callable[[], LanguageModel], epochs: int, folder: Path
 def addition(build: type[Seq2seq], reverse: bool, folder: Path) -> Iterator[str]:
     xs, ts, V = read_pairs(folder / "addition.txt")
     xs = xs[:, ::-1] if reverse else xs
+    np.random.seed(BOOK_SEED)  # the book's weights and batches come from the generator that made its split
+    np.random.permutation(len(xs))
     model, optimizer, size = build(V, 16, 128), mg.Adam(), len(xs) - 5000
     for epoch in range(25):
         for rows in np.random.permutation(size)[: size - size % 128].reshape(-1, 128):
+            optimizer.eps = 1e-7 / math.sqrt(1 - 0.999 ** (optimizer.iter + 1))  # the book's is not bias-corrected
             learn(model, optimizer, xs[rows], ts[rows], clip=5)
         yield f"epoch {epoch + 1}: {accuracy(model, xs[size:], ts[size:]):.2%} of whole answers"
 
@@ -107,10 +112,8 @@ RUNS: dict[str, Callable[[Path], Iterator[str]]] = {
 @click.command(help=__doc__)
 @click.argument("folder", type=click.Path(exists=True, file_okay=False, path_type=Path))
 @click.argument("runs", nargs=-1, type=click.Choice(list(RUNS)))
-@click.option("--seed", default=0, show_default=True)
-def main(folder: Path, runs: tuple[str, ...], seed: int) -> None:
+def main(folder: Path, runs: tuple[str, ...]) -> None:
     for name in runs or RUNS:
-        np.random.seed(seed)
         start = time.process_time()
         for result in RUNS[name](folder):
             click.echo(f"{name}, {result} ({time.process_time() - start:.0f} CPU seconds)")

@@ -65,3 +65,4 @@ def test_running_text(length):
     assert len(held_out) and Counter(training.ids) + Counter(held_out.ids) == Counter(data.ids)
     first, second = (batch.inputs for batch in islice(training.training_batches(4, 0, 0), 2))
     assert np.array_equal(first["ts"][:, -1], second["xs"][:, 0])
+    assert 1 < sum(batch.resets_state for batch in islice(training.training_batches(4, 0, 0), 100)) < 10

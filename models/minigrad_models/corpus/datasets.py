@@ -180,7 +180,8 @@ class Stream(Dataset):
         first = np.arange(size)[:, None] * len(self) // size + np.arange(-1, self.window)
         for step in count(first_step):
             ids = self.ids[(first + step * self.window) % len(self)]
-            yield Batch({"xs": ids[:, :-1], "ts": ids[:, 1:]}, size * self.window)
+            resets_state = step % 32 == 0  # sampling starts from a zero state, so training must see some
+            yield Batch({"xs": ids[:, :-1], "ts": ids[:, 1:]}, size * self.window, resets_state)
 
     def scoring_batches(self) -> Iterator[Batch]:
         N = min(max(len(self) // 2000, 1), 32)  # each row starts with no context, so rows stay long
