@@ -2,6 +2,7 @@
 
 import os
 import platform
+from contextlib import suppress
 from functools import cache
 from typing import NamedTuple
 
@@ -30,9 +31,11 @@ def cpu() -> Cpu:
     import llvmlite.binding as llvm
 
     named = os.environ.get("NUMBA_CPU_NAME")
-    features = os.environ.get("NUMBA_CPU_FEATURES")
-    if features is None:
-        features = "" if named == "generic" else llvm.get_host_cpu_features().flatten()
+    features = ""
+    if named != "generic":
+        with suppress(RuntimeError):  # LLVM cannot list them on every system; the CPU's name then implies them
+            features = llvm.get_host_cpu_features().flatten()
+    features = os.environ.get("NUMBA_CPU_FEATURES", features)
     has = features.split(",")
     vector_bytes = 64 if "+avx512f" in has else 32 if "+avx" in has else 16
     registers = 32 if vector_bytes == 64 or not X86 else 16

@@ -31,6 +31,8 @@ class Slot:
 
 def names_of(f: Callable[..., Any], count: int) -> list[str]:
     """What f calls its first `count` arguments."""
+    if isinstance(f, np.ufunc) and count == f.nin:  # older NumPy gives these no signature
+        return ["x"] if count == 1 else [f"x{i + 1}" for i in range(count)]
     try:
         parameters = list(inspect.signature(f).parameters.values())
     except (TypeError, ValueError):

@@ -76,6 +76,11 @@ def test_narrower_vectors(name, features, width):
     assert start(script, NUMBA_CPU_NAME=name, NUMBA_CPU_FEATURES=features).wait() == 0
 
 
+def test_the_tile_shape_of_arm_processors():
+    patch = "import minigrad.compiler.cpu as c; c.Cpu.tile_rows, c.Cpu.tile_vectors, c.Cpu.vector_bytes = 5, 4, 16"
+    assert start(f"{patch}\n{CHECK}", MINIGRAD_CACHE=os.devnull).wait() == 0
+
+
 UPDATE = """
 import sys, numpy as np, minigrad as mg
 p = np.ones(20000)

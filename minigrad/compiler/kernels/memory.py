@@ -9,17 +9,13 @@ from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 from minigrad.compiler.cpu import X86, cpu
-from minigrad.compiler.kernels.vectors import I32, I64, Vector, call, splat, suffix, vector_type
+from minigrad.compiler.kernels.vectors import I32, I64, OfFloats, Vector, call, splat, suffix, vector_type
 
 INT = types.int64
 
 
-class Job(types.Type):
+class Job(OfFloats):
     """A pointer to a table of integers, tagged with the dtype of the arrays that the table points to."""
-
-    def __init__(self, dtype: Any) -> None:
-        self.dtype = dtype
-        super().__init__(f"Job({dtype})")
 
 
 @register_model(Job)
@@ -28,12 +24,8 @@ class _JobModel(models.PrimitiveModel):
         super().__init__(manager, kind, I64.as_pointer())
 
 
-class View(types.Type):
+class View(OfFloats):
     """Rows of floats: an address, and the bytes from step to step and from row to row. `view[t, n, j]` is a vector."""
-
-    def __init__(self, dtype: Any) -> None:
-        self.dtype = dtype
-        super().__init__(f"View({dtype})")
 
 
 @register_model(View)

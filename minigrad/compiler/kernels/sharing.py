@@ -32,7 +32,7 @@ from minigrad.compiler.fields import (
     M,
 )
 from minigrad.compiler.kernels.memory import INT, offset, skip, table_at
-from minigrad.compiler.kernels.vectors import I32, I64, call
+from minigrad.compiler.kernels.vectors import I64, call
 
 WATCH = 600  # rounds of waiting before an idle worker sleeps: about a millisecond, to bridge the Python between calls
 WAIT = 100  # rounds before a thread that waits for a worker starts napping, which frees its core for that worker
@@ -84,9 +84,8 @@ def _swap(_: Any, board: Any, i: Any, old: Any, new: Any) -> Any:
 @intrinsic
 def _pause(_: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        call(
-            builder, *(["llvm.x86.sse2.pause", ir.VoidType()] if X86 else ["llvm.aarch64.isb", ir.VoidType(), I32(15)])
-        )
+        if X86:
+            call(builder, "llvm.x86.sse2.pause", ir.VoidType())
 
     return types.void(), emit
 

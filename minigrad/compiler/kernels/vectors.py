@@ -14,10 +14,16 @@ from minigrad.compiler.cpu import cpu
 I32, I64 = ir.IntType(32), ir.IntType(64)
 
 
-class Vector(types.Type):
+class OfFloats(types.Type):
+    """A Numba type that comes in one variety for each float dtype."""
+
     def __init__(self, dtype: Any) -> None:
         self.dtype = dtype
-        super().__init__(f"Vector({dtype})")
+        super().__init__(f"{type(self).__name__}({dtype})")
+
+
+class Vector(OfFloats):
+    """One register."""
 
 
 def vector_type(dtype: Any) -> ir.VectorType:
