@@ -16,6 +16,10 @@ KEPT = 1 << 29  # bytes that the pool may track
 COPIERS: dict[Any, Callable[[np.ndarray, np.ndarray], None]] = {}  # by dtype: the compiler adds threaded ones
 _pool: defaultdict[int, deque[np.ndarray]] = defaultdict(lambda: deque(maxlen=16))  # blocks by size, idle or not
 
+# NumPy's own temporaries are beyond the pool's reach. But glibc keeps freed memory up to twice the largest block that
+# it has seen freed, so show it one. The block is never touched, and this does nothing on other systems.
+np.empty(31 << 20, np.uint8)
+
 
 def address(array: np.ndarray) -> int:
     """`array.ctypes.data`, ten times as quick."""

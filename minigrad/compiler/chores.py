@@ -35,7 +35,7 @@ def chores_stage(chores: list[Chore], dtype: np.dtype[Any], tasks: int = 1) -> S
 def _copy_script(size: int, dtype: np.dtype[Any], threads: int) -> Script:
     script = Script(2, threads)
     script.add(chores_stage([Chore(COPY, 1, size, (At(0), 0), (At(1), 0))], dtype, threads))
-    script.workers = 0  # a copy is not worth waking anyone for
+    script.workers *= size * dtype.itemsize >= 1 << 22  # a smaller copy is not worth waking anyone for
     return script.finish()
 
 

@@ -9,6 +9,8 @@ import numpy as np
 from minigrad.compiler.pointwise import update
 from minigrad.engine.arraylike import Array
 from minigrad.engine.tensor import Tensor
+from minigrad.nn.layers import worth_a_kernel
+from minigrad.nn.scan import pure, scan
 from minigrad.tree import leaves, pairs
 
 
@@ -84,12 +86,19 @@ class Adam:
         self.iter = t
 
 
+@pure
+def _row_squares(state: Any, row: Array) -> tuple[Any, Array]:
+    return state, np.sum(row * row, axis=1)
+
+
 def _sum_of_squares(g: np.ndarray) -> float:
-    """In short rows, which BLAS sums accurately and without waking its threads. In float64 if that overflows."""
+    """In short rows, for accuracy. In float64 if the squares leave the dtype's range."""
     flat, cut = np.ravel(g, "K"), np.size(g) // 1024 * 1024
     rows, rest = flat[:cut].reshape(-1, 1024), flat[cut:]
     with np.errstate(over="ignore"):
-        total = float(np.vecdot(rows, rows).sum(dtype=float) + rest @ rest)
+        # On the threads that will update a large array, so that it does not travel between their caches.
+        sums = scan(_row_squares, (), rows[:, None])[1] if worth_a_kernel(cut, rows) else np.vecdot(rows, rows)
+        total = float(sums.sum(dtype=float) + rest @ rest)
         return total if 1e-20 < total < math.inf else float(np.square(flat, dtype=float).sum())
 
 

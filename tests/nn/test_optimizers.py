@@ -35,8 +35,8 @@ def test_a_bad_gradient_changes_nothing(optimizer):
 
 @pytest.mark.parametrize("scale", [1e-30, 1, 1e30])
 def test_clip_by_norm(scale):
-    grads = [np.full((200, 100), 3 * scale, np.float32), np.full(20000, 4 * scale, np.float32)[::-1]]
-    norm = 5 * scale * 20000**0.5
+    grads = [np.full((3000, 100), 3 * scale, np.float32), np.full(300_000, 4 * scale, np.float32)[::-1]]
+    norm = 5 * scale * 300_000**0.5
     assert_allclose(mg.clip_by_norm(grads, 2 * norm), norm, rtol=1e-6)
     assert_allclose(mg.clip_by_norm(grads, norm / 2), norm, rtol=1e-6)
     assert_allclose([np.unique(g) for g in grads], [[1.5 * scale], [2 * scale]], rtol=1e-6)
