@@ -12,7 +12,6 @@ from minigrad_models.recurrence import Cell
 from minigrad_models.sampling import Sampler
 
 Step = Callable[..., tuple[Any, Array]]  # (cell, state, x (N, D), *weights) -> (state, scores (N, V)), and pure
-_STRETCH = 8  # tokens between two looks at whether every row has ended
 
 
 def feed_back(
@@ -36,7 +35,7 @@ def feed_back(
         params = [params[0], *(mg.tensor(p) if _is_matrix(p) else p for p in params[1:])]  # so it is packed only once
     arguments = sampler.choose, *sampler.settings(dtype), step, cell, *params
     carried, drawn = (state, ids.astype(np.intp)), np.full((len(ids), count), end_id or 0)
-    stretch = max(count, 1) if end_id is None else _STRETCH
+    stretch = 4096 if end_id is None else 8  # tokens between two chances to stop, for Ctrl-C or because all rows ended
     for start in range(0, count, stretch):
         stop = min(start + stretch, count)
         draws = sampler.draws((len(ids), stop - start), dtype)

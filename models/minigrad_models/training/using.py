@@ -54,6 +54,7 @@ def sample(
     blank = [END, UNKNOWN, vocabulary.ids.get(" ", END)]
     draw_first = draw if len(prompt) > 1 else Sampler(len(vocabulary), blank, temperature, top_k, rng)
     names: list[str] = []
+    taken: set[str] = set()
     fruitless = 0
     while len(names) < n:
         rows = 256 if novel else min(n - len(names), 256)
@@ -62,8 +63,8 @@ def sample(
         endings = np.hstack([first, model.continuation(first, 2 * checkpoint.longest, draw, END)]).tolist()
         found = [vocabulary.decode([*prompt[1:], *ids]).split("\n")[0].strip() for ids in endings]
         if novel:
-            taken = set(names)
             found = [name for name in dict.fromkeys(new_names(checkpoint, found)) if name not in taken]
+            taken.update(found)
         names += found
         fruitless = 0 if found else fruitless + rows
         if fruitless > _PATIENCE:
