@@ -92,14 +92,11 @@ def _row_squares(state: Any, row: Array) -> tuple[Any, Array]:
 
 
 def _sum_of_squares(g: np.ndarray) -> float:
-    """In short rows, for accuracy. In float64 if the squares leave the dtype's range."""
-    flat, cut = np.ravel(g, "K"), np.size(g) // 1024 * 1024
+    """In short rows, for accuracy; and on the threads that will update a large array, so that it stays with them."""
+    flat, cut = np.ravel(g, "K"), g.size // 1024 * 1024
     rows, rest = flat[:cut].reshape(-1, 1024), flat[cut:]
-    with np.errstate(over="ignore"):
-        # On the threads that will update a large array, so that it does not travel between their caches.
-        sums = scan(_row_squares, (), rows[:, None])[1] if worth_a_kernel(cut, rows) else np.vecdot(rows, rows)
-        total = float(sums.sum(dtype=float) + rest @ rest)
-        return total if 1e-20 < total < math.inf else float(np.square(flat, dtype=float).sum())
+    sums = scan(_row_squares, (), rows[:, None])[1] if worth_a_kernel(cut, rows) else np.vecdot(rows, rows)
+    return float(sums.sum(dtype=float) + rest @ rest)
 
 
 def _check_arrays(grads: Any) -> None:
@@ -115,7 +112,10 @@ def clip_by_norm(grads: Any, max_norm: float) -> float:
     if not max_norm > 0:
         raise ValueError(f"max_norm must be positive, got {max_norm}")
     _check_arrays(grads)
-    norm = math.sqrt(sum(map(_sum_of_squares, leaves(grads))))
+    with np.errstate(over="ignore"):
+        norm = math.sqrt(sum(map(_sum_of_squares, leaves(grads))))
+        if not 1e-10 < norm < math.inf:  # the squares may have left float32's range
+            norm = math.sqrt(sum(np.square(g, dtype=float).sum() for g in leaves(grads)))
     if max_norm < norm < math.inf:
         for g in leaves(grads):
             update(_scale, [g], [float(max_norm) / norm])
