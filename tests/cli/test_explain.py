@@ -5,11 +5,11 @@ import pytest
 from click.testing import CliRunner
 
 import minigrad as mg
-from minigrad.cli.explain import trace_checkpoint
 from minigrad.cli.main import main
 from minigrad_models import predict
 from minigrad_models.corpus.datasets import Lines
 from minigrad_models.corpus.reading import Reading
+from minigrad_models.explaining import trace_checkpoint
 from minigrad_models.training.run import start
 from tests.explain.test_page import data_of
 
