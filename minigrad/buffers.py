@@ -36,6 +36,25 @@ _PROBE = [np.empty(0)]
 _IDLE = next(holders for _, holders in _holders(_PROBE))
 
 
+def _idle(size: int) -> np.ndarray | None:
+    return next((block for block, holders in _holders(_pool[size]) if holders == _IDLE), None)
+
+
+def _find_or_make(size: int) -> np.ndarray:
+    """A somewhat larger idle block, or a new one that takes the place of those a little smaller."""
+    known = sorted(_pool)
+    for other in known:
+        if size < other <= 1.5 * size and (block := _idle(other)) is not None:
+            return block
+    for other in known:
+        if size / 1.5 <= other < size and _idle(other) is not None:
+            _pool.pop(other, None)
+    if size + sum(other * len(_pool[other]) for other in known) > KEPT:
+        _pool.clear()
+    _pool[size].append(block := np.empty(size, np.uint8))
+    return block
+
+
 def empty(shape: tuple[int, ...], dtype: np.dtype[Any]) -> np.ndarray:
     """`np.empty`, from memory that has been used before if the array is large."""
     size = prod(shape) * dtype.itemsize
@@ -43,11 +62,9 @@ def empty(shape: tuple[int, ...], dtype: np.dtype[Any]) -> np.ndarray:
         return np.empty(shape, dtype)
     size += LINE
     size += -size % (1 << size.bit_length() - 4)  # eight sizes to an octave
-    block = next((block for block, holders in _holders(_pool[size]) if holders == _IDLE), None)
+    block = _idle(size)
     if block is None:
-        if size + sum(known * len(blocks) for known, blocks in _pool.copy().items()) > KEPT:
-            _pool.clear()
-        _pool[size].append(block := np.empty(size, np.uint8))
+        block = _find_or_make(size)
     return np.ndarray(shape, dtype, block, -address(block) % LINE)
 
 
