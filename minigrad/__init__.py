@@ -10,10 +10,11 @@ from minigrad.inspection.dot import to_dot
 from minigrad.inspection.profile import profile
 from minigrad.nn.cells import gru_cell, lstm_cell, rnn_cell
 from minigrad.nn.checkpoint import checkpoint
+from minigrad.nn.compiling import pure
 from minigrad.nn.layers import dropout, embed, linear
 from minigrad.nn.losses import cross_entropy, linear_cross_entropy
 from minigrad.nn.optimizers import SGD, Adam, clip_by_norm, clip_by_value
-from minigrad.nn.scan import pure, scan, scan_source
+from minigrad.nn.scan import scan, scan_source
 from minigrad.nn.softmax import log_softmax, softmax
 from minigrad.nn.unroll import unroll
 from minigrad.ops.define import primitive

@@ -14,7 +14,10 @@ Rows = tuple[At | int, int]  # the first row, and the bytes to the next
 
 
 class Chore(NamedTuple):
-    """fields.COPY or ZERO so many rows, SUM them into one, or CHECK them: make one number NaN if any is not finite."""
+    """COPY or ZERO so many rows, SUM them into one, ADD them to one, or CHECK them: see `fields` for the kinds.
+
+    A check makes one number NaN if any in the rows is not finite.
+    """
 
     kind: int
     rows: int

@@ -3,7 +3,7 @@
 # A product C (M, N) = A (M, K) @ B (K, N). Strides count bytes. B_COLUMN is 0 when B is already packed.
 A, A_ROW, A_COLUMN, B, B_ROW, B_COLUMN, C, C_ROW, M, K, N, ROWS_EACH, COLUMNS_EACH, ADDING = range(14)
 PRODUCT_FIELDS = 14
-DEPTH = 192  # a product adds up this many terms at a time
+DEPTH = 352  # a product adds up this many terms at a time
 
 # The board that threads share. Counters that they fight over have a cache line to themselves.
 SHARE, YIELD, NAP, NAP_TIME = range(4)
@@ -14,6 +14,6 @@ BOARD_SIZE = 32
 # A task of a compiled cell begins with these.
 ROWS, STEPS, SPAN, CHUNKS, TASK_FIELDS = range(5)
 
-COPY, ZERO, SUM, CHECK = range(4)  # the kinds of chore
+COPY, ZERO, SUM, ADD, CHECK = range(5)  # the kinds of chore
 
 STAGE = 4  # entries before a stage's own table: the board, the kernel, the number of tasks, the table's length

@@ -10,7 +10,7 @@ from minigrad.buffers import COPIERS, LINE
 from minigrad.compiler.blocks import Block
 from minigrad.compiler.cache import load
 from minigrad.compiler.chores import Chore, chores_stage, copy_in_parts
-from minigrad.compiler.fields import SUM
+from minigrad.compiler.fields import ADD
 from minigrad.compiler.generate import SCALARS, Code
 from minigrad.compiler.layout import Layout, Place, live_steps, split
 from minigrad.compiler.products import Matrix, packed, packing, round_up
@@ -78,13 +78,17 @@ class Plan:
         script = Script(alarms.array + 1, self.split.threads)
 
         # A weight's gradient is summed in parts: for a matrix or table one for each task, for a bias for each block.
+        # The first part is made in the result itself.
         parts, totals = {}, []
         for x in program.weights:
             count, length = (len(tasks) * len(tasks[0]), width(x)) if x.kind == "rows" else (len(tasks), x.size)
             if x in results and count > 1 and not differs_by_row(x):
                 stride = round_up(length * self.dtype.itemsize, LINE)
-                parts[x] = script.scratch[-1].take(count * stride), stride
-                totals.append(Chore(SUM, count, length, (results[x], 0), parts[x]))
+                parts[x] = script.scratch[-1].take((count - 1) * stride), stride
+                totals.append(Chore(ADD, count - 1, length, (results[x], 0), parts[x]))
+
+        def part(x: Symbol, i: int) -> At:
+            return parts[x][0].plus((i - 1) * parts[x][1]) if i and x in parts else results[x]
 
         def place(block: Block, task: int, number: int) -> None:
             alarm = alarms.plus(task * self.dtype.itemsize)
@@ -96,11 +100,10 @@ class Plan:
                 else:
                     block.sequence(("dy", k), y, g)
             for x, result in results.items():
-                at, stride = parts.get(x, (result, 0))
                 if x.kind == "rows":
-                    block.gradient_by_row(x, at.plus(number * stride), alarm)
+                    block.gradient_by_row(x, part(x, number), alarm)
                 elif x.kind in ("matrix", "table"):
-                    block.whole_gradient(x, at.plus(task * stride), alarm)
+                    block.whole_gradient(x, part(x, task), alarm)
                 elif x.kind == "input":
                     block.sequence(("d", x), x, result)
                     block.check(x, result, self.split.T, alarm)

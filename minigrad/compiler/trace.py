@@ -1,6 +1,6 @@
 """Step 1: run a cell once on stand-ins, to learn what one step computes."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -39,7 +39,7 @@ class Trace(NamedTuple):
     scalars: list[float]
 
 
-def trace(space: Space, step: Callable[[Any, Any], Any], state: Any, xs: Any, given: set[int]) -> Trace:
+def trace(space: Space, step: Callable[[Any, Any], Any], state: Any, xs: Any, given: Container[int]) -> Trace:
     """Trace `step(state, x)`. The weights are not stand-ins: what depends on them alone is simply computed, once."""
     with Tracer(space.known, space.N, given) as tracer:
         new, y = step(refill(state, space.state), refill(xs, space.inputs))

@@ -9,8 +9,9 @@ import numpy as np
 from minigrad.compiler.pointwise import update
 from minigrad.engine.arraylike import Array
 from minigrad.engine.tensor import Tensor
+from minigrad.nn.compiling import pure
 from minigrad.nn.layers import worth_a_kernel
-from minigrad.nn.scan import pure, scan
+from minigrad.nn.scan import scan
 from minigrad.tree import leaves, pairs
 
 

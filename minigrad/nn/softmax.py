@@ -3,8 +3,9 @@
 from typing import Any
 
 from minigrad.engine.arraylike import Array
+from minigrad.nn.compiling import pure
 from minigrad.nn.layers import worth_a_kernel
-from minigrad.nn.scan import pure, scan
+from minigrad.nn.scan import scan
 from minigrad.ops import reductions
 from minigrad.ops.define import Function, as_array
 

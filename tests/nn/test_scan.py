@@ -244,6 +244,14 @@ def test_an_array_that_is_changed_in_place_is_seen_at_the_next_call():
         assert_same(*[loop(mg.lstm_cell, state, *args)[1:] for loop in (mg.scan, mg.unroll)])
 
 
+def test_impurity_is_noticed_even_if_its_first_trace_is_that_of_the_last_call():
+    h, xs, W = np.zeros((2, 3)), np.ones((2, 5, 3)), mg.tensor(np.eye(3), requires_grad=True)
+    calls = count(7)
+    mg.scan(lambda h, x, W: (h, x @ (W * 7)), h, xs, W)
+    with pytest.warns(UserWarning, match="two traces"):
+        mg.scan(lambda h, x, W: (h, x @ (W * next(calls))), h, xs, W)
+
+
 def test_noise_drawn_into_one_buffer_is_noticed():
     rng, noise = np.random.default_rng(0), np.empty(3)
     with pytest.warns(UserWarning, match="two traces"):

@@ -49,14 +49,8 @@ def product(job: Any, task: int) -> None:
     """One part of C = A @ B. If C_ROW is 0, it packs B into C instead."""
     lanes, size = sizes(job)
     panel, spare = lanes * VECTORS, spare_panel()
-    a_row, a_column, b_row, b_column, c_row, terms = (
-        job[A_ROW],
-        job[A_COLUMN],
-        job[B_ROW],
-        job[B_COLUMN],
-        job[C_ROW],
-        job[K],
-    )
+    a_row, a_column, b_row, b_column = job[A_ROW], job[A_COLUMN], job[B_ROW], job[B_COLUMN]
+    c_row, terms = job[C_ROW], job[K]
     top, bottom, first, last = 0, job[M], 0, job[N]
     if job[ROWS_EACH]:
         top = task * job[ROWS_EACH]

@@ -3,7 +3,7 @@
 from math import inf
 from typing import Any
 
-from minigrad.compiler.fields import CHECK, COPY, SUM
+from minigrad.compiler.fields import ADD, CHECK, COPY, SUM
 from minigrad.compiler.kernels.lanes import constant, max_lanes, sum_lanes, within
 from minigrad.compiler.kernels.maths import exp, log, maximum
 from minigrad.compiler.kernels.memory import flush_denormals, sizes, skip, table_at, view
@@ -61,9 +61,10 @@ def chores(job: Any, task: int) -> None:
         chore = skip(job, 2 + 11 * i)
         kind, rows, width, target, source = chore[0], chore[1], chore[2], view(chore, 3, 0), view(chore, 7, 0)
         first, last = width * task // tasks, width * (task + 1) // tasks
-        if kind == SUM:
+        if SUM <= kind <= ADD:
             for k in range(first, last, lanes):
-                total, j = zero, (k, last - k)
+                j = k, last - k
+                total = target[0, 0, j] if kind == ADD else zero
                 for n in range(rows):
                     total = total + source[0, n, j]
                 target[0, 0, j] = total
