@@ -72,7 +72,7 @@ def _measure(setting: Setting, problems: list[Problem], folder: Path, seconds: f
             reference.prepare(problem, folder)
         except Exception:  # the row fails for want of a reference, and the others go on
             traceback.print_exc()
-    env = {name: value for name, value in os.environ.items() if name not in THREAD_COUNTS}
+    env = {k: v for k, v in os.environ.items() if k not in THREAD_COUNTS and not k.startswith("PYTEST_")}
     env |= dict.fromkeys(THREAD_COUNTS if setting.threads else (), str(setting.threads))
     env |= {} if setting.avx512 else NO_AVX512
     env |= {} if CONTENDERS[setting.contender][0] == "minigrad" else KEEP_FREED_MEMORY
