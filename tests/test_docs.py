@@ -19,6 +19,7 @@ LINK = re.compile(r'\]\(([^)\s]+)[^)]*\)|(?:src|href)="([^"]+)"|^\[[^\]^]+\]: *(
 def run_python(folder, *arguments):
     """What Python prints when run in `folder`, as a user with no shared data would. Warnings are errors."""
     env = {name: value for name, value in os.environ.items() if name != "MINIGRAD_SHARED"} | {"PYTHONUTF8": "1"}
+    env["CI"] = "true"  # which makes Hypothesis draw the same examples every time
     command = [sys.executable, "-W", "error", *map(str, arguments)]
     result = subprocess.run(command, cwd=folder, env=env, capture_output=True, encoding="utf-8", timeout=600)
     assert result.returncode == 0, result.stderr

@@ -149,6 +149,7 @@ class Point:
             excuse = seen.allowed[p] + 4 * np.ptp(self.jiggled(p)[:, line.span] @ line.v)
             if abs(seen.measured[p]) < 2 * seen.uncertainty[p]:  # this may be pure noise, which is hard to bound
                 excuse += seen.uncertainty[p]
+            excuse += self._saturation(line, p, seen.claimed[p], seen.measured[p])
             if eps > 1e-10:
                 excuse += self._single_precision(line, p)
             if not gap <= excuse:
@@ -180,6 +181,16 @@ class Point:
         with suppress(Exception):  # it may accept float32 only
             return abs((self.subject.claims(self.x, [self.G[p]], float)[0] - self.C[p])[line.span] @ line.v)
         return 0.0
+
+    def _saturation(self, line: Line, p: int, claimed: float, measured: float) -> float:
+        """What a saturated gate inside f can hide. It moves in steps too far apart to see, and weights magnify it."""
+        g, reach = self._abs_G[p], np.abs(line.v).max()
+        nearby = max(g @ np.abs(self.y) * reach, g.max() * abs(self.C[0, line.span] @ line.v))
+        ordinary = g.max() * reach * min(self._size[line.slot], max(self.largest, 1))
+        beside_larger_values = 1e-9 * min(nearby, ordinary)
+        fifth_digit = min(1e-4 * abs(measured), 1e-10 * g.max() * reach)
+        never_moved = 1e-12 * ordinary if abs(measured) < abs(claimed) / 2 else 0
+        return beside_larger_values + fifth_digit + never_moved
 
     def _single_precision(self, line: Line, p: int) -> float:
         """What float32 loses in a rule such as 1 - out², which no jiggle shows because `out` does not move."""

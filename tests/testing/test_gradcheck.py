@@ -157,3 +157,11 @@ def test_an_error_in_f_is_the_callers_to_see():
 def test_hypothesis_is_not_loaded():
     code = "import sys; from minigrad.testing import diagnose, gradcheck; sys.exit('hypothesis' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+@pytest.mark.parametrize("seed", [29, 498])
+def test_saturated_gates_raise_no_false_alarm(seed):
+    rng = np.random.default_rng(seed)
+    shapes = (1, 3), (1, 4, 4), (4, 9), (3, 9), (9,)
+    args = [rng.normal(size=shape) * 10 ** rng.uniform(-1, 1.2, shape) for shape in shapes]
+    gradcheck(lambda *args: mg.unroll(mg.gru_cell, *args)[1], *args)
