@@ -2,6 +2,7 @@
 
 import os
 import pickle
+import shutil
 import zipfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -24,6 +25,8 @@ def write_npz(path: FilePath, arrays: Mapping[str, Any]) -> None:
     partial = target.with_name(f".{target.name}.{os.getpid()}.partial")
     try:
         with open(partial, "wb") as file:
+            if target.exists():  # a file that its owner made private stays so
+                shutil.copymode(target, partial)
             np.savez(file, **arrays)
             file.flush()
             os.fsync(file.fileno())
