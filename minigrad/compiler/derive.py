@@ -16,7 +16,7 @@ VARIABLES = ("state", "input", "rows", "matrix", "table")
 def derive(space: Space, outputs: tuple[Symbol, ...]) -> dict[Symbol, Symbol]:
     """For each leaf that the outputs depend on smoothly, its gradient, in terms of one cotangent for each output."""
     tracer = Tracer(space.known, space.N, in_rule=True)
-    symbols = ancestors(list(outputs))
+    symbols = ancestors(outputs)
     first = next(CLOCK)
     graph: dict[Symbol, Tensor] = {
         x: node(x, IDENTITY, origin=first) for x in symbols if x.kind in VARIABLES and x.dtype.kind == "f"

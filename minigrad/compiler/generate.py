@@ -7,8 +7,8 @@ from itertools import groupby
 from typing import Any, NamedTuple
 
 from minigrad.compiler import fields
-from minigrad.compiler.lower import Node
-from minigrad.compiler.schedule import DURING, INDIRECT, Loop, Product, Schedule, View
+from minigrad.compiler.lower import INDIRECT, Node
+from minigrad.compiler.schedule import DURING, Loop, Product, Schedule, View
 
 HEADER = """\
 import numpy as np

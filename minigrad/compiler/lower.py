@@ -25,7 +25,7 @@ ARITHMETIC = {
     "bitwise_or": "logical_or({}, {})",
     "invert": "logical_not({})",
 }
-POWERS = {
+POWERS = {  # exponents that are done by multiplying; others are read at run time
     -3: "1.0 / ({0} * {0} * {0})",
     -2: "1.0 / ({0} * {0})",
     -1: "1.0 / {}",
@@ -44,6 +44,7 @@ FUNCTIONS = {  # in kernels/maths.py
     *("less", "less_equal", "greater", "greater_equal", "equal", "not_equal"),
     *("logical_and", "logical_or", "logical_not"),
 }
+INDIRECT = ("spread", "take", "gather")  # nodes that read their arguments from memory, each in its own way
 EXACT_ON_INTEGERS = ("add", "subtract", "multiply", "negative", "where", "maximum", "minimum", "absolute", "sign")
 
 
@@ -94,10 +95,7 @@ class Lowering:
 
     def stored(self, x: Node) -> Node:
         """x, or a copy of it if it does not have a buffer of this pass's own, with its rows evenly spaced."""
-        root = x
-        while root.kind == "slice":
-            root = root.args[0]
-        if x.kind != "slice" and root.kind not in ("load", "constant", "spread", "take", "gather"):
+        if x.kind not in ("load", "constant", "slice", *INDIRECT):
             return x
         return self._copies.setdefault(x, copy(x))
 

@@ -34,7 +34,7 @@ class Program:
 
     def __init__(self, space: Space, outputs: tuple[Symbol, ...]) -> None:
         self.N, self.outputs, self.state = space.N, outputs, space.state
-        self.ys, symbols = outputs[len(self.state) :], ancestors(list(outputs))
+        self.ys, symbols = outputs[len(self.state) :], ancestors(outputs)
         for old, new in zip(self.state, outputs):
             if old.shape[:1] != (self.N,) or old.shape != new.shape or old.dtype != new.dtype:
                 raise NotCompilable("each part of its state must have a row for each sequence, and keep its shape")

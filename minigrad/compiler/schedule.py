@@ -7,10 +7,10 @@ BEFORE its steps, and those that the state does not depend on AFTER them, each a
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from minigrad.compiler.lower import Node
+from minigrad.compiler.lower import INDIRECT, Node
+from minigrad.compiler.standins import ancestors
 
 BEFORE, DURING, AFTER = range(3)
-INDIRECT = ("spread", "take", "gather")  # these read their arguments from memory, each in its own way
 PRODUCTS = 1 << 20  # within a stage, they come after every round of loops
 
 
@@ -95,8 +95,8 @@ class Schedule:
         for x in nodes:
             if not carried.isdisjoint(x.args):
                 carried.add(x)
-        self._early = set(_ancestry([x for x in nodes if x.kind == "product" and x not in carried]))
-        recurrent = set(_ancestry([store.value for store in outputs if store.target.buffer.role == "carry"]))
+        self._early = set(ancestors([x for x in nodes if x.kind == "product" and x not in carried]))
+        recurrent = set(ancestors([store.value for store in outputs if store.target.buffer.role == "carry"]))
         self._late = {x for x in carried if defer and x.kind == "product" and x not in recurrent}
         self._ready: dict[Node, Level] = {}
         self._classes = _width_classes(nodes)
@@ -201,7 +201,7 @@ class Schedule:
 
 
 def schedule(loads: dict[Node, Buffer], outputs: list[Store], tapes: list[Node], outers: list[Outer]) -> Schedule:
-    """The schedule that makes `outputs` at each step keeps `tapes` for every step, and sums `outers`."""
+    """The schedule that makes `outputs` at each step, keeps `tapes` for every step, and sums `outers`."""
     result = Schedule(loads, outputs, tapes, outers)
     if any(step.level.phase == AFTER and view.buffer.role == "carry" for step in result.steps for view in reads(step)):
         return Schedule(loads, outputs, tapes, outers, defer=False)  # by then the carry of that step is gone
@@ -219,21 +219,7 @@ def writes(step: Loop | Product) -> list[View]:
 def needed(outputs: list[Store], tapes: list[Node], outers: list[Outer]) -> list[Node]:
     """Every node that a pass needs, each after its arguments."""
     stored = [x for store in outputs for x in (store.value, store.row) if x]
-    return _ancestry(stored + tapes + [x for _, *factors in outers for x in factors])
-
-
-def _ancestry(roots: list[Node]) -> list[Node]:
-    seen: dict[Node, None] = {}
-
-    def visit(x: Node) -> None:
-        if x not in seen:
-            for arg in x.args:
-                visit(arg)
-            seen[x] = None
-
-    for root in roots:
-        visit(root)
-    return list(seen)
+    return ancestors(stored + tapes + [x for _, *factors in outers for x in factors])
 
 
 def _width_classes(nodes: list[Node]) -> dict[Node, Node]:

@@ -1,8 +1,9 @@
 """Stand-ins: values with a shape and a dtype but no numbers, which hand every op on them to the current tracer."""
 
+from collections.abc import Sequence
 from contextvars import ContextVar
 from operator import getitem
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TypeVar
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from minigrad.engine.arraylike import StandIn
 from minigrad.engine.tensor import Op, Tensor
 from minigrad.ops.questions import DETACH
 
+G = TypeVar("G")
 TRACER: ContextVar[Any] = ContextVar("tracer")
 ARGMAX = Op("argmax", lambda x, axis: np.argmax(x, axis, keepdims=True))
 
@@ -112,14 +114,14 @@ def thawed(option: Any) -> Any:
     return parts[1:] if parts[0] is list else slice(*parts[1:]) if parts[0] is slice else tuple(parts)
 
 
-def ancestors(roots: list[Any]) -> list[Symbol]:
-    """Every stand-in that `roots` depend on, themselves included, each after its own arguments."""
-    seen: dict[Symbol, None] = {}
-    stack = [(x, False) for x in reversed(roots)]
+def ancestors(roots: Sequence[G]) -> list[G]:
+    """All that `roots` depend on, themselves included, each after its `args`. For stand-ins, and for lowered nodes."""
+    seen: dict[G, None] = {}
+    stack: list[tuple[Any, bool]] = [(x, False) for x in reversed(roots)]
     while stack:
         x, ready = stack.pop()
         if ready:
             seen[x] = None
-        elif type(x) is Symbol and x not in seen:
-            stack += [(x, True), *[(arg, False) for arg in reversed(x.args)]]
+        elif x not in seen:
+            stack += [(x, True), *[(arg, False) for arg in reversed(x.args) if type(arg) is type(x)]]
     return list(seen)

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from minigrad.compiler.lower import POWERS
 from minigrad.compiler.standins import TRACER, NotCompilable, Symbol, frozen, thawed
 from minigrad.engine.arraylike import NUMPY, Array
 from minigrad.engine.memory import snapshot
@@ -16,7 +17,6 @@ from minigrad.engine.tensor import Op, Tensor
 from minigrad.tree import leaves
 
 NUMBERS = (int, float, bool)
-EXPONENTS = (-3, -2, -1, -0.5, 0, 0.5, 1, 1.5, 2, 3, 4)  # done by multiplying; others are read at run time
 OPTION_LAST = {"getitem", "reshape", "transpose", "broadcast_to", "astype", "sum", "max", "min", "cumsum", "argmax"}
 OPTIONS_FIRST = {"concatenate": 1, "scatter": 3}
 
@@ -98,7 +98,7 @@ class Tracer:
             args = (inputs[0], frozen(inputs[1]))
         elif name in OPTIONS_FIRST:
             args = (*frozen(inputs[: OPTIONS_FIRST[name]]), *map(self.operand, inputs[OPTIONS_FIRST[name] :]))
-        elif name == "power" and type(inputs[1]) in (int, float) and inputs[1] in EXPONENTS:
+        elif name == "power" and type(inputs[1]) in (int, float) and inputs[1] in POWERS:
             args = inputs
         elif op.kind in ("elementwise", "where") or name == "matmul":
             args = tuple(map(self.operand, inputs))

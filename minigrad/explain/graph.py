@@ -10,6 +10,7 @@ from minigrad.engine.backward import IDENTITY, backpropagate
 from minigrad.engine.mode import MODE, using
 from minigrad.engine.tensor import CLOCK, Op, Tensor, value_of
 from minigrad.nn.unroll import Cell, prepare, step
+from minigrad.ops.define import is_float
 from minigrad.tree import leaves, tree_map
 
 StepLoss = Callable[[Any, int], Any]
@@ -44,7 +45,7 @@ class Graph:
                 y = tree_map(_probe, y)
                 self.steps.append(Step(*[probes(part) for part in (*inputs, y)]))
                 self.losses.append(_scalar(step_loss(y, t), t))
-                self.states.append([value_of(part) for part in leaves(state) if _is_float(part)])
+                self.states.append([value_of(part) for part in leaves(state) if is_float(part)])
                 self.gates.append(gates.values)
 
     def loss_values(self) -> np.ndarray:
@@ -90,21 +91,17 @@ class _GateWatcher:
 
 def probes(tree: Any) -> list[Tensor]:
     """The leaves of `tree` that gradients are kept for."""
-    return [x for x in leaves(tree) if _is_float(x)]
-
-
-def _is_float(x: Any) -> bool:
-    return isinstance(x, float) or (isinstance(x, Tensor | np.ndarray | np.generic) and x.dtype.kind == "f")
+    return [x for x in leaves(tree) if is_float(x)]
 
 
 def _own(x: Any) -> Any:
     """A copy of x that needs a gradient and has no past. Token ids and the like stay as they are."""
-    return Tensor(value_of(x), requires_grad=True) if _is_float(x) else x
+    return Tensor(value_of(x), requires_grad=True) if is_float(x) else x
 
 
 def _probe(x: Any) -> Any:
     """x as a node of its own: what reaches this node came through this one use of x."""
-    return IDENTITY.apply(x if type(x) is Tensor and x.requires_grad else _own(x)) if _is_float(x) else x
+    return IDENTITY.apply(x if type(x) is Tensor and x.requires_grad else _own(x)) if is_float(x) else x
 
 
 def _scalar(loss: Any, t: int) -> Any:

@@ -64,6 +64,11 @@ def as_array(x: Any) -> Array:
     return x if isinstance(x, ArrayLike) else np.asarray(x)
 
 
+def is_float(x: Any) -> bool:
+    """Whether x is a floating-point number, array or tensor: something that can have a gradient."""
+    return isinstance(x, float) or (isinstance(x, (np.ndarray, np.generic, Tensor)) and x.dtype.kind == "f")
+
+
 def as_float(x: Any) -> Array:
     """`as_array`, with integers and booleans as float64: they would wrap around when subtracted."""
     x = as_array(x)

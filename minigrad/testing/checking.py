@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 
 from minigrad.engine.transforms import Function
+from minigrad.ops.define import is_float
 from minigrad.testing import kinks, layers, probes
 from minigrad.testing.arguments import Arguments, names_of
 from minigrad.testing.patterns import describe, narrow
 from minigrad.testing.point import Finding, Point, Verdict
-from minigrad.testing.subject import Linearize, Subject, by_engine, by_hand, is_float
+from minigrad.testing.subject import Linearize, Subject, by_engine, by_hand
 from minigrad.testing.verdicts import GradientMismatch, Inconclusive, Report
 from minigrad.tree import leaves
 

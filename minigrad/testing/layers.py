@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from minigrad.engine.transforms import Function
+from minigrad.ops.define import is_float
 from minigrad.testing.arguments import Arguments, names_of
-from minigrad.testing.subject import Linearize, changed_input, copies, is_float
+from minigrad.testing.subject import Linearize, changed_input, copies
 from minigrad.tree import leaves
 
 

@@ -6,18 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from minigrad.engine.tensor import Tensor, value_of
+from minigrad.engine.tensor import value_of
 from minigrad.engine.transforms import Function, vjp
+from minigrad.ops.define import is_float
 from minigrad.testing.arguments import Arguments, rounding_unit
 from minigrad.testing.verdicts import GradientMismatch, Inconclusive
 from minigrad.tree import leaves, refill, tree_map
 
 # Runs the forward pass on the arguments. Gives the output, and the function from an upstream gradient to the gradients.
 Linearize = Callable[..., tuple[Any, Callable[[Any], Any]]]
-
-
-def is_float(x: Any) -> bool:
-    return isinstance(x, float) or (isinstance(x, (np.ndarray, np.generic, Tensor)) and x.dtype.kind == "f")
 
 
 def by_engine(f: Function) -> Linearize:
