@@ -17,8 +17,8 @@ class Block:
     An `At` that a method takes is the start of one of the caller's arrays, which has rows for the whole batch.
     """
 
-    def __init__(self, layout: Layout, rows: range, first: bool, last: bool) -> None:
-        self.layout, self.split, self.rows, self.first, self.last = layout, layout.split, rows, first, last
+    def __init__(self, layout: Layout, rows: range, first: bool) -> None:
+        self.layout, self.split, self.rows, self.first = layout, layout.split, rows, first
         self.places: dict[Any, Place] = {}  # by the buffers' names
         self.before: list[Chore] = []
         self.after: list[Chore] = []
@@ -77,11 +77,8 @@ class Block:
         kind, rows = (COPY, self._ours(target, self._bytes(x))) if differs_by_row(x) else (SUM, (target, 0))
         self.after += [Chore(kind, *size, rows, (at, row)), Chore(CHECK, *size, (alarm, 0), (at, row))]
 
-    def whole_gradient(self, x: Symbol, at: At, alarm: At) -> None:
+    def whole_gradient(self, x: Symbol, at: At) -> None:
         """That of a matrix or a table. All the blocks of a task add to the task's own, at `at`."""
         self.places["d", x] = Place(at, row=self._bytes(x))
         if self.first and x.kind == "table":
             self.before.append(Chore(ZERO, 1, x.size, (at, 0)))
-        if self.last:  # NaN in either factor of a matrix's gradient fills a whole row or column of it
-            edges = [(1, x.size)] if x.kind == "table" else [(1, width(x)), (len(x), 1)]
-            self.after += [Chore(CHECK, m, n, (alarm, 0), (at, self._bytes(x))) for m, n in edges]

@@ -11,8 +11,8 @@ TAKEN, KERNEL, JOB, COUNT, UNCLAIMED = 8, 9, 10, 11, 12
 UNFINISHED = 24
 BOARD_SIZE = 32
 
-# A task of a compiled cell begins with these.
-ROWS, STEPS, SPAN, CHUNKS, TASK_FIELDS = range(5)
+# A task of a compiled cell begins with these. CARRY_WANTED says whether the first state needs a gradient.
+ROWS, STEPS, SPAN, CHUNKS, CARRY_WANTED, TASK_FIELDS = range(6)
 
 COPY, ZERO, SUM, ADD, CHECK = range(5)  # the kinds of chore
 

@@ -44,7 +44,7 @@ def generate(schedule: Schedule, backward: bool) -> Code:
                 rows = _block("for n in range(rows):", [line for loop in group for line in writer.loop(loop)])
                 lines += rows if phase == DURING else _block("for t in range(steps):", rows)
             else:
-                lines += [writer.product(product) for product in group]
+                lines += [line for product in group for line in writer.product(product)]
         body += _block(f"for t in {_range('steps', backward)}:", lines) if phase == DURING else lines
     length = f"steps = min(job[{fields.SPAN}], job[{fields.STEPS}] - chunk * job[{fields.SPAN}])"
     lines = [
@@ -104,13 +104,16 @@ class _Writer:
             return f"take({self.name(source)}, {self.time(source, False)}, n, {self.at(other[0], 'j')})"
         return self.row_of(other[0], source) if other else self.at(source, "0")
 
-    def product(self, step: Product) -> str:
+    def product(self, step: Product) -> list[str]:
         sources = ", ".join(map(self.name, step.sources))
         if not step.weight:
-            return f"accumulate(skip(job, {self.entry(step)}), {sources}, steps * rows)  # a weight's gradient"
+            return [f"accumulate(skip(job, {self.entry(step)}), {sources}, steps * rows)  # a weight's gradient"]
         source, target = sources, self.name(step.target)
         when = f"{self.time(step.sources[0], False)}, t, rows" if step.level.phase == DURING else "0, 0, steps * rows"
-        return f"multiply(skip(job, {self.entry(step)}), {source}, {target}, {when})  # {target} = {source} @ a weight"
+        line = f"multiply(skip(job, {self.entry(step)}), {source}, {target}, {when})  # {target} = {source} @ a weight"
+        if self.backward and step.only_carried:
+            return _block(f"if chunk or t or job[{fields.CARRY_WANTED}]:", [line])
+        return [line]
 
     def loop(self, loop: Loop) -> list[str]:
         names: dict[Node, str] = {}

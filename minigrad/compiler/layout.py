@@ -9,7 +9,7 @@ from minigrad.buffers import LINE
 from minigrad.compiler.fields import PRODUCT_FIELDS
 from minigrad.compiler.generate import SCALARS, Code
 from minigrad.compiler.products import Matrix, product_parts, product_stage, round_up
-from minigrad.compiler.schedule import DURING, PRODUCTS, Buffer, Loop, Product, Schedule, reads, writes
+from minigrad.compiler.schedule import DURING, PRODUCTS, Buffer, Loop, Product, Schedule, View, reads, writes
 from minigrad.compiler.script import Arena, At, Job, Stage
 from minigrad.compiler.threads import parts
 
@@ -29,6 +29,14 @@ class Split(NamedTuple):
     rows: int  # in the largest block
     span: int  # steps in a chunk. It is even, so that a step's parity is the same within its chunk.
     heavy: bool  # the weights are too large for each task to have its own copy
+
+    @property
+    def sums_last(self) -> bool:
+        """Whether the matrices' gradients wait for all tasks, which then share their columns and need no copies.
+
+        Their factors must still be there by then: each task's one chunk.
+        """
+        return self.heavy and len(self.tasks[0]) == 1 and self.span >= self.T
 
     def stride(self, width: int) -> int:
         """Bytes from row to row in our own buffers. Multiples of 512 would crowd into a few cache sets."""
@@ -76,8 +84,8 @@ def live_steps(schedule: Schedule, wanted: Container[Any]) -> list[Loop | Produc
 class Layout:
     """One task's tables. Buffers that are given no place get scratch space, as little as their lifetime allows."""
 
-    def __init__(self, scratch: Arena, split: Split, code: Code) -> None:
-        self.scratch, self.split, self.code = scratch, split, code
+    def __init__(self, scratch: Arena, split: Split, code: Code, carry_wanted: bool) -> None:
+        self.scratch, self.split, self.code, self.carry_wanted = scratch, split, code, carry_wanted
         self._rooms: dict[Any, At] = {}
 
     def room(self, name: Any, rows: int, width: int) -> Place:
@@ -92,25 +100,22 @@ class Layout:
     ) -> Job:
         """For a block of so many rows. The task's `first` block starts its weight gradients, and the others add."""
         split = self.split
-
-        def place(view: Any) -> Place:
-            if view is SCALARS:
-                return places[view]
-            found = places.get(view.buffer.name) or self._temporary(view.buffer, rows)
-            return found._replace(at=found.at.plus(view.start * split.dtype.itemsize))
-
-        entries: list[int | At] = [rows, split.T, split.span, -(-split.T // split.span)]
+        entries: list[int | At] = [rows, split.T, split.span, -(-split.T // split.span), self.carry_wanted]
         for item in self.code.table:
             if isinstance(item, Loop):
                 entries.append(item.width if item in live else 0)
             elif not isinstance(item, Product):
-                entries += place(item)
+                entries += places[item] if item is SCALARS else self._place(item, rows, places)
             elif item in live:
-                operands = [place(view) for view in (item.target, *item.sources)]
-                entries += self._product(item, rows, operands, weights.get(item), first).entries()
+                threads = split.threads if split.heavy and len(split.tasks) == 1 else 1
+                entries += self.product(item, rows, places, weights.get(item), threads, first).entries()
             else:
                 entries += Stage(0, 0, [0] * PRODUCT_FIELDS).entries()
         return entries
+
+    def _place(self, view: View, rows: int, places: dict[Any, Place]) -> Place:
+        found = places.get(view.buffer.name) or self._temporary(view.buffer, rows)
+        return found._replace(at=found.at.plus(view.start * self.split.dtype.itemsize))
 
     def _temporary(self, buffer: Buffer, rows: int) -> Place:
         split, levels = self.split, buffer.levels
@@ -121,12 +126,14 @@ class Layout:
         place = self.room(buffer, split.rows * min(split.span, split.T), buffer.width)
         return place._replace(step=rows * place.row)
 
-    def _product(self, step: Product, rows: int, places: list[Place], weight: Matrix | None, first: bool) -> Stage:
-        """The kernel fills in the addresses and the number of rows, which change from call to call."""
+    def product(
+        self, step: Product, rows: int, places: dict[Any, Place], weight: Matrix | None, threads: int, first: bool
+    ) -> Stage:
+        """For the first step or chunk. A kernel fills in the addresses and the number of rows for the others."""
         split, size = self.split, self.split.dtype.itemsize
+        found = [self._place(view, rows, places) for view in (step.target, *step.sources)]
         rows *= 1 if step.level.phase == DURING else min(split.span, split.T)
-        c, a, *other = (Matrix(place.at, rows, width, place.row, size) for place, width in zip(places, step.widths))
-        threads = split.threads if split.heavy and len(split.tasks) == 1 else 1
+        c, a, *other = (Matrix(place.at, rows, width, place.row, size) for place, width in zip(found, step.widths))
         if weight is None:
             return product_stage(c, a.T, other[0], split.dtype, product_parts(a.columns, other[0], threads), not first)
         one_row = a._replace(rows=1)  # so that any split is by columns

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import reduce
+from functools import cache, reduce
 from itertools import accumulate, pairwise
 from math import prod
 from operator import itemgetter
@@ -25,6 +25,7 @@ ARITHMETIC = {
     "bitwise_or": "logical_or({}, {})",
     "invert": "logical_not({})",
 }
+CHEAP = [ARITHMETIC[name] for name in ("add", "subtract", "multiply")]  # quicker to do twice than to store
 POWERS = {  # exponents that are done by multiplying; others are read at run time
     -3: "1.0 / ({0} * {0} * {0})",
     -2: "1.0 / ({0} * {0})",
@@ -257,7 +258,23 @@ def _take(x: Node, columns: np.ndarray) -> Node:
     """These columns of x."""
     if not _is_run(columns):
         return Node("take", len(columns), (x, Node("load", len(columns), (), columns)))
-    return x if len(columns) == x.width else Node("slice", len(columns), (x,), int(columns[0]))
+    return x if len(columns) == x.width else _slice(x, int(columns[0]), len(columns))
+
+
+def _slice(whole: Node, start: int, width: int) -> Node:
+    """A slice of a sum is the sum of slices, which saves a loop and a buffer when a cell splits its gates."""
+
+    @cache
+    def part(x: Node) -> Node:
+        if x.kind in ("constant", "spread"):
+            return Node(x.kind, width, x.args, x.info)
+        if x.kind == "gather":
+            return Node("gather", width, (x.args[0], part(x.args[1])))
+        if x.kind == "map" and x.info in CHEAP:
+            return Node("map", width, tuple(map(part, x.args)), x.info)
+        return Node("slice", width, (x,), start)
+
+    return part(whole)
 
 
 def _untake(x: Node, columns: np.ndarray, width: int) -> list[Node]:

@@ -10,7 +10,7 @@ from minigrad.buffers import COPIERS, LINE
 from minigrad.compiler.blocks import Block
 from minigrad.compiler.cache import load
 from minigrad.compiler.chores import Chore, chores_stage, copy_in_parts
-from minigrad.compiler.fields import ADD
+from minigrad.compiler.fields import ADD, CHECK
 from minigrad.compiler.generate import SCALARS, Code
 from minigrad.compiler.layout import Layout, Place, live_steps, split
 from minigrad.compiler.products import Matrix, packed, packing, round_up
@@ -82,7 +82,8 @@ class Plan:
         parts, totals = {}, []
         for x in program.weights:
             count, length = (len(tasks) * len(tasks[0]), width(x)) if x.kind == "rows" else (len(tasks), x.size)
-            if x in results and count > 1 and not differs_by_row(x):
+            shared = x.kind == "matrix" and self.split.sums_last
+            if x in results and count > 1 and not differs_by_row(x) and not shared:
                 stride = round_up(length * self.dtype.itemsize, LINE)
                 parts[x] = script.scratch[-1].take((count - 1) * stride), stride
                 totals.append(Chore(ADD, count - 1, length, (results[x], 0), parts[x]))
@@ -103,7 +104,7 @@ class Plan:
                 if x.kind == "rows":
                     block.gradient_by_row(x, part(x, number), alarm)
                 elif x.kind in ("matrix", "table"):
-                    block.whole_gradient(x, part(x, task), alarm)
+                    block.whole_gradient(x, part(x, task))
                 elif x.kind == "input":
                     block.sequence(("d", x), x, result)
                     block.check(x, result, self.split.T, alarm)
@@ -112,17 +113,30 @@ class Plan:
 
         self._add_pass(script, program.backward, program.backward_code, place)
         script.add(chores_stage(totals, self.dtype, len(tasks)))
+        script.add(chores_stage([c for x in results for c in self._checks(x, results[x], alarms)], self.dtype))
         return script.finish()
+
+    def _checks(self, x: Symbol, result: At, alarm: At) -> list[Chore]:
+        """For a table or a matrix. NaN in either factor of a matrix's gradient fills a whole row or column of it."""
+        edges = {"table": [(1, x.size)], "matrix": [(1, width(x)), (len(x), 1)]}.get(x.kind, [])
+        return [Chore(CHECK, m, n, (alarm, 0), (result, width(x) * self.dtype.itemsize)) for m, n in edges]
 
     def _add_pass(self, script: Script, schedule: Schedule, code: Code, place: Callable[..., None]) -> None:
         """`place(block, task, the block's number)` places the buffers that are particular to this pass."""
-        split, kernel, lists = self.split, load(code.source, self.dtype), []
+        split, kernel, lists, last = self.split, load(code.source, self.dtype), [], []
+        carry_wanted = any(shape is not None for shape in self.gradient_shapes[: len(self.program.state)])
         for task, ranges in enumerate(split.tasks):
-            layout = Layout(script.scratch[task], split, code)
+            layout = Layout(script.scratch[task], split, code, carry_wanted)
             blocks = [self._block(layout, rows, ranges) for rows in ranges]
             for i, block in enumerate(blocks):
                 place(block, task, task * len(blocks) + i)
             live = live_steps(schedule, blocks[0].places)
+            if split.sums_last:
+                sums = [step for step in live if isinstance(step, Product) and not step.weight]
+                live = [step for step in live if step not in sums]
+                last += [
+                    layout.product(s, len(ranges[0]), blocks[0].places, None, split.threads, not task) for s in sums
+                ]
             stages: list[Stage] = []
             if not split.heavy:
                 weights = self._pack(live, script.scratch[task], 1, stages.append)
@@ -133,13 +147,14 @@ class Plan:
                 before, after = (chores_stage(chores, self.dtype) for chores in (block.before, block.after))
                 stages += [before, Stage(kernel, 1, table), after]
             lists.append(stages)
-        script.add(side_by_side(lists))
+        for stage in side_by_side(lists), *last:
+            script.add(stage)
         if split.heavy:  # even a single task then shares out its products
             script.workers = split.threads - 1
 
     def _block(self, layout: Layout, rows: range, ranges: list[range]) -> Block:
         """A block with the buffers that both passes read."""
-        block = Block(layout, rows, first=rows == ranges[0], last=rows == ranges[-1])
+        block = Block(layout, rows, first=rows == ranges[0])
         block.places[SCALARS] = Place(At(0))
         block.places |= {("indices", i): Place(At(1, i * self.dtype.itemsize)) for i in self.program.index_starts}
         for x in self.program.sequences:

@@ -95,6 +95,7 @@ class Program:
         return [x for x in sources if x.kind != "argmax"]
 
     def _schedule(self, carries: list[Buffer], stores: list[Store], tapes: list[Node], outers: list[Outer]) -> Schedule:
+        stores = [piece for store in stores for piece in store.by_piece()]
         nodes = needed(stores, tapes, outers)
         loads = {x: self._buffer(x.info, x.width, carries) for x in nodes if x.kind == "load"}
         return schedule(loads, stores, tapes, outers)

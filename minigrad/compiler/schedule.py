@@ -5,6 +5,7 @@ BEFORE its steps, and those that the state does not depend on AFTER them, each a
 """
 
 from dataclasses import dataclass, field
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 from minigrad.compiler.lower import INDIRECT, Node
@@ -52,6 +53,14 @@ class Store(NamedTuple):
     how: str = "="  # or +=, sum, max, min, cumsum
     row: Node | None = None  # a load that says which row of the target, if not the sequence's own
 
+    def by_piece(self) -> list["Store"]:
+        """The pieces of a join are stored by the loops that compute them."""
+        if self.value.kind != "join":
+            return [self]
+        (buffer, first), pieces = self.target, self.value.args
+        starts = accumulate([x.width for x in pieces], initial=first)
+        return [self._replace(target=View(buffer, start), value=x) for start, x in zip(starts, pieces)]
+
 
 @dataclass(eq=False)
 class Loop:
@@ -73,6 +82,7 @@ class Product:
     sources: list[View]
     widths: list[int]  # of the target and the sources
     weight: Any = None  # (the matrix Symbol, whether it is transposed)
+    only_carried: bool = False  # nothing needs it but the next step
 
 
 Outer = tuple[Buffer, Node, Node]  # a weight's gradient, and the two factors that it is the sum over all rows of
@@ -98,6 +108,8 @@ class Schedule:
         self._early = set(ancestors([x for x in nodes if x.kind == "product" and x not in carried]))
         recurrent = set(ancestors([store.value for store in outputs if store.target.buffer.role == "carry"]))
         self._late = {x for x in carried if defer and x.kind == "product" and x not in recurrent}
+        others = [store for store in outputs if store.target.buffer.role != "carry"]
+        self._only_carried = recurrent - set(needed(others, tapes, outers))
         self._ready: dict[Node, Level] = {}
         self._classes = _width_classes(nodes)
         self._loops: dict[tuple[Level, Node], Loop] = {}
@@ -156,15 +168,9 @@ class Schedule:
         elif x.kind == "product":
             level = max(self._materialise(x.args[0]), Level(AFTER) if x in self._late else self._earliest(x))
             self.homes[x] = Buffer("own", x.width)
-            self._products.append(
-                Product(
-                    level._replace(round=PRODUCTS),
-                    self.view(x),
-                    [self.view(x.args[0])],
-                    [x.width, x.args[0].width],
-                    x.info,
-                )
-            )
+            views, widths = (self.view(x), [self.view(x.args[0])]), [x.width, x.args[0].width]
+            only_carried = level.phase == DURING and x in self._only_carried
+            self._products.append(Product(level._replace(round=PRODUCTS), *views, widths, x.info, only_carried))
             ready = Level(level.phase, level.stage + 1)
         else:
             self.homes[x], start, ready = Buffer("own", x.width), 0, Level(BEFORE)

@@ -4,6 +4,9 @@ They have no branches, are accurate to a few units in the last place, and treat 
 """
 
 import math
+from collections.abc import Sequence
+
+from numpy.polynomial import Chebyshev, Polynomial
 
 from minigrad.compiler.kernels.vectors import V, select, vectorised
 
@@ -17,46 +20,56 @@ def _format(x: V) -> tuple[int, int]:
 
 
 def _clamp(x: V, low: float, high: float) -> V:
-    return select(x < low, low, select(x > high, high, x))  # NaN fails both tests, and passes through
+    """NaN fails both tests, and passes through. Written this way, each line is one instruction on x86."""
+    x = select(x.like(high) < x, high, x)
+    return select(x.like(low) > x, low, x)
 
 
-def _polynomial(x: V, coefficients: list[float]) -> V:
-    """Estrin's scheme: its chain of dependent operations is half as long as Horner's."""
-    terms = [x.like(c) for c in coefficients]
-    while len(terms) > 1:
-        terms = [terms[i] + x * terms[i + 1] if i + 1 < len(terms) else terms[i] for i in range(0, len(terms), 2)]
-        x = x * x
-    return terms[0]
+def _polynomial(x: V, coefficients: Sequence[float]) -> V:
+    """Horner's scheme. The coefficients begin with the constant term."""
+    total = x.like(coefficients[-1])
+    for c in reversed(coefficients[:-1]):
+        total = total * x + c
+    return total
 
 
-def _split_exp(x: V) -> tuple[V, V]:
-    """The integer n and the small q with exp(x) = 2**n * (1 + q)."""
-    rounder = x.like(1.5 * 2 ** _format(x)[0])  # adding it leaves the nearest integer in the low bits
+def _exp_series(single: bool) -> list[float]:
+    """(exp(r) - 1 - r) / r**2 for |r| up to log(2) / 2: the Taylor series, less its smallest Chebyshev terms."""
+    reach = [-math.log(2) / 2, math.log(2) / 2]
+    taylor = Polynomial([1 / math.factorial(k) for k in range(2, 20)])
+    return taylor.convert(reach, Chebyshev).truncate(5 if single else 11).convert(kind=Polynomial).coef.tolist()
+
+
+def _reduced(x: V) -> tuple[V, V]:
+    """n and a small r with exp(x) = 2**n * exp(r). n comes in the low bits of an integer, with the bias added."""
+    fraction, bias = _format(x)
+    rounder = x.like(1.5 * 2**fraction + bias)  # adding it leaves the nearest integer in the low bits
     shifted = x.llvm("fmuladd", 1 / math.log(2), rounder)
     n = shifted - rounder
-    r = x - n * LN2_HIGH - n * LN2_LOW
-    series = _polynomial(r, [1 / math.factorial(k) for k in range(2, 8 if x.single else 14)])
-    return shifted.bits() - rounder.bits(), r + r * r * series
+    return shifted.bits(), x - n * LN2_HIGH - n * LN2_LOW
 
 
 def _two_to(n: V, like: V) -> V:
-    fraction, bias = _format(like)
-    return like.from_bits((n + bias) << fraction)
+    return like.from_bits(n << _format(like)[0])
+
+
+def _small_exp(r: V) -> V:
+    return _polynomial(r, [1, 1, *_exp_series(r.single)])
 
 
 def _small_expm1(x: V) -> V:
     """For x at most 80."""
-    n, q = _split_exp(x)
+    n, r = _reduced(x)
     scale = _two_to(n, x)
-    return scale * q + (scale - 1)
+    return scale * (r + r * r * _polynomial(r, _exp_series(r.single))) + (scale - 1)
 
 
 @vectorised
 def exp(x: V) -> V:
-    n, q = _split_exp(_clamp(x, -105, 90) if x.single else _clamp(x, -750, 711))
+    n, r = _reduced(_clamp(x, -105, 90) if x.single else _clamp(x, -750, 711))
+    n = n + _format(x)[1]
     half = n >> 1  # in two steps, to reach infinity and the denormals
-    scale = _two_to(half, x)
-    return (scale * q + scale) * _two_to(n - half, x)
+    return _small_exp(r) * _two_to(half, x) * _two_to(n - half, x)
 
 
 @vectorised
@@ -67,14 +80,15 @@ def expm1(x: V) -> V:
 @vectorised
 def tanh(x: V) -> V:
     size = abs(x)
-    e = _small_expm1(select(size > 20, 20, size) * 2)
+    e = _small_expm1(select(x.like(20) < size, 20, size) * 2)
     return (e / (e + 2)).llvm("copysign", x)
 
 
 @vectorised
 def sigmoid(x: V) -> V:
-    n, q = _split_exp(_clamp(-x, -40, 89 if x.single else 710))  # at the top, 2**n is infinite
-    return 1 / (_two_to(n, x) * (q + 1) + 1)
+    n, r = _reduced(_clamp(x, -88 if x.single else -709, 40))  # at the bottom, 2**n comes out as 0
+    scale, rest = _two_to(n, x), _small_exp(r)
+    return scale * rest / scale.llvm("fmuladd", rest, 1)
 
 
 @vectorised

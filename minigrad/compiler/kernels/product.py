@@ -1,7 +1,7 @@
 """The matrix product.
 
 B is read in panels: strips one tile wide, stored row after row. A weight that is used at every step is packed into
-panels once. Any other B is packed here, a piece at a time, while the piece is in the cache. A is read where it lies.
+panels once. Any other B is packed here, a piece at a time, unless that would not pay. A is read where it lies.
 """
 
 from typing import Any
@@ -45,6 +45,12 @@ def _even_share(total: int, most: int) -> int:
     return total if total <= most else -(-total // -(-total // most))
 
 
+@njit(inline="always")
+def _stays_near(b: int, b_row: int, depth: int) -> bool:
+    """Whether a panel would stay in the nearest cache unpacked: it is short, aligned, and spread over the sets."""
+    return depth <= 160 and (b | b_row) % 64 == 0 and b_row % 512 != 0
+
+
 def product(job: Any, task: int) -> None:
     """One part of C = A @ B. If C_ROW is 0, it packs B into C instead."""
     lanes, size = sizes(job)
@@ -61,15 +67,19 @@ def product(job: Any, task: int) -> None:
 
     k = 0
     while k < terms:
-        depth = _even_share(terms - k, DEPTH)
+        depth, adding = _even_share(terms - k, DEPTH), k + job[ADDING] > 0
         m = top
         while m < bottom:
             height = _even_share(bottom - m, BLOCK_BYTES // (depth * size))
+            in_place = c_row != 0 and b_column == size and (height <= ROWS or _stays_near(job[B], b_row, depth))
             for j in range(first, last, panel):
                 columns, place = min(panel, last - j), (j * terms + k * panel) * size
                 source = job[B] + k * b_row + j * b_column
+                stride = PANEL_BYTES
                 if b_column == 0:
                     b = job[B] + place
+                elif in_place and columns % lanes == 0:
+                    b, stride = source, b_row
                 else:
                     b = spare if c_row else job[C] + place
                     if b_column == size:
@@ -94,7 +104,7 @@ def product(job: Any, task: int) -> None:
                     left = m + height - n
                     rows = ROWS if left >= 2 * ROWS else left if left <= ROWS else (left + 1) // 2
                     a, c = job[A] + n * a_row + k * a_column, job[C] + n * c_row + j * size
-                    tile(job, rows, (columns, depth, a, a_row, a_column, b, c, c_row, k + job[ADDING] > 0, ahead, step))
+                    tile(job, rows, (columns, depth, a, a_row, a_column, b, stride, c, c_row, adding, ahead, step))
                     turns -= 1
                     ahead, step = (ahead + turn, step) if turns > 0 else (b, 0)
                     n += rows

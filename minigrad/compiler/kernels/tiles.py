@@ -1,5 +1,6 @@
 """The innermost pieces of a matrix product, written as LLVM so that their sums stay in registers."""
 
+from functools import reduce
 from typing import Any
 
 from llvmlite import ir
@@ -22,21 +23,34 @@ def _prefetch(builder: Any, address: Any, level: int = 3) -> None:
 
 
 def _emit_tile(builder: Any, kind: Any, rows: int, vectors: int, args: Any) -> None:
-    columns, depth, a, a_row, a_column, b, c, c_row, adding, ahead, ahead_step = args
+    columns, depth, a, a_row, a_column, b, b_row, c, c_row, adding, ahead, ahead_step = args
     places = {(r, v): offset(builder, c, (r, c_row), (v, BYTES)) for r in range(rows) for v in range(vectors)}
-    sums = {key: cgutils.alloca_once(builder, kind) for key in places}
-    for key, place in places.items():
-        builder.store(kind(None), sums[key])
-        if key[1] * BYTES % 64 == 0:
-            _prefetch(builder, place)
-    with cgutils.for_range(builder, depth) as loop:
-        _prefetch(builder, offset(builder, ahead, (loop.index, ahead_step)), 2)
-        right = [load(builder, kind, offset(builder, b, (loop.index, PANEL_BYTES), (v, BYTES))) for v in range(vectors)]
+    # An addition must wait for the last one to the same sum. A single row has too few sums, so it keeps several sets.
+    ways = 1 if rows > 1 else 2 if vectors > 2 else 4
+    sets = [{key: cgutils.alloca_once_value(builder, kind(None)) for key in places} for _ in range(ways)]
+
+    def add_term(k: Any, sums: dict[Any, Any]) -> None:
+        _prefetch(builder, offset(builder, ahead, (k, ahead_step)), 2)
+        right = [load(builder, kind, offset(builder, b, (k, b_row), (v, BYTES))) for v in range(vectors)]
         for r in range(rows):
-            left = V(builder, broadcast(builder, kind, offset(builder, a, (r, a_row), (loop.index, a_column))))
+            left = V(builder, broadcast(builder, kind, offset(builder, a, (r, a_row), (k, a_column))))
             for v in range(vectors):
                 total = left.llvm("fmuladd", left.new(right[v]), left.new(builder.load(sums[r, v])))
                 builder.store(total.value, sums[r, v])
+
+    for key, place in places.items():
+        if key[1] * BYTES % 64 == 0:
+            _prefetch(builder, place)
+    rounds = builder.udiv(depth, I64(ways))
+    with cgutils.for_range(builder, rounds) as loop:
+        for way, sums in enumerate(sets):
+            add_term(offset(builder, I64(way), (loop.index, ways)), sums)
+    sums = sets[0]
+    if ways > 1:
+        with cgutils.for_range(builder, depth, start=builder.mul(rounds, I64(ways))) as loop:
+            add_term(loop.index, sums)
+        for key in places:
+            builder.store(reduce(builder.fadd, [builder.load(other[key]) for other in sets]), sums[key])
     left_over = [None] * (vectors - 1) + [builder.sub(columns, I64((vectors - 1) * kind.count))]
     with builder.if_then(adding):
         for key, place in places.items():
@@ -49,10 +63,10 @@ def _emit_tile(builder: Any, kind: Any, rows: int, vectors: int, args: Any) -> N
 
 @intrinsic
 def tile(_: Any, job: Any, rows: Any, args: Any) -> Any:
-    """c (rows, columns) = or += a (rows, depth) @ b (depth, columns), where b is a packed panel.
+    """c (rows, columns) = or += a (rows, depth) @ b (depth, columns), where b's rows can be read in whole vectors.
 
-    args is (columns, depth, a, a_row, a_column, b, c, c_row, adding, ahead, ahead_step). Meanwhile the cache is asked
-    for the memory at `ahead`, which a later tile will need.
+    args is (columns, depth, a, a_row, a_column, b, b_row, c, c_row, adding, ahead, ahead_step). Meanwhile the cache is
+    asked for the memory at `ahead`, which a later tile will need.
     """
     kind = vector_type(job.dtype)
 
