@@ -2,8 +2,9 @@
 
 import sys
 from collections import defaultdict, deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from ctypes import c_size_t
+from functools import lru_cache, partial
 from math import prod
 from typing import Any
 
@@ -26,28 +27,25 @@ def address(array: np.ndarray) -> int:
     return c_size_t.from_address(id(array) + DATA).value
 
 
-def _holders(blocks: Iterable[np.ndarray]) -> Iterator[tuple[np.ndarray, int]]:
-    """Each block with its reference count. Every array that lies in a block, and every view of one, refers to it."""
+def _held(blocks: Iterable[np.ndarray], times: int) -> np.ndarray | None:
+    """A block with this reference count. Every array that lies in a block, and every view of one, refers to it."""
     for block in tuple(blocks):  # two threads that look at once both hold it, so neither takes it for idle
-        yield block, sys.getrefcount(block)
+        if sys.getrefcount(block) == times:
+            return block
+    return None
 
 
-_PROBE = [np.empty(0)]
-_IDLE = next(holders for _, holders in _holders(_PROBE))
-
-
-def _idle(size: int) -> np.ndarray | None:
-    return next((block for block, holders in _holders(_pool[size]) if holders == _IDLE), None)
+_IDLE = next(times for times in range(9) if _held([np.empty(0)], times) is not None)
 
 
 def _find_or_make(size: int) -> np.ndarray:
     """A somewhat larger idle block, or a new one that takes the place of those a little smaller."""
     known = sorted(_pool)
     for other in known:
-        if size < other <= 1.5 * size and (block := _idle(other)) is not None:
+        if size < other <= 1.5 * size and (block := _held(_pool[other], _IDLE)) is not None:
             return block
     for other in known:
-        if size / 1.5 <= other < size and _idle(other) is not None:
+        if size / 1.5 <= other < size and _held(_pool[other], _IDLE) is not None:
             _pool.pop(other, None)
     if size + sum(other * len(_pool[other]) for other in known) > KEPT:
         _pool.clear()
@@ -55,17 +53,26 @@ def _find_or_make(size: int) -> np.ndarray:
     return block
 
 
-def empty(shape: tuple[int, ...], dtype: np.dtype[Any]) -> np.ndarray:
-    """`np.empty`, from memory that has been used before if the array is large."""
-    size = prod(shape) * dtype.itemsize
-    if not SMALL <= size <= KEPT // 2:
-        return np.empty(shape, dtype)
-    size += LINE
-    size += -size % (1 << size.bit_length() - 4)  # eight sizes to an octave
-    block = _idle(size)
+def _from_pool(size: int, shape: tuple[int, ...], dtype: np.dtype[Any]) -> np.ndarray:
+    block = _held(_pool[size], _IDLE)
     if block is None:
         block = _find_or_make(size)
     return np.ndarray(shape, dtype, block, -address(block) % LINE)
+
+
+@lru_cache(1024)
+def maker(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Callable[[], np.ndarray]:
+    """A function that does `empty(shape, dtype)`."""
+    size = prod(shape) * dtype.itemsize
+    if not SMALL <= size <= KEPT // 2:
+        return partial(np.empty, shape, dtype)
+    size += LINE
+    return partial(_from_pool, size + -size % (1 << size.bit_length() - 4), shape, dtype)  # eight sizes to an octave
+
+
+def empty(shape: tuple[int, ...], dtype: np.dtype[Any]) -> np.ndarray:
+    """`np.empty`, from memory that has been used before if the array is large."""
+    return maker(shape, dtype)()
 
 
 def zeros(shape: tuple[int, ...], dtype: np.dtype[Any]) -> np.ndarray:
@@ -80,8 +87,8 @@ def copy(array: Any) -> np.ndarray:
         return np.array(array)
     if array.flags.fnc:  # keep a transposed matrix transposed: reordering it is slow
         return copy(array.T).T
-    out = empty(array.shape, array.dtype)
-    copy_into(out, array)
+    out = maker(array.shape, array.dtype)()
+    COPIERS.get(array.dtype if array.flags.c_contiguous else None, np.copyto)(out, array)
     return out
 
 

@@ -1,37 +1,49 @@
 """Nested lists, tuples and dicts of arrays."""
 
 from collections.abc import Callable, Iterable
+from functools import cache, partial
+from types import NoneType
 from typing import Any
 
 NESTS = (tuple, list, dict)
 
 
+_is_leaf: Any = cache(lambda kind: kind is not NoneType and not issubclass(kind, NESTS))
+
+
+def _is_flat(tree: Any) -> bool:
+    """Whether this is a plain tuple or list of leaves. Most trees are, and they take short cuts."""
+    return (type(tree) is tuple or type(tree) is list) and all(map(_is_leaf, map(type, tree)))
+
+
 def leaves(tree: Any) -> list[Any]:
     """Everything in `tree` that is not a list, tuple, dict or None, in order."""
-    if not isinstance(tree, NESTS):
-        return [] if tree is None else [tree]
-    found: list[Any] = []
-    for part in tree.values() if isinstance(tree, dict) else tree:
-        found += leaves(part) if part is None or isinstance(part, NESTS) else (part,)
-    return found
+    if _is_leaf(type(tree)):
+        return [tree]
+    if _is_flat(tree):
+        return list(tree)
+    return [leaf for part in (tree.values() if isinstance(tree, dict) else tree or ()) for leaf in leaves(part)]
 
 
 def tree_map(f: Callable[..., Any], tree: Any, *others: Any) -> Any:
     """`tree` with f applied to each leaf, and to the matching parts of `others`."""
     if others:
         return refill(tree, map(f, leaves(tree), *[[part for _, part in pairs(tree, other)] for other in others]))
-    if not isinstance(tree, NESTS):
-        return None if tree is None else f(tree)
+    if _is_leaf(type(tree)):
+        return f(tree)
+    if _is_flat(tree):
+        return type(tree)(map(f, tree))
     if isinstance(tree, dict):
         return {key: tree_map(f, part) for key, part in tree.items()}
-    parts = [tree_map(f, part) if part is None or isinstance(part, NESTS) else f(part) for part in tree]
+    if tree is None:
+        return None
+    parts = [tree_map(f, part) for part in tree]
     return type(tree)(*parts) if hasattr(tree, "_fields") else type(tree)(parts)
 
 
 def refill(tree: Any, values: Iterable[Any]) -> Any:
-    """`tree` with its leaves replaced by `values`, in order."""
-    source = iter(values)
-    return tree_map(lambda _: next(source), tree)
+    """`tree` with its leaves replaced by the next of `values`, in order."""
+    return tree_map(partial(next, iter(values)), tree)
 
 
 def pairs(tree: Any, other: Any) -> list[tuple[Any, Any]]:
@@ -40,5 +52,7 @@ def pairs(tree: Any, other: Any) -> list[tuple[Any, Any]]:
         return [] if tree is None else [(tree, other)]
     if not isinstance(other, NESTS) or len(other) != len(tree):
         raise ValueError(f"expected a {type(tree).__name__} of {len(tree)} parts, got {other!r:.60}")
+    if type(other) is type(tree) and _is_flat(tree):
+        return list(zip(tree, other))
     keys = tree if isinstance(tree, dict) else range(len(tree))
     return [pair for key in keys for pair in pairs(tree[key], other[key])]

@@ -3,10 +3,14 @@
 A task does everything for its rows, down to its own sums for the weight gradients, so little moves between cores.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import cache, partial
+from types import NoneType
 from typing import Any
 
-from minigrad.buffers import COPIERS, LINE
+import numpy as np
+
+from minigrad.buffers import COPIERS, LINE, maker
 from minigrad.compiler.blocks import Block
 from minigrad.compiler.cache import load
 from minigrad.compiler.chores import Chore, chores_stage, copy_in_parts
@@ -27,12 +31,11 @@ class Plan:
     `strides` has those of each matrix, or None for one that is packed already.
     """
 
-    def __init__(self, program: Program, T: int, strides: Any, wanted: tuple[bool, ...], threads: int) -> None:
+    def __init__(self, program: Program, T: int, strides: Any, wanted: Sequence[bool], threads: int) -> None:
         self.program, self.dtype, N = program, program.dtype, program.N
         self.inputs = {x: At(2 + i) for i, x in enumerate(program.operands)}
         self.tapes = Arena(2 + len(self.inputs))
         self.outputs = [At(self.tapes.array + 1 + k) for k in range(len(program.outputs))]
-        self.output_shapes = [x.shape for x in program.state] + [(N, T, *y.shape[1:]) for y in program.ys]
         self.gradient_shapes = [
             _array_shape(x, T) if want and x in program.differentiable else None
             for x, want in zip(program.operands, wanted)
@@ -48,15 +51,13 @@ class Plan:
         self._tapes = {b: self.tapes.take(N * T * self.split.stride(b.width)) for b in tapes}
 
         self.forward = self._make_forward()
-        self._backward: dict[tuple[bool, ...], Script] = {}
+        self.backward = cache(self._make_backward)  # made on first use, so a forward pass alone does not wait for it
+        shapes = [x.shape for x in program.state] + [(N, T, *y.shape[1:]) for y in program.ys]
+        self.make_outputs = [maker(shape, self.dtype) for shape in shapes]
+        self.make_gradients = [NoneType if s is None else maker(s, self.dtype) for s in self.gradient_shapes]
+        self.make_tapes, self.make_alarms = self.tapes.maker(), partial(np.zeros, len(self.split.tasks), self.dtype)
         if self.forward.workers:
             COPIERS[self.dtype] = copy_in_parts
-
-    def backward(self, missing: tuple[bool, ...]) -> Script:
-        """For when these outputs have no gradient. Made on first use, so a forward pass alone does not wait for it."""
-        if missing not in self._backward:
-            self._backward[missing] = self._make_backward(missing)
-        return self._backward[missing]
 
     def _make_forward(self) -> Script:
         program, script = self.program, Script(self.outputs[-1].array + 1, self.split.threads)
@@ -70,9 +71,10 @@ class Plan:
         self._add_pass(script, program.forward, program.forward_code, place)
         return script.finish()
 
-    def _make_backward(self, missing: tuple[bool, ...]) -> Script:
+    def _make_backward(self, *kinds: type) -> Script:
+        """For outputs' gradients of these types: NoneType where an output has none."""
         program, tasks, first = self.program, self.split.tasks, self.outputs[-1].array + 1
-        given = [None if absent else at for absent, at in zip(missing, self.outputs)]
+        given = [None if kind is NoneType else at for kind, at in zip(kinds, self.outputs)]
         results = {x: At(first + i) for i, x in enumerate(program.operands) if self.gradient_shapes[i] is not None}
         alarms = At(first + len(program.operands))
         script = Script(alarms.array + 1, self.split.threads)

@@ -1,6 +1,7 @@
 """Matrix products as stages of a script."""
 
 from functools import lru_cache
+from itertools import pairwise
 from typing import Any, NamedTuple
 from weakref import finalize
 
@@ -9,7 +10,7 @@ import numpy as np
 from minigrad import buffers
 from minigrad.compiler.cache import library
 from minigrad.compiler.cpu import cpu
-from minigrad.compiler.script import Arena, At, Job, Script, Stage
+from minigrad.compiler.script import Arena, At, Job, Script, Stage, side_by_side
 from minigrad.compiler.threads import get_threads, parts
 
 
@@ -30,15 +31,22 @@ class Matrix(NamedTuple):
 Form = tuple[int, int, int, int]  # a Matrix without its place
 
 
+def is_readable(strides: tuple[int, ...], dtype: np.dtype[Any]) -> bool:
+    """Whether a matrix has either its rows or its columns contiguous."""
+    return dtype.itemsize in strides and 0 not in strides
+
+
 def readable(matrix: np.ndarray, dtype: np.dtype[Any]) -> np.ndarray:
-    """`matrix` in `dtype`, with either its rows or its columns contiguous."""
-    if matrix.dtype == dtype and dtype.itemsize in matrix.strides and 0 not in matrix.strides:
-        return matrix
-    return np.array(matrix, dtype, order="C")
+    """`matrix` in `dtype`, as the kernel can read it."""
+    return (
+        matrix
+        if matrix.dtype == dtype and is_readable(matrix.strides[-2:], dtype)
+        else np.array(matrix, dtype, order="C")
+    )
 
 
 def form(matrix: np.ndarray) -> Any:
-    return matrix.shape + matrix.strides
+    return matrix.shape[-2:] + matrix.strides[-2:]
 
 
 def packed(array: int, rows: int, columns: int) -> Matrix:
@@ -84,7 +92,7 @@ def packed_once(matrix: np.ndarray, dtype: np.dtype[Any]) -> np.ndarray:
     if key not in _packed:
         script, arena, source = Script(2, get_threads()), Arena(1), readable(matrix, dtype)
         script.add(packing(arena, Matrix(At(0), *form(source)), dtype, get_threads())[1])
-        script.finish()(source, out := arena.allocate())
+        script.finish()(source, out := arena.maker()())
         if _packed.setdefault(key, out) is out:
             finalize(matrix, _packed.pop, key)
     return _packed[key]
@@ -94,7 +102,8 @@ def packed_once(matrix: np.ndarray, dtype: np.dtype[Any]) -> np.ndarray:
 def _matmul_script(a: Form, b: Form, dtype: np.dtype[Any], threads: int) -> Script:
     script, right = Script(3, threads), Matrix(At(2), *b) if b[3] else packed(2, *b[:2])
     out = Matrix(At(0), a[0], b[1], b[1] * dtype.itemsize, dtype.itemsize)
-    script.add(product_stage(out, Matrix(At(1), *a), right, dtype, product_parts(a[0], right, threads)))
+    count = product_parts(a[0] // 2, right, threads)  # a thread needs more work here: its part must come back to us
+    script.add(product_stage(out, Matrix(At(1), *a), right, dtype, count))
     return script.finish()
 
 
@@ -104,4 +113,24 @@ def matmul(a: np.ndarray, b: np.ndarray, constant: bool = False) -> np.ndarray:
     a, out = readable(a, dtype), buffers.empty((len(a), b.shape[1]), dtype)
     data = packed_once(b, dtype) if constant else readable(b, dtype)
     _matmul_script(form(a), (*b.shape, 0, 0) if constant else form(data), dtype, get_threads())(out, a, data)
+    return out
+
+
+@lru_cache(1024)
+def _stack_script(count: int, a: Form, b: Form, steps: tuple[int, int], dtype: np.dtype[Any], threads: int) -> Script:
+    script, row, lists = Script(3, threads), b[1] * dtype.itemsize, []
+    moves, tasks = [*steps, a[0] * row], min(count, parts(2 * count * a[0] * a[1] * b[1], threads))
+    for first, last in pairwise(count * task // tasks for task in range(tasks + 1)):
+        left, right, out = (At(i, first * move) for i, move in enumerate(moves))
+        one = product_stage(Matrix(out, a[0], b[1], row, dtype.itemsize), Matrix(left, *a), Matrix(right, *b), dtype, 1)
+        lists.append([Stage(library("sharing", "run_stack"), 1, [last - first, *moves, *one.entries()])])
+    script.add(side_by_side(lists))
+    return script.finish()
+
+
+def matmul_stacks(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """a (L, M, K) @ b (L, K, N), in float32 or float64. The threads share out the L products."""
+    dtype = np.promote_types(a.dtype, b.dtype)
+    a, b, out = readable(a, dtype), readable(b, dtype), buffers.empty((*a.shape[:2], b.shape[2]), dtype)
+    _stack_script(len(a), form(a), form(b), (a.strides[0], b.strides[0]), dtype, get_threads())(a, b, out)
     return out

@@ -53,6 +53,8 @@ class Program:
         self.sequences = [x for x in lower.nodes if x.kind == "input"]
         self.weights = [x for x in symbols if x.kind in ("rows", "matrix", "table")]
         self.operands = [*self.state, *self.sequences, *self.weights]
+        self.sequence_slots = [x.args[0] for x in self.sequences]  # among the leaves of xs
+        self.weight_slots = [x.args[0].args[0] for x in self.weights]  # among the values that the trace captured
         self.indices, self.index_starts = np.empty(0, self.dtype), list[int]()
 
         gradients = derive(space, outputs)

@@ -1,9 +1,9 @@
 """A list of kernel calls, prepared once for a set of shapes and then run on any arrays of those shapes."""
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import accumulate, chain, repeat
-from operator import gt
+from operator import le
 from struct import Struct
 from typing import NamedTuple
 
@@ -63,21 +63,25 @@ class Arena:
         self.size += -(-size // LINE) * LINE
         return place
 
-    def allocate(self) -> np.ndarray:
-        return buffers.empty((self.size + LINE,), BYTE)
+    def maker(self) -> Callable[[], np.ndarray]:
+        return buffers.maker((self.size + LINE,), BYTE)
 
 
 class _Spare(threading.local):
     """Scratch space, kept from call to call so that each block stays in the cache of the core that uses it."""
 
-    blocks: Sequence[np.ndarray] = ()
+    kept: tuple[object, Sequence[np.ndarray]] = object(), ()  # a token that is new whenever the blocks are
 
-    def grow(self, sizes: list[int]) -> list[np.ndarray]:
-        old = chain(self.blocks, repeat(np.empty(0, BYTE)))
-        blocks = [block if len(block) >= size else np.empty(size, BYTE) for size, block in zip(sizes, old)]
-        if sum(map(len, blocks)) <= buffers.KEPT // 2:
-            self.blocks = blocks
-        return blocks
+    def fitting(self, sizes: list[int]) -> tuple[object, Sequence[np.ndarray]]:
+        old = self.kept[1]
+        if len(old) == len(sizes) and all(map(le, sizes, map(len, old))):
+            return self.kept
+        padded = chain(old, repeat(np.empty(0, BYTE)))
+        blocks = [block if len(block) >= size else np.empty(size, BYTE) for size, block in zip(sizes, padded)]
+        if sum(map(len, blocks)) > buffers.KEPT // 2:
+            return object(), blocks
+        self.kept = object(), blocks
+        return self.kept
 
 
 _spare = _Spare()
@@ -103,6 +107,7 @@ class Script:
         self._template = np.array(rows, np.int64)
         self._address, self._pack = address(self._template), Struct(f"{self.scratch[-1].array + 2}q").pack
         self._sizes = [arena.size + LINE for arena in self.scratch]
+        self._fits: object = None
         self._start = threads.Kernel(library("sharing", "start"))
         return self
 
@@ -110,7 +115,7 @@ class Script:
         """Run. Nothing is checked: the arrays must have the shapes, strides and dtypes that the stages assume."""
         if self.workers:
             threads.wake(self.workers)
-        scratch = _spare.blocks
-        if len(scratch) != len(self._sizes) or True in map(gt, self._sizes, map(len, scratch)):
-            scratch = _spare.grow(self._sizes)
+        token, scratch = _spare.kept
+        if token is not self._fits:
+            self._fits, scratch = _spare.fitting(self._sizes)
         self._start(self._pack(self._address, *map(id, arrays), *map(id, scratch)), 0)

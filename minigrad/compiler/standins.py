@@ -7,12 +7,15 @@ from typing import Any, NoReturn, TypeVar
 
 import numpy as np
 
-from minigrad.engine.arraylike import StandIn
+from minigrad.engine.arraylike import NUMPY, StandIn
+from minigrad.engine.memory import Part
+from minigrad.engine.mode import MODE
 from minigrad.engine.tensor import Op, Tensor
 from minigrad.ops.questions import DETACH
 
 G = TypeVar("G")
-TRACER: ContextVar[Any] = ContextVar("tracer")
+TRACER: ContextVar[Any] = ContextVar("tracer", default=None)
+REMEMBERED = {np.split, np.sum, np.mean, np.var, np.std}
 ARGMAX = Op("argmax", lambda x, axis: np.argmax(x, axis, keepdims=True))
 
 
@@ -24,19 +27,30 @@ class NeedsNumbers(NotCompilable):
     pass
 
 
-def tracer() -> Any:
-    try:
-        return TRACER.get()
-    except LookupError:
-        raise RuntimeError("a value from inside a cell was kept after scan traced it. Return it as y instead") from None
+def _escaped() -> NoReturn:
+    raise RuntimeError("a value from inside a cell was kept after scan traced it. Return it as y instead")
+
+
+def _operator(ufunc: np.ufunc, reflected: bool) -> Any:
+    def remembered(x: "Symbol", y: Any) -> "Symbol":
+        tracer = TRACER.get() or _escaped()
+        if MODE.get() is not tracer.mode or (ufunc is np.matmul and len(getattr(y, "shape", ())) != 2):
+            return NUMPY[ufunc](y, x) if reflected else NUMPY[ufunc](x, y)
+        if type(y) is not Symbol:
+            y = tracer.operand(y)
+        key = (ufunc, y, x) if reflected else (ufunc, x, y)
+        found = tracer.known.get(key)
+        return tracer.known.setdefault(key, NUMPY[ufunc](*key[1:])) if found is None else found
+
+    return remembered
 
 
 def _binary(ufunc: np.ufunc) -> tuple[Any, Any]:
-    return lambda x, y: tracer().call(ufunc, x, y), lambda x, y: tracer().call(ufunc, y, x)
+    return _operator(ufunc, False), _operator(ufunc, True)
 
 
 def _method(function: Any) -> Any:
-    return lambda *args, **options: tracer().call_with_options(function, args, options)
+    return lambda *args, **options: (TRACER.get() or _escaped()).call_with_options(function, args, options)
 
 
 class Symbol(StandIn):
@@ -54,7 +68,9 @@ class Symbol(StandIn):
         self.kind, self.args, self.shape, self.dtype, self.op = kind, args, shape, dtype, op
 
     def trace(self, op: Op, inputs: tuple[Any, ...]) -> "Symbol":
-        return tracer().apply(op, inputs)
+        tracer = TRACER.get() or _escaped()
+        found = tracer.known.get((op, inputs)) if len(inputs) == 1 and MODE.get() is tracer.mode else None
+        return tracer.apply(op, inputs) if found is None else found
 
     def detach(self) -> "Symbol":
         return DETACH.apply(self)
@@ -84,9 +100,12 @@ class Symbol(StandIn):
     def __array_function__(self, function: Any, types: Any, args: Any, options: dict[str, Any]) -> Any:
         if function is np.argmax:
             return Symbol.argmax(*args, **options)
-        if function in (np.split, np.sum, np.mean, np.var, np.std) and "out" not in options:
-            return tracer().call_with_options(function, args, options)
+        if function in REMEMBERED and "out" not in options:
+            return (TRACER.get() or _escaped()).call_with_options(function, args, options)
         return super().__array_function__(function, types, args, options)
+
+
+HASHABLE = {int, type(None), Symbol}
 
 
 def frozen(option: Any) -> Any:
@@ -94,8 +113,8 @@ def frozen(option: Any) -> Any:
     kind = type(option)
     if kind is slice:
         return (slice, *frozen((option.start, option.stop, option.step)))
-    if kind is tuple:
-        return tuple([x if x is None or type(x) is int else frozen(x) for x in option])
+    if kind is tuple or kind is Part:
+        return option if HASHABLE.issuperset(map(type, option)) else tuple(map(frozen, option))
     if kind is list:
         return (list, *frozen(tuple(option)))
     if kind is bool or isinstance(option, (np.ndarray, np.bool_, Tensor)):  # True is not 1 as an index

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Container
 from functools import lru_cache
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,7 +25,7 @@ class Space:
         self.inputs = [Symbol("input", (i,), *spec) for i, spec in enumerate(inputs)]
         self.known: dict[Any, Any] = {}  # stand-ins, by how they were made
         self.programs: dict[Any, Any] = {}  # by a trace's outputs
-        self.shortcuts: dict[Any, Any] = {}  # by cell, for those that are known to be pure
+        self.shortcuts: dict[Any, Any] = {}  # by nesting, then by cell and params: for cells that are known to be pure
 
 
 space_for = lru_cache(256)(Space)
@@ -39,11 +40,12 @@ class Trace(NamedTuple):
     scalars: list[float]
 
 
-def trace(space: Space, step: Callable[[Any, Any], Any], state: Any, xs: Any, given: Container[int]) -> Trace:
-    """Trace `step(state, x)`. The weights are not stand-ins: what depends on them alone is simply computed, once."""
+def trace(space: Space, step: Callable[..., Any], job: tuple[Any, ...], given: Container[int]) -> Trace:
+    """Trace `step(cell, state, x, params)`. The params are not stand-ins: what needs only them is simply computed."""
+    cell, state, xs, params = job
     with Tracer(space.known, space.N, given) as tracer:
-        new, y = step(refill(state, space.state), refill(xs, space.inputs))
-        outputs = [*[part for _, part in pairs(state, new)], *leaves(y)]
+        new, y = step(cell, refill(state, space.state), refill(xs, space.inputs), params)
+        outputs = [*map(itemgetter(1), pairs(state, new)), *leaves(y)]
         if set(map(type, outputs)) != {Symbol}:
             outputs = [x if type(x) is Symbol else _constant_output(tracer, x) for x in outputs]
     return Trace(tuple(outputs), y, tracer.captured, tracer.scalars)

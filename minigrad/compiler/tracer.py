@@ -34,7 +34,7 @@ class Tracer:
         self.scalars: list[float] = []
 
     def __enter__(self) -> "Tracer":
-        self._token, self._mode = TRACER.set(self), MODE.get()
+        self._token, self.mode = TRACER.set(self), MODE.get()
         return self
 
     def __exit__(self, *error: Any) -> None:
@@ -54,25 +54,21 @@ class Tracer:
                 raise NotCompilable("a derivative rule of one of its primitives closes over an array")
             dtype = type(x) if type(x) in NUMBERS else values.dtype
             return self.leaf("literal", (repr(float(values.flat[0])),), values.shape, dtype)
+        description: tuple[Any, ...]
         if type(x) in NUMBERS:  # its dtype is its Python type, since it does not widen float32
+            description = "scalar", (len(self.scalars),), (), type(x)
             self.scalars.append(x)
-            return self.leaf("scalar", (len(self.scalars) - 1,), (), type(x))
-        if type(x) is not Tensor and id(x) not in self.given:
-            x = np.asarray(snapshot(x))
-        self.captured.append(x)
-        return self.leaf("captured", (len(self.captured) - 1,), x.shape, x.dtype)
-
-    def call(self, ufunc: np.ufunc, x: Any, y: Any) -> Symbol:
-        """`ufunc(x, y)`, remembered."""
-        if MODE.get() is not self._mode or (ufunc is np.matmul and len(getattr(y, "shape", ())) != 2):
-            return NUMPY[ufunc](x, y)
-        key = ufunc, x if type(x) is Symbol else self.operand(x), y if type(y) is Symbol else self.operand(y)
-        found = self.known.get(key)
-        return self.known.setdefault(key, NUMPY[ufunc](*key[1:])) if found is None else found
+        else:
+            if type(x) is not Tensor and id(x) not in self.given:
+                x = np.asarray(snapshot(x))
+            description = "captured", (len(self.captured),), x.shape, x.dtype
+            self.captured.append(x)
+        found = self.known.get(description)
+        return self.leaf(*description) if found is None else found
 
     def call_with_options(self, function: Any, args: tuple[Any, ...], options: dict[str, Any]) -> Any:
         """A function of one stand-in, remembered with the numbers that it brings in, such as the count in `mean`."""
-        if MODE.get() is not self._mode:
+        if MODE.get() is not self.mode:
             return NUMPY[function](*args, **options)
         count = len(self.scalars)
         key = function, frozen(args), count, self.in_rule, *options.items()
@@ -88,7 +84,7 @@ class Tracer:
         """The result of one of the engine's ops."""
         name = op.name
         args: tuple[Any, ...]
-        if MODE.get() is not self._mode and MODE.get().recording != self._mode.recording:
+        if MODE.get() is not self.mode and MODE.get().recording != self.mode.recording:
             raise NotCompilable("it turns recording on or off (.detach() compiles; no_grad does not)")
         if op.kind == "user":
             return self._apply_users(op, inputs)

@@ -70,7 +70,7 @@ class ArrayLike:
     cumsum, clip, dot, repeat, astype = map(_method, (np.cumsum, np.clip, np.dot, np.repeat, np.astype))
     ravel, flatten, squeeze, swapaxes, copy = map(_method, (np.ravel, np.ravel, np.squeeze, np.swapaxes, np.copy))
     argmax, argmin, argsort, any, all = map(_method, (np.argmax, np.argmin, np.argsort, np.any, np.all))
-    T = property(_method(np.transpose))
+    T, mT = property(_method(np.transpose)), property(lambda x: x.swapaxes(-1, -2))
     ndim = property(lambda x: len(x.shape))
     size = property(lambda x: prod(x.shape))
 

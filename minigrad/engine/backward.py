@@ -1,6 +1,7 @@
 """The backward pass: visit each tensor once, newest first, and hand its gradient on to its inputs."""
 
 from collections.abc import Iterable
+from functools import lru_cache
 from heapq import heappop, heappush
 from typing import Any, NamedTuple
 
@@ -23,6 +24,7 @@ class Masked(NamedTuple):
     keep: Any
 
 
+@np.errstate(all="ignore")  # rules also run on discarded elements
 def backpropagate(
     seeds: Iterable[Flow], first: int = 0, last: int = -1, outer: int = 0, visit: Any = None
 ) -> dict[int, Flow]:
@@ -31,89 +33,80 @@ def backpropagate(
     Values that depend on tensors older than `outer` enter the rules as tensors, so that the result can be
     differentiated again. `visit(tensor, gradient)` sees everything in between.
     """
-    heap: list[tuple[int, Tensor]] = []
-    grads: dict[int, Any] = {}
-    keeps: dict[int, Any] = {}
-    results: dict[int, Flow] = {}
+    flows: dict[int, Flow] = {}
+    heap: list[int] = []  # minus the order of each tensor that has a flow to hand on
     watchers = MODE.get().watchers
 
     def send(t: Tensor, g: Any, keep: Any) -> None:
-        order = t.order
-        if order not in grads:
-            grads[order] = g
-            heappush(heap, (-order, t))
-            if keep is not None:
-                keeps[order] = keep
-        else:
-            grads[order] = add(grads[order], g)
-            earlier = keeps.pop(order, None)
-            if earlier is not None and keep is not None:  # an element is discarded only if every use discards it
-                keeps[order] = add(earlier, keep)
+        if t.order in flows:
+            _, total, earlier = flows[t.order]  # an element is discarded only if every use discards it
+            g, keep = add(total, g), None if keep is None or earlier is None else add(earlier, keep)
+        elif t.order > last and t.op:
+            heappush(heap, -t.order)
+        flows[t.order] = t, g, keep
 
-    with np.errstate(all="ignore"):  # rules also run on discarded elements
-        for flow in seeds:
-            send(*flow)
-        while heap:
-            t = heappop(heap)[1]
-            op, order = t.op, t.order
-            g, keep = grads.pop(order), keeps.pop(order, None) if keeps else None
-            if op is None or order <= last:
-                results[order] = t, g, keep
-                continue
-            if type(g) is Sum:
-                g = g.total(t) if t._value.shape is not None else g.pieces
-            if visit:
-                visit(t, g)
-            if type(keep) is Sum:
-                keep = keep.total(t)
-            elif op.kind == "where" and keep is None:
-                keep = np.broadcast_to(t.dtype.type(1), t.shape)
-            for watch in watchers:
-                op = watch(op, False, keep)
-            out, args = (t._value, t._args) if t.origin >= outer else (t, _as_tensors(t, outer))
-            rules = op.rules
-            joint = op.joint and op.joint(g, out, *args)
-            joint_keep = op.joint(keep, out, *args) if joint and keep is not None and op.kind == "linear" else None
-            for i, x in enumerate(t.inputs):
-                if type(x) is not Tensor or x.order < first:
-                    continue
-                if joint:
-                    d, kept = joint[i] if type(joint[i]) is Masked else (joint[i], joint_keep and joint_keep[i])
-                elif keep is None:
-                    d, kept = rules[i](g, out, *args), None
-                else:
-                    d, kept = masked(op, i, g, keep, out, args)
-                if d is None:
-                    continue
-                value = x._value
-                if type(d) is not Sum and (d.shape != value.shape or d.dtype is not value.dtype):
-                    d = fit(d, value, op)
-                send(x, d, kept if kept is None or type(kept) is Sum else fit(kept, value, op))
-    return results
+    for flow in seeds:
+        send(*flow)
+    while heap:
+        t, g, keep = flows.pop(-heappop(heap))
+        op: Any = t.op
+        if type(g) is Sum:
+            g = g.total(t) if t._value.shape is not None else g.pieces
+        if visit:
+            visit(t, g)
+        if type(keep) is Sum:
+            keep = keep.total(t)
+        elif op.kind == "where" and keep is None:
+            keep = np.broadcast_to(t.dtype.type(1), t.shape)
+        for watch in watchers:
+            op = watch(op, False, keep)
+        args = (g, t._value, *t._args) if t.origin >= outer else (g, t, *_as_tensors(t, outer))
+        joint = op.joint and op.joint(*args)
+        if joint and keep is not None and op.kind == "linear":
+            joint = list(map(Masked, joint, op.joint(keep, *args[1:])))
+        for i, x in enumerate(t.inputs):
+            if type(x) is Tensor and x.order >= first:
+                d = joint[i] if joint else op.rules[i](*args) if keep is None else masked(op, i, keep, *args)
+                if type(d) is Sum or (
+                    type(d) is np.ndarray and d.shape == x._value.shape and d.dtype is x._value.dtype
+                ):
+                    send(x, d, None)
+                elif d is not None:
+                    d, kept = d if type(d) is Masked else (d, None)
+                    send(x, fit(d, x._value, op), fit(kept, x._value, op))
+    return flows
 
 
-def masked(op: Op, i: int, g: Array, keep: Array, out: Array, args: Any) -> tuple[Any, Any]:
-    """The gradient and mask for argument i. Discarded elements give exactly 0, even where their slope is infinite."""
+def masked(op: Op, i: int, keep: Array, g: Array, out: Array, *args: Any) -> Any:
+    """The gradient for argument i, with its mask. Discarded elements give exactly 0, even where a slope is infinite."""
     rule = op.rules[i]
     if op.kind == "output":  # the op that made this output applies the mask itself
-        return rule(Masked(g, keep), out, *args), None
+        return rule(Masked(g, keep), out, *args)
     d = rule(g, out, *args)
     if op.kind == "elementwise":
         clean = d is g or (type(d) is np.ndarray and np.isfinite(d).all())  # 0 times a finite slope is 0 already
-        return d if clean else np.where(keep > 0, d, 0), keep
+        return Masked(d if clean else np.where(keep > 0, d, 0), keep)
     if op.kind in ("linear", "where"):  # these only move elements about, so the mask moves as the gradient does
-        return d, rule(keep, value_of(out), *map(value_of, args))
-    return d, None
+        return Masked(d, rule(keep, value_of(out), *map(value_of, args)))
+    return d
 
 
 def fit(d: Array, value: Array, op: Op) -> Array:
     """Undo broadcasting and promotion: give `d` the shape and dtype of the value that it is the gradient of."""
+    if d is None or type(d) is Sum:
+        return d
     if d.shape != value.shape:
-        shape = (1,) * (d.ndim - value.ndim) + value.shape
-        if len(shape) != d.ndim or any(n not in (1, m) for n, m in zip(shape, d.shape)):
+        if (axes := _broadcast_axes(value.shape, d.shape)) is None:
             raise ValueError(f"a rule of {op.name} gave shape {d.shape} for an argument of shape {value.shape}")
-        d = d.sum(tuple([i for i, n in enumerate(shape) if n != d.shape[i]]), keepdims=True).reshape(value.shape)
+        d = (d.sum(axes, keepdims=True) if axes else d).reshape(value.shape)
     return d if d.dtype == value.dtype else d.astype(value.dtype)
+
+
+@lru_cache(1024)
+def _broadcast_axes(small: tuple[int, ...], large: tuple[int, ...]) -> tuple[int, ...] | None:
+    shape = (1,) * (len(large) - len(small)) + small
+    axes = tuple(i for i, (n, m) in enumerate(zip(shape, large)) if n != m)
+    return axes if len(shape) == len(large) and all(shape[i] == 1 for i in axes) else None
 
 
 def _as_tensors(t: Tensor, outer: int) -> list[Array]:
@@ -137,6 +130,8 @@ def seed(out: Array, g: Any) -> Array:
 def fresh(g: Any, like: Tensor) -> Array:
     """A finished gradient, as an array of the caller's own; or as a tensor if it has a graph."""
     owned = type(g) is Sum
+    if owned and not g.pieces and type(g.dense) is np.ndarray:
+        return g.dense
     g = g.total(like) if owned else g
     if type(g) is Tensor:
         return g if g.origin < CONSTANT else np.array(g)

@@ -10,6 +10,12 @@ from minigrad.tree import NESTS, tree_map
 WHOLE = {int, type(None), np.intp}
 
 
+class Part(tuple[Any, ...]):
+    """An index known to be basic. If it is one of those that cut up an axis, `siblings` has them all, last first."""
+
+    siblings: tuple["Part", ...] = ()
+
+
 def is_basic(index: Any) -> bool:
     """Whether this is only integers, slices of them, None and `...`: it cannot change, or name anything twice."""
     for part in index if type(index) is tuple else (index,):

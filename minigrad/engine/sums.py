@@ -6,12 +6,12 @@ import numpy as np
 
 from minigrad.buffers import zeros
 from minigrad.engine.arraylike import Array
-from minigrad.engine.memory import is_basic
+from minigrad.engine.memory import Part, is_basic
 from minigrad.engine.tensor import Op, Tensor
 
 
 def _add_at(target: np.ndarray, index: Any, values: Any) -> None:
-    if is_basic(index):
+    if type(index) is Part or is_basic(index):
         target[index] += values
     elif type(index) is np.ndarray and index.dtype.kind == "i" and target.size:  # add.at is quick only on one axis
         row = np.arange(target[0].size)
@@ -21,6 +21,8 @@ def _add_at(target: np.ndarray, index: Any, values: Any) -> None:
 
 
 def _scatter(shape: tuple[int, ...], dtype: Any, indices: tuple[Any, ...], *pieces: Any) -> np.ndarray:
+    if type(indices[0]) is Part and [*map(id, indices)] == [*map(id, indices[0].siblings)]:
+        return np.concatenate(pieces[::-1], len(indices[0]) - 1)
     out = zeros(shape, np.dtype(dtype))
     for index, piece in zip(indices, pieces):
         _add_at(out, index, piece)

@@ -10,11 +10,12 @@ from typing import Any, Literal
 import numpy as np
 
 from minigrad.engine.arraylike import NUMPY, Array, ArrayLike, StandIn
-from minigrad.engine.memory import Data, is_basic, read_only, snapshot
+from minigrad.engine.memory import Data, Part, is_basic, read_only, snapshot
 from minigrad.engine.mode import MODE
 
 CLOCK = count(1)  # numbers the tensors that need a gradient, in order of creation
 CONSTANT = 1 << 60  # the `origin` of a tensor that needs none
+IMMUTABLE = {float, int, Part}
 
 
 def _in_place(ufunc: np.ufunc) -> Any:
@@ -167,24 +168,26 @@ class Op:
     def apply(self, *inputs: Any) -> Array:
         """Run the op, and record it if an input needs a gradient."""
         args: list[Any] = []
-        origin, loose = CONSTANT + 1, False
+        origin, loose = CONSTANT + 1, []  # loose: the positions of constants that their owner could change
         for x in inputs:
             if type(x) is Tensor:
                 if x.origin < origin:
                     origin = x.origin
                 x = x._value
-            elif type(x) is not float and type(x) is not int:
+            elif type(x) not in IMMUTABLE:
                 if isinstance(x, StandIn):
                     return x.trace(self, inputs)
-                loose = loose or len(args) < len(self.rules) or not is_basic(x)
+                if type(x) is np.ndarray or len(args) < len(self.rules) or not is_basic(x):
+                    loose.append(len(args))
             args.append(x)
         if origin > CONSTANT or not (self.rules or self.joint):
             return self.forward(*args)
         recording, watchers = MODE.get()
         recording = recording and origin < CONSTANT
         if loose and recording:
-            args = [arg if type(x) is Tensor else self._keep(i, x) for i, (x, arg) in enumerate(zip(inputs, args))]
-            inputs = tuple([x if type(x) is Tensor else None for x in inputs])
+            inputs = list(inputs)  # type: ignore[assignment]
+            for i in loose:
+                inputs[i], args[i] = None, self._keep(i, args[i])  # type: ignore[index]
         op, values = self, tuple(args)  # the cycle collector learns to skip a tuple of arrays, but not a list
         for watch in watchers:
             op = watch(op, recording, None)

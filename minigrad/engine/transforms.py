@@ -23,7 +23,7 @@ def record(f: Function, args: Any) -> tuple[Any, Any, int, Callable[[list[Flow]]
     def enter(x: Any) -> Tensor:
         if type(x) is Tensor and x.requires_grad:
             return node(x._value, IDENTITY, [x], [x._value], min(x.origin, first))
-        return node(own(x, "f"), IDENTITY, (), (), first)
+        return node(copy(x) if type(x) is np.ndarray and x.dtype.kind == "f" else own(x, "f"), IDENTITY, (), (), first)
 
     first = next(CLOCK)
     inputs = tree_map(enter, args)

@@ -1,6 +1,6 @@
 """From a call of `scan` to a compiled program, with as little tracing as is safe."""
 
-from functools import partial
+from itertools import count, repeat
 from types import FunctionType
 from typing import Any
 from weakref import WeakSet
@@ -8,16 +8,17 @@ from weakref import WeakSet
 import numpy as np
 
 from minigrad.compiler.program import Program
-from minigrad.compiler.standins import NeedsNumbers, NotCompilable
-from minigrad.compiler.trace import Space, Trace, same, space_for, trace
+from minigrad.compiler.standins import NeedsNumbers, NotCompilable, Symbol
+from minigrad.compiler.trace import Trace, same, space_for, trace
 from minigrad.engine.arraylike import Array
 from minigrad.engine.memory import is_basic
-from minigrad.engine.tensor import Tensor, value_of
+from minigrad.engine.tensor import IMMUTABLE, Tensor
 from minigrad.nn.cells import gru_cell, lstm_cell, rnn_cell
-from minigrad.nn.unroll import Cell, masked_cell, step
-from minigrad.tree import NESTS, leaves
+from minigrad.nn.unroll import Cell, masked_cell, prepare, step
+from minigrad.tree import NESTS, leaves, refill
 
 PURE = WeakSet[Cell]([rnn_cell, lstm_cell, gru_cell])
+ARRAYS = {np.ndarray, Tensor, Symbol}
 Job = tuple[Cell, Any, Any, tuple[Any, ...]]  # the cell, state, xs and params
 
 
@@ -31,50 +32,82 @@ def pure(cell: Cell) -> Cell:
     return cell
 
 
-def program_for(job: Job, parts: list[Array], sequences: list[Array]) -> tuple[Program, Trace]:
-    """The program for this call, and the values that it takes. `parts` and `sequences` are state and xs, flat."""
-    space = space_for(
-        tuple([(h.shape, h.dtype) for h in map(value_of, parts)]),
-        tuple([(x.shape[:1] + x.shape[2:], x.dtype) for x in map(value_of, sequences)]),
-    )
-    cell, state, xs, params = job
-    users_cell = params[0] if cell is masked_cell else cell
-    shortcut = _signature(job) if type(users_cell) is FunctionType and users_cell in PURE else None
-    if shortcut in space.shortcuts:
-        program, (outputs, y, positions, scalars) = space.shortcuts[shortcut]
-        return program, Trace(outputs, y, [params[i] for i in positions], scalars)
+class Form:
+    """What calls have in common whose state and xs have the same nesting, shapes and dtypes."""
 
-    given = {id(p): i for i, p in enumerate(leaves(params))}
-    trace_once = partial(trace, space, lambda state, x: step(cell, state, x, params), state, xs, given)
+    def __init__(self, job: Job, parts: list[Array], sequences: list[Array]) -> None:
+        self.T, self.is_empty = sequences[0].shape[1], any(0 in x.shape for x in parts + sequences)
+        inputs = tuple((x.shape[:1] + x.shape[2:], x.dtype) for x in sequences)
+        self.space = space_for(tuple((h.shape, h.dtype) for h in parts), inputs)
+        self.shortcuts = self.space.shortcuts.setdefault(_describe((job[1], refill(job[2], self.space.inputs)), []), {})
+
+
+_forms: dict[Any, Form] = {}
+
+
+def checked(job: Job, mask: Any) -> tuple[Job, Form, list[Array], list[Array]]:
+    """The job as `prepare` gives it, its form, and its state and xs, flat. A known form needs no checks."""
+    parts: list[Array] = []
+    sequences: list[Array] = []
+    form = _forms.get((_describe(job[1], parts), _describe(job[2], sequences))) if mask is None else None
+    if form is None:
+        job, parts, sequences = prepare(*job, mask), [], []
+        key = _describe(job[1], parts), _describe(job[2], sequences)
+        if len(_forms) > 512:
+            _forms.clear()
+        form = _forms.get(key) or _forms.setdefault(key, Form(job, parts, sequences))
+    return job, form, parts, sequences
+
+
+def _describe(tree: Any, found: list[Array]) -> Any:
+    """The nesting, shapes and dtypes of a tree, as a key. Its arrays are added to `found`."""
+    if type(tree) in ARRAYS:
+        found.append(tree)
+        return tree.shape, tree.dtype
+    if isinstance(tree, dict):
+        return dict, *tree, _describe([*tree.values()], found)
+    return (type(tree), *map(_describe, tree, repeat(found))) if isinstance(tree, NESTS) else type(tree)
+
+
+def program_for(job: Job, form: Form, parts: list[Array]) -> tuple[Program, Trace]:
+    """The program for this call, and the values that it takes. `parts` is the state, flat."""
+    cell, state, xs, params = job
+    users_cell, shortcut = params[0] if cell is masked_cell else cell, None
+    if type(users_cell) is FunctionType and users_cell in PURE:
+        specs = [(p.shape, p.dtype) if type(p) in ARRAYS else p if type(p) is FunctionType else None for p in params]
+        shortcut = None if None in specs else (cell, *specs)
+        if known := form.shortcuts.get(shortcut):
+            program, (outputs, y, positions, scalars) = known
+            return program, Trace(outputs, y, [*map(params.__getitem__, positions)], scalars)
+
+    space, given = form.space, dict(zip(map(id, leaves(params)), count()))
     try:
-        traced = trace_once()
+        traced = trace(space, step, job, given)
     except NeedsNumbers:  # perhaps for `E[ids]`: a tensor can be indexed by a stand-in, but an array cannot
         tensors = tuple([Tensor(p) if type(p) is np.ndarray and p.dtype.kind == "f" else p for p in params])
         if list(map(id, tensors)) == list(map(id, params)):
             raise
-        program, traced = program_for((cell, state, xs, tensors), parts, sequences)
+        program, traced = program_for((cell, state, xs, tensors), form, parts)
         return program, traced._replace(captured=[x if id(x) in given else _plain(x) for x in traced.captured])
 
-    dtypes = [np.promote_types(h.dtype, new.dtype) for h, new in zip(parts, traced.outputs)]
-    if dtypes != [h.dtype for h in parts]:  # the first step would widen the state
-        return program_for(job, [h.astype(dtype) for h, dtype in zip(parts, dtypes)], sequences)
-
-    origins = [_origin(x, given) for x in traced.captured]
-    program = _confirmed(space, traced, trace_once, getattr(users_cell, "__code__", type(users_cell)), origins)
-    if shortcut and len(given) == len(params) and all(type(origin) is int for origin in origins):
-        space.shortcuts[shortcut] = program, traced._replace(captured=origins)
-    return program, traced
-
-
-def _confirmed(space: Space, traced: Trace, trace_again: Any, code: Any, origins: list[Any]) -> Program:
-    """Two traces must agree. The last call's will do for one, if it was of the same code and took the same values."""
     program, last = space.programs.get(traced.outputs, (None, None))
-    this = code, traced.scalars, origins
-    if (this != last or None in origins) and not same(traced, trace_again()):
-        raise NotCompilable("two traces of it differ, as when it draws random numbers or counts its calls")
-    program = program or Program(space, traced.outputs)
-    space.programs[traced.outputs] = program, this
-    return program
+    if program is None:
+        dtypes = [np.promote_types(h.dtype, new.dtype) for h, new in zip(parts, traced.outputs)]
+        if dtypes != [h.dtype for h in parts]:  # the first step would widen the state
+            wider = refill(state, [h.astype(dtype) for h, dtype in zip(parts, dtypes)])
+            return program_for(*checked((cell, wider, xs, params), None)[:3])
+
+    # Two traces must agree. The last call's will do for one, if it was of the same code and took the same values.
+    origins = [given[id(x)] if id(x) in given else _origin(x, given) for x in traced.captured]
+    this = getattr(users_cell, "__code__", type(users_cell)), traced.scalars, origins
+    if this != last or None in origins:
+        if not same(traced, trace(space, step, job, given)):
+            raise NotCompilable("two traces of it differ, as when it draws random numbers or counts its calls")
+        program = program or Program(space, traced.outputs)
+        space.programs[traced.outputs] = program, this
+    if shortcut and len(given) == len(params) and all(type(origin) is int for origin in origins):
+        form.shortcuts[shortcut] = program, traced._replace(captured=origins)
+    return program, traced
 
 
 def _origin(x: Any, given: dict[int, int], depth: int = 3) -> Any:
@@ -84,7 +117,11 @@ def _origin(x: Any, given: dict[int, int], depth: int = 3) -> Any:
     if type(x) is not Tensor or not x.op or not depth:
         return None
     parts = [
-        _origin(t, given, depth - 1) if type(t) is Tensor else (arg,) if type(arg) is float or is_basic(arg) else None
+        _origin(t, given, depth - 1)
+        if type(t) is Tensor
+        else (arg,)
+        if type(arg) in IMMUTABLE or is_basic(arg)
+        else None
         for t, arg in zip(x.inputs, x._args)
     ]
     return None if None in parts else (x.op, *parts)
@@ -92,19 +129,3 @@ def _origin(x: Any, given: dict[int, int], depth: int = 3) -> Any:
 
 def _plain(x: Array) -> Array:
     return x._value if type(x) is Tensor and not x.requires_grad else x
-
-
-def _signature(job: Job) -> Any:
-    """Everything but the shapes of the state and input that decides a pure cell's trace; None for unusual params."""
-    cell, state, xs, params = job
-    specs = [
-        (p.shape, p.dtype) if type(p) is np.ndarray else p if type(p) is FunctionType else None
-        for p in map(value_of, params)
-    ]
-    return None if None in specs else (cell, _nesting(state), _nesting(xs), *specs)
-
-
-def _nesting(tree: Any) -> Any:
-    if not isinstance(tree, NESTS):
-        return tree is None
-    return (type(tree), *(zip(tree, map(_nesting, tree.values())) if isinstance(tree, dict) else map(_nesting, tree)))

@@ -1,13 +1,16 @@
 """The layers around a recurrent network. On large float arrays they run on the compiler's kernels and threads."""
 
+from collections.abc import Sequence
 from functools import partial
+from math import prod
 from operator import getitem
 from typing import Any
 
 import numpy as np
 
 from minigrad import buffers
-from minigrad.compiler.products import matmul
+from minigrad.compiler.cpu import X86
+from minigrad.compiler.products import matmul, matmul_stacks
 from minigrad.compiler.program import FLOATS
 from minigrad.compiler.rows import add_rows
 from minigrad.compiler.standins import NotCompilable
@@ -15,6 +18,7 @@ from minigrad.engine.arraylike import NUMPY, Array, StandIn
 from minigrad.engine.tensor import Tensor
 from minigrad.ops.define import Function, as_array, builtin
 from minigrad.ops.fusion import Bundle, fuse
+from minigrad.ops.products import LARGE, MULTIPLIERS
 
 
 def worth_a_kernel(work: int, *arrays: Array) -> bool:
@@ -22,10 +26,29 @@ def worth_a_kernel(work: int, *arrays: Array) -> bool:
     return work >= 1 << 18 and all(x.dtype in FLOATS and x.size and not isinstance(x, StandIn) for x in arrays)
 
 
+def _multiply(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """`np.matmul` for the engine. BLAS is as quick on tiny, thin and huge matrices, and may be quicker off x86."""
+    (M, K), N, stack = a.shape[-2:], b.shape[-1], a.shape[:-2]
+    suits = X86 and M >= 8 and N >= 8 and 1 << 12 <= M * K * N <= 1 << 28 and stack == b.shape[:-2]
+    if not suits or a.size * N < LARGE or a.dtype not in FLOATS or b.dtype not in FLOATS:
+        return np.matmul(a, b)
+    if not stack:
+        return matmul(a, b)
+    return matmul_stacks(a.reshape(-1, M, K), b.reshape(-1, K, N)).reshape(*stack, M, N)
+
+
+MULTIPLIERS.append(_multiply)
+
+
+def in_range(ids: np.ndarray, count: int) -> bool:
+    """Whether all the ids are from 0 to count - 1. On a few ids, argmin and argmax are far quicker than min and max."""
+    return not ids.size or 0 <= ids.item(ids.argmin()) <= ids.item(ids.argmax()) < count
+
+
 def check_ids(what: str, ids: np.ndarray, count: int) -> None:
     if ids.dtype.kind not in "iu":
         raise TypeError(f"{what} must be integers, got {ids.dtype}")
-    if ids.size and not 0 <= ids.min() <= ids.max() < count:
+    if not in_range(ids, count):
         raise IdError(f"{what} must be from 0 to {count - 1}, got {ids.min() if ids.min() < 0 else ids.max()}")
 
 
@@ -40,10 +63,10 @@ def embed(E: Array, ids: Any) -> Array:
         return NUMPY[getitem](E, ids)
     ids = np.asarray(ids)
     check_ids("token ids", ids, len(E))
-    if type(E) is not Tensor or not E.requires_grad or not worth_a_kernel(ids.size * E.size // len(E) * 64, E):
+    if type(E) is not Tensor or not E.requires_grad or not worth_a_kernel(ids.size * prod(E.shape[1:]) * 64, E):
         return E[ids]
 
-    def run(wanted: list[bool], E: np.ndarray, ids: np.ndarray) -> Bundle:
+    def run(wanted: Sequence[bool], E: np.ndarray, ids: np.ndarray) -> Bundle:
         return Bundle([E.take(ids, 0)], lambda gs: [add_rows(E, ids, gs[0]), None])
 
     return fuse("embed", run, lambda E, ids: [E[ids]], E, ids)[0]
@@ -58,7 +81,7 @@ def affine_operands(h: Array, W: Array, b: Array) -> tuple[Array, Array, Array]:
     return h if len(h.shape) == 2 else h.reshape(int(np.prod(h.shape[:-1])), len(W)), W, b
 
 
-def affine_gradients(wanted: list[bool], h: np.ndarray, W: np.ndarray, g: np.ndarray, scale: Any) -> list[Any]:
+def affine_gradients(wanted: Sequence[bool], h: np.ndarray, W: np.ndarray, g: np.ndarray, scale: Any) -> list[Any]:
     """The gradients of h, W and b, when that of `h @ W + b` is g (M, V) times `scale` (M, 1)."""
     dh = dW = db = None
     if wanted[0]:
@@ -73,7 +96,7 @@ def affine_gradients(wanted: list[bool], h: np.ndarray, W: np.ndarray, g: np.nda
     return [dh, dW, db]
 
 
-def _linear(constant: bool, wanted: list[bool], h: np.ndarray, W: np.ndarray, b: np.ndarray) -> Bundle:
+def _linear(constant: bool, wanted: Sequence[bool], h: np.ndarray, W: np.ndarray, b: np.ndarray) -> Bundle:
     out = matmul(h.astype(np.result_type(h, b), copy=False), W, constant and not any(wanted))
     out += b
     return Bundle([out], lambda gs: affine_gradients(wanted, h, W, gs[0], 1.0))

@@ -1,6 +1,6 @@
 """Cross-entropy, alone and fused with the output layer."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -76,7 +76,7 @@ def _of_logits(logits: Array, targets: np.ndarray) -> Array:
     if not worth_a_kernel(logits.size * 8, logits):
         return _plain(logits, targets)
 
-    def run(wanted: list[bool], logits: np.ndarray, targets: np.ndarray) -> Bundle:
+    def run(wanted: Sequence[bool], logits: np.ndarray, targets: np.ndarray) -> Bundle:
         slopes = buffers.empty(logits.shape, logits.dtype)
         losses, totals = softmax_loss(logits, np.zeros(logits.shape[1]), targets, slopes)
 
@@ -88,7 +88,7 @@ def _of_logits(logits: Array, targets: np.ndarray) -> Array:
     return fuse("cross_entropy", run, lambda *args: [_plain(*args)], logits, targets)[0]
 
 
-def _fused(wanted: list[bool], h: np.ndarray, W: np.ndarray, b: np.ndarray, targets: np.ndarray) -> Bundle:
+def _fused(wanted: Sequence[bool], h: np.ndarray, W: np.ndarray, b: np.ndarray, targets: np.ndarray) -> Bundle:
     scores = matmul(h.astype(np.result_type(h, b), copy=False), W)
     losses, totals = softmax_loss(scores, b, targets, slopes=scores)
     return Bundle(

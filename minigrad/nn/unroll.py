@@ -1,11 +1,13 @@
 """Running a cell over time as a plain Python loop. This defines what `scan` must compute."""
 
 from collections.abc import Callable
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
 
 from minigrad.engine.arraylike import Array
+from minigrad.engine.memory import Part
 from minigrad.engine.tensor import value_of
 from minigrad.ops.define import as_array
 from minigrad.tree import leaves, tree_map
@@ -85,7 +87,7 @@ def loop(cell: Cell, state: Any, xs: Any, params: Any) -> tuple[Any, Any]:
     ys = []
     for t in range(T):
         try:
-            state, y = step(cell, state, tree_map(lambda x, t=t: x[:, t], xs), params)
+            state, y = step(cell, state, tree_map(itemgetter(Part((slice(None), t))), xs), params)
         except ValueError as error:
             shapes = tree_map(lambda x: getattr(x, "shape", ...), (state, xs, list(params)))
             error.add_note("in step {} of a cell with state {}, xs {} and params {}".format(t, *shapes))

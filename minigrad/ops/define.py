@@ -27,7 +27,7 @@ def implements(*functions: Any) -> Callable[[F], F]:
     """Make the decorated function what these NumPy functions do when they meet a tensor."""
 
     def register(ours: F) -> F:
-        NUMPY.update({function: _in_any_spelling(function, ours) for function in functions})
+        NUMPY.update({f: ours if isinstance(f, np.ufunc) else _in_any_spelling(f, ours) for f in functions})
         return ours
 
     return register

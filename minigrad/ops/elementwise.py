@@ -12,9 +12,9 @@ from minigrad.ops.define import Function, as_array, builtin, implements
 elementwise = partial(builtin, kind="elementwise")
 
 
+@np.errstate(over="ignore")  # 1 / (1 + inf) is the right answer
 def _sigmoid(x: Any) -> Any:
-    with np.errstate(over="ignore"):  # 1 / (1 + inf) is the right answer
-        return 1 / (1 + np.exp(np.multiply(x, -1.0)))
+    return np.reciprocal(1.0 + np.exp(np.multiply(x, -1.0)))
 
 
 def _select(condition: Any, x: Any, y: Any) -> Any:

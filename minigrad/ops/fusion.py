@@ -8,7 +8,7 @@ from minigrad.engine.arraylike import Array
 from minigrad.engine.backward import Masked
 from minigrad.engine.mode import MODE
 from minigrad.engine.sums import Sum
-from minigrad.engine.tensor import Op, Tensor, node, value_of
+from minigrad.engine.tensor import Op, Tensor, node
 from minigrad.engine.transforms import Function, record
 
 
@@ -31,23 +31,25 @@ def fuse(name: str, run: Callable[..., Bundle], reference: Function, *inputs: Ar
     gives a new array or None for each input. If there is no pullback, if it gives None, or if the gradient is to be
     differentiated again, `reference` is run through the engine instead.
     """
+    if Tensor not in map(type, inputs):
+        return run((False,) * len(inputs), *inputs).outputs
     recording = MODE.get().recording
-    wanted = [recording and type(x) is Tensor and x.order >= 0 for x in inputs]
-
-    def joint(pieces: list[tuple[int, Any]], out: Any, *args: Array) -> list[Any]:
-        bundle, flows = value_of(out), {i: g if type(g) is Masked else (g, None) for i, g in pieces}
-        gs = [flows[i][0] if i in flows else None for i in range(len(bundle.outputs))]
-        if bundle.pullback and Tensor not in map(type, (out, *gs)) and (ds := bundle.pullback(gs)):
-            return [None if d is None else Sum(d.astype(arg.dtype, copy=False)) for d, arg in zip(ds, args)]
-        chosen = [arg if want else None for want, arg in zip(wanted, args)]
-        xs, ys, _, backward = record(lambda *xs: reference(*[a if x is None else x for x, a in zip(xs, args)]), chosen)
-        found = backward([(ys[i], *flow) for i, flow in flows.items()])
-        return [Masked(*found[x.order][1:]) if x is not None and x.order in found else None for x in xs]
-
-    hub = Op(name, partial(run, wanted), joint=joint).apply(*inputs)
-    if type(hub) is not Tensor:
-        return hub.outputs
+    wanted = tuple([recording and type(x) is Tensor and x.order >= 0 for x in inputs])
+    hub = Op(name, partial(run, wanted), (), partial(_joint, reference, wanted)).apply(*inputs)
     bundle = hub._value
-    return [
-        node(y, _output, (hub, i), (bundle, i), hub.origin) if hub.op else node(y) for i, y in enumerate(bundle.outputs)
-    ]
+    if not hub.op:
+        return [*map(node, bundle.outputs)]
+    return [node(y, _output, (hub, i), (bundle, i), hub.origin) for i, y in enumerate(bundle.outputs)]
+
+
+def _joint(reference: Function, wanted: Sequence[bool], pieces: list[tuple[int, Any]], out: Any, *args: Array) -> Any:
+    if type(out) is Bundle and out.pullback:
+        gs = [None] * len(out.outputs)
+        for i, g in pieces:
+            gs[i] = g.g if type(g) is Masked else g
+        if Tensor not in map(type, gs) and (ds := out.pullback(gs)):
+            return [None if d is None else Sum(d.astype(arg.dtype, copy=False)) for d, arg in zip(ds, args)]
+    chosen = [arg if want else None for want, arg in zip(wanted, args)]
+    xs, ys, _, backward = record(lambda *xs: reference(*[a if x is None else x for x, a in zip(xs, args)]), chosen)
+    found = backward([(ys[i], *(g if type(g) is Masked else (g, None))) for i, g in pieces])
+    return [Masked(*found[x.order][1:]) if x is not None and x.order in found else None for x in xs]

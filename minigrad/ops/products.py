@@ -8,9 +8,18 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from minigrad.engine.arraylike import Array, refuse
-from minigrad.ops.define import as_array, builtin, implements
+from minigrad.ops.define import Function, as_array, builtin, implements
 
-_matmul = builtin(np.matmul, lambda g, out, a, b: g @ b.swapaxes(-1, -2), lambda g, out, a, b: a.swapaxes(-1, -2) @ g)
+LARGE = 1 << 19  # multiply-adds
+MULTIPLIERS: list[Function] = [np.matmul]  # the last one does the large products: `nn/layers.py` adds the compiler's
+
+
+def _product(forward: Function, times: Function) -> Function:
+    return builtin(forward, lambda g, out, a, b: times(g, b.mT), lambda g, out, a, b: times(a.mT, g), name="matmul")
+
+
+_small = _product(np.dot, np.dot)  # for two matrices, this is quicker than np.matmul
+_any: Function = _product(lambda a, b: MULTIPLIERS[-1](a, b), lambda a, b: _any(a, b))
 Labelled = tuple[Array, str]  # an operand of einsum, and a letter for each of its axes
 
 
@@ -18,17 +27,18 @@ Labelled = tuple[Array, str]  # an operand of einsum, and a letter for each of i
 def matmul(a: Array, b: Array) -> Array:
     a, b = as_array(a), as_array(b)
     left, right = a.shape, b.shape
+    if len(left) == len(right) == 2 and left[1] == right[0]:
+        outputs = left[0] * right[1]  # np.dot takes a 1 by 1 matrix for a scalar, and then makes 0 of 0 times NaN
+        return (_small if left[1] > 1 and 1 < outputs < LARGE / left[1] else _any)(a, b)
     if not left or not right or left[-1] != right[-2 if len(right) > 1 else 0]:
         raise ValueError(f"matmul cannot multiply shapes {left} and {right}: the inner sizes must be equal")
-    if len(left) == len(right) == 2:
-        return _matmul(a, b)
     if len(right) == 1:
         return matmul(a, b.reshape(right[0], 1)).reshape(left[:-1])
     if len(right) == 2:  # one large product, not a stack of small ones
-        return _matmul(a.reshape(prod(left[:-1]), left[-1]), b).reshape((*left[:-1], right[1]))
+        return matmul(a.reshape(prod(left[:-1]), left[-1]), b).reshape((*left[:-1], right[1]))
     if len(left) == 1:
-        return _matmul(a.reshape(1, left[0]), b).reshape((*right[:-2], right[-1]))
-    return _matmul(a, b)
+        return _any(a.reshape(1, left[0]), b).reshape((*right[:-2], right[-1]))
+    return _any(a, b)
 
 
 @implements(np.dot)
@@ -122,4 +132,4 @@ def _contract(a: Labelled, b: Labelled, needed: str) -> Labelled:
         return _arrange(operand, batch + down + across).reshape(shape)
 
     term = batch + rows + columns
-    return _matmul(matrices(a, rows, inner), matrices(b, inner, columns)).reshape([size[c] for c in term]), term
+    return matmul(matrices(a, rows, inner), matrices(b, inner, columns)).reshape([size[c] for c in term]), term

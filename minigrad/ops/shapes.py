@@ -2,13 +2,15 @@
 
 import operator
 from collections.abc import Sequence
+from functools import lru_cache
 from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
-from minigrad.engine.arraylike import Array, refuse
+from minigrad.engine.arraylike import NUMPY, Array, refuse
+from minigrad.engine.memory import Part
 from minigrad.ops.define import as_array, builtin, implements
 
 
@@ -106,7 +108,9 @@ def stack(arrays: Sequence[Array], axis: int = 0) -> Array:
     if any(x.shape != shape for x in arrays):
         raise ValueError(f"stack needs arrays of one shape, got {sorted({x.shape for x in arrays})}")
     axis = normalize_axis_index(axis, len(shape) + 1)
-    return _concatenate(axis, *[_reshape(x, (*shape[:axis], 1, *shape[axis:])) for x in arrays])
+    if axis == len(shape):
+        return _concatenate(axis, *[_reshape(x, (*shape, 1)) for x in arrays])
+    return _reshape(_concatenate(axis, *arrays), (*shape[:axis], len(arrays), *shape[axis:]))
 
 
 def _at_least(ndim: int, arrays: Sequence[Array]) -> list[Array]:
@@ -126,13 +130,22 @@ def vstack(tup: Sequence[Array]) -> Array:
 
 @implements(np.split)
 def split(ary: Array, indices_or_sections: Any, axis: int = 0) -> list[Array]:
-    axis = normalize_axis_index(axis, len(ary.shape))
-    size = ary.shape[axis]
+    shape, take = ary.shape, NUMPY[operator.getitem]
     if isinstance(indices_or_sections, int) or np.ndim(indices_or_sections) == 0:
-        count = int(indices_or_sections)
-        if count < 1 or size % count or count != indices_or_sections:
-            raise ValueError(f"cannot split axis {axis} of shape {ary.shape} into {indices_or_sections} equal parts")
-        cuts = [k * size // count for k in range(count + 1)]
-    else:
-        cuts = [0, *map(operator.index, indices_or_sections), size]
+        return [take(ary, part) for part in _equal_parts(shape, float(indices_or_sections), operator.index(axis))]
+    axis = normalize_axis_index(axis, len(shape))
+    cuts = [0, *map(operator.index, indices_or_sections), shape[axis]]
     return [ary[along(axis, slice(a, b))] for a, b in pairwise(cuts)]
+
+
+@lru_cache(256)
+def _equal_parts(shape: tuple[int, ...], count: float, axis: int) -> tuple[Part, ...]:
+    axis = normalize_axis_index(axis, len(shape))
+    if count < 1 or shape[axis] % count or not count.is_integer():
+        raise ValueError(f"cannot split axis {axis} of shape {shape} into {count:g} equal parts")
+    size = shape[axis] // int(count)
+    parts = tuple(Part(along(axis, slice(k * size, (k + 1) * size))) for k in range(int(count)))
+    siblings = parts[::-1]
+    for part in parts:
+        part.siblings = siblings
+    return parts

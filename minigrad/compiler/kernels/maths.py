@@ -5,6 +5,7 @@ They have no branches, are accurate to a few units in the last place, and treat 
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 from numpy.polynomial import Chebyshev, Polynomial
 
@@ -33,7 +34,7 @@ def _polynomial(x: V, coefficients: Sequence[float]) -> V:
     return total
 
 
-def _exp_series(single: bool) -> list[float]:
+def _exp_series(single: bool) -> Any:
     """(exp(r) - 1 - r) / r**2 for |r| up to log(2) / 2: the Taylor series, less its smallest Chebyshev terms."""
     reach = [-math.log(2) / 2, math.log(2) / 2]
     taylor = Polynomial([1 / math.factorial(k) for k in range(2, 20)])

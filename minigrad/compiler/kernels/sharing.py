@@ -174,6 +174,16 @@ def _run_stages(stage: Any) -> None:
         stage = skip(stage, STAGE + stage[3])
 
 
+def run_stack(job: Any, task: int) -> None:
+    """Run a product's stage for each of a stack of matrices. It follows their count, and how far A, B and C move on."""
+    stage = skip(job, 4)
+    for _ in range(job[0]):
+        _run(stage[1], _address(skip(stage, STAGE)), 0)
+        stage[STAGE + A] += job[1]
+        stage[STAGE + B] += job[2]
+        stage[STAGE + C] += job[3]
+
+
 def run_list(job: Any, task: int) -> None:
     """Run the stages that begin at job[job[task]]."""
     _run_stages(skip(job, job[task]))
