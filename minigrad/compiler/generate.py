@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from minigrad.compiler import fields
 from minigrad.compiler.lower import INDIRECT, Node
-from minigrad.compiler.schedule import DURING, Loop, Product, Schedule, View
+from minigrad.compiler.schedule import DURING, Loop, Product, Schedule, View, reads, writes
 
 HEADER = """\
 import numpy as np
@@ -49,7 +49,7 @@ def generate(schedule: Schedule, backward: bool) -> Code:
     length = f"steps = min(job[{fields.SPAN}], job[{fields.STEPS}] - chunk * job[{fields.SPAN}])"
     lines = [
         f'"""The {"backward" if backward else "forward"} pass for some rows. t counts the steps of a chunk."""',
-        f"rows, lanes = job[{fields.ROWS}], sizes(job)[0]",
+        f"rows, far, lanes = job[{fields.ROWS}], job[{fields.FAR}], sizes(job)[0]",
         *["before = flush_denormals(1)"] * backward,
         *_block(f"for chunk in {_range(f'job[{fields.CHUNKS}]', backward)}:", [length, *writer.views, *body]),
         *["flush_denormals(before)"] * backward,
@@ -142,6 +142,9 @@ class _Writer:
             else:
                 place = self.row_of(target, self.schedule.view(row)) if row else self.at(target, "j", True)
                 inside.append(f"{place} = {names[x]}" if how == "=" else f"{place} = {place} + {names[x]}")
+        far = [view for view in dict.fromkeys([*reads(loop), *writes(loop)]) if view.buffer.is_far]
+        ahead = "t - 1" if self.backward and loop.level.phase == DURING else "t + 1"
+        inside += _block("if far:", [f"soon({self.name(view)}, ({ahead}, n, k))" for view in far]) if far else []
         return [
             f"width = job[{self.entry(loop)}]",
             *before,

@@ -17,6 +17,7 @@ CHUNK_ROWS = 128  # rows times steps in a chunk: tall enough for a product, smal
 BLOCK_ROWS = 48  # at most this many rows go through time together,
 MOST_BLOCKS = 32  # unless that gives a task more blocks than this
 CACHE_BYTES = 1 << 21  # weights larger than this do not stay near a core
+FAR_BYTES = 1 << 23  # tapes larger than this are fetched a step ahead, which would only slow down smaller ones
 
 
 class Split(NamedTuple):
@@ -84,8 +85,8 @@ def live_steps(schedule: Schedule, wanted: Container[Any]) -> list[Loop | Produc
 class Layout:
     """One task's tables. Buffers that are given no place get scratch space, as little as their lifetime allows."""
 
-    def __init__(self, scratch: Arena, split: Split, code: Code, carry_wanted: bool) -> None:
-        self.scratch, self.split, self.code, self.carry_wanted = scratch, split, code, carry_wanted
+    def __init__(self, scratch: Arena, split: Split, code: Code, flags: tuple[bool, bool]) -> None:
+        self.scratch, self.split, self.code, self.flags = scratch, split, code, flags  # FAR and CARRY_WANTED
         self._rooms: dict[Any, At] = {}
 
     def room(self, name: Any, rows: int, width: int) -> Place:
@@ -100,7 +101,7 @@ class Layout:
     ) -> Job:
         """For a block of so many rows. The task's `first` block starts its weight gradients, and the others add."""
         split = self.split
-        entries: list[int | At] = [rows, split.T, split.span, -(-split.T // split.span), self.carry_wanted]
+        entries: list[int | At] = [rows, split.T, split.span, -(-split.T // split.span), *self.flags]
         for item in self.code.table:
             if isinstance(item, Loop):
                 entries.append(item.width if item in live else 0)

@@ -41,6 +41,11 @@ class Buffer:
     def name(self) -> Any:
         return self.key or self
 
+    @property
+    def is_far(self) -> bool:
+        """Whether each step has rows of its own here, which are unlikely to be in the cache."""
+        return self.tape or self.role in ("tape", "sequence")
+
 
 class View(NamedTuple):
     buffer: Buffer

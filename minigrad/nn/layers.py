@@ -81,25 +81,29 @@ def affine_operands(h: Array, W: Array, b: Array) -> tuple[Array, Array, Array]:
     return h if len(h.shape) == 2 else h.reshape(int(np.prod(h.shape[:-1])), len(W)), W, b
 
 
-def affine_gradients(wanted: Sequence[bool], h: np.ndarray, W: np.ndarray, g: np.ndarray, scale: Any) -> list[Any]:
+def affine_gradients(wanted: Sequence[bool], h: np.ndarray, W: np.ndarray, g: np.ndarray, scale: Any = None) -> Any:
     """The gradients of h, W and b, when that of `h @ W + b` is g (M, V) times `scale` (M, 1)."""
     dh = dW = db = None
+    if scale is not None and g.shape[1] <= 2 * len(W):  # scale whichever is smaller: g, or h and its gradient
+        g, scale = g * scale, None
     if wanted[0]:
         dh = matmul(g, W.T)
-        dh *= scale
+        if scale is not None:
+            dh *= scale
     if wanted[1] or wanted[2]:
-        inputs = buffers.empty((len(h), len(W) + 1), g.dtype)  # the bias is the weight of a last input, which is 1
-        np.multiply(h, scale, out=inputs[:, :-1])
-        inputs[:, -1:] = scale
-        both = matmul(inputs.T, g) if W.flags.c_contiguous else matmul(g.T, inputs).T  # laid out as W is
-        dW, db = both[:-1], both[-1].copy()
+        if scale is not None:  # b becomes the weight of a last input, which saves a pass over g
+            inputs = buffers.empty((len(h), len(W) + 1), g.dtype)
+            np.multiply(h, scale, out=inputs[:, :-1])
+            inputs[:, -1:], h = scale, inputs
+        both = matmul(h.T, g) if W.flags.c_contiguous else matmul(g.T, h).T  # laid out as W is
+        dW, db = both[: len(W)], matmul(np.ones((1, len(g)), g.dtype), g)[0] if scale is None else both[-1].copy()
     return [dh, dW, db]
 
 
 def _linear(constant: bool, wanted: Sequence[bool], h: np.ndarray, W: np.ndarray, b: np.ndarray) -> Bundle:
     out = matmul(h.astype(np.result_type(h, b), copy=False), W, constant and not any(wanted))
     out += b
-    return Bundle([out], lambda gs: affine_gradients(wanted, h, W, gs[0], 1.0))
+    return Bundle([out], lambda gs: affine_gradients(wanted, h, W, gs[0]))
 
 
 def linear(h: Array, W: Array, b: Array = None) -> Array:

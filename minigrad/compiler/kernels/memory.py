@@ -83,6 +83,12 @@ def broadcast(builder: Any, kind: ir.VectorType, address: Any) -> Any:
     return splat(builder, builder.load(builder.inttoptr(address, kind.element.as_pointer()), align=1), kind.count)
 
 
+def prefetch(builder: Any, address: Any, level: int = 3) -> None:
+    """Ask for a line to be in the nearest cache (3), or the next (2). Any address will do: this cannot fault."""
+    pointer = builder.inttoptr(address, cgutils.voidptr_t)
+    call(builder, "llvm.prefetch.p0", ir.VoidType(), pointer, I32(0), I32(level), I32(1))
+
+
 def offset(builder: Any, address: Any, *terms: tuple[Any, Any]) -> Any:
     """address + index * stride, for each pair. Either may be a Python integer."""
     for pair in terms:
@@ -148,6 +154,16 @@ def view(_: Any, job: Any, i: Any, chunk: Any) -> Any:
         return cgutils.pack_array(builder, [offset(builder, address, (args[2], chunk)), *strides])
 
     return View(job.dtype)(job, INT, INT), emit
+
+
+@intrinsic
+def soon(_: Any, view: Any, index: Any) -> Any:
+    """Tell the cache that `view[index]` will be needed."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        prefetch(builder, _locate(builder, signature, *args)[0], 2)
+
+    return types.void(view, index), emit
 
 
 @intrinsic

@@ -5,8 +5,8 @@ from typing import Any
 
 from minigrad.compiler.fields import ADD, CHECK, COPY, SUM
 from minigrad.compiler.kernels.lanes import constant, max_lanes, sum_lanes, within
-from minigrad.compiler.kernels.maths import exp, log, maximum
-from minigrad.compiler.kernels.memory import flush_denormals, sizes, skip, table_at, view
+from minigrad.compiler.kernels.maths import exp, greater, log, where
+from minigrad.compiler.kernels.memory import flush_denormals, sizes, skip, soon, table_at, view
 
 BLOCK = 1024  # a long row is summed this many columns at a time, which keeps the rounding error small
 
@@ -27,7 +27,8 @@ def softmax(job: Any, task: int) -> None:
         peak, total, target = lowest, zero, targets[n]
         for k in range(0, width, lanes):
             j = k, width - k
-            peak = maximum(peak, within(j, logits[0, n, j] + bias[0, 0, j], lowest))
+            x = within(j, logits[0, n, j] + bias[0, 0, j], lowest)
+            peak = where(greater(x, peak), x, peak)  # quicker than `maximum`; NaN still reaches the total
         peak = max_lanes(peak)
         score = logits[0, n, target] + bias[0, 0, target] - peak
         for start in range(0, width, BLOCK):
@@ -36,6 +37,7 @@ def softmax(job: Any, task: int) -> None:
                 j = k, width - k
                 e = exp(logits[0, n, j] + bias[0, 0, j] - peak)
                 slopes[0, n, j] = e
+                soon(logits, (0, n + 1, k))
                 part = part + within(j, e, zero)
             total = total + part
         total = sum_lanes(total)

@@ -10,16 +10,11 @@ from numba.extending import intrinsic
 
 from minigrad.compiler.cpu import cpu
 from minigrad.compiler.fields import DEPTH
-from minigrad.compiler.kernels.memory import INT, broadcast, load, offset, store
-from minigrad.compiler.kernels.vectors import I32, I64, V, call, vector_type
+from minigrad.compiler.kernels.memory import INT, broadcast, load, offset, prefetch, store
+from minigrad.compiler.kernels.vectors import I32, I64, V, vector_type
 
 BYTES, ROWS, VECTORS = cpu().vector_bytes, cpu().tile_rows, cpu().tile_vectors
 PANEL_BYTES = BYTES * VECTORS
-
-
-def _prefetch(builder: Any, address: Any, level: int = 3) -> None:
-    pointer = builder.inttoptr(address, cgutils.voidptr_t)
-    call(builder, "llvm.prefetch.p0", ir.VoidType(), pointer, I32(0), I32(level), I32(1))
 
 
 def _emit_tile(builder: Any, kind: Any, rows: int, vectors: int, args: Any) -> None:
@@ -30,7 +25,7 @@ def _emit_tile(builder: Any, kind: Any, rows: int, vectors: int, args: Any) -> N
     sets = [{key: cgutils.alloca_once_value(builder, kind(None)) for key in places} for _ in range(ways)]
 
     def add_term(k: Any, sums: dict[Any, Any]) -> None:
-        _prefetch(builder, offset(builder, ahead, (k, ahead_step)), 2)
+        prefetch(builder, offset(builder, ahead, (k, ahead_step)), 2)
         right = [load(builder, kind, offset(builder, b, (k, b_row), (v, BYTES))) for v in range(vectors)]
         for r in range(rows):
             left = V(builder, broadcast(builder, kind, offset(builder, a, (r, a_row), (k, a_column))))
@@ -40,7 +35,7 @@ def _emit_tile(builder: Any, kind: Any, rows: int, vectors: int, args: Any) -> N
 
     for key, place in places.items():
         if key[1] * BYTES % 64 == 0:
-            _prefetch(builder, place)
+            prefetch(builder, place)
     rounds = builder.udiv(depth, I64(ways))
     with cgutils.for_range(builder, rounds) as loop:
         for way, sums in enumerate(sets):
