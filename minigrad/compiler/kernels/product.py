@@ -37,6 +37,7 @@ from minigrad.compiler.kernels.tiles import (
 )
 
 BLOCK_BYTES = 400_000  # of A, to stay in the second-level cache while the panels go by
+SHORT = 140  # rows of a panel that fit in the nearest cache
 
 
 @njit(inline="always")
@@ -48,7 +49,7 @@ def _even_share(total: int, most: int) -> int:
 @njit(inline="always")
 def _stays_near(b: int, b_row: int, depth: int) -> bool:
     """Whether a panel would stay in the nearest cache unpacked: it is short, aligned, and spread over the sets."""
-    return depth <= 160 and (b | b_row) % 64 == 0 and b_row % 512 != 0
+    return depth <= SHORT and (b | b_row) % 64 == 0 and b_row % 512 != 0
 
 
 def product(job: Any, task: int) -> None:
@@ -65,9 +66,10 @@ def product(job: Any, task: int) -> None:
         first = task * job[COLUMNS_EACH]
         last = min(last, first + job[COLUMNS_EACH])
 
-    k = 0
+    # A transposed A takes a cache line for each term, so it goes with short panels, unless C is too tall to revisit.
+    deepest, k = SHORT if a_column != size and bottom - top <= 1024 else DEPTH, 0
     while k < terms:
-        depth, adding = _even_share(terms - k, DEPTH), k + job[ADDING] > 0
+        depth, adding = _even_share(terms - k, deepest), k + job[ADDING] > 0
         m = top
         while m < bottom:
             height = _even_share(bottom - m, BLOCK_BYTES // (depth * size))
