@@ -16,7 +16,7 @@ from minigrad.engine.mode import MODE
 from minigrad.engine.tensor import Op, Tensor
 from minigrad.tree import leaves
 
-NUMBERS = (int, float, bool)
+NUMBERS = {int, float, bool}
 OPTION_LAST = {"getitem", "reshape", "transpose", "broadcast_to", "astype", "sum", "max", "min", "cumsum", "argmax"}
 OPTIONS_FIRST = {"concatenate": 1, "scatter": 3}
 

@@ -98,7 +98,9 @@ def program_for(job: Job, form: Form, parts: list[Array]) -> tuple[Program, Trac
             return program_for(*checked((cell, wider, xs, params), None)[:3])
 
     # Two traces must agree. The last call's will do for one, if it was of the same code and took the same values.
-    origins = [given[id(x)] if id(x) in given else _origin(x, given) for x in traced.captured]
+    origins: list[Any] = [*map(given.get, map(id, traced.captured))]
+    if None in origins:
+        origins = [_origin(x, given) for x in traced.captured]
     this = getattr(users_cell, "__code__", type(users_cell)), traced.scalars, origins
     if this != last or None in origins:
         if not same(traced, trace(space, step, job, given)):

@@ -31,10 +31,10 @@ def fuse(name: str, run: Callable[..., Bundle], reference: Function, *inputs: Ar
     gives a new array or None for each input. If there is no pullback, if it gives None, or if the gradient is to be
     differentiated again, `reference` is run through the engine instead.
     """
+    unwanted = (False,) * len(inputs)
     if Tensor not in map(type, inputs):
-        return run((False,) * len(inputs), *inputs).outputs
-    recording = MODE.get().recording
-    wanted = tuple([recording and type(x) is Tensor and x.order >= 0 for x in inputs])
+        return run(unwanted, *inputs).outputs
+    wanted = tuple([type(x) is Tensor and x.order >= 0 for x in inputs]) if MODE.get().recording else unwanted
     hub = Op(name, partial(run, wanted), (), partial(_joint, reference, wanted)).apply(*inputs)
     bundle = hub._value
     if not hub.op:

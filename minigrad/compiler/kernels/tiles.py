@@ -25,7 +25,8 @@ def _emit_tile(builder: Any, kind: Any, rows: int, vectors: int, args: Any) -> N
     sets = [{key: cgutils.alloca_once_value(builder, kind(None)) for key in places} for _ in range(ways)]
 
     def add_term(k: Any, sums: dict[Any, Any]) -> None:
-        prefetch(builder, offset(builder, ahead, (k, ahead_step)), 2)
+        if rows > 1:  # a single row is limited by its loads
+            prefetch(builder, offset(builder, ahead, (k, ahead_step)), 2)
         right = [load(builder, kind, offset(builder, b, (k, b_row), (v, BYTES))) for v in range(vectors)]
         for r in range(rows):
             left = V(builder, broadcast(builder, kind, offset(builder, a, (r, a_row), (k, a_column))))
