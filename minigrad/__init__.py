@@ -8,6 +8,7 @@ from minigrad.errors import InputError
 from minigrad.inspection.anomaly import detect_anomaly
 from minigrad.inspection.dot import to_dot
 from minigrad.inspection.profile import profile
+from minigrad.nn import products  # noqa: F401 (it takes over the larger products)
 from minigrad.nn.cells import gru_cell, lstm_cell, rnn_cell
 from minigrad.nn.checkpoint import checkpoint
 from minigrad.nn.compiling import pure

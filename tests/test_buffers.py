@@ -4,7 +4,7 @@ import sys
 import numpy as np
 
 from minigrad import buffers
-from minigrad.compiler.chores import copy_in_parts
+from minigrad.compiler import threads
 
 
 def test_memory_is_reused_but_never_while_a_view_of_it_lives():
@@ -29,8 +29,8 @@ assert not {"numba", "llvmlite", "hypothesis", "plotly", "rich", "click"} & set(
     subprocess.run([sys.executable, "-c", script], check=True)
 
 
-def test_a_threaded_copy_is_used_only_where_it_is_right(monkeypatch):
-    monkeypatch.setitem(buffers.COPIERS, np.dtype(float), copy_in_parts)
+def test_a_threaded_copy_is_used_only_where_it_is_right():
+    threads.wake(1)  # copies are threaded once there are workers
     source = np.arange(60_002.0).reshape(2, -1)
     for view in source, source.T, source[:, ::2], source[::-1]:
         np.testing.assert_array_equal(buffers.copy(view), view)

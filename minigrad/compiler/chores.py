@@ -5,10 +5,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from minigrad.buffers import COPIERS
 from minigrad.compiler.cache import library
 from minigrad.compiler.fields import COPY
 from minigrad.compiler.script import At, Script, Stage
-from minigrad.compiler.threads import get_threads
+from minigrad.compiler.threads import get_threads, has_workers
 
 Rows = tuple[At | int, int]  # the first row, and the bytes to the next
 
@@ -42,6 +43,12 @@ def _copy_script(size: int, dtype: np.dtype[Any], threads: int) -> Script:
     return script.finish()
 
 
-def copy_in_parts(target: np.ndarray, source: np.ndarray) -> None:
+def _copy_in_parts(target: np.ndarray, source: np.ndarray) -> None:
     """Copy a contiguous array, a part on each thread. Each core then has its part of a batch in its cache."""
-    _copy_script(source.size, source.dtype, get_threads())(target, source)
+    if has_workers():
+        _copy_script(source.size, source.dtype, get_threads())(target, source)
+    else:
+        np.copyto(target, source)
+
+
+COPIERS.update({np.dtype(dtype): _copy_in_parts for dtype in (np.float32, np.float64)})

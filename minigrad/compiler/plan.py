@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from minigrad.buffers import COPIERS, LINE, maker
+from minigrad.buffers import LINE, maker
 from minigrad.compiler.blocks import Block
 from minigrad.compiler.cache import load
-from minigrad.compiler.chores import Chore, chores_stage, copy_in_parts
+from minigrad.compiler.chores import Chore, chores_stage
 from minigrad.compiler.fields import ADD, CHECK
 from minigrad.compiler.generate import SCALARS, Code
 from minigrad.compiler.layout import FAR_BYTES, Layout, Place, live_steps, split
@@ -56,8 +56,6 @@ class Plan:
         self.make_outputs = [maker(shape, self.dtype) for shape in shapes]
         self.make_gradients = [NoneType if s is None else maker(s, self.dtype) for s in self.gradient_shapes]
         self.make_tapes, self.make_alarms = self.tapes.maker(), partial(np.zeros, len(self.split.tasks), self.dtype)
-        if self.forward.workers:
-            COPIERS[self.dtype] = copy_in_parts
 
     def _make_forward(self) -> Script:
         program, script = self.program, Script(self.outputs[-1].array + 1, self.split.threads)

@@ -6,7 +6,9 @@ from typing import Any
 import numpy as np
 
 from minigrad import buffers
+from minigrad.buffers import LINE
 from minigrad.compiler.cache import library
+from minigrad.compiler.products import round_up
 from minigrad.compiler.script import At, Job, Script, Stage
 from minigrad.compiler.threads import get_threads, parts
 
@@ -16,20 +18,27 @@ def _view(array: int, row_stride: int) -> Job:
 
 
 @lru_cache(1024)
-def _softmax_script(M: int, V: int, dtype: np.dtype[Any], threads: int) -> Script:
-    script, row, size = Script(6, threads), V * dtype.itemsize, dtype.itemsize
-    tasks = parts(M * V * 60, threads)
-    views = [*_view(1, row), *_view(2, 0), *_view(3, row), *_view(4, size), *_view(5, size)]
-    script.add(Stage(library("rows", "softmax", dtype), tasks, [M, -(-M // tasks), V, At(0), *views]))
+def _softmax_script(M: int, V: int, dtype: np.dtype[Any], threads: int, keeps: bool, scaled: bool) -> Script:
+    script, row, size = Script(7, threads), V * dtype.itemsize, dtype.itemsize
+    tasks, spare = parts(M * V * 60, threads), round_up(row, LINE)
+    slopes = _view(3, row) if keeps else [script.scratch[-1].take(tasks * spare), spare, 0, 0]  # a row for each task
+    views = [*_view(1, row), *_view(2, 0), *slopes, *_view(4, size), *_view(5, size), *_view(6 if scaled else 5, size)]
+    script.add(Stage(library("rows", "softmax", dtype), tasks, [M, -(-M // tasks), V, At(0), *views, scaled]))
     return script.finish()
 
 
-def softmax_loss(logits: np.ndarray, bias: np.ndarray, targets: np.ndarray, slopes: np.ndarray) -> tuple[Any, Any]:
-    """The losses (M,) and totals (M,) of logits (M, V) + bias (V,). Their gradient is `slopes / totals[:, None]`."""
-    dtype = slopes.dtype
+def softmax_loss(
+    logits: np.ndarray, bias: np.ndarray, targets: np.ndarray, slopes: Any = None, scales: Any = None
+) -> tuple[np.ndarray, np.ndarray]:
+    """The losses (M,) and totals (M,) of logits (M, V) + bias (V,).
+
+    `slopes` (M, V) gets their gradient times the totals; or, given `scales` (M,), times those.
+    """
+    dtype = logits.dtype
     losses, totals = np.empty(len(logits), dtype), np.empty(len(logits), dtype)
     inputs = np.ascontiguousarray(targets, np.int64), *[np.ascontiguousarray(x, dtype) for x in (logits, bias)]
-    _softmax_script(*logits.shape, dtype, get_threads())(*inputs, slopes, losses, totals)
+    script = _softmax_script(*logits.shape, dtype, get_threads(), slopes is not None, scales is not None)
+    script(*inputs, slopes, losses, totals, None if scales is None else np.ascontiguousarray(scales, dtype))
     return losses, totals
 
 

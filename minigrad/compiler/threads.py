@@ -58,6 +58,10 @@ def board() -> int:
     return address(_board)
 
 
+def has_workers() -> bool:
+    return bool(_doorbells)
+
+
 def wake(count: int) -> None:
     """Have `count` workers watch the board for a while."""
     while len(_doorbells) < count:

@@ -9,8 +9,7 @@ from typing import Any
 import numpy as np
 
 from minigrad import buffers
-from minigrad.compiler.cpu import X86
-from minigrad.compiler.products import matmul, matmul_stacks
+from minigrad.compiler.products import matmul
 from minigrad.compiler.program import FLOATS
 from minigrad.compiler.rows import add_rows
 from minigrad.compiler.standins import NotCompilable
@@ -18,26 +17,11 @@ from minigrad.engine.arraylike import NUMPY, Array, StandIn
 from minigrad.engine.tensor import Tensor
 from minigrad.ops.define import Function, as_array, builtin
 from minigrad.ops.fusion import Bundle, fuse
-from minigrad.ops.products import LARGE, MULTIPLIERS
 
 
 def worth_a_kernel(work: int, *arrays: Array) -> bool:
     """Whether compiled code can take these arrays, and so many multiply-adds are enough to be worth compiling it."""
     return work >= 1 << 18 and all(x.dtype in FLOATS and x.size and not isinstance(x, StandIn) for x in arrays)
-
-
-def _multiply(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    """`np.matmul` for the engine. BLAS is as quick on tiny, thin and huge matrices, and may be quicker off x86."""
-    (M, K), N, stack = a.shape[-2:], b.shape[-1], a.shape[:-2]
-    suits = X86 and M >= 8 and N >= 8 and 1 << 12 <= M * K * N <= 1 << 28 and stack == b.shape[:-2]
-    if not suits or a.size * N < LARGE or a.dtype not in FLOATS or b.dtype not in FLOATS:
-        return np.matmul(a, b)
-    if not stack:
-        return matmul(a, b)
-    return matmul_stacks(a.reshape(-1, M, K), b.reshape(-1, K, N)).reshape(*stack, M, N)
-
-
-MULTIPLIERS.append(_multiply)
 
 
 def in_range(ids: np.ndarray, count: int) -> bool:
@@ -72,13 +56,18 @@ def embed(E: Array, ids: Any) -> Array:
     return fuse("embed", run, lambda E, ids: [E[ids]], E, ids)[0]
 
 
+def as_rows(x: Array) -> Array:
+    """x (..., H) as a matrix (M, H)."""
+    return x if len(x.shape) == 2 else x.reshape(prod(x.shape[:-1]), x.shape[-1])
+
+
 def affine_operands(h: Array, W: Array, b: Array) -> tuple[Array, Array, Array]:
     """h as a matrix (M, H), W (H, V) and b (V,), checked."""
     h, W = as_array(h), as_array(W)
     b = np.zeros(W.shape[-1:], W.dtype) if b is None else as_array(b)
     if len(W.shape) != 2 or h.shape[-1:] != W.shape[:1] or b.shape != W.shape[1:]:
         raise ValueError(f"expected h (..., H), W (H, V) and b (V,), got shapes {h.shape}, {W.shape} and {b.shape}")
-    return h if len(h.shape) == 2 else h.reshape(int(np.prod(h.shape[:-1])), len(W)), W, b
+    return as_rows(h), W, b
 
 
 def affine_gradients(wanted: Sequence[bool], h: np.ndarray, W: np.ndarray, g: np.ndarray, scale: Any = None) -> Any:

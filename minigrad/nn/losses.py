@@ -10,7 +10,7 @@ from minigrad.compiler.products import matmul
 from minigrad.compiler.rows import softmax_loss
 from minigrad.engine.arraylike import Array
 from minigrad.engine.sums import scatter
-from minigrad.nn.layers import affine_gradients, affine_operands, check_ids, embed, worth_a_kernel
+from minigrad.nn.layers import affine_gradients, affine_operands, as_rows, check_ids, embed, worth_a_kernel
 from minigrad.ops.define import as_array, builtin
 from minigrad.ops.fusion import Bundle, fuse
 from minigrad.ops.reductions import log_softmax, softmax
@@ -25,8 +25,7 @@ def cross_entropy(logits: Array, targets: Any, ignore_index: int = -1, reduction
     logits = as_array(logits)
     if not logits.shape:
         raise ValueError("logits must have shape (..., V), got a scalar")
-    rows = logits.reshape(int(np.prod(logits.shape[:-1])), logits.shape[-1])
-    return _over_targets(_of_logits, rows, logits.shape, targets, ignore_index, reduction)
+    return _over_targets(_of_logits, logits, logits.shape, targets, ignore_index, reduction)
 
 
 def linear_cross_entropy(
@@ -57,7 +56,7 @@ def _over_targets(
     flat = targets.ravel()
     (kept,) = (flat != ignore_index).nonzero()
     if len(kept) < len(flat):
-        rows, flat = embed(rows, kept), flat[kept]
+        rows, flat = embed(as_rows(rows), kept), flat[kept]
     check_ids("targets", flat, shape[-1])
     each = losses(rows, flat)
     if reduction == "none":
@@ -74,18 +73,18 @@ _plain = builtin(lambda x, targets: -log_softmax(x)[np.arange(len(x)), targets],
 
 def _of_logits(logits: Array, targets: np.ndarray) -> Array:
     if not worth_a_kernel(logits.size * 8, logits):
-        return _plain(logits, targets)
+        return _plain(as_rows(logits), targets)
 
     def run(wanted: Sequence[bool], logits: np.ndarray, targets: np.ndarray) -> Bundle:
-        slopes = buffers.empty(logits.shape, logits.dtype)
-        losses, totals = softmax_loss(logits, np.zeros(logits.shape[1]), targets, slopes)
+        rows = as_rows(np.ascontiguousarray(logits)), np.zeros(logits.shape[-1]), targets
 
-        def pullback(gs: list[np.ndarray]) -> list[Any]:
-            return [np.multiply(slopes, (gs[0] / totals)[:, None], out=buffers.empty(slopes.shape, slopes.dtype)), None]
+        def pullback(gs: list[np.ndarray]) -> list[Any]:  # a second softmax costs less than keeping the first
+            softmax_loss(*rows, slopes := buffers.empty(logits.shape, logits.dtype), gs[0])
+            return [slopes, None]
 
-        return Bundle([losses], pullback, [slopes])
+        return Bundle([softmax_loss(*rows)[0]], pullback, rows[:1])
 
-    return fuse("cross_entropy", run, lambda *args: [_plain(*args)], logits, targets)[0]
+    return fuse("cross_entropy", run, lambda x, targets: [_plain(as_rows(x), targets)], logits, targets)[0]
 
 
 def _fused(wanted: Sequence[bool], h: np.ndarray, W: np.ndarray, b: np.ndarray, targets: np.ndarray) -> Bundle:

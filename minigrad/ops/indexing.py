@@ -61,13 +61,19 @@ def pad(array: Array, pad_width: Any, mode: Any = "constant", *, constant_values
 def _unsort(g: Array, out: Array, x: Array) -> Array:
     """Send each gradient back to where its element came from. Equal elements share theirs evenly."""
     ordered = value_of(out)
-    starts = np.ones(ordered.shape, bool)
-    starts[..., 1:] = ordered[..., 1:] != ordered[..., :-1]
-    group = np.cumsum(starts).reshape(starts.shape) - 1  # numbers the runs of equal elements
-    group_of_x = np.empty_like(group)
-    np.put_along_axis(group_of_x, np.argsort(x), group, -1)
-    sizes = np.bincount(group.ravel()).astype(g.dtype)
-    return (scatter(sizes.shape, g.dtype, (group,), g) / sizes)[group_of_x]
+    repeats = np.zeros(ordered.shape, bool)
+    repeats[..., 1:] = ordered[..., 1:] == ordered[..., :-1]
+    repeats, g = repeats.ravel(), g.ravel()
+    (tied,) = np.nonzero(repeats | np.roll(repeats, -1))
+    sources = np.arange(g.size).reshape(ordered.shape)  # where in g each sorted element's gradient is
+    places = np.argsort(x) + sources[..., :1]
+    if len(tied):  # each run of equal elements gets a mean, after the end of g
+        run = np.cumsum(~repeats[tied]) - 1
+        sources.flat[tied], sizes = g.size + run, np.bincount(run).astype(g.dtype)
+        g = np.concatenate([g, scatter(sizes.shape, g.dtype, (run,), g[tied]) / sizes])
+    picks = np.empty(ordered.size, np.intp)
+    picks[places] = sources
+    return g[picks].reshape(ordered.shape)
 
 
 _sort = builtin(np.sort, _unsort, kind="linear")

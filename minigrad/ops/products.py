@@ -10,8 +10,8 @@ from numpy.lib.array_utils import normalize_axis_tuple
 from minigrad.engine.arraylike import Array, refuse
 from minigrad.ops.define import Function, as_array, builtin, implements
 
-LARGE = 1 << 19  # multiply-adds
-MULTIPLIERS: list[Function] = [np.matmul]  # the last one does the large products: `nn/layers.py` adds the compiler's
+LARGE = 1 << 21  # multiply-adds
+MULTIPLIERS: list[Function] = [np.matmul]  # the last one does the large products: `nn/products.py` adds the compiler's
 
 
 def _product(forward: Function, times: Function) -> Function:

@@ -149,7 +149,7 @@ def _peak(x: Array, axis: Any) -> Array:
     """A constant to subtract before `exp`, so that it cannot overflow."""
     if 0 in x.shape:
         return x.dtype.type(0)
-    peak = np.max(detach(x), axis, keepdims=True)
+    peak = detach(x).max(axis, keepdims=True)
     return np.where(np.isfinite(peak), peak, 0)
 
 
@@ -165,11 +165,11 @@ def softmax(x: Array, axis: Any = -1) -> Array:
     """exp(x), scaled to sum to 1 along `axis`, without overflow. The shape is x's."""
     x = as_float(x)
     e = np.exp(x - _peak(x, axis))
-    return e / np.sum(e, axis, keepdims=True)
+    return e / e.sum(axis, keepdims=True)
 
 
 def log_softmax(x: Array, axis: Any = -1) -> Array:
     """log(softmax(x)), accurate for very unlikely entries too. The shape is x's."""
     x = as_float(x)
     x = x - _peak(x, axis)
-    return x - np.log(np.sum(np.exp(x), axis, keepdims=True))
+    return x - np.log(np.exp(x).sum(axis, keepdims=True))

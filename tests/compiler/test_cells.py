@@ -199,3 +199,27 @@ def test_argmax_takes_the_first_of_equals_or_of_nans_and_no_id_leaves_the_table(
     assert mg.scan(lambda h, x: (h, x.argmax(1)), (), xs)[1].tolist() == [[1, 1, 0]]
     with pytest.raises(IndexError):
         mg.scan(with_tokens, normal(1, 3), np.array([[5]]), normal(5, 3), normal(3, 3))
+
+
+@pytest.mark.parametrize("cell", [peephole, layer_norm, two_products])
+def test_a_first_state_that_needs_no_gradient_changes_no_other(cell):
+    state, *rest = arguments(cell, 40, 11, 5, 6)
+    got, expected = (
+        mg.grad(lambda rest, loop: np.sin(loop(cell, state, *rest)[1]).sum())(rest, loop)
+        for loop in (mg.scan, mg.unroll)
+    )
+    assert_same(got, expected)
+
+
+@pytest.mark.parametrize(("N", "T"), [(25, 3), (3, 4), (14, 90)])
+def test_weights_too_large_for_a_cache(N, T):
+    assert_scan_equals_unroll(mg.lstm_cell, *lstm_arguments(N, T, 11, 261))
+
+
+def test_slices_of_sums_with_numbers_columns_and_looked_up_rows():
+    def cell(h, ids, E, W, b):
+        a = (mg.embed(E, ids) + h @ W) * h.sum(1, keepdims=True) - 0.5 * b + 2
+        return np.tanh(a[:, :3]) * np.sin(a[:, 2:5]) + a[:, 6:], a
+
+    ids = np.random.default_rng(0).integers(7, size=(4, 3))
+    assert_scan_equals_unroll(cell, normal(4, 3) / 9, ids, normal(7, 9) / 9, normal(3, 9) / 9, normal(9))

@@ -105,3 +105,31 @@ def test_dropout():
     np.testing.assert_array_equal(mg.dropout(x, 0.2), y)
     with pytest.raises(ValueError, match="ratio"):
         mg.dropout(x, 1.5)
+
+
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("reduction", ["mean", "none"])
+def test_cross_entropy_of_logits_with_several_axes_and_nothing_ignored(order, reduction):
+    logits, ts = np.asarray(normal(3, 17, 1301), order=order), np.random.default_rng(0).integers(1301, size=(3, 17))
+    assert_equivalent(lambda x: mg.cross_entropy(x, ts, -1, reduction), lambda x: plain_loss(x, ts, reduction), logits)
+
+
+@pytest.mark.parametrize("column", [0, 700, 1300])
+def test_a_nan_logit_makes_its_own_loss_nan_and_no_other(column):
+    logits = normal(40, 1301)
+    logits[5, column] = np.nan
+    losses = mg.cross_entropy(logits, np.full(40, 3), reduction="none")
+    assert np.flatnonzero(np.isnan(losses)).tolist() == [5]
+
+
+def test_the_fused_loss_with_few_classes_and_many_rows():
+    h, W, b, ts = output_layer(700, 13)
+    assert_equivalent(
+        lambda *args: mg.linear_cross_entropy(*args, ts, reduction="none"),
+        lambda h, W, b: plain_loss(h @ W + b, ts, "none"),
+        *(h, W, b),
+    )
+
+
+def test_an_empty_table_can_be_looked_up_with_no_ids():
+    assert mg.grad(lambda E: mg.embed(E, np.zeros(0, int)).sum())(np.zeros((0, 3))).shape == (0, 3)

@@ -256,3 +256,11 @@ def test_noise_drawn_into_one_buffer_is_noticed():
     rng, noise = np.random.default_rng(0), np.empty(3)
     with pytest.warns(UserWarning, match="two traces"):
         mg.scan(lambda h, x: (h, x + rng.random(out=noise)), np.zeros((2, 3)), np.ones((2, 4, 3)))
+
+
+def test_calls_of_the_same_shapes_may_lay_out_their_arrays_differently():
+    (h, c), xs, *weights = lstm_arguments(3, 4, 5, 6)
+    for layout in np.asarray, np.asfortranarray, lambda x: x[::-1], lambda x: np.broadcast_to(x[:1], x.shape):
+        state, arrays = (layout(h), layout(c)), [layout(x) for x in (xs, *weights)]
+        got, expected = (loop(mg.lstm_cell, state, *arrays) for loop in (mg.scan, mg.unroll))
+        assert_same([*got[0], got[1]], [*expected[0], expected[1]])

@@ -150,3 +150,22 @@ def test_what_numpy_refuses_is_not_guessed_at(call):
     for x in (np.ones((1, 4)), mg.tensor(np.ones((1, 4)))):
         with pytest.raises((TypeError, ValueError)):
             call(x)
+
+
+@pytest.mark.parametrize(
+    ("f", "expected"),
+    [
+        (lambda x: np.split(x, 2)[0] * 2 + np.split(x, 2)[1], [2, 2, 1, 1]),
+        (lambda x: np.split(x, 2)[0] + np.split(x, 2)[0], [2, 2, 0, 0]),
+        (lambda x: x[np.array([0, 0])] + np.split(x, 2)[1], [2, 0, 1, 1]),
+        (lambda x: sum(np.split(x, 2)) * 3 + x[1], [3, 5, 3, 3]),
+    ],
+)
+def test_the_parts_of_a_split_may_be_used_in_any_company(f, expected):
+    assert mg.grad(lambda x: f(x).sum())(np.ones(4)).tolist() == expected
+
+
+def test_sort_shares_ties_within_a_row_and_never_across_rows():
+    x = np.array([[2.0, 1, 2, 1], [3, 2, 4, 2], [4, 6, 5, 7]])
+    (d,) = mg.vjp(np.sort, x)[1](np.arange(12.0).reshape(3, 4))
+    assert d.tolist() == [[2.5, 0.5, 2.5, 0.5], [6, 4.5, 7, 4.5], [8, 10, 9, 11]]

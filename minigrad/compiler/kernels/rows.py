@@ -12,15 +12,13 @@ BLOCK = 1024  # a long row is summed this many columns at a time, which keeps th
 
 
 def softmax(job: Any, task: int) -> None:
-    """For each row of logits + bias: its loss, and its gradient as `slopes / total`. `slopes` may be `logits`."""
+    """For each row of logits + bias: its loss, and its gradient as `slopes / total`. `slopes` may be `logits`.
+
+    With `scales`, the slopes come out finished: divided by the total, and times the row's scale.
+    """
     rows, each, width, targets = job[0], job[1], job[2], table_at(job, job[3])
-    logits, bias, slopes, losses, totals = (
-        view(job, 4, 0),
-        view(job, 8, 0),
-        view(job, 12, 0),
-        view(job, 16, 0),
-        view(job, 20, 0),
-    )
+    logits, bias, slopes = view(job, 4, 0), view(job, 8, 0), view(job, 12, task)
+    losses, totals, scales, has_scales = view(job, 16, 0), view(job, 20, 0), view(job, 24, 0), job[28]
     lanes, zero, lowest = sizes(job)[0], constant(job, 0.0), constant(job, -inf)
     before = flush_denormals(1)
     for n in range(task * each, min(rows, (task + 1) * each)):
@@ -44,6 +42,11 @@ def softmax(job: Any, task: int) -> None:
         slopes[0, n, target] = slopes[0, n, target] - total
         losses[0, n, 0] = log(total) - score
         totals[0, n, 0] = total
+        if has_scales:
+            factor = scales[0, n, 0] / total
+            for k in range(0, width, lanes):
+                j = k, width - k
+                slopes[0, n, j] = slopes[0, n, j] * factor
     flush_denormals(before)
 
 
