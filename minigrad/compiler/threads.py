@@ -65,6 +65,7 @@ def has_workers() -> bool:
 def wake(count: int) -> None:
     """Have `count` workers watch the board for a while."""
     while len(_doorbells) < count:
+        board()  # a worker needs it filled in
         serve = Kernel(library("sharing", "serve"))
         _doorbells.append(SimpleQueue())
         threading.Thread(target=_work, args=(_doorbells[-1], _board, serve), name="minigrad", daemon=True).start()
