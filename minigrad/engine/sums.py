@@ -4,29 +4,28 @@ from typing import Any
 
 import numpy as np
 
-from minigrad.buffers import zeros
+from minigrad.buffers import copy, zeros
 from minigrad.engine.arraylike import Array
 from minigrad.engine.memory import Part, is_basic
 from minigrad.engine.tensor import Op, Tensor
 
 
-def _add_at(target: np.ndarray, index: Any, values: Any) -> None:
-    if type(index) is Part or is_basic(index):
-        target[index] += values
-    elif type(index) is np.ndarray and index.dtype.kind == "i" and target.size:  # add.at is quick only on one axis
-        row = np.arange(target[0].size)
-        np.add.at(target.reshape(-1), np.add.outer(index.astype(np.intp) * len(row), row).ravel(), np.ravel(values))
-    else:
-        np.add.at(target, index, values)
+def _add_all(target: np.ndarray, indices: Any, pieces: Any) -> np.ndarray:
+    for index, values in zip(indices, pieces):
+        if type(index) is Part or is_basic(index):
+            target[index] += values
+        elif type(index) is np.ndarray and index.dtype.kind == "i" and target.size:  # add.at is quick on one axis only
+            row = np.arange(target[0].size)
+            np.add.at(target.ravel(), np.add.outer(index.astype(np.intp) * len(row), row).ravel(), np.ravel(values))
+        else:
+            np.add.at(target, index, values)
+    return target
 
 
 def _scatter(shape: tuple[int, ...], dtype: Any, indices: tuple[Any, ...], *pieces: Any) -> np.ndarray:
     if type(indices[0]) is Part and [*map(id, indices)] == [*map(id, indices[0].siblings)]:
         return np.concatenate(pieces[::-1], len(indices[0]) - 1)
-    out = zeros(shape, np.dtype(dtype))
-    for index, piece in zip(indices, pieces):
-        _add_at(out, index, piece)
-    return out
+    return _add_all(zeros(shape, np.dtype(dtype)), indices, pieces)
 
 
 # Zeros with each piece added at its index: the reverse of indexing.
@@ -48,6 +47,8 @@ class Sum:
         if not self.pieces:
             return self.dense
         indices, pieces = zip(*self.pieces)
+        if type(self.dense) is np.ndarray and self.dense.flags.c_contiguous and {*map(type, pieces)} == {np.ndarray}:
+            return _add_all(self.dense, indices, pieces)
         placed = scatter(like.shape, like.dtype, indices, *pieces)
         return placed if self.dense is None else placed + self.dense
 
@@ -62,5 +63,5 @@ def add(a: Any, b: Any) -> Sum:
     if type(a.dense) is np.ndarray and type(b) is np.ndarray:
         a.dense += b
     elif b is not None:
-        a.dense = b.copy() if a.dense is None else a.dense + b
+        a.dense = (copy(b) if type(b) is np.ndarray else b.copy()) if a.dense is None else a.dense + b
     return a

@@ -47,7 +47,13 @@ def embed(E: Array, ids: Any) -> Array:
         return NUMPY[getitem](E, ids)
     ids = np.asarray(ids)
     check_ids("token ids", ids, len(E))
-    if type(E) is not Tensor or not E.requires_grad or not worth_a_kernel(ids.size * prod(E.shape[1:]) * 64, E):
+    sparse = 8 * ids.size < len(E)  # the engine then adds just these rows to any other gradient of E
+    if (
+        sparse
+        or type(E) is not Tensor
+        or not E.requires_grad
+        or not worth_a_kernel(ids.size * prod(E.shape[1:]) * 64, E)
+    ):
         return E[ids]
 
     def run(wanted: Sequence[bool], E: np.ndarray, ids: np.ndarray) -> Bundle:
@@ -80,12 +86,14 @@ def affine_gradients(wanted: Sequence[bool], h: np.ndarray, W: np.ndarray, g: np
         if scale is not None:
             dh *= scale
     if wanted[1] or wanted[2]:
-        if scale is not None:  # b becomes the weight of a last input, which saves a pass over g
-            inputs = buffers.empty((len(h), len(W) + 1), g.dtype)
-            np.multiply(h, scale, out=inputs[:, :-1])
-            inputs[:, -1:], h = scale, inputs
+        weights = np.ones((len(g), 1), g.dtype) if scale is None else scale  # b is the weight of an input that is 1
+        joins = scale is not None and W.flags.c_contiguous  # as a last column of h, it saves a pass over g
+        if scale is not None:
+            inputs = buffers.empty((len(h), len(W) + joins), g.dtype)
+            np.multiply(h, scale, out=inputs[:, : len(W)])
+            inputs[:, len(W) :], h = scale, inputs
         both = matmul(h.T, g) if W.flags.c_contiguous else matmul(g.T, h).T  # laid out as W is
-        dW, db = both[: len(W)], matmul(np.ones((1, len(g)), g.dtype), g)[0] if scale is None else both[-1].copy()
+        dW, db = both[: len(W)], both[-1].copy() if joins else matmul(weights.T, g)[0]
     return [dh, dW, db]
 
 

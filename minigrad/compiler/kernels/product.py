@@ -36,7 +36,7 @@ from minigrad.compiler.kernels.tiles import (
     transpose_block,
 )
 
-BLOCK_BYTES = 400_000  # of A, to stay in the second-level cache while the panels go by
+BLOCK_BYTES = 560_000  # of A, to stay in the second-level cache while the panels go by
 SHORT = 140  # rows of a panel that fit in the nearest cache
 
 
