@@ -4,6 +4,7 @@ No size appears in the source. Widths, addresses and strides are entries of a jo
 """
 
 from itertools import groupby
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 from minigrad.compiler import fields
@@ -41,7 +42,9 @@ def generate(schedule: Schedule, backward: bool) -> Code:
         lines = []
         for is_loop, group in groupby(steps, lambda step: isinstance(step, Loop)):
             if is_loop:
-                rows = _block("for n in range(rows):", [line for loop in group for line in writer.loop(loop)])
+                rows = []
+                for _, loops in groupby(group, attrgetter("level")):  # a round on all rows, so that their waits overlap
+                    rows += _block("for n in range(rows):", [line for loop in loops for line in writer.loop(loop)])
                 lines += rows if phase == DURING else _block("for t in range(steps):", rows)
             else:
                 lines += [line for product in group for line in writer.product(product)]

@@ -120,7 +120,7 @@ class Layout:
 
     def _temporary(self, buffer: Buffer, rows: int) -> Place:
         split, levels = self.split, buffer.levels
-        if len({level[:2] for level in levels}) == 1 and all(level.round != PRODUCTS for level in levels):
+        if len(levels) == 1 and all(level.round != PRODUCTS for level in levels):
             return Place(self.room(buffer, 1, buffer.width).at)  # it lives only while one row goes through its loops
         if all(level.phase == DURING for level in levels):
             return self.room(buffer, split.rows, buffer.width)
