@@ -38,12 +38,13 @@ def backpropagate(
     watchers = MODE.get().watchers
 
     def send(t: Tensor, g: Any, keep: Any) -> None:
-        if t.order in flows:
-            _, total, earlier = flows[t.order]  # an element is discarded only if every use discards it
+        order = t.order
+        if order in flows:
+            _, total, earlier = flows[order]  # an element is discarded only if every use discards it
             g, keep = add(total, g), None if keep is None or earlier is None else add(earlier, keep)
-        elif t.order > last and t.op:
-            heappush(heap, -t.order)
-        flows[t.order] = t, g, keep
+        elif order > last and t.op:
+            heappush(heap, -order)
+        flows[order] = t, g, keep
 
     for flow in seeds:
         send(*flow)
@@ -54,9 +55,9 @@ def backpropagate(
             g = g.total(t) if t._value.shape is not None else g.pieces
         if visit:
             visit(t, g)
-        if type(keep) is Sum:
-            keep = keep.total(t)
-        elif op.kind == "where" and keep is None:
+        if keep is not None:
+            keep = keep.total(t) if type(keep) is Sum else keep
+        elif op.kind == "where":
             keep = np.broadcast_to(t.dtype.type(1), t.shape)
         for watch in watchers:
             op = watch(op, False, keep)
@@ -67,13 +68,12 @@ def backpropagate(
         for i, x in enumerate(t.inputs):
             if type(x) is Tensor and x.order >= first:
                 d = joint[i] if joint else op.rules[i](*args) if keep is None else masked(op, i, keep, *args)
-                if type(d) is Sum or (
-                    type(d) is np.ndarray and d.shape == x._value.shape and d.dtype is x._value.dtype
-                ):
+                like = x._value
+                if (d.shape == like.shape and d.dtype is like.dtype) if type(d) is np.ndarray else type(d) is Sum:
                     send(x, d, None)
                 elif d is not None:
                     d, kept = d if type(d) is Masked else (d, None)
-                    send(x, fit(d, x._value, op), fit(kept, x._value, op))
+                    send(x, fit(d, like, op), kept if kept is None else fit(kept, like, op))
     return flows
 
 

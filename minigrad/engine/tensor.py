@@ -15,6 +15,7 @@ from minigrad.engine.mode import MODE
 
 CLOCK = count(1)  # numbers the tensors that need a gradient, in order of creation
 CONSTANT = 1 << 60  # the `origin` of a tensor that needs none
+NO_TENSOR = CONSTANT + 1
 IMMUTABLE = {float, int, Part}
 
 
@@ -168,7 +169,7 @@ class Op:
     def apply(self, *inputs: Any) -> Array:
         """Run the op, and record it if an input needs a gradient."""
         args: list[Any] = []
-        origin, loose = CONSTANT + 1, []  # loose: the positions of constants that their owner could change
+        origin, loose = NO_TENSOR, []  # loose: the positions of constants that their owner could change
         for x in inputs:
             if type(x) is Tensor:
                 if x.origin < origin:
@@ -180,7 +181,7 @@ class Op:
                 if type(x) is np.ndarray or len(args) < len(self.rules) or not is_basic(x):
                     loose.append(len(args))
             args.append(x)
-        if origin > CONSTANT or not (self.rules or self.joint):
+        if origin is NO_TENSOR or not (self.rules or self.joint):
             return self.forward(*args)
         recording, watchers = MODE.get()
         recording = recording and origin < CONSTANT

@@ -9,12 +9,15 @@ from minigrad.engine.arraylike import Array
 from minigrad.engine.tensor import Tensor, value_of
 from minigrad.ops.define import Function, as_array, builtin, implements
 
+HALF = np.dtype(np.float16)
 elementwise = partial(builtin, kind="elementwise")
 
 
-@np.errstate(over="ignore")  # 1 / (1 + inf) is the right answer
 def _sigmoid(x: Any) -> Any:
-    return np.reciprocal(1.0 + np.exp(np.multiply(x, -1.0)))
+    e = np.exp(
+        np.minimum(x, 11.0 if getattr(x, "dtype", None) == HALF else 80.0)
+    )  # beyond this, the result rounds to 1
+    return e / (e + 1.0)
 
 
 def _select(condition: Any, x: Any, y: Any) -> Any:
