@@ -25,7 +25,6 @@ ARITHMETIC = {
     "bitwise_or": "logical_or({}, {})",
     "invert": "logical_not({})",
 }
-CHEAP = [ARITHMETIC[name] for name in ("add", "subtract", "multiply")]  # quicker to do twice than to store
 POWERS = {  # exponents that are done by multiplying; others are read at run time
     -3: "1.0 / ({0} * {0} * {0})",
     -2: "1.0 / ({0} * {0})",
@@ -262,7 +261,16 @@ def _take(x: Node, columns: np.ndarray) -> Node:
 
 
 def _slice(whole: Node, start: int, width: int) -> Node:
-    """A slice of a sum is the sum of slices, which saves a loop and a buffer when a cell splits its gates."""
+    """A slice of a sum is the sum of slices, which saves a loop and a buffer when a cell splits its gates.
+
+    Only if every term lies in memory: one computed on the way might round differently in the slice and in the whole.
+    """
+
+    @cache
+    def only_adds(x: Node) -> bool:
+        return x.kind != "map" or (
+            x.info in (ARITHMETIC["add"], ARITHMETIC["subtract"]) and all(map(only_adds, x.args))
+        )
 
     @cache
     def part(x: Node) -> Node:
@@ -270,7 +278,7 @@ def _slice(whole: Node, start: int, width: int) -> Node:
             return Node(x.kind, width, x.args, x.info)
         if x.kind == "gather":
             return Node("gather", width, (x.args[0], part(x.args[1])))
-        if x.kind == "map" and x.info in CHEAP:
+        if x.kind == "map" and only_adds(x):
             return Node("map", width, tuple(map(part, x.args)), x.info)
         return Node("slice", width, (x,), start)
 

@@ -218,8 +218,18 @@ def test_weights_too_large_for_a_cache(N, T):
 
 def test_slices_of_sums_with_numbers_columns_and_looked_up_rows():
     def cell(h, ids, E, W, b):
-        a = (mg.embed(E, ids) + h @ W) * h.sum(1, keepdims=True) - 0.5 * b + 2
+        a = mg.embed(E, ids) + h @ W + h.sum(1, keepdims=True) - b + 2
         return np.tanh(a[:, :3]) * np.sin(a[:, 2:5]) + a[:, 6:], a
 
     ids = np.random.default_rng(0).integers(7, size=(4, 3))
     assert_scan_equals_unroll(cell, normal(4, 3) / 9, ids, normal(7, 9) / 9, normal(3, 9) / 9, normal(9))
+
+
+def test_a_slice_has_the_very_bits_of_the_whole():
+    def cell(h, x, b):
+        product = x * b
+        a = product + x
+        return h, (a[:, 2:7], a, np.exp(product))
+
+    part, whole, _ = mg.scan(cell, (), normal(9, 9, 20), normal(20))[1]
+    np.testing.assert_array_equal(part, whole[..., 2:7])
