@@ -44,9 +44,8 @@ class Block:
         start, row = self._ours(at, self._bytes(x)) if differs_by_row(x) else (at, self._bytes(x) * (x.kind == "table"))
         self.places["in", x] = Place(start, row=row)
 
-    def tape(self, buffer: Buffer, at: At) -> None:
+    def tape(self, buffer: Buffer, at: At, row: int) -> None:
         """Each block has its own stretch of a tape, which it fills step after step."""
-        row = self.split.stride(buffer.width)
         step = len(self.rows) * row
         self.places[buffer] = Place(self._ours(at, self.split.T * row)[0], self.split.span * step, step, row)
 

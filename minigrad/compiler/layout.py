@@ -39,10 +39,10 @@ class Split(NamedTuple):
         """
         return self.heavy and len(self.tasks[0]) == 1 and self.span >= self.T
 
-    def stride(self, width: int) -> int:
-        """Bytes from row to row in our own buffers. Multiples of 512 would crowd into a few cache sets."""
+    def stride(self, width: int, spaced: bool = True) -> int:
+        """Bytes from row to row in our own buffers. In a product, multiples of 512 would crowd a few cache sets."""
         size = round_up(width * self.dtype.itemsize, LINE) if width > 1 else self.dtype.itemsize
-        return size + LINE * (size % 512 == 0)
+        return size + LINE * (spaced and size % 512 == 0)
 
 
 def split(N: int, T: int, dtype: np.dtype[Any], threads: int, weights: int, work: int) -> Split:

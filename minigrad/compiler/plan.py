@@ -48,7 +48,10 @@ class Plan:
         work = sum(step.width * len(step.body) for step in program.forward.steps if isinstance(step, Loop))
         self.split = split(N, T, self.dtype, threads, sum(x.size for x in matrices), work)
         tapes = [b for b in program.forward.homes.values() if b.tape and any(wanted)]
-        self._tapes = {b: self.tapes.take(N * T * self.split.stride(b.width)) for b in tapes}
+        products = [step for step in (*program.forward.steps, *program.backward.steps) if isinstance(step, Product)]
+        factors = {view.buffer.name for step in products for view in (step.target, *step.sources)}
+        rows = {b: self.split.stride(b.width, spaced=b in factors) for b in tapes}
+        self._tapes = {b: (self.tapes.take(N * T * row + LINE), row) for b, row in rows.items()}  # each in other sets
 
         self.forward = self._make_forward()
         self.backward = cache(self._make_backward)  # made on first use, so a forward pass alone does not wait for it
@@ -161,8 +164,8 @@ class Plan:
             block.sequence(("in", x), x, self.inputs[x])
         for x in self.program.weights:
             block.weight(x, self.inputs[x])
-        for buffer, at in self._tapes.items():
-            block.tape(buffer, at)
+        for buffer, (at, row) in self._tapes.items():
+            block.tape(buffer, at, row)
         return block
 
     def _pack(self, live: list[Any], scratch: Arena, threads: int, add: Callable[[Stage], None]) -> dict[Any, Matrix]:
