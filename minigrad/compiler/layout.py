@@ -17,7 +17,6 @@ CHUNK_ROWS = 128  # rows times steps in a chunk: tall enough for a product, smal
 BLOCK_ROWS = 48  # at most this many rows go through time together,
 MOST_BLOCKS = 32  # unless that gives a task more blocks than this
 CACHE_BYTES = 1 << 21  # weights larger than this do not stay near a core
-FAR_BYTES = 1 << 23  # tapes larger than this are fetched a step ahead, which would only slow down smaller ones
 
 
 class Split(NamedTuple):
@@ -38,6 +37,10 @@ class Split(NamedTuple):
         Their factors must still be there by then: each task's one chunk.
         """
         return self.heavy and len(self.tasks[0]) == 1 and self.span >= self.T
+
+    def fetches_ahead(self, tape_bytes: int) -> bool:
+        """Whether to ask the cache for each step's rows a step early. That slows down small tapes, and short rows."""
+        return tape_bytes > max(1 << 23, 1024 * self.T * self.tasks[-1][-1].stop)
 
     def stride(self, width: int, spaced: bool = True) -> int:
         """Bytes from row to row in our own buffers. In a product, multiples of 512 would crowd a few cache sets."""

@@ -16,7 +16,7 @@ from minigrad.compiler.cache import load
 from minigrad.compiler.chores import Chore, chores_stage
 from minigrad.compiler.fields import ADD, CHECK
 from minigrad.compiler.generate import SCALARS, Code
-from minigrad.compiler.layout import FAR_BYTES, Layout, Place, live_steps, split
+from minigrad.compiler.layout import Layout, Place, live_steps, split
 from minigrad.compiler.products import Matrix, packed, packing, round_up
 from minigrad.compiler.program import Program, differs_by_row, width
 from minigrad.compiler.schedule import DURING, Loop, Product, Schedule
@@ -129,7 +129,7 @@ class Plan:
         split, kernel, lists, last = self.split, load(code.source, self.dtype), [], []
         carry_wanted = any(shape is not None for shape in self.gradient_shapes[: len(self.program.state)])
         for task, ranges in enumerate(split.tasks):
-            layout = Layout(script.scratch[task], split, code, (self.tapes.size > FAR_BYTES, carry_wanted))
+            layout = Layout(script.scratch[task], split, code, (split.fetches_ahead(self.tapes.size), carry_wanted))
             blocks = [self._block(layout, rows, ranges) for rows in ranges]
             for i, block in enumerate(blocks):
                 place(block, task, task * len(blocks) + i)
