@@ -25,7 +25,7 @@ Job = tuple[Cell, Any, Any, tuple[Any, ...]]  # the cell, state, xs and params
 def pure(cell: Cell) -> Cell:
     """A decorator that promises that the cell reads nothing but its arguments, as the built-in cells do.
 
-    `scan` then traces it once for each set of shapes, not at every call, which saves some tens of microseconds a call.
+    `scan` then traces it once for each set of shapes, not at every call, which saves about a microsecond an op.
     So the cell must not look at its params' values, and any function among them must keep the same promise.
     """
     PURE.add(cell)

@@ -95,7 +95,7 @@ DIFFERENTIABLE = {
     ],
     np.ravel: [(CUBE, np.ravel), (CUBE, lambda x: x.T.flatten()), (CUBE, lambda x: np.ravel(x, "F"))],
     np.transpose: [(CUBE, lambda x: x.T), (CUBE, lambda x, order: np.transpose(x, axes=order))],
-    np.swapaxes: [(SOME, lambda x, axis: np.swapaxes(x, axis1=axis, axis2=-1))],
+    np.swapaxes: [(SOME, lambda x, axis: np.swapaxes(x, axis1=axis, axis2=-1)), (CUBE, lambda x: x.mT)],
     np.moveaxis: [(ANY, lambda x, order: np.moveaxis(x, source=order[:2], destination=[-1, 0][: x.ndim]))],
     np.expand_dims: [(CUBE, lambda x: np.expand_dims(x, axis=(0, -1))), (ANY, lambda x, axis: np.expand_dims(x, axis))],
     np.squeeze: [(CUBE, np.squeeze), ("x: 1 A 1", lambda x: (np.squeeze(x, axis=-1), x.squeeze((0, 2))))],
