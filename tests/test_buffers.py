@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from collections import defaultdict, deque
 
 import numpy as np
 
@@ -7,7 +8,9 @@ from minigrad import buffers
 from minigrad.compiler import threads
 
 
-def test_memory_is_reused_but_never_while_a_view_of_it_lives():
+def test_memory_is_reused_but_never_while_a_view_of_it_lives(monkeypatch):
+    monkeypatch.setattr(buffers, "_pool", defaultdict(deque))  # with none of the blocks that other tests left
+
     def make():
         return buffers.empty((77_777,), np.dtype(float))
 
