@@ -27,14 +27,11 @@ def _prepared(
     forms: list[Any] = []  # of the matrices
     for i, (x, (dtype, shape, strides)) in enumerate(zip(program.operands, layouts)):
         dense = tuple([prod(shape[k + 1 :]) * program.dtype.itemsize for k in range(len(shape))])
+        fits = is_readable(strides, dtype) if x.kind == "matrix" else strides == dense
         if x.kind == "matrix" and kinds[i] is Tensor and True not in wanted:
             fixes.append((i, packed_once))
             strides = None
-        elif (
-            dtype != program.dtype
-            or not shape
-            or not (is_readable(strides, dtype) if x.kind == "matrix" else strides == dense)
-        ):
+        elif dtype != program.dtype or not shape or not fits:
             fixes.append((i, np.ascontiguousarray))
             strides = dense
         forms += [strides] * (x.kind == "matrix")

@@ -48,12 +48,8 @@ def embed(E: Array, ids: Any) -> Array:
     ids = np.asarray(ids)
     check_ids("token ids", ids, len(E))
     sparse = 8 * ids.size < len(E)  # the engine then adds just these rows to any other gradient of E
-    if (
-        sparse
-        or type(E) is not Tensor
-        or not E.requires_grad
-        or not worth_a_kernel(ids.size * prod(E.shape[1:]) * 64, E)
-    ):
+    learns = type(E) is Tensor and E.requires_grad
+    if sparse or not learns or not worth_a_kernel(ids.size * prod(E.shape[1:]) * 64, E):
         return E[ids]
 
     def run(wanted: Sequence[bool], E: np.ndarray, ids: np.ndarray) -> Bundle:

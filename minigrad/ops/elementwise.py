@@ -14,9 +14,8 @@ elementwise = partial(builtin, kind="elementwise")
 
 
 def _sigmoid(x: Any) -> Any:
-    e = np.exp(
-        np.minimum(x, 11.0 if getattr(x, "dtype", None) == HALF else 80.0)
-    )  # beyond this, the result rounds to 1
+    cap = 11.0 if getattr(x, "dtype", None) == HALF else 80.0  # exp is finite there, and the result rounds to 1
+    e = np.exp(np.minimum(x, cap))
     return e / (e + 1.0)
 
 
