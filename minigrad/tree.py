@@ -2,12 +2,11 @@
 
 from collections.abc import Callable, Iterable
 from functools import cache, partial
+from itertools import chain
 from types import NoneType
-from typing import Any
+from typing import Any, NoReturn
 
 NESTS = (tuple, list, dict)
-
-
 _is_leaf: Any = cache(lambda kind: kind is not NoneType and not issubclass(kind, NESTS))
 
 
@@ -41,9 +40,13 @@ def tree_map(f: Callable[..., Any], tree: Any, *others: Any) -> Any:
     return type(tree)(*parts) if hasattr(tree, "_fields") else type(tree)(parts)
 
 
+def _run_out() -> NoReturn:
+    raise ValueError("there are fewer values than leaves to refill")
+
+
 def refill(tree: Any, values: Iterable[Any]) -> Any:
     """`tree` with its leaves replaced by the next of `values`, in order."""
-    return tree_map(partial(next, iter(values)), tree)
+    return tree_map(partial(next, chain(values, iter(_run_out, None))), tree)  # or `next` would give the old leaf
 
 
 def pairs(tree: Any, other: Any) -> list[tuple[Any, Any]]:
