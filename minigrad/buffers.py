@@ -22,6 +22,10 @@ _pool: defaultdict[int, deque[np.ndarray]] = defaultdict(lambda: deque(maxlen=16
 np.empty(31 << 20, np.uint8)
 
 
+def round_up(n: int, unit: int) -> int:
+    return -(-n // unit) * unit
+
+
 def address(array: np.ndarray) -> int:
     """`array.ctypes.data`, ten times as quick."""
     return c_size_t.from_address(id(array) + DATA).value
@@ -67,7 +71,7 @@ def maker(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Callable[[], np.ndarr
     if not SMALL <= size <= KEPT // 2:
         return partial(np.empty, shape, dtype)
     size += LINE
-    return partial(_from_pool, size + -size % (1 << size.bit_length() - 4), shape, dtype)  # eight sizes to an octave
+    return partial(_from_pool, round_up(size, 1 << size.bit_length() - 4), shape, dtype)  # eight sizes to an octave
 
 
 def empty(shape: tuple[int, ...], dtype: np.dtype[Any]) -> np.ndarray:

@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from minigrad.buffers import LINE
+from minigrad.buffers import LINE, round_up
 from minigrad.compiler.fields import PRODUCT_FIELDS
 from minigrad.compiler.generate import SCALARS, Code
-from minigrad.compiler.products import Matrix, product_parts, product_stage, round_up
+from minigrad.compiler.products import Matrix, product_parts, product_stage
 from minigrad.compiler.schedule import DURING, PRODUCTS, Buffer, Loop, Product, Schedule, View, reads, writes
 from minigrad.compiler.script import Arena, At, Job, Stage
 from minigrad.compiler.threads import parts

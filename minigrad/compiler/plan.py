@@ -1,6 +1,7 @@
 """A program's two passes as scripts, for one length, one layout of the weights and one set of wanted gradients.
 
 A task does everything for its rows, down to its own sums for the weight gradients, so little moves between cores.
+Only large matrices' gradients may be left to the end: see `Split.sums_last`.
 """
 
 from collections.abc import Callable, Sequence
@@ -10,14 +11,14 @@ from typing import Any
 
 import numpy as np
 
-from minigrad.buffers import LINE, maker
+from minigrad.buffers import LINE, maker, round_up
 from minigrad.compiler.blocks import Block
 from minigrad.compiler.cache import load
 from minigrad.compiler.chores import Chore, chores_stage
 from minigrad.compiler.fields import ADD, CHECK
 from minigrad.compiler.generate import SCALARS, Code
 from minigrad.compiler.layout import Layout, Place, live_steps, split
-from minigrad.compiler.products import Matrix, packed, packing, round_up
+from minigrad.compiler.products import Matrix, packed, packing
 from minigrad.compiler.program import Program, differs_by_row, width
 from minigrad.compiler.schedule import DURING, Loop, Product, Schedule
 from minigrad.compiler.script import Arena, At, Script, Stage, side_by_side

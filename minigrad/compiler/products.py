@@ -8,6 +8,7 @@ from weakref import finalize
 import numpy as np
 
 from minigrad import buffers
+from minigrad.buffers import round_up
 from minigrad.compiler.cache import library
 from minigrad.compiler.cpu import cpu
 from minigrad.compiler.script import Arena, At, Job, Script, Stage, side_by_side
@@ -52,10 +53,6 @@ def form(matrix: np.ndarray) -> Any:
 def packed(array: int, rows: int, columns: int) -> Matrix:
     """A matrix from `packed_once`."""
     return Matrix(At(array, in_arena=True), rows, columns, 0, 0)
-
-
-def round_up(n: int, unit: int) -> int:
-    return -(-n // unit) * unit
 
 
 def product_stage(c: Matrix, a: Matrix, b: Matrix, dtype: np.dtype[Any], count: int, adding: bool = False) -> Stage:

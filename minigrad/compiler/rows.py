@@ -6,9 +6,8 @@ from typing import Any
 import numpy as np
 
 from minigrad import buffers
-from minigrad.buffers import LINE
+from minigrad.buffers import LINE, round_up
 from minigrad.compiler.cache import library
-from minigrad.compiler.products import round_up
 from minigrad.compiler.script import At, Job, Script, Stage
 from minigrad.compiler.threads import get_threads, parts
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from minigrad import buffers
-from minigrad.buffers import LINE, address
+from minigrad.buffers import LINE, address, round_up
 from minigrad.compiler import threads
 from minigrad.compiler.cache import library
 
@@ -60,7 +60,7 @@ class Arena:
 
     def take(self, size: int) -> At:
         place = At(self.array, self.size, in_arena=True)
-        self.size += -(-size // LINE) * LINE
+        self.size += round_up(size, LINE)
         return place
 
     def maker(self) -> Callable[[], np.ndarray]:

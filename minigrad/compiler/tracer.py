@@ -54,17 +54,13 @@ class Tracer:
                 raise NotCompilable("a derivative rule of one of its primitives closes over an array")
             dtype = type(x) if type(x) in NUMBERS else values.dtype
             return self.leaf("literal", (repr(float(values.flat[0])),), values.shape, dtype)
-        description: tuple[Any, ...]
         if type(x) in NUMBERS:  # its dtype is its Python type, since it does not widen float32
-            description = "scalar", (len(self.scalars),), (), type(x)
             self.scalars.append(x)
-        else:
-            if type(x) is not Tensor and id(x) not in self.given:
-                x = np.asarray(snapshot(x))
-            description = "captured", (len(self.captured),), x.shape, x.dtype
-            self.captured.append(x)
-        found = self.known.get(description)
-        return self.leaf(*description) if found is None else found
+            return self.leaf("scalar", (len(self.scalars) - 1,), (), type(x))
+        if type(x) is not Tensor and id(x) not in self.given:
+            x = np.asarray(snapshot(x))
+        self.captured.append(x)
+        return self.leaf("captured", (len(self.captured) - 1,), x.shape, x.dtype)
 
     def call_with_options(self, function: Any, args: tuple[Any, ...], options: dict[str, Any]) -> Any:
         """A function of one stand-in, remembered with the numbers that it brings in, such as the count in `mean`."""
