@@ -34,9 +34,9 @@ def _emit_tile(builder: Any, kind: Any, rows: int, vectors: int, args: Any) -> N
                 total = left.llvm("fmuladd", left.new(right[v]), left.new(builder.load(sums[r, v])))
                 builder.store(total.value, sums[r, v])
 
-    for key, place in places.items():
-        if key[1] * BYTES % 64 == 0:
-            prefetch(builder, place)
+    for r in range(rows):  # the last byte too: a row of c may begin in the middle of a cache line
+        for byte in *range(0, vectors * BYTES, 64), vectors * BYTES - 1:
+            prefetch(builder, offset(builder, c, (r, c_row), (1, byte)))
     rounds = builder.udiv(depth, I64(ways))
     with cgutils.for_range(builder, rounds) as loop:
         for way, sums in enumerate(sets):
