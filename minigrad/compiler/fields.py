@@ -1,8 +1,8 @@
 """Where things stand in the tables of integers that kernels take as their argument. Both sides read it from here."""
 
 # A product C (M, N) = A (M, K) @ B (K, N). Strides count bytes. B_COLUMN is 0 when B is already packed.
-A, A_ROW, A_COLUMN, B, B_ROW, B_COLUMN, C, C_ROW, M, K, N, ROWS_EACH, COLUMNS_EACH, ADDING = range(14)
-PRODUCT_FIELDS = 14
+A, A_ROW, A_COLUMN, B, B_ROW, B_COLUMN, C, C_ROW, M, K, N, ROWS_EACH, COLUMNS_EACH, ADDING, REVERSED = range(15)
+PRODUCT_FIELDS = 15
 DEPTH = 352  # a product adds up this many terms at a time
 
 # The board that threads share. Counters that they fight over have a cache line to themselves.

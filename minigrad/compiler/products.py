@@ -65,7 +65,7 @@ def product_stage(c: Matrix, a: Matrix, b: Matrix, dtype: np.dtype[Any], count: 
         rows = round_up(-(-rows // count), cpu().tile_rows)
     count = max(-(-a.rows // rows), -(-b.columns // columns))
     operands: Job = [a.at, a.row_stride, a.column_stride, b.at, b.row_stride, b.column_stride, c.at, c.row_stride]
-    job = [*operands, a.rows, b.rows, b.columns, rows if rows < a.rows else 0, columns, int(adding)]
+    job = [*operands, a.rows, b.rows, b.columns, rows if rows < a.rows else 0, columns, int(adding), 0]
     return Stage(library("product", "product", dtype), count, job)
 
 

@@ -17,6 +17,7 @@ from minigrad.compiler.fields import (
     C_ROW,
     COLUMNS_EACH,
     DEPTH,
+    REVERSED,
     ROWS_EACH,
     A,
     B,
@@ -38,6 +39,7 @@ from minigrad.compiler.kernels.tiles import (
 
 BLOCK_BYTES = 560_000  # of A, to stay in the second-level cache while the panels go by
 SHORT = 140  # rows of a panel that fit in the nearest cache
+FEW = 3 * ROWS
 
 
 @njit(inline="always")
@@ -52,19 +54,27 @@ def _stays_near(b: int, b_row: int, depth: int) -> bool:
     return depth <= SHORT and (b | b_row) % 64 == 0 and b_row % 512 != 0
 
 
-def product(job: Any, task: int) -> None:
-    """One part of C = A @ B. If C_ROW is 0, it packs B into C instead."""
+@njit(inline="always")
+def _pack(job: Any, source: int, depth: int, columns: int, panel: int) -> None:
+    """Copy a piece of B, whose rows or whose columns are contiguous, into a panel."""
+    (lanes, size), b_row, b_column = sizes(job), job[B_ROW], job[B_COLUMN]
+    if b_column == size:
+        for i in range(depth):
+            copy_row(job, source + i * b_row, columns, panel + i * PANEL_BYTES)
+    else:
+        for v in range(0, columns, lanes):
+            for i in range(0, depth, lanes):
+                corner = source + v * b_column + i * size
+                transpose_block(job, corner, b_column, columns - v, depth - i, panel + i * PANEL_BYTES + v * size)
+
+
+@njit(inline="always")
+def _part(job: Any, top: int, bottom: int, first: int, last: int, streams: bool) -> None:
+    """These rows and columns of C. If B `streams` by in the order that it lies, the processor will fetch it ahead."""
     lanes, size = sizes(job)
     panel, spare = lanes * VECTORS, spare_panel()
     a_row, a_column, b_row, b_column = job[A_ROW], job[A_COLUMN], job[B_ROW], job[B_COLUMN]
     c_row, terms = job[C_ROW], job[K]
-    top, bottom, first, last = 0, job[M], 0, job[N]
-    if job[ROWS_EACH]:
-        top = task * job[ROWS_EACH]
-        bottom = min(bottom, top + job[ROWS_EACH])
-    else:
-        first = task * job[COLUMNS_EACH]
-        last = min(last, first + job[COLUMNS_EACH])
 
     # A transposed A takes a cache line for each term, so it goes with short panels, unless C is too tall to revisit.
     deepest, k = SHORT if a_column != size and bottom - top <= 1024 else DEPTH, 0
@@ -84,18 +94,11 @@ def product(job: Any, task: int) -> None:
                     b, stride = source, b_row
                 else:
                     b = spare if c_row else job[C] + place
-                    if b_column == size:
-                        for i in range(depth):
-                            copy_row(job, source + i * b_row, columns, b + i * PANEL_BYTES)
-                    else:
-                        for v in range(0, columns, lanes):
-                            for i in range(0, depth, lanes):
-                                corner = source + v * b_column + i * size
-                                transpose_block(
-                                    job, corner, b_column, columns - v, depth - i, b + i * PANEL_BYTES + v * size
-                                )
+                    _pack(job, source, depth, columns, b)
                 # While this panel is used, the tiles take turns to ask the cache for parts of the next.
-                if b_column == 0:
+                if streams:
+                    ahead, turn, turns, step = b, 0, 0, 0
+                elif b_column == 0:
                     ahead, turn, turns, step = b + terms * PANEL_BYTES, depth * 64, PANEL_BYTES // 64, 64
                 elif b_column == size:
                     ahead, turn, turns, step = source + PANEL_BYTES, 64, PANEL_BYTES // 64 + 1, b_row
@@ -112,3 +115,23 @@ def product(job: Any, task: int) -> None:
                     n += rows
             m += height
         k += depth
+
+
+def product(job: Any, task: int) -> None:
+    """One task's part of C = A @ B. If C_ROW is 0, it packs B into C instead."""
+    top, bottom, first, last = 0, job[M], 0, job[N]
+    if job[ROWS_EACH]:
+        top = task * job[ROWS_EACH]
+        bottom = min(bottom, top + job[ROWS_EACH])
+    else:
+        first = task * job[COLUMNS_EACH]
+        last = min(last, first + job[COLUMNS_EACH])
+
+    # With few rows, the time goes into reading a weight. So it is read a whole panel at a time, and from one end and
+    # the other in turn: what one step read last is still in the cache for the next.
+    streams = job[B_COLUMN] == 0 and bottom - top <= FEW
+    width = sizes(job)[0] * VECTORS if streams else last - first
+    count = -(-(last - first) // width)
+    for i in range(count):
+        start = first + width * (count - 1 - i if job[REVERSED] else i)
+        _part(job, top, bottom, start, min(last, start + width), streams)

@@ -19,6 +19,7 @@ from minigrad.compiler.fields import (
     KERNEL,
     NAP,
     NAP_TIME,
+    REVERSED,
     SHARE,
     STAGE,
     TAKEN,
@@ -107,7 +108,8 @@ def multiply(_: Any, stage: Any, source: Any, target: Any, source_step: Any, tar
             offset(builder, builder.extract_value(view, 0), (step, builder.extract_value(view, 1)))
             for view, step in zip(args[1:3], args[3:5])
         )
-        _launch(builder, args[0], {A: a, C: c, M: args[5]})
+        before = builder.load(builder.gep(args[0], [I64(STAGE + REVERSED)]))
+        _launch(builder, args[0], {A: a, C: c, M: args[5], REVERSED: builder.xor(before, I64(1))})
 
     return types.void(stage, source, target, INT, INT, INT), emit
 
