@@ -44,17 +44,21 @@ class Block:
         start, row = self._ours(at, self._bytes(x)) if differs_by_row(x) else (at, self._bytes(x) * (x.kind == "table"))
         self.places["in", x] = Place(start, row=row)
 
-    def tape(self, buffer: Buffer, at: At, row: int) -> None:
+    def tape(self, buffer: Buffer, at: At, steps: int, row: int) -> None:
         """Each block has its own stretch of a tape, which it fills step after step."""
-        step = len(self.rows) * row
-        self.places[buffer] = Place(self._ours(at, self.split.T * row)[0], self.split.span * step, step, row)
+        start, step = self._ours(at, steps * row)[0], len(self.rows) * row
+        place = self.places[buffer.name] = Place(start, self.split.span * step, step, row)
+        if buffer.role == "carry":
+            self.places["next", buffer.key[1]] = place._replace(at=start.plus(step))
 
     def carry(self, name: Any, x: Symbol, source: At | None, target: At | None, backward: bool) -> None:
-        """Two copies of the rows, used in turn. It starts as `source`, or 0, and ends up in `target`."""
-        at, _, _, row = self.layout.room(name, 2 * self.split.rows, width(x))
-        step, size = self.split.rows * row, (len(self.rows), width(x))
-        self.places[name] = Place(at, 0, step, row)
-        ends = [(at, row), (at.plus(self.split.T % 2 * step), row)]  # where it is at time 0, and at time T
+        """Its tape, or else two copies of the rows, used in turn. It starts as `source`, or 0, and ends in `target`."""
+        size, last = (len(self.rows), width(x)), self.split.T
+        if name not in self.places:
+            room, last = self.layout.room(name, 2 * self.split.rows, width(x)), last % 2
+            self.places[name] = room._replace(step=self.split.rows * room.row)
+        at, _, step, row = self.places[name]
+        ends = [(at, row), (at.plus(last * step), row)]  # where it is at time 0, and at time T
         start, end = reversed(ends) if backward else ends
         if source is None:
             self.before.append(Chore(ZERO, *size, start))

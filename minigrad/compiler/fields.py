@@ -11,9 +11,9 @@ TAKEN, KERNEL, JOB, COUNT, UNCLAIMED = 8, 9, 10, 11, 12
 UNFINISHED = 24
 BOARD_SIZE = 32
 
-# A task of a compiled cell begins with these. The last two say whether the tapes and sequences are too large for
-# the caches, and whether the first state needs a gradient.
-ROWS, STEPS, SPAN, CHUNKS, FAR, CARRY_WANTED, TASK_FIELDS = range(7)
+# A task of a compiled cell begins with these. WRAP masks the step of a carry: 1 for two copies, or -1 for a tape. The
+# last two say whether the tapes and sequences are too large for the caches, and whether the first state needs a gradient.
+ROWS, STEPS, SPAN, CHUNKS, WRAP, FAR, CARRY_WANTED, TASK_FIELDS = range(8)
 
 COPY, ZERO, SUM, ADD, CHECK = range(5)  # the kinds of chore
 

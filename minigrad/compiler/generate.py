@@ -52,7 +52,7 @@ def generate(schedule: Schedule, backward: bool) -> Code:
     length = f"steps = min(job[{fields.SPAN}], job[{fields.STEPS}] - chunk * job[{fields.SPAN}])"
     lines = [
         f'"""The {"backward" if backward else "forward"} pass for some rows. t counts the steps of a chunk."""',
-        f"rows, far, lanes = job[{fields.ROWS}], job[{fields.FAR}], sizes(job)[0]",
+        f"rows, wrap, far, lanes = job[{fields.ROWS}], job[{fields.WRAP}], job[{fields.FAR}], sizes(job)[0]",
         *["before = flush_denormals(1)"] * backward,
         *_block(f"for chunk in {_range(f'job[{fields.CHUNKS}]', backward)}:", [length, *writer.views, *body]),
         *["flush_denormals(before)"] * backward,
@@ -91,7 +91,9 @@ class _Writer:
         return self.names[view]
 
     def time(self, view: View, writing: bool) -> str:
-        return "t" if view.buffer.role != "carry" else "t & 1" if writing == self.backward else "~t & 1"
+        if view.buffer.role != "carry":
+            return "t"
+        return f"{'t' if writing == self.backward else '(t + 1)'} & {'wrap' if view.buffer.tape else 1}"
 
     def at(self, view: View, column: str, writing: bool = False) -> str:
         return f"{self.name(view)}[{self.time(view, writing)}, n, {column}]"

@@ -88,8 +88,8 @@ def live_steps(schedule: Schedule, wanted: Container[Any]) -> list[Loop | Produc
 class Layout:
     """One task's tables. Buffers that are given no place get scratch space, as little as their lifetime allows."""
 
-    def __init__(self, scratch: Arena, split: Split, code: Code, flags: tuple[bool, bool]) -> None:
-        self.scratch, self.split, self.code, self.flags = scratch, split, code, flags  # FAR and CARRY_WANTED
+    def __init__(self, scratch: Arena, split: Split, code: Code, flags: tuple[int, bool, bool]) -> None:
+        self.scratch, self.split, self.code, self.flags = scratch, split, code, flags  # from WRAP on
         self._rooms: dict[Any, At] = {}
 
     def room(self, name: Any, rows: int, width: int) -> Place:

@@ -51,8 +51,10 @@ class Plan:
         tapes = [b for b in program.forward.homes.values() if b.tape and any(wanted)]
         products = [step for step in (*program.forward.steps, *program.backward.steps) if isinstance(step, Product)]
         factors = {view.buffer.name for step in products for view in (step.target, *step.sources)}
-        rows = {b: self.split.stride(b.width, spaced=b in factors) for b in tapes}
-        self._tapes = {b: (self.tapes.take(N * T * row + LINE), row) for b, row in rows.items()}  # each in other sets
+        self._tapes = {}
+        for b in tapes:
+            steps, row = T + (b.role == "carry"), self.split.stride(b.width, spaced=b.name in factors)
+            self._tapes[b] = self.tapes.take(N * steps * row + LINE), steps, row  # each in other cache sets
 
         self.forward = self._make_forward()
         self.backward = cache(self._make_backward)  # made on first use, so a forward pass alone does not wait for it
@@ -129,8 +131,9 @@ class Plan:
         """`place(block, task, the block's number)` places the buffers that are particular to this pass."""
         split, kernel, lists, last = self.split, load(code.source, self.dtype), [], []
         carry_wanted = any(shape is not None for shape in self.gradient_shapes[: len(self.program.state)])
+        flags = -1 if self._tapes else 1, split.fetches_ahead(self.tapes.size), carry_wanted
         for task, ranges in enumerate(split.tasks):
-            layout = Layout(script.scratch[task], split, code, (split.fetches_ahead(self.tapes.size), carry_wanted))
+            layout = Layout(script.scratch[task], split, code, flags)
             blocks = [self._block(layout, rows, ranges) for rows in ranges]
             for i, block in enumerate(blocks):
                 place(block, task, task * len(blocks) + i)
@@ -165,8 +168,8 @@ class Plan:
             block.sequence(("in", x), x, self.inputs[x])
         for x in self.program.weights:
             block.weight(x, self.inputs[x])
-        for buffer, (at, row) in self._tapes.items():
-            block.tape(buffer, at, row)
+        for buffer, room in self._tapes.items():
+            block.tape(buffer, *room)
         return block
 
     def _pack(self, live: list[Any], scratch: Arena, threads: int, add: Callable[[Stage], None]) -> dict[Any, Matrix]:

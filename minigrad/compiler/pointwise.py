@@ -52,7 +52,7 @@ def _script(f: Update, arrays: int, scalars: int, size: int, dtype: np.dtype[Any
     lists = []
     for task in range(tasks):
         start, stop = size * task // tasks, size * (task + 1) // tasks
-        entries: list[int | At] = [1, 1, 1, 1, 0, 0]  # one row, one step, in one chunk
+        entries: list[int | At] = [1, 1, 1, 1, 0, 0, 0]  # one row, one step, in one chunk
         for item in code.table:
             if isinstance(item, Loop):
                 entries.append(stop - start)

@@ -28,8 +28,9 @@ def differs_by_row(x: Symbol) -> bool:
 class Program:
     """The operands are `state`, then `sequences`, then `weights`: leaves of the trace, in the order that arrays come.
 
-    A buffer's key is ("in" or "d", operand), for an operand or its gradient; ("y" or "dy", k) for the k-th y; or
-    ("indices", start) for column numbers. Everything is computed in one float dtype, truth values and ids included.
+    A buffer's key is ("in" or "d", operand), for an operand or its gradient; ("y" or "dy", k) for the k-th y;
+    ("next", state) for a taped part of the state, one step on; or ("indices", start) for column numbers. Everything is
+    computed in one float dtype, truth values and ids included.
     """
 
     def __init__(self, space: Space, outputs: tuple[Symbol, ...]) -> None:
@@ -64,8 +65,8 @@ class Program:
         targets = [*carries, *[Buffer("sequence", width(y), ("y", k)) for k, y in enumerate(self.ys)]]
         self.forward = self._schedule(carries, list(map(Store, map(View, targets), results)), tapes, [])
         for buffer in self.backward.homes.values():
-            if buffer.role == "tape":  # from now on known by the forward pass's buffer
-                buffer.key = self.forward.homes[buffer.key]
+            if isinstance(buffer.key, Node):  # a tape, from now on known by the name of the forward pass's buffer
+                buffer.key = self.forward.homes[buffer.key].name
         self.forward_code = generate(self.forward, backward=False)
         self.backward_code = generate(self.backward, backward=True)
 
@@ -104,7 +105,7 @@ class Program:
 
     def _buffer(self, source: Any, size: int, carries: list[Buffer]) -> Buffer:
         """The buffer behind a load."""
-        if isinstance(source, Node):
+        if isinstance(source, Node | tuple):
             return Buffer("tape", size, source)
         if isinstance(source, np.ndarray):
             self.index_starts.append(len(self.indices))
@@ -119,7 +120,10 @@ class Program:
         self, gradients: dict[Symbol, Symbol], forward: Lowering, computed: set[Symbol]
     ) -> tuple[Schedule, list[Node]]:
         """The backward pass, and the nodes of the forward pass that it needs on tape."""
-        saved: dict[Node, Node] = {}
+        saved: dict[Any, Node] = {}
+        # A carry can be its own tape, which then has each new state as well.
+        carried: dict[Node, Any] = {forward(new): ("next", x) for x, new in zip(self.state, self.outputs)}
+        carried |= {forward(x): forward(x) for x in self.state}
         # A matrix's gradient is a.T @ g, perhaps narrowed to its dtype.
         products = {
             x: (g.args[0] if g.kind == "astype" else g).args for x, g in gradients.items() if x.kind == "matrix"
@@ -129,8 +133,9 @@ class Program:
         def from_tape(x: Symbol) -> Node | None:
             if x not in computed or (x not in factors and (x.kind == "rows" or forward(x).kind == "constant")):
                 return None
-            kept = forward.stored(forward(x))
-            return saved.setdefault(kept, Node("load", kept.width, (), kept, kept.narrow))
+            value = forward(x)
+            kept = carried.get(value) or forward.stored(value)
+            return saved.setdefault(kept, Node("load", value.width, (), kept, value.narrow))
 
         lower = Lowering(self.N, from_tape)
         carries = [Buffer("carry", width(x), ("d", x)) for x in self.state]
@@ -147,4 +152,4 @@ class Program:
                 role, how = ("sequence", "=") if x.kind == "input" else ("rows", "+=")
                 row = lower(self._ids[x]) if x.kind == "table" else None
                 stores.append(Store(View(Buffer(role, width(x), ("d", x))), lower(gradients[x]), how, row))
-        return self._schedule(carries, stores, [], outers), list(saved)
+        return self._schedule(carries, stores, [], outers), [x if type(x) is Node else forward(x[1]) for x in saved]

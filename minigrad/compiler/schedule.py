@@ -13,6 +13,7 @@ from minigrad.compiler.standins import ancestors
 
 BEFORE, DURING, AFTER = range(3)
 PRODUCTS = 1 << 20  # within a stage, they come after every round of loops
+SLOW = ("exp", "log", "tanh", "sigmoid")
 
 
 class Level(NamedTuple):
@@ -116,6 +117,7 @@ class Schedule:
         others = [store for store in outputs if store.target.buffer.role != "carry"]
         self._only_carried = recurrent - set(needed(others, tapes, outers))
         self._ready: dict[Node, Level] = {}
+        self._slow: dict[Node, Level] = {}
         self._classes = _width_classes(nodes)
         self._loops: dict[tuple[Level, Node], Loop] = {}
         self._products: list[Product] = []
@@ -168,6 +170,15 @@ class Schedule:
             ready = Level(DURING if x.kind == "load" and self.homes[x].role == "carry" else BEFORE)
         elif x.kind == "map":
             ready = max(self._ready[arg] for arg in x.args)
+            slow = [self._slow[arg] for arg in x.args if arg in self._slow]
+            if x.info.startswith(SLOW):
+                if ready in slow:
+                    ready = ready._replace(round=ready.round + 1)
+                    for arg in x.args:
+                        self._materialise(arg)
+                slow = [ready]
+            if slow:
+                self._slow[x] = max(slow)
         elif x.kind in ("slice", *INDIRECT):
             ready = self._materialise(x.args[0])
         elif x.kind == "product":
