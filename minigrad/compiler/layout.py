@@ -17,6 +17,7 @@ CHUNK_ROWS = 128  # rows times steps in a chunk: tall enough for a product, smal
 BLOCK_ROWS = 48  # at most this many rows go through time together,
 MOST_BLOCKS = 32  # unless that gives a task more blocks than this
 CACHE_BYTES = 1 << 21  # weights larger than this do not stay near a core
+BYTES_A_ROW = 250_000  # with fewer rows than this gives, reading the weights takes longer than multiplying by them
 
 
 class Split(NamedTuple):
@@ -50,7 +51,7 @@ class Split(NamedTuple):
 
 def split(N: int, T: int, dtype: np.dtype[Any], threads: int, weights: int, work: int) -> Split:
     """`weights` counts the elements of all matrices, and `work` the operations in the loops for one row."""
-    heavy = weights * dtype.itemsize > CACHE_BYTES
+    heavy = weights * dtype.itemsize > min(CACHE_BYTES, BYTES_A_ROW * (N + 1))
     tasks = min(N, parts(N * T * (2 * weights + 10 * work), threads))
     if heavy and 6 * tasks > N:  # too few rows each to pay for reading the weights: threads share the columns instead
         tasks = 1
