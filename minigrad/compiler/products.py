@@ -59,7 +59,7 @@ def product_stage(c: Matrix, a: Matrix, b: Matrix, dtype: np.dtype[Any], count: 
     """c = (or +=) a @ b, cut into at most `count` tasks along c's longer side. No size may be 0."""
     rows, columns = a.rows, b.columns
     if columns >= rows:
-        unit = cpu().lanes(dtype.itemsize) if b.column_stride and c.column_stride else cpu().panel(dtype.itemsize)
+        unit = cpu().lanes(dtype.itemsize) if c.column_stride else cpu().panel(dtype.itemsize)
         columns = round_up(-(-columns // count), unit)
     else:
         rows = round_up(-(-rows // count), cpu().tile_rows)

@@ -84,8 +84,9 @@ def _part(job: Any, top: int, bottom: int, first: int, last: int, streams: bool)
         while m < bottom:
             height = _even_share(bottom - m, BLOCK_BYTES // (depth * size))
             in_place = c_row != 0 and b_column == size and (height <= ROWS or _stays_near(job[B], b_row, depth))
-            for j in range(first, last, panel):
-                columns, place = min(panel, last - j), (j * terms + k * panel) * size
+            for edge in range(first - (first % panel if b_column == 0 else 0), last, panel):
+                j = max(edge, first)  # a task may begin in the middle of a packed panel
+                columns, place = min(edge + panel, last) - j, (edge * terms + k * panel + j - edge) * size
                 source = job[B] + k * b_row + j * b_column
                 stride = PANEL_BYTES
                 if b_column == 0:
@@ -130,8 +131,8 @@ def product(job: Any, task: int) -> None:
     # With few rows, the time goes into reading a weight. So it is read a whole panel at a time, and from one end and
     # the other in turn: what one step read last is still in the cache for the next.
     streams = job[B_COLUMN] == 0 and bottom - top <= FEW
-    width = sizes(job)[0] * VECTORS if streams else last - first
-    count = -(-(last - first) // width)
-    for i in range(count):
-        start = first + width * (count - 1 - i if job[REVERSED] else i)
-        _part(job, top, bottom, start, min(last, start + width), streams)
+    width = sizes(job)[0] * VECTORS if streams else last
+    lowest, highest = first // width, (last - 1) // width
+    for i in range(lowest, highest + 1):
+        edge = width * (lowest + highest - i if job[REVERSED] else i)
+        _part(job, top, bottom, max(first, edge), min(last, edge + width), streams)
