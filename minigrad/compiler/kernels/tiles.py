@@ -17,9 +17,15 @@ BYTES, ROWS, VECTORS = cpu().vector_bytes, cpu().tile_rows, cpu().tile_vectors
 PANEL_BYTES = BYTES * VECTORS
 
 
+def _opaque(builder: Any, address: Any) -> Any:
+    """`address`, with its origin hidden. LLVM would reach each row by adding to the last, a cycle after it."""
+    return builder.asm(ir.FunctionType(I64, [I64]), "", "=r,0", [address], side_effect=False)
+
+
 def _emit_tile(builder: Any, kind: Any, rows: int, vectors: int, args: Any) -> None:
     columns, depth, a, a_row, a_column, b, b_row, c, c_row, adding, ahead, ahead_step = args
     places = {(r, v): offset(builder, c, (r, c_row), (v, BYTES)) for r in range(rows) for v in range(vectors)}
+    starts = [_opaque(builder, offset(builder, a, (r, a_row))) for r in range(rows)]
     # An addition must wait for the last one to the same sum. A single row has too few sums, so it keeps several sets.
     ways = 1 if rows > 1 else 2 if vectors > 2 else 4
     sets = [{key: cgutils.alloca_once_value(builder, kind(None)) for key in places} for _ in range(ways)]
@@ -29,7 +35,7 @@ def _emit_tile(builder: Any, kind: Any, rows: int, vectors: int, args: Any) -> N
             prefetch(builder, offset(builder, ahead, (k, ahead_step)), 2)
         right = [load(builder, kind, offset(builder, b, (k, b_row), (v, BYTES))) for v in range(vectors)]
         for r in range(rows):
-            left = V(builder, broadcast(builder, kind, offset(builder, a, (r, a_row), (k, a_column))))
+            left = V(builder, broadcast(builder, kind, offset(builder, starts[r], (k, a_column))))
             for v in range(vectors):
                 total = left.llvm("fmuladd", left.new(right[v]), left.new(builder.load(sums[r, v])))
                 builder.store(total.value, sums[r, v])
@@ -57,6 +63,19 @@ def _emit_tile(builder: Any, kind: Any, rows: int, vectors: int, args: Any) -> N
         store(builder, builder.load(sums[key]), place, left_over[key[1]])
 
 
+def _tile_function(module: Any, kind: Any, rows: int, vectors: int, args: Any) -> Any:
+    """A function of its own has all the registers. Inside the caller's loops, it would keep addresses on the stack."""
+    signature = ir.FunctionType(ir.VoidType(), [arg.type for arg in args])
+    function = ir.Function(module, signature, module.get_unique_name(f"tile_{rows}_{vectors}"))
+    function.linkage = "internal"
+    function.attributes.add("noinline")
+    function.attributes.add("nounwind")
+    builder = ir.IRBuilder(function.append_basic_block())
+    _emit_tile(builder, kind, rows, vectors, function.args)
+    builder.ret_void()
+    return function
+
+
 @intrinsic
 def tile(_: Any, job: Any, rows: Any, args: Any) -> Any:
     """c (rows, columns) = or += a (rows, depth) @ b (depth, columns), where b's rows can be read in whole vectors.
@@ -75,7 +94,7 @@ def tile(_: Any, job: Any, rows: Any, args: Any) -> Any:
             for v in range(1, VECTORS + 1):
                 switch.add_case(r * VECTORS + v, block := builder.append_basic_block())
                 builder.position_at_end(block)
-                _emit_tile(builder, kind, r, v, args)
+                builder.call(_tile_function(builder.module, kind, r, v, args), args)
                 builder.branch(end)
         builder.position_at_end(end)
 
