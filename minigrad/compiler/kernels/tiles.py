@@ -26,8 +26,8 @@ def _emit_tile(builder: Any, kind: Any, rows: int, vectors: int, args: Any) -> N
     columns, depth, a, a_row, a_column, b, b_row, c, c_row, adding, ahead, ahead_step = args
     places = {(r, v): offset(builder, c, (r, c_row), (v, BYTES)) for r in range(rows) for v in range(vectors)}
     starts = [_opaque(builder, offset(builder, a, (r, a_row))) for r in range(rows)]
-    # An addition must wait for the last one to the same sum. A single row has too few sums, so it keeps several sets.
-    ways = 1 if rows > 1 else 2 if vectors > 2 else 4
+    # An addition must wait for the last one to the same sum. A small tile has too few sums, so it keeps several sets.
+    ways = 1 if rows > 3 or rows * vectors >= 8 else 2 if rows * vectors > 2 else 4
     sets = [{key: cgutils.alloca_once_value(builder, kind(None)) for key in places} for _ in range(ways)]
 
     def add_term(k: Any, sums: dict[Any, Any]) -> None:
@@ -68,8 +68,8 @@ def _tile_function(module: Any, kind: Any, rows: int, vectors: int, args: Any) -
     signature = ir.FunctionType(ir.VoidType(), [arg.type for arg in args])
     function = ir.Function(module, signature, module.get_unique_name(f"tile_{rows}_{vectors}"))
     function.linkage = "internal"
-    function.attributes.add("noinline")
-    function.attributes.add("nounwind")
+    for attribute in "noinline", "nounwind", "optsize":  # unrolled, its loop would run out of registers too
+        function.attributes.add(attribute)
     builder = ir.IRBuilder(function.append_basic_block())
     _emit_tile(builder, kind, rows, vectors, function.args)
     builder.ret_void()
