@@ -179,7 +179,8 @@ class Plan:
             if isinstance(step, Product) and step.weight:
                 x, transposed = step.weight
                 weights[step] = self.matrices[x].T if transposed else self.matrices[x]
-                reused = split.T > (1 if step.level.phase == DURING else split.span) or len(split.tasks[0]) > 1
+                steps_at_once = 1 if step.level.phase == DURING else split.span
+                reused = steps_at_once < split.T or len(split.tasks[0]) > 1
                 if weights[step].column_stride and reused:
                     weights[step], stage = packing(scratch, weights[step], self.dtype, threads)
                     add(stage)

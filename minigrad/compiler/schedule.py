@@ -13,7 +13,7 @@ from minigrad.compiler.standins import ancestors
 
 BEFORE, DURING, AFTER = range(3)
 PRODUCTS = 1 << 20  # within a stage, they come after every round of loops
-SLOW = ("exp", "log", "tanh", "sigmoid")
+SLOW = "exp(", "expm1(", "log(", "log1p(", "sigmoid(", "tanh("  # each is a long chain of instructions
 
 
 class Level(NamedTuple):
@@ -117,7 +117,7 @@ class Schedule:
         others = [store for store in outputs if store.target.buffer.role != "carry"]
         self._only_carried = recurrent - set(needed(others, tapes, outers))
         self._ready: dict[Node, Level] = {}
-        self._slow: dict[Node, Level] = {}
+        self._slow: dict[Node, Level] = {}  # the level of the last slow function that a node waits for
         self._classes = _width_classes(nodes)
         self._loops: dict[tuple[Level, Node], Loop] = {}
         self._products: list[Product] = []
@@ -169,16 +169,7 @@ class Schedule:
         if x.kind in ("load", "constant"):
             ready = Level(DURING if x.kind == "load" and self.homes[x].role == "carry" else BEFORE)
         elif x.kind == "map":
-            ready = max(self._ready[arg] for arg in x.args)
-            slow = [self._slow[arg] for arg in x.args if arg in self._slow]
-            if x.info.startswith(SLOW):
-                if ready in slow:
-                    ready = ready._replace(round=ready.round + 1)
-                    for arg in x.args:
-                        self._materialise(arg)
-                slow = [ready]
-            if slow:
-                self._slow[x] = max(slow)
+            ready = self._place_map(x)
         elif x.kind in ("slice", *INDIRECT):
             ready = self._materialise(x.args[0])
         elif x.kind == "product":
@@ -194,6 +185,17 @@ class Schedule:
                 store = Store(View(self.homes[x], start), arg, {"reduce": x.info, "cumsum": "cumsum"}.get(x.kind, "="))
                 start, ready = start + arg.width, max(ready, self._add(store, self._earliest(x)))
         self._ready[x] = ready
+
+    def _place_map(self, x: Node) -> Level:
+        """A slow function of another's result goes in the next round: a processor overlaps short chains better."""
+        ready = max(self._ready[arg] for arg in x.args)
+        waits = [self._slow[arg] for arg in x.args if arg in self._slow]
+        if x.info.startswith(SLOW):
+            ready = max(map(self._materialise, x.args)) if ready in waits else ready
+            waits = [ready]
+        if waits:
+            self._slow[x] = max(waits)
+        return ready
 
     def _fill_loops(self) -> None:
         """Compute each elementwise node in the first loop that needs it. Later loops read it from a buffer."""

@@ -54,6 +54,17 @@ def test_matmul(M, K, N, a_order, b_order, constant, dtype):
     assert_same([matmul(a, b, constant)], [a @ b], tolerance=20 * np.finfo(dtype).eps)
 
 
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("zeros", [np.s_[:9], np.s_[:, :9], np.s_[:], np.s_[:9, 1:], np.s_[1:, :9]])
+@pytest.mark.parametrize("odd", [1.0, np.nan, np.inf])
+@pytest.mark.parametrize(("M", "K", "N"), [(20, 37, 21), (150, 200, 170), (330, 150, 70)])
+def test_matmul_where_a_begins_with_zeros(M, K, N, odd, zeros, order):
+    a, b = np.array(normal(M, K), order=order), normal(K, N, seed=1)
+    a[zeros], b[5, -1] = 0, odd
+    with np.errstate(invalid="ignore"):
+        np.testing.assert_allclose(matmul(a, b), (a[:, :, None] * b).sum(1), atol=1e-12)
+
+
 CHECK = """
 import numpy as np, minigrad as mg
 from tests.compiler.agreement import *

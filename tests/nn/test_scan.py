@@ -29,6 +29,21 @@ def test_sizes_and_thread_counts(threads, count, sizes):
     assert_scan_equals_unroll(mg.lstm_cell, *lstm_arguments(*sizes))
 
 
+@pytest.mark.parametrize("count", [1, 2, 3])
+@pytest.mark.parametrize("sizes", [(1, 5, 40, 150), (3, 4, 30, 171), (20, 1, 9, 33), (110, 3, 9, 40), (30, 2, 9, 270)])
+def test_a_first_state_of_zeros(threads, count, sizes):
+    threads(count)
+    (h, c), *rest = lstm_arguments(*sizes)
+    assert_scan_equals_unroll(mg.lstm_cell, (0 * h, 0 * c), *rest)
+
+
+def test_a_first_state_of_zeros_does_not_hide_a_weight_that_is_nan():
+    h, xs, Wh = np.zeros((20, 9)), normal(20, 1, 3), normal(9, 9)
+    Wh[4, 2] = np.nan
+    _, ys = mg.scan(mg.rnn_cell, h, xs, normal(3, 9), Wh, normal(9))
+    assert (np.isnan(ys) == (np.arange(9) == 2)).all()
+
+
 def test_float32_and_mixed_dtypes():
     state, *rest = lstm_arguments(5, 6, 7, 19, np.float32)
     assert_scan_equals_unroll(mg.lstm_cell, state, *rest, tolerance=2e-6)

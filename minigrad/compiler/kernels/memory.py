@@ -157,6 +157,16 @@ def view(_: Any, job: Any, i: Any, chunk: Any) -> Any:
 
 
 @intrinsic
+def rows_at(_: Any, job: Any, address: Any, stride: Any) -> Any:
+    """A view of one step."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return cgutils.pack_array(builder, [args[1], I64(0), args[2]])
+
+    return View(job.dtype)(job, INT, INT), emit
+
+
+@intrinsic
 def soon(_: Any, view: Any, index: Any) -> Any:
     """Tell the cache that `view[index]` will be needed."""
 

@@ -26,7 +26,9 @@ from minigrad.compiler.fields import (
     M,
     N,
 )
-from minigrad.compiler.kernels.memory import sizes
+from minigrad.compiler.kernels.lanes import constant, sum_lanes, whole
+from minigrad.compiler.kernels.maths import not_equal
+from minigrad.compiler.kernels.memory import rows_at, sizes
 from minigrad.compiler.kernels.tiles import (
     PANEL_BYTES,
     ROWS,
@@ -39,7 +41,7 @@ from minigrad.compiler.kernels.tiles import (
 
 BLOCK_BYTES = 560_000  # of A, to stay in the second-level cache while the panels go by
 SHORT = 140  # rows of a panel that fit in the nearest cache
-FEW = 3 * ROWS
+FEW = 3 * ROWS  # rows of A: too few tiles to prefetch one panel while they use another
 
 
 @njit(inline="always")
@@ -52,6 +54,19 @@ def _even_share(total: int, most: int) -> int:
 def _stays_near(b: int, b_row: int, depth: int) -> bool:
     """Whether a panel would stay in the nearest cache unpacked: it is short, aligned, and spread over the sets."""
     return depth <= SHORT and (b | b_row) % 64 == 0 and b_row % 512 != 0
+
+
+@njit(inline="always")
+def _leading_zeros(job: Any, address: int, stride: int, rows: int, width: int, factor: float) -> int:
+    """How many of the first rows are 0 throughout, once multiplied by `factor`."""
+    x = rows_at(job, address, stride)
+    for n in range(rows):
+        others = constant(job, 0.0)
+        for k in range(0, width, sizes(job)[0]):
+            others = others + not_equal(x[0, n, (k, width - k)] * factor, 0.0)
+        if whole(sum_lanes(others)):
+            return n
+    return rows
 
 
 @njit(inline="always")
@@ -69,17 +84,19 @@ def _pack(job: Any, source: int, depth: int, columns: int, panel: int) -> None:
 
 
 @njit(inline="always")
-def _part(job: Any, top: int, bottom: int, first: int, last: int, streams: bool) -> None:
-    """These rows and columns of C. If B `streams` by in the order that it lies, the processor will fetch it ahead."""
+def _part(job: Any, top: int, bottom: int, first: int, last: int, start: int, streams: bool) -> None:
+    """These rows and columns of C, from term `start` on. A B that `streams` by in order needs no prefetching."""
     lanes, size = sizes(job)
     panel, spare = lanes * VECTORS, spare_panel()
     a_row, a_column, b_row, b_column = job[A_ROW], job[A_COLUMN], job[B_ROW], job[B_COLUMN]
     c_row, terms = job[C_ROW], job[K]
 
-    # A transposed A takes a cache line for each term, so it goes with short panels, unless C is too tall to revisit.
-    deepest, k = SHORT if a_column != size and bottom - top <= 1024 else DEPTH, 0
+    # Short panels stay in the nearest cache, but C is revisited for each. That pays for a small C, and for a larger one
+    # with a transposed A, which takes a cache line for each term.
+    small = not streams and (bottom - top) * (last - first) * size <= BLOCK_BYTES
+    deepest, k = SHORT if small or (a_column != size and bottom - top <= 1024) else DEPTH, start
     while k < terms:
-        depth, adding = _even_share(terms - k, deepest), k + job[ADDING] > 0
+        depth, adding = _even_share(terms - k, deepest), k + job[ADDING] > start
         m = top
         while m < bottom:
             height = _even_share(bottom - m, BLOCK_BYTES // (depth * size))
@@ -128,11 +145,26 @@ def product(job: Any, task: int) -> None:
         first = task * job[COLUMNS_EACH]
         last = min(last, first + job[COLUMNS_EACH])
 
+    # A first state is usually 0. Rows of A that are 0 give equal rows of C, and terms that are 0 add nothing. But 0
+    # times infinity is NaN, so one such row is computed, and terms are left out only where B is finite.
+    (lanes, size), repeats, start = sizes(job), 0, 0
+    if job[C_ROW] and bottom - top > ROWS:
+        if job[A_COLUMN] == size and not job[ADDING]:
+            repeats = max(0, _leading_zeros(job, job[A] + top * job[A_ROW], job[A_ROW], bottom - top, job[K], 1.0) - 1)
+        elif job[A_ROW] == size and job[B_COLUMN] == size:
+            start = _leading_zeros(job, job[A] + top * size, job[A_COLUMN], job[K] - 1, bottom - top, 1.0)
+            start = _leading_zeros(job, job[B] + first * size, job[B_ROW], start, last - first, 0.0)
+    top += repeats
+
     # With few rows, the time goes into reading a weight. So it is read a whole panel at a time, and from one end and
     # the other in turn: what one step read last is still in the cache for the next.
     streams = job[B_COLUMN] == 0 and bottom - top <= FEW
-    width = sizes(job)[0] * VECTORS if streams else last
+    width = lanes * VECTORS if streams else last
     lowest, highest = first // width, (last - 1) // width
     for i in range(lowest, highest + 1):
         edge = width * (lowest + highest - i if job[REVERSED] else i)
-        _part(job, top, bottom, max(first, edge), min(last, edge + width), streams)
+        _part(job, top, bottom, max(first, edge), min(last, edge + width), start, streams)
+    c = rows_at(job, job[C] + first * size, job[C_ROW])
+    for n in range(top - repeats, top):
+        for k in range(0, last - first, lanes):
+            c[0, n, (k, last - first - k)] = c[0, top, (k, last - first - k)]
