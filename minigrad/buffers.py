@@ -15,6 +15,7 @@ SMALL = 1 << 16  # below this many bytes, NumPy's own allocator is quicker
 DATA = object.__basicsize__  # the data pointer is the first field of NumPy's array object, this far in
 KEPT = 1 << 29  # bytes that the pool may track
 COPIERS: dict[Any, Callable[[np.ndarray, np.ndarray], None]] = {}  # by dtype: the compiler adds threaded ones
+ADDERS: dict[Any, Callable[[np.ndarray, np.ndarray, np.ndarray], None]] = {}  # likewise, for `add_rows`
 _pool: defaultdict[int, deque[np.ndarray]] = defaultdict(lambda: deque(maxlen=16))  # blocks by size, idle or not
 
 # NumPy's own temporaries are beyond the pool's reach. But glibc keeps freed memory up to twice the largest block that
@@ -101,3 +102,12 @@ def copy_into(target: np.ndarray, source: np.ndarray) -> None:
     alike = source.nbytes >= SMALL and source.shape == target.shape and source.dtype == target.dtype
     direct = alike and source.flags.c_contiguous and target.flags.carray and not np.may_share_memory(source, target)
     COPIERS.get(source.dtype if direct else None, np.copyto)(target, source)
+
+
+def add_rows(table: np.ndarray, ids: np.ndarray, rows: np.ndarray) -> None:
+    """`np.add.at(table, ids, rows)`, which is quick on one axis only. The table is contiguous, and has the ids."""
+    if np.size(rows) >= 1 << 13 and table[0].size >= 8 and table.dtype in ADDERS:
+        ADDERS[table.dtype](table, ids, rows)
+    else:
+        row = np.arange(table[0].size)
+        np.add.at(table.ravel(), np.add.outer(ids.astype(np.intp) * len(row), row).ravel(), np.ravel(rows))

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from minigrad import buffers
-from minigrad.buffers import LINE, round_up
+from minigrad.buffers import ADDERS, LINE, round_up
 from minigrad.compiler.cache import library
+from minigrad.compiler.program import FLOATS
 from minigrad.compiler.script import At, Job, Script, Stage
 from minigrad.compiler.threads import get_threads, parts
 
@@ -48,9 +48,10 @@ def _add_rows_script(count: int, width: int, dtype: np.dtype[Any], threads: int)
     return script.finish()
 
 
-def add_rows(like: np.ndarray, ids: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    """Zeros like the table (V, ...), with each of the rows added at its id."""
-    table = buffers.zeros(like.shape, like.dtype)
-    inputs = np.ascontiguousarray(ids, np.int64), np.ascontiguousarray(rows, like.dtype)
-    _add_rows_script(ids.size, like[0].size, like.dtype, get_threads())(*inputs, table)
-    return table
+def _add_rows(table: np.ndarray, ids: np.ndarray, rows: np.ndarray) -> None:
+    rows = np.ascontiguousarray(rows, table.dtype).reshape(ids.size, table[0].size)
+    ids = np.ascontiguousarray(ids, np.int64) % len(table)  # an index may count from the end
+    _add_rows_script(*rows.shape, table.dtype, get_threads())(ids, rows, table)
+
+
+ADDERS.update(dict.fromkeys(FLOATS, _add_rows))

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from minigrad.buffers import copy, zeros
+from minigrad.buffers import add_rows, copy, zeros
 from minigrad.engine.arraylike import Array
 from minigrad.engine.memory import Part, is_basic
 from minigrad.engine.tensor import Op, Tensor
@@ -14,9 +14,8 @@ def _add_all(target: np.ndarray, indices: Any, pieces: Any) -> np.ndarray:
     for index, values in zip(indices, pieces):
         if type(index) is Part or is_basic(index):
             target[index] += values
-        elif type(index) is np.ndarray and index.dtype.kind == "i" and target.size:  # add.at is quick on one axis only
-            row = np.arange(target[0].size)
-            np.add.at(target.ravel(), np.add.outer(index.astype(np.intp) * len(row), row).ravel(), np.ravel(values))
+        elif type(index) is np.ndarray and index.dtype.kind in "iu" and target.size:
+            add_rows(target, index, values)
         else:
             np.add.at(target, index, values)
     return target

@@ -11,7 +11,6 @@ import numpy as np
 from minigrad import buffers
 from minigrad.compiler.products import matmul
 from minigrad.compiler.program import FLOATS
-from minigrad.compiler.rows import add_rows
 from minigrad.compiler.standins import NotCompilable
 from minigrad.engine.arraylike import NUMPY, Array, StandIn
 from minigrad.engine.tensor import Tensor
@@ -47,15 +46,7 @@ def embed(E: Array, ids: Any) -> Array:
         return NUMPY[getitem](E, ids)
     ids = np.asarray(ids)
     check_ids("token ids", ids, len(E))
-    sparse = 8 * ids.size < len(E)  # the engine then adds just these rows to any other gradient of E
-    learns = type(E) is Tensor and E.requires_grad
-    if sparse or not learns or not worth_a_kernel(ids.size * prod(E.shape[1:]) * 64, E):
-        return E[ids]
-
-    def run(wanted: Sequence[bool], E: np.ndarray, ids: np.ndarray) -> Bundle:
-        return Bundle([E.take(ids, 0)], lambda gs: [add_rows(E, ids, gs[0]), None])
-
-    return fuse("embed", run, lambda E, ids: [E[ids]], E, ids)[0]
+    return E[ids]
 
 
 def as_rows(x: Array) -> Array:

@@ -9,14 +9,15 @@ from minigrad.engine.arraylike import Array
 from minigrad.engine.tensor import Tensor, value_of
 from minigrad.ops.define import Function, as_array, builtin, implements
 
-HALF = np.dtype(np.float16)
 elementwise = partial(builtin, kind="elementwise")
+# Where exp is still finite but the sigmoid rounds to 1; and 1. NumPy takes arrays faster than Python numbers.
+_CAP_AND_ONE = {np.dtype(t): (np.array(11 if t == "e" else 80, t), np.array(1, t)) for t in "efd"}
 
 
 def _sigmoid(x: Any) -> Any:
-    cap = 11.0 if getattr(x, "dtype", None) == HALF else 80.0  # exp is finite there, and the result rounds to 1
-    e = np.exp(np.minimum(x, cap))
-    return e / (e + 1.0)
+    cap, one = _CAP_AND_ONE.get(getattr(x, "dtype", None), (80.0, 1.0))  # type: ignore[arg-type]
+    e = np.exp(x.clip(-np.inf, cap) if getattr(x, "size", 1) > 4096 else np.minimum(x, cap))  # each the quicker there
+    return e / (e + one)
 
 
 def _select(condition: Any, x: Any, y: Any) -> Any:
