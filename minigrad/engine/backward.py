@@ -6,6 +6,7 @@ from heapq import heappop, heappush
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy import ndarray
 
 from minigrad.buffers import copy
 from minigrad.engine.arraylike import Array, ArrayLike
@@ -69,7 +70,7 @@ def backpropagate(
             if type(x) is Tensor and x.order >= first:
                 d = joint[i] if joint else op.rules[i](*args) if keep is None else masked(op, i, keep, *args)
                 like = x._value
-                if (d.shape == like.shape and d.dtype is like.dtype) if type(d) is np.ndarray else type(d) is Sum:
+                if (d.shape == like.shape and d.dtype is like.dtype) if type(d) is ndarray else type(d) is Sum:
                     send(x, d, None)
                 elif d is not None:
                     d, kept = d if type(d) is Masked else (d, None)
@@ -84,7 +85,7 @@ def masked(op: Op, i: int, keep: Array, g: Array, out: Array, *args: Any) -> Any
         return rule(Masked(g, keep), out, *args)
     d = rule(g, out, *args)
     if op.kind == "elementwise":
-        clean = d is g or (type(d) is np.ndarray and np.isfinite(d).all())  # 0 times a finite slope is 0 already
+        clean = d is g or (type(d) is ndarray and np.isfinite(d).all())  # 0 times a finite slope is 0 already
         return Masked(d if clean else np.where(keep > 0, d, 0), keep)
     if op.kind in ("linear", "where"):  # these only move elements about, so the mask moves as the gradient does
         return Masked(d, rule(keep, value_of(out), *map(value_of, args)))
@@ -130,7 +131,7 @@ def seed(out: Array, g: Any) -> Array:
 def fresh(g: Any, like: Tensor) -> Array:
     """A finished gradient, as an array of the caller's own; or as a tensor if it has a graph."""
     owned = type(g) is Sum
-    if owned and not g.pieces and type(g.dense) is np.ndarray:
+    if owned and not g.pieces and type(g.dense) is ndarray:
         return g.dense
     g = g.total(like) if owned else g
     if type(g) is Tensor:

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from numpy import ndarray
 
 from minigrad.buffers import add_rows, copy, zeros
 from minigrad.engine.arraylike import Array
@@ -10,18 +11,18 @@ from minigrad.engine.memory import Part, is_basic
 from minigrad.engine.tensor import Op, Tensor
 
 
-def _add_all(target: np.ndarray, indices: Any, pieces: Any) -> np.ndarray:
+def _add_all(target: ndarray, indices: Any, pieces: Any) -> ndarray:
     for index, values in zip(indices, pieces):
         if type(index) is Part or is_basic(index):
             target[index] += values
-        elif type(index) is np.ndarray and index.dtype.kind in "iu" and target.size:
+        elif type(index) is ndarray and index.dtype.kind in "iu" and target.size:
             add_rows(target, index, values)
         else:
             np.add.at(target, index, values)
     return target
 
 
-def _scatter(shape: tuple[int, ...], dtype: Any, indices: tuple[Any, ...], *pieces: Any) -> np.ndarray:
+def _scatter(shape: tuple[int, ...], dtype: Any, indices: tuple[Any, ...], *pieces: Any) -> ndarray:
     if type(indices[0]) is Part and [*map(id, indices)] == [*map(id, indices[0].siblings)]:
         return np.concatenate(pieces[::-1], len(indices[0]) - 1)
     return _add_all(zeros(shape, np.dtype(dtype)), indices, pieces)
@@ -46,7 +47,7 @@ class Sum:
         if not self.pieces:
             return self.dense
         indices, pieces = zip(*self.pieces)
-        if type(self.dense) is np.ndarray and self.dense.flags.c_contiguous and {*map(type, pieces)} == {np.ndarray}:
+        if type(self.dense) is ndarray and self.dense.flags.c_contiguous and {*map(type, pieces)} == {ndarray}:
             return _add_all(self.dense, indices, pieces)
         placed = scatter(like.shape, like.dtype, indices, *pieces)
         return placed if self.dense is None else placed + self.dense
@@ -59,8 +60,8 @@ def add(a: Any, b: Any) -> Sum:
     if type(b) is Sum:
         a.pieces += b.pieces
         b = b.dense
-    if type(a.dense) is np.ndarray and type(b) is np.ndarray:
+    if type(a.dense) is ndarray and type(b) is ndarray:
         a.dense += b
     elif b is not None:
-        a.dense = (copy(b) if type(b) is np.ndarray else b.copy()) if a.dense is None else a.dense + b
+        a.dense = (copy(b) if type(b) is ndarray else b.copy()) if a.dense is None else a.dense + b
     return a

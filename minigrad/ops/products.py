@@ -8,6 +8,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from minigrad.engine.arraylike import Array, refuse
+from minigrad.engine.tensor import Tensor
 from minigrad.ops.define import Function, as_array, builtin, implements
 
 LARGE = 1 << 21  # multiply-adds
@@ -18,14 +19,15 @@ def _product(forward: Function, times: Function) -> Function:
     return builtin(forward, lambda g, out, a, b: times(g, b.mT), lambda g, out, a, b: times(a.mT, g), name="matmul")
 
 
-_small = _product(np.dot, np.dot)  # for two matrices, this is quicker than np.matmul
+_small = _product(np.ndarray.dot, np.dot)  # for two matrices, this is quicker than np.matmul
 _any: Function = _product(lambda a, b: MULTIPLIERS[-1](a, b), lambda a, b: _any(a, b))
 Labelled = tuple[Array, str]  # an operand of einsum, and a letter for each of its axes
 
 
 @implements(np.matmul)
 def matmul(a: Array, b: Array) -> Array:
-    a, b = as_array(a), as_array(b)
+    if type(a) is not Tensor or type(b) is not Tensor:
+        a, b = as_array(a), as_array(b)
     left, right = a.shape, b.shape
     if len(left) == len(right) == 2 and left[1] == right[0]:
         outputs = left[0] * right[1]  # np.dot takes a 1 by 1 matrix for a scalar, and then makes 0 of 0 times NaN
