@@ -11,7 +11,7 @@ from minigrad.engine.arraylike import Array, refuse
 from minigrad.engine.tensor import Tensor
 from minigrad.ops.define import Function, as_array, builtin, implements
 
-LARGE = 1 << 21  # multiply-adds
+LARGE = 1 << 20  # multiply-adds
 MULTIPLIERS: list[Function] = [np.matmul]  # the last one does the large products: `nn/products.py` adds the compiler's
 
 
