@@ -84,53 +84,81 @@ def _pack(job: Any, source: int, depth: int, columns: int, panel: int) -> None:
 
 
 @njit(inline="always")
-def _part(job: Any, top: int, bottom: int, first: int, last: int, start: int, streams: bool) -> None:
-    """These rows and columns of C, from term `start` on. A B that `streams` by in order needs no prefetching."""
+def _down_a_panel(job: Any, top: int, bottom: int, piece: Any, next_panel: Any) -> None:
+    """These rows of C, from a piece of B: (its first column, columns, first term, depth, address, stride, adding).
+
+    The tiles take turns to ask the cache for parts of the next: (address, bytes a turn, turns, bytes a term).
+    """
+    (j, columns, k, depth, b, stride, adding), (ahead, turn, turns, step) = piece, next_panel
+    a_row, a_column, c_row = job[A_ROW], job[A_COLUMN], job[C_ROW]
+    while top < bottom:
+        left = bottom - top
+        rows = ROWS if left >= 2 * ROWS else left if left <= ROWS else (left + 1) // 2
+        a, c = job[A] + top * a_row + k * a_column, job[C] + top * c_row + j * sizes(job)[1]
+        ahead, step = (ahead, step) if turns > 0 else (b, 0)
+        tile(job, rows, (columns, depth, a, a_row, a_column, b, stride, c, c_row, adding, ahead, step))
+        top, ahead, turns = top + rows, ahead + turn, turns - 1
+
+
+@njit(inline="always")
+def _packed_piece(job: Any, edge: int, first: int, last: int, k: int) -> tuple[int, int, int]:
+    """The first column, the columns and the offset, of what a task has of the panel at `edge`, from term k on."""
     lanes, size = sizes(job)
-    panel, spare = lanes * VECTORS, spare_panel()
-    a_row, a_column, b_row, b_column = job[A_ROW], job[A_COLUMN], job[B_ROW], job[B_COLUMN]
-    c_row, terms = job[C_ROW], job[K]
+    j, panel = max(edge, first), lanes * VECTORS
+    return j, min(edge + panel, last) - j, (edge * job[K] + k * panel + j - edge) * size
+
+
+@njit(inline="always")
+def _in_one_stream(job: Any, top: int, bottom: int, first: int, last: int) -> None:
+    """For few rows and a packed B, where the time goes into reading B. It is read as it lies, so needs no prefetching.
+
+    Steps begin at one end and the other in turn: what one read last is still in the cache for the next.
+    """
+    panel = sizes(job)[0] * VECTORS
+    lowest, highest = first // panel, (last - 1) // panel
+    for i in range(lowest, highest + 1):
+        edge, k = panel * (lowest + highest - i if job[REVERSED] else i), 0
+        while k < job[K]:
+            (j, columns, place), depth = _packed_piece(job, edge, first, last, k), _even_share(job[K] - k, DEPTH)
+            piece = j, columns, k, depth, job[B] + place, PANEL_BYTES, k + job[ADDING] > 0
+            _down_a_panel(job, top, bottom, piece, (0, 0, 0, 0))
+            k += depth
+
+
+@njit(inline="always")
+def _in_blocks(job: Any, top: int, bottom: int, first: int, last: int, start: int) -> None:
+    """These rows and columns of C, from term `start` on. A block of A stays in the cache while the panels go by."""
+    (lanes, size), b_row, b_column, terms = sizes(job), job[B_ROW], job[B_COLUMN], job[K]
+    panel, spare, only_packs = lanes * VECTORS, spare_panel(), job[C_ROW] == 0
 
     # Short panels stay in the nearest cache, but C is revisited for each. That pays for a small C, and for a larger one
     # with a transposed A, which takes a cache line for each term.
-    small = not streams and (bottom - top) * (last - first) * size <= BLOCK_BYTES
-    deepest, k = SHORT if small or (a_column != size and bottom - top <= 1024) else DEPTH, start
+    small = (bottom - top) * (last - first) * size <= BLOCK_BYTES
+    deepest, k = SHORT if small or (job[A_COLUMN] != size and bottom - top <= 1024) else DEPTH, start
     while k < terms:
         depth, adding = _even_share(terms - k, deepest), k + job[ADDING] > start
         m = top
         while m < bottom:
             height = _even_share(bottom - m, BLOCK_BYTES // (depth * size))
-            in_place = c_row != 0 and b_column == size and (height <= ROWS or _stays_near(job[B], b_row, depth))
+            in_place = not only_packs and b_column == size and (height <= ROWS or _stays_near(job[B], b_row, depth))
             for edge in range(first - (first % panel if b_column == 0 else 0), last, panel):
-                j = max(edge, first)  # a task may begin in the middle of a packed panel
-                columns, place = min(edge + panel, last) - j, (edge * terms + k * panel + j - edge) * size
-                source = job[B] + k * b_row + j * b_column
-                stride = PANEL_BYTES
+                j, columns, place = _packed_piece(job, edge, first, last, k)
+                source, stride = job[B] + k * b_row + j * b_column, PANEL_BYTES
                 if b_column == 0:
                     b = job[B] + place
                 elif in_place and columns % lanes == 0:
                     b, stride = source, b_row
                 else:
-                    b = spare if c_row else job[C] + place
+                    b = job[C] + place if only_packs else spare
                     _pack(job, source, depth, columns, b)
-                # While this panel is used, the tiles take turns to ask the cache for parts of the next.
-                if streams:
-                    ahead, turn, turns, step = b, 0, 0, 0
-                elif b_column == 0:
-                    ahead, turn, turns, step = b + terms * PANEL_BYTES, depth * 64, PANEL_BYTES // 64, 64
+                if b_column == 0:
+                    next_panel = b + terms * PANEL_BYTES, depth * 64, PANEL_BYTES // 64, 64
                 elif b_column == size:
-                    ahead, turn, turns, step = source + PANEL_BYTES, 64, PANEL_BYTES // 64 + 1, b_row
+                    next_panel = source + PANEL_BYTES, 64, PANEL_BYTES // 64 + 1, b_row
                 else:
-                    ahead, turn, turns, step = source + panel * b_column, b_column, panel, size
-                n = m
-                while c_row and n < m + height:
-                    left = m + height - n
-                    rows = ROWS if left >= 2 * ROWS else left if left <= ROWS else (left + 1) // 2
-                    a, c = job[A] + n * a_row + k * a_column, job[C] + n * c_row + j * size
-                    tile(job, rows, (columns, depth, a, a_row, a_column, b, stride, c, c_row, adding, ahead, step))
-                    turns -= 1
-                    ahead, step = (ahead + turn, step) if turns > 0 else (b, 0)
-                    n += rows
+                    next_panel = source + panel * b_column, b_column, panel, size
+                if not only_packs:
+                    _down_a_panel(job, m, m + height, (j, columns, k, depth, b, stride, adding), next_panel)
             m += height
         k += depth
 
@@ -156,14 +184,10 @@ def product(job: Any, task: int) -> None:
             start = _leading_zeros(job, job[B] + first * size, job[B_ROW], start, last - first, 0.0)
     top += repeats
 
-    # With few rows, the time goes into reading a weight. So it is read a whole panel at a time, and from one end and
-    # the other in turn: what one step read last is still in the cache for the next.
-    streams = job[B_COLUMN] == 0 and bottom - top <= FEW
-    width = lanes * VECTORS if streams else last
-    lowest, highest = first // width, (last - 1) // width
-    for i in range(lowest, highest + 1):
-        edge = width * (lowest + highest - i if job[REVERSED] else i)
-        _part(job, top, bottom, max(first, edge), min(last, edge + width), start, streams)
+    if job[B_COLUMN] == 0 and bottom - top <= FEW:
+        _in_one_stream(job, top, bottom, first, last)
+    else:
+        _in_blocks(job, top, bottom, first, last, start)
     c = rows_at(job, job[C] + first * size, job[C_ROW])
     for n in range(top - repeats, top):
         for k in range(0, last - first, lanes):

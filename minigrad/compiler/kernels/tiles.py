@@ -11,7 +11,7 @@ from numba.extending import intrinsic
 from minigrad.compiler.cpu import cpu
 from minigrad.compiler.fields import DEPTH
 from minigrad.compiler.kernels.memory import INT, broadcast, load, offset, prefetch, store
-from minigrad.compiler.kernels.vectors import I32, I64, V, vector_type
+from minigrad.compiler.kernels.vectors import I32, I64, V, suffix, vector_type
 
 BYTES, ROWS, VECTORS = cpu().vector_bytes, cpu().tile_rows, cpu().tile_vectors
 PANEL_BYTES = BYTES * VECTORS
@@ -65,8 +65,10 @@ def _emit_tile(builder: Any, kind: Any, rows: int, vectors: int, args: Any) -> N
 
 def _tile_function(module: Any, kind: Any, rows: int, vectors: int, args: Any) -> Any:
     """A function of its own has all the registers. Inside the caller's loops, it would keep addresses on the stack."""
-    signature = ir.FunctionType(ir.VoidType(), [arg.type for arg in args])
-    function = ir.Function(module, signature, module.get_unique_name(f"tile_{rows}_{vectors}"))
+    name = f"tile_{rows}_{vectors}_{suffix(kind)}"
+    if name in module.globals:
+        return module.globals[name]
+    function = ir.Function(module, ir.FunctionType(ir.VoidType(), [arg.type for arg in args]), name)
     function.linkage = "internal"
     for attribute in "noinline", "nounwind", "optsize":  # unrolled, its loop would run out of registers too
         function.attributes.add(attribute)
