@@ -1,5 +1,8 @@
 """Compiling one kernel with Numba, to an LLVM module that stands alone."""
 
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import llvmlite.binding as llvm
@@ -9,11 +12,24 @@ from numba import cfunc, from_dtype, types
 from minigrad.compiler.kernels.memory import Job
 
 
+@contextmanager
+def _without_collections() -> Iterator[None]:
+    """Numba makes so many objects that the cycle collector would take a tenth of its time."""
+    collecting = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if collecting:
+            gc.enable()
+
+
 def build(source: str, dtype: np.dtype[Any], symbol: str) -> Any:
     namespace: dict[str, Any] = {"__name__": "minigrad.compiler.generated"}
     exec(compile(source, "<minigrad kernel>", "exec"), namespace)
     signature = types.void(Job(from_dtype(dtype)), types.int64)
-    compiled = cfunc(signature, error_model="numpy", _nrt=False, forceinline=True)(namespace["kernel"])
+    with _without_collections():
+        compiled = cfunc(signature, error_model="numpy", _nrt=False, forceinline=True)(namespace["kernel"])
     module = llvm.parse_assembly(compiled.inspect_llvm())
     for function in module.functions:
         if function.name == compiled.native_name:
