@@ -46,6 +46,9 @@ def _run_out() -> NoReturn:
 
 def refill(tree: Any, values: Iterable[Any]) -> Any:
     """`tree` with its leaves replaced by the next of `values`, in order."""
+    if _is_leaf(type(tree)):
+        for value in values:
+            return value
     return tree_map(partial(next, chain(values, iter(_run_out, None))), tree)  # or `next` would give the old leaf
 
 

@@ -69,8 +69,12 @@ class Symbol(StandIn):
 
     def trace(self, op: Op, inputs: tuple[Any, ...]) -> "Symbol":
         tracer = TRACER.get() or _escaped()
-        found = tracer.known.get((op, inputs)) if len(inputs) == 1 and MODE.get() is tracer.mode else None
-        return tracer.apply(op, inputs) if found is None else found
+        if op.kind == "elementwise" and MODE.get() is tracer.mode:
+            if len(inputs) == 2 and op.name not in ("astype", "power"):
+                inputs = tracer.operand(inputs[0]), tracer.operand(inputs[1])
+            if op.name != "power" and (found := tracer.known.get((op, inputs))) is not None:
+                return found
+        return tracer.apply(op, inputs)
 
     def detach(self) -> "Symbol":
         return DETACH.apply(self)
@@ -95,7 +99,17 @@ class Symbol(StandIn):
     __mul__, __rmul__ = _binary(np.multiply)
     __truediv__, __rtruediv__ = _binary(np.divide)
     __matmul__, __rmatmul__ = _binary(np.matmul)
-    sum, mean, var, std, __getitem__ = map(_method, (np.sum, np.mean, np.var, np.std, getitem))
+    sum, mean, var, std = map(_method, (np.sum, np.mean, np.var, np.std))
+
+    def __getitem__(self, index: Any) -> Any:
+        tracer = TRACER.get() or _escaped()
+        if type(index) is tuple and len(index) == 2 and type(index[0]) is type(index[1]) is slice:
+            rows, columns = index
+            key = self, rows.start, rows.stop, rows.step, columns.start, columns.stop, columns.step
+            if HASHABLE.issuperset(map(type, key)) and MODE.get() is tracer.mode:
+                found = tracer.known.get(key)
+                return tracer.known.setdefault(key, NUMPY[getitem](self, index)) if found is None else found
+        return tracer.call_with_options(getitem, (self, index), {})
 
     def __array_function__(self, function: Any, types: Any, args: Any, options: dict[str, Any]) -> Any:
         if function is np.argmax:
