@@ -63,6 +63,36 @@ def test_an_output_that_reads_the_old_state_after_a_product_that_the_state_does_
     assert_scan_equals_unroll(cell, normal(3, 4), normal(3, 6, 4), normal(4, 4))
 
 
+@pytest.mark.parametrize(
+    "update",
+    [
+        lambda a, b, u: (b, a),
+        lambda a, b, u: (u, u),
+        lambda a, b, u: (a, u * b),
+        lambda a, b, u: (u, a * 0 + 2.0),
+        lambda a, b, u: (u, np.ones_like(b)),
+        lambda a, b, u: (np.exp(np.tanh(u * b)), mg.sigmoid(np.log1p(np.exp(u).sum(1, keepdims=True))) * b),
+    ],
+)
+@pytest.mark.parametrize("sizes", [(3, 1), (3, 4), (101, 9)])
+def test_old_and_new_states_that_the_backward_pass_reads(update, sizes):
+    def cell(state, x, W, V):
+        a, b = update(*state, np.tanh(x + state[0] @ W))
+        return (a, b), (a @ V) * (b @ V) * state[1]
+
+    N, T = sizes
+    state = normal(N, 5), normal(N, 5, seed=1)
+    assert_scan_equals_unroll(cell, state, normal(N, T, 5), normal(5, 5), normal(5, 5, seed=1))
+
+
+def test_a_slice_whose_bound_changes_is_seen_at_the_next_call():
+    xs, start = normal(2, 3, 6), np.array(0)
+    for bound in 1, start, 2, start:
+        start += 1
+        _, ys = mg.scan(lambda h, x: (h, x[:, bound:] * 1.0), (), xs)  # noqa: B023 (it is called at once)
+        np.testing.assert_array_equal(ys, xs[:, :, bound:])
+
+
 def test_a_scan_inside_a_cell_is_unrolled_into_it():
     def cell(h, x, W):
         h, _ = mg.scan(lambda s, u, h: (np.tanh(s @ W + u * h), None), np.zeros((2, 3)), np.ones((2, 2, 3)), h + x)

@@ -93,6 +93,26 @@ def test_embed_and_softmax(T, V):
         assert_equivalent(getattr(mg, name), getattr(reductions, name), normal(2, T, V) * 30)
 
 
+@pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64])
+@pytest.mark.parametrize("row", [(), (3,), (37,), (4, 5)])
+@pytest.mark.parametrize("kind", [np.int16, np.uint64])
+def test_the_gradient_of_a_large_look_up(dtype, row, kind):
+    rng = np.random.default_rng(0)
+    ids = rng.integers(-300 * (kind is np.int16), 300, (100, 90)).astype(kind)
+    g, expected = rng.integers(-3, 4, (100, 90, *row)).astype(dtype), np.zeros((300, *row), dtype)
+    np.add.at(expected, ids.astype(int), g)
+    np.testing.assert_array_equal(mg.vjp(lambda E: E[ids], expected * 0)[1](g)[0], expected, strict=True)
+
+
+@pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64])
+def test_sigmoid_is_the_same_on_a_large_array(dtype):
+    x = np.array([-np.inf, -6e4, -9, -1, 0, 1, 9, 6e4, np.inf, np.nan], dtype)
+    expected = [0, 0, *1 / (1 + np.exp([9.0, 1, 0, -1, -9])), 1, 1, np.nan]
+    for y in mg.sigmoid(x), mg.sigmoid(np.tile(x, 1000))[:10]:
+        assert y.dtype == dtype
+        np.testing.assert_allclose(y, expected, rtol=4 * np.finfo(dtype).eps)
+
+
 def test_dropout():
     x = np.ones((400, 501), np.float32)
     np.random.seed(0)
