@@ -60,9 +60,8 @@ class Tracer:
         if type(x) is not Tensor and id(x) not in self.given:
             x = np.asarray(snapshot(x))
         value = x._value if type(x) is Tensor else x
-        description = "captured", (len(self.captured),), value.shape, value.dtype
         self.captured.append(x)
-        return self.known[description] if description in self.known else self.leaf(*description)
+        return self.leaf("captured", (len(self.captured) - 1,), value.shape, value.dtype)
 
     def call_with_options(self, function: Any, args: tuple[Any, ...], options: dict[str, Any]) -> Any:
         """A function of one stand-in, remembered with the numbers that it brings in, such as the count in `mean`."""

@@ -16,7 +16,8 @@ _CAP_AND_ONE = {np.dtype(t): (np.array(11 if t == "e" else 80, t), np.array(1, t
 
 def _sigmoid(x: Any) -> Any:
     cap, one = _CAP_AND_ONE.get(getattr(x, "dtype", None), (80.0, 1.0))  # type: ignore[arg-type]
-    e = np.exp(x.clip(-np.inf, cap) if getattr(x, "size", 1) > 4096 else np.minimum(x, cap))  # each the quicker there
+    large = type(x) is np.ndarray and x.size > 4096  # `clip` is slower to start, and then three times as quick
+    e = np.exp(x.clip(-np.inf, cap) if large else np.minimum(x, cap))
     return e / (e + one)
 
 
