@@ -17,7 +17,6 @@ import numpy as np
 from minigrad.compiler.cpu import X86, cpu
 
 _lock = threading.RLock()  # LLVM is not thread-safe
-_engines: list[Any] = []  # they own the machine code
 if hasattr(os, "register_at_fork"):  # never fork halfway through a compilation
     os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
 
@@ -47,11 +46,17 @@ def load(source: str, dtype: np.dtype[Any]) -> int:
 
             code = _machine().emit_object(build(source, dtype, symbol))
             _write(path, code)
-        engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _machine())
-        engine.add_object_file(llvm.ObjectFileRef.from_data(code))
-        engine.finalize_object()
-        _engines.append(engine)
-        return engine.get_function_address(symbol)
+        _engine().add_object_file(llvm.ObjectFileRef.from_data(code))
+        _engine().finalize_object()
+        return _engine().get_function_address(symbol)
+
+
+@cache
+def _engine() -> Any:
+    """It owns the machine code."""
+    import llvmlite.binding as llvm
+
+    return llvm.create_mcjit_compiler(llvm.parse_assembly(""), _machine())
 
 
 def _checksum(path: Path, code: bytes) -> bytes:
