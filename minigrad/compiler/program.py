@@ -134,6 +134,8 @@ class Program:
             if x not in computed or (x not in factors and (x.kind == "rows" or forward(x).kind == "constant")):
                 return None
             value = forward(x)
+            if x.kind == "tanh" and value not in carried and forward(x.args[0]) in carried:
+                return None  # as in an LSTM: computing it again costs no more than a tape
             kept = carried.get(value) or forward.stored(value)
             return saved.setdefault(kept, Node("load", value.width, (), kept, value.narrow))
 
