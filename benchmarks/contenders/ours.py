@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -12,16 +13,17 @@ from benchmarks.contenders.base import Array, Library, Namespace
 from benchmarks.problems import Dino, Fuzz, Generate, Gradcheck, Job, Layer, Model, Peak, Update, made_up_names
 
 
+def _numpy_and_ours() -> Any:
+    """Plain names, as a module has them: that is how a user's cell reaches NumPy, minigrad and its own helpers."""
+    ours = "sigmoid", "softmax", "embed", "cross_entropy", "linear_cross_entropy"
+    xp = SimpleNamespace(**vars(np) | {"linalg": np.linalg} | {name: getattr(mg, name) for name in ours})
+    xp.normalize, xp.attention = partial(Namespace.normalize, xp), partial(Namespace.attention, xp)
+    return xp
+
+
 class Minigrad(Library):
     scan = staticmethod(mg.scan)
-    xp = Namespace(
-        np,
-        sigmoid=mg.sigmoid,
-        softmax=mg.softmax,
-        embed=mg.embed,
-        cross_entropy=mg.cross_entropy,
-        linear_cross_entropy=mg.linear_cross_entropy,
-    )
+    xp = _numpy_and_ours()
 
     def differentiate(
         self, f: Callable[..., Array], arrays: list[np.ndarray], g: np.ndarray, phase: str = "both"

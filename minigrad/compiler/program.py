@@ -35,6 +35,7 @@ class Program:
 
     def __init__(self, space: Space, outputs: tuple[Symbol, ...]) -> None:
         self.N, self.outputs, self.state = space.N, outputs, space.state
+        self.traces = 0  # how many calls have reached it by tracing
         self.ys, symbols = outputs[len(self.state) :], ancestors(outputs)
         for old, new in zip(self.state, outputs):
             if old.shape[:1] != (self.N,) or old.shape != new.shape or old.dtype != new.dtype:

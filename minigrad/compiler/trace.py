@@ -25,7 +25,7 @@ class Space:
         self.inputs = [Symbol("input", (i,), *spec) for i, spec in enumerate(inputs)]
         self.known: dict[Any, Any] = {}  # stand-ins, by how they were made
         self.programs: dict[Any, Any] = {}  # by a trace's outputs
-        self.shortcuts: dict[Any, Any] = {}  # by nesting, then by cell and params: for cells that are known to be pure
+        self.shortcuts: dict[Any, Any] = {}  # by nesting, then by cell and params: for cells that need no tracing
 
 
 space_for = lru_cache(256)(Space)

@@ -1,5 +1,7 @@
 """From a call of `scan` to a compiled program, with as little tracing as is safe."""
 
+from collections.abc import Container
+from functools import partial
 from itertools import count, repeat
 from types import FunctionType
 from typing import Any
@@ -9,24 +11,25 @@ import numpy as np
 
 from minigrad.compiler.program import Program
 from minigrad.compiler.standins import NeedsNumbers, NotCompilable, Symbol
-from minigrad.compiler.trace import Trace, same, space_for, trace
+from minigrad.compiler.trace import Space, Trace, same, space_for, trace
 from minigrad.engine.arraylike import Array
-from minigrad.engine.memory import is_basic
-from minigrad.engine.tensor import IMMUTABLE, Tensor
+from minigrad.engine.tensor import Tensor
 from minigrad.nn.cells import gru_cell, lstm_cell, rnn_cell
+from minigrad.nn.origins import again, can_repeat, origin_of
+from minigrad.nn.purity import Reads
 from minigrad.nn.unroll import Cell, masked_cell, prepare, step
 from minigrad.tree import NESTS, leaves, refill
 
 PURE = WeakSet[Cell]([rnn_cell, lstm_cell, gru_cell])
-ARRAYS = {np.ndarray, Tensor, Symbol}
+ARRAYS, FUNCTIONS = {np.ndarray, Tensor, Symbol}, {FunctionType, partial}
 Job = tuple[Cell, Any, Any, tuple[Any, ...]]  # the cell, state, xs and params
 
 
 def pure(cell: Cell) -> Cell:
     """A decorator that promises that the cell reads nothing but its arguments, as the built-in cells do.
 
-    `scan` then traces it once for each set of shapes, not at every call, which saves about a microsecond an op.
-    So the cell must not look at its params' values, and any function among them must keep the same promise.
+    `scan` then traces it once for each set of shapes, even if it cannot prove that this is safe. So the cell must not
+    look at its params' values, and any function among them must keep the same promise.
     """
     PURE.add(cell)
     return cell
@@ -72,13 +75,11 @@ def _describe(tree: Any, found: list[Array]) -> Any:
 def program_for(job: Job, form: Form, parts: list[Array]) -> tuple[Program, Trace]:
     """The program for this call, and the values that it takes. `parts` is the state, flat."""
     cell, state, xs, params = job
-    users_cell, shortcut = params[0] if cell is masked_cell else cell, None
-    if type(users_cell) is FunctionType and users_cell in PURE:
-        specs = [(p.shape, p.dtype) if type(p) in ARRAYS else p if type(p) is FunctionType else None for p in params]
-        shortcut = None if None in specs else (cell, *specs)
-        if known := form.shortcuts.get(shortcut):
-            program, (outputs, y, positions, scalars) = known
-            return program, Trace(outputs, y, [*map(params.__getitem__, positions)], scalars)
+    users_cell = params[0] if cell is masked_cell else cell
+    if type(users_cell) in FUNCTIONS and (by_params := form.shortcuts.get(users_cell)):
+        program, known, reads = by_params.get(_signature(cell, params), (None, None, None))
+        if program and (reads is None or reads.unchanged()):
+            return program, Trace(known.outputs, known.y, [*map(again, known.captured, repeat(params))], known.scalars)
 
     space, given = form.space, dict(zip(map(id, leaves(params)), count()))
     try:
@@ -100,33 +101,39 @@ def program_for(job: Job, form: Form, parts: list[Array]) -> tuple[Program, Trac
     # Two traces must agree. The last call's will do for one, if it was of the same code and took the same values.
     origins: list[Any] = [*map(given.get, map(id, traced.captured))]
     if None in origins:
-        origins = [_origin(x, given) for x in traced.captured]
+        origins = [origin_of(x, given) for x in traced.captured]
     this = getattr(users_cell, "__code__", type(users_cell)), traced.scalars, origins
     if this != last or None in origins:
         if not same(traced, trace(space, step, job, given)):
             raise NotCompilable("two traces of it differ, as when it draws random numbers or counts its calls")
         program = program or Program(space, traced.outputs)
         space.programs[traced.outputs] = program, this
-    if shortcut and len(given) == len(params) and all(type(origin) is int for origin in origins):
-        form.shortcuts[shortcut] = program, traced._replace(captured=origins)
+
+    program.traces += 1
+    promised = type(users_cell) is FunctionType and users_cell in PURE and partial not in map(type, params)
+    worth_a_proof = program.traces >= 4 and program.traces.bit_count() == 1  # a failed one is tried ever more rarely
+    if (promised or worth_a_proof) and type(users_cell) in FUNCTIONS and all(map(can_repeat, origins)):
+        signature = _signature(cell, params)
+        reads = None if promised or None in signature else _prove(space, job, given, traced)
+        if (promised or reads) and None not in signature and len(given) == len(params):
+            form.shortcuts.setdefault(users_cell, {})[signature] = program, traced._replace(captured=origins), reads
     return program, traced
 
 
-def _origin(x: Any, given: dict[int, int], depth: int = 3) -> Any:
-    """Which param x is, or how a few ops made it from params and numbers, as `W.T` or `p[0]` are. Else None."""
-    if id(x) in given:
-        return given[id(x)]
-    if type(x) is not Tensor or not x.op or not depth:
+def _signature(cell: Cell, params: tuple[Any, ...]) -> tuple[Any, ...]:
+    return cell, *[(p.shape, p.dtype) if type(p) in ARRAYS else p if type(p) in FUNCTIONS else None for p in params]
+
+
+def _prove(space: Space, job: Job, given: Container[int], traced: Trace) -> Reads | None:
+    """What must stay unchanged for the trace to stay the same, whatever the params hold. None if that is unknown."""
+    cell, state, xs, params = job
+    blanks = [p if type(p) in FUNCTIONS else Symbol("captured", (-1,), p.shape, p.dtype) for p in params]
+    try:
+        reads = Reads(cell, *[p for p in params if type(p) in FUNCTIONS])
+        trace(space, step, (cell, state, xs, blanks), ())  # which fails if the cell looks at its params' values
+    except Exception:
         return None
-    parts = [
-        _origin(t, given, depth - 1)
-        if type(t) is Tensor
-        else (arg,)
-        if type(arg) in IMMUTABLE or is_basic(arg)
-        else None
-        for t, arg in zip(x.inputs, x._args)
-    ]
-    return None if None in parts else (x.op, *parts)
+    return reads if same(traced, trace(space, step, job, given)) else None  # another thread may have changed something
 
 
 def _plain(x: Array) -> Array:

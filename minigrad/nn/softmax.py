@@ -5,6 +5,7 @@ from typing import Any
 from minigrad.engine.arraylike import Array
 from minigrad.nn.compiling import pure
 from minigrad.nn.layers import worth_a_kernel
+from minigrad.nn.purity import TRUSTED
 from minigrad.nn.scan import scan
 from minigrad.ops import reductions
 from minigrad.ops.define import Function, as_array
@@ -30,3 +31,6 @@ def softmax(x: Array, axis: Any = -1) -> Array:
 def log_softmax(x: Array, axis: Any = -1) -> Array:
     """log(softmax(x)), accurate for very unlikely entries too. The shape is x's."""
     return _along(reductions.log_softmax, x, axis)
+
+
+TRUSTED.extend([softmax, log_softmax])
