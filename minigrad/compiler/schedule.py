@@ -45,7 +45,8 @@ class Buffer:
     @property
     def is_far(self) -> bool:
         """Whether each step has rows of its own here, which are unlikely to be in the cache."""
-        return self.tape or self.role in ("tape", "sequence")
+        between_phases = self.role == "own" and len({level.phase for level in self.levels}) > 1
+        return self.tape or self.role in ("tape", "sequence") or between_phases
 
 
 class View(NamedTuple):

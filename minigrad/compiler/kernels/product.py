@@ -151,12 +151,13 @@ def _in_blocks(job: Any, top: int, bottom: int, first: int, last: int, start: in
                 else:
                     b = job[C] + place if only_packs else spare
                     _pack(job, source, depth, columns, b)
+                after = source + (panel * b_column if j + panel < last else depth * b_row - (j - first) * b_column)
                 if b_column == 0:
                     next_panel = b + terms * PANEL_BYTES, depth * 64, PANEL_BYTES // 64, 64
                 elif b_column == size:
-                    next_panel = source + PANEL_BYTES, 64, PANEL_BYTES // 64 + 1, b_row
+                    next_panel = after, 64, PANEL_BYTES // 64 + 1, b_row
                 else:
-                    next_panel = source + panel * b_column, b_column, panel, size
+                    next_panel = after, b_column, panel, size
                 if not only_packs:
                     _down_a_panel(job, m, m + height, (j, columns, k, depth, b, stride, adding), next_panel)
             m += height
