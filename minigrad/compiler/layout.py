@@ -59,8 +59,8 @@ def split(N: int, T: int, dtype: np.dtype[Any], threads: int, weights: int, work
     cuts = [N * i // (tasks * blocks) for i in range(tasks * blocks + 1)]
     ranges = list(map(range, cuts, cuts[1:]))
     rows = max(map(len, ranges))
-    # Each chunk reads all the weights, so more weights need more rows to pay for that.
-    tall = max(CHUNK_ROWS, min(weights // 1500, 1024))
+    # Each chunk reads all the weights, so heavy ones need more rows to pay for that.
+    tall = max(CHUNK_ROWS, min(weights // 1500, 1024)) if heavy else CHUNK_ROWS
     chunks = -(-T * rows // tall)
     span = round_up(-(-T // chunks), 2)
     return Split(T, dtype, threads, [ranges[i * blocks :][:blocks] for i in range(tasks)], rows, span, heavy)
