@@ -125,16 +125,39 @@ def _in_one_stream(job: Any, top: int, bottom: int, first: int, last: int) -> No
             k += depth
 
 
-@njit(inline="always")
-def _in_blocks(job: Any, top: int, bottom: int, first: int, last: int, start: int) -> None:
-    """These rows and columns of C, from term `start` on. A block of A stays in the cache while the panels go by."""
-    (lanes, size), b_row, b_column, terms = sizes(job), job[B_ROW], job[B_COLUMN], job[K]
-    panel, spare, only_packs = lanes * VECTORS, spare_panel(), job[C_ROW] == 0
+def product(job: Any, task: int) -> None:
+    """One task's part of C = A @ B. If C_ROW is 0, it packs B into C instead."""
+    top, bottom, first, last = 0, job[M], 0, job[N]
+    if job[ROWS_EACH]:
+        top = task * job[ROWS_EACH]
+        bottom = min(bottom, top + job[ROWS_EACH])
+    else:
+        first = task * job[COLUMNS_EACH]
+        last = min(last, first + job[COLUMNS_EACH])
 
+    # A first state is usually 0. Rows of A that are 0 give equal rows of C, and terms that are 0 add nothing. But 0
+    # times infinity is NaN, so one such row is computed, and terms are left out only where B is finite.
+    (lanes, size), repeats, start = sizes(job), 0, 0
+    if job[C_ROW] and bottom - top > ROWS:
+        if job[A_COLUMN] == size and not job[ADDING]:
+            repeats = max(0, _leading_zeros(job, job[A] + top * job[A_ROW], job[A_ROW], bottom - top, job[K], 1.0) - 1)
+        elif job[A_ROW] == size and job[B_COLUMN] == size:
+            start = _leading_zeros(job, job[A] + top * size, job[A_COLUMN], job[K] - 1, bottom - top, 1.0)
+            start = _leading_zeros(job, job[B] + first * size, job[B_ROW], start, last - first, 0.0)
+    top += repeats
+
+    k = start
+    if job[B_COLUMN] == 0 and bottom - top <= FEW:
+        _in_one_stream(job, top, bottom, first, last)
+        k = job[K]
+
+    # Otherwise a block of A stays in the cache while the panels go by. In a helper, this would compile more slowly.
+    b_row, b_column, terms = job[B_ROW], job[B_COLUMN], job[K]
+    panel, spare, only_packs = lanes * VECTORS, spare_panel(), job[C_ROW] == 0
     # Short panels stay in the nearest cache, but C is revisited for each. That pays for a small C, and for a larger one
     # with a transposed A, which takes a cache line for each term.
     small = (bottom - top) * (last - first) * size <= BLOCK_BYTES
-    deepest, k = SHORT if small or (job[A_COLUMN] != size and bottom - top <= 1024) else DEPTH, start
+    deepest = SHORT if small or (job[A_COLUMN] != size and bottom - top <= 1024) else DEPTH
     while k < terms:
         depth, adding = _even_share(terms - k, deepest), k + job[ADDING] > start
         m = top
@@ -163,33 +186,7 @@ def _in_blocks(job: Any, top: int, bottom: int, first: int, last: int, start: in
             m += height
         k += depth
 
-
-def product(job: Any, task: int) -> None:
-    """One task's part of C = A @ B. If C_ROW is 0, it packs B into C instead."""
-    top, bottom, first, last = 0, job[M], 0, job[N]
-    if job[ROWS_EACH]:
-        top = task * job[ROWS_EACH]
-        bottom = min(bottom, top + job[ROWS_EACH])
-    else:
-        first = task * job[COLUMNS_EACH]
-        last = min(last, first + job[COLUMNS_EACH])
-
-    # A first state is usually 0. Rows of A that are 0 give equal rows of C, and terms that are 0 add nothing. But 0
-    # times infinity is NaN, so one such row is computed, and terms are left out only where B is finite.
-    (lanes, size), repeats, start = sizes(job), 0, 0
-    if job[C_ROW] and bottom - top > ROWS:
-        if job[A_COLUMN] == size and not job[ADDING]:
-            repeats = max(0, _leading_zeros(job, job[A] + top * job[A_ROW], job[A_ROW], bottom - top, job[K], 1.0) - 1)
-        elif job[A_ROW] == size and job[B_COLUMN] == size:
-            start = _leading_zeros(job, job[A] + top * size, job[A_COLUMN], job[K] - 1, bottom - top, 1.0)
-            start = _leading_zeros(job, job[B] + first * size, job[B_ROW], start, last - first, 0.0)
-    top += repeats
-
-    if job[B_COLUMN] == 0 and bottom - top <= FEW:
-        _in_one_stream(job, top, bottom, first, last)
-    else:
-        _in_blocks(job, top, bottom, first, last, start)
     c = rows_at(job, job[C] + first * size, job[C_ROW])
     for n in range(top - repeats, top):
-        for k in range(0, last - first, lanes):
-            c[0, n, (k, last - first - k)] = c[0, top, (k, last - first - k)]
+        for j in range(0, last - first, lanes):
+            c[0, n, (j, last - first - j)] = c[0, top, (j, last - first - j)]
