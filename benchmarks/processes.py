@@ -156,7 +156,7 @@ class Train(Problem):
         return f"train --task text --steps {self.steps}"
 
     def tolerance(self) -> float:
-        return 0.02  # on the validation loss: the libraries drop different units
+        return 0.01  # on the validation loss: the libraries drop different units
 
     def job(self, contender: Any) -> Job:
         folder, losses = mkdtemp(), []

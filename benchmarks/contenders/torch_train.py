@@ -15,10 +15,12 @@ def train(file: str, output: str, steps: int) -> float:
     """Returns the best validation loss."""
     checkpoint, data = start(file, Reading("text"), steps=steps)
     recipe, (training, held_out), library = checkpoint.recipe, data.split(), Torch()
+    torch.manual_seed(recipe.seed)
     first = checkpoint.latest.params
     own = [first[0], *library.to_own("lstm", first[1:4]), first[4].T.copy(), first[5]]
     E, *lstm, W, b = params = [library.constant(w).requires_grad_() for w in own]
-    adam = torch.optim.AdamW(params, weight_decay=recipe.weight_decay, fused=True)
+    betas = checkpoint.optimizer.beta1, checkpoint.optimizer.beta2
+    adam = torch.optim.AdamW(params, betas=betas, weight_decay=recipe.weight_decay, fused=True)
 
     def forward(inputs: dict, state: tuple | None, dropout: float) -> tuple[torch.Tensor, tuple]:
         xs, ts = (torch.from_numpy(inputs[name].T.astype("int64", order="C")) for name in ("xs", "ts"))
@@ -38,7 +40,7 @@ def train(file: str, output: str, steps: int) -> float:
 
     best, state = validate(), None
     for step, batch in zip(range(steps), training.training_batches(recipe.batch_size, recipe.seed, 0)):
-        loss, state = forward(batch.inputs, state, recipe.dropout)
+        loss, state = forward(batch.inputs, None if batch.resets_state else state, recipe.dropout)
         adam.zero_grad()
         loss.backward()
         torch.nn.utils.clip_grad_norm_(params, MAX_GRADIENT_NORM, foreach=True)
