@@ -6,7 +6,7 @@ from heapq import heappop, heappush
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy import ndarray
+from numpy import ndarray  # quicker to look up than np.ndarray
 
 from minigrad.buffers import copy
 from minigrad.engine.arraylike import Array, ArrayLike

@@ -3,7 +3,7 @@
 from typing import Any
 
 import numpy as np
-from numpy import ndarray
+from numpy import ndarray  # quicker to look up than np.ndarray
 
 from minigrad.buffers import add_rows, copy, zeros
 from minigrad.engine.arraylike import Array

@@ -112,10 +112,12 @@ def program_for(job: Job, form: Form, parts: list[Array]) -> tuple[Program, Trac
     program.traces += 1
     promised = type(users_cell) is FunctionType and users_cell in PURE and partial not in map(type, params)
     worth_a_proof = program.traces >= 4 and program.traces.bit_count() == 1  # a failed one is tried ever more rarely
-    if (promised or worth_a_proof) and type(users_cell) in FUNCTIONS and all(map(can_repeat, origins)):
-        signature = _signature(cell, params)
-        reads = None if promised or None in signature else _prove(space, job, given, traced)
-        if (promised or reads) and None not in signature and len(given) == len(params):
+    if not (promised or worth_a_proof) or type(users_cell) not in FUNCTIONS:
+        return program, traced
+    signature = _signature(cell, params)
+    if None not in signature and len(given) == len(params) and all(map(can_repeat, origins)):
+        reads = None if promised else _prove(space, job, given, traced)
+        if promised or reads:
             form.shortcuts.setdefault(users_cell, {})[signature] = program, traced._replace(captured=origins), reads
     return program, traced
 

@@ -41,7 +41,7 @@ from minigrad.compiler.kernels.tiles import (
 
 BLOCK_BYTES = 560_000  # of A, to stay in the second-level cache while the panels go by
 SHORT = 140  # rows of a panel that fit in the nearest cache
-FEW = 48  # rows of A
+FEW = 48  # rows of A that stay in the cache while all of a packed B goes by
 
 
 @njit(inline="always")
