@@ -13,21 +13,21 @@ import click
 def command(output: str, model: str | None, text: str | None) -> None:
     """Write a page that shows backprop through time, step by step.
 
-    The page is one file, and works offline. It replaces an earlier HTML page, but no other kind of file.
+    The page is one file, and works offline. It replaces a page that it wrote earlier, and no other file.
 
     With --model and no --text, the text is a sample from the model. For a model of pairs, --text is a question.
     """
-    from minigrad.explain import page, pupil
+    from minigrad.explain import examples, saving
 
-    page.check_destination(Path(output))
+    saving.check_destination(Path(output))
     if model is not None:
         from minigrad_models.explaining import trace_checkpoint
 
         result = trace_checkpoint(model, text)
     elif text is not None:
-        result = pupil.trace_own_text(unicodedata.normalize("NFC", text))
+        result = examples.trace_own_text(unicodedata.normalize("NFC", text))
     else:
         click.echo("Training a small LSTM to explain...", err=True)
-        result = pupil.trace_agreement()
+        result = examples.trace_agreement()
     result.save_html(output)
     click.echo(f"Wrote {click.format_filename(output)}. Open it in a browser.", err=True)

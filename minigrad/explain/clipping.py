@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from minigrad import clip_by_norm, clip_by_value
 from minigrad.explain.measures import angle, joined, norm
-from minigrad.nn.optimizers import clip_by_norm, clip_by_value
 
 FRACTIONS = 2 ** (np.arange(-24, 3) / 4)  # the limits on the slider, as fractions of the largest element
 

@@ -5,9 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from minigrad.engine.transforms import grad
-from minigrad.nn.cells import gru_cell, lstm_cell, rnn_cell
-from minigrad.nn.unroll import Cell, unroll
+from minigrad import grad, gru_cell, lstm_cell, rnn_cell, unroll
+from minigrad.explain.recording import Cell
 
 SCALES = (0.25, 0.5, 0.75, 1.0, 1.5, 2.0, 3.0, 4.0, 6.0, 8.0, 12.0)  # Wh is normal, times scale / √H
 BIASES = (-2.0, -1.0, 0.0, 1.0, 2.0, 3.0, 5.0)

@@ -5,9 +5,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from minigrad.explain.graph import probes
-from minigrad.nn.cells import gru_cell, lstm_cell, rnn_cell
-from minigrad.nn.unroll import Cell
+from minigrad import gru_cell, lstm_cell, rnn_cell
+from minigrad.explain.recording import Cell, is_float
 
 
 @dataclass(frozen=True)
@@ -52,5 +51,5 @@ def _paths(name: str, tree: Any) -> Iterator[str]:
     elif isinstance(tree, tuple | list):
         for i, part in enumerate(tree):
             yield from _paths(f"{name}[{i}]", part)
-    elif probes(tree):
+    elif is_float(tree):
         yield name

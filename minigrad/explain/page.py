@@ -6,26 +6,23 @@ import math
 from collections.abc import Sequence
 from importlib.resources import files
 from itertools import zip_longest
-from pathlib import Path
 from string import Template
 from typing import Any
 
 import numpy as np
 
-from minigrad.errors import InputError
 from minigrad.explain.clipping import clipping
 from minigrad.explain.decay import decay
-from minigrad.explain.graph import Graph
 from minigrad.explain.labels import Labels, gate_names, state_names, weight_names
-from minigrad.explain.survey import survey
-from minigrad.nn.unroll import Cell
+from minigrad.explain.recording import Cell, Recording
+from minigrad.explain.triangles import survey
 from minigrad.tree import tree_map
 
 SCRIPTS = "common", "unrolled", "triangle", "decay", "clipping", "influence"  # then one per section, in order
 MAX_UNITS = 64  # rows in the picture of a gate
 
 
-def render(cell: Cell, graph: Graph, labels: Labels) -> str:
+def render(cell: Cell, graph: Recording, labels: Labels) -> str:
     """The whole document."""
     from plotly.offline import get_plotlyjs
 
@@ -41,33 +38,20 @@ def render(cell: Cell, graph: Graph, labels: Labels) -> str:
     return document.encode("utf-8", "replace").decode("utf-8")  # a lone surrogate could not be written
 
 
-def page_data(cell: Cell, graph: Graph, labels: Labels) -> dict[str, Any]:
+def page_data(cell: Cell, graph: Recording, labels: Labels) -> dict[str, Any]:
     """Every number and name that the page's script uses."""
     with np.errstate(all="ignore"):  # gradients that vanish or explode are the subject here, not an accident
         data, gradients = survey(graph, weight_names(cell, graph.params))
         data |= {"decay": decay(), "clipping": clipping(gradients)}
         data["gates"] = _pictures(graph.gates, labels.gates or gate_names(cell), "gate")
-        data["states"] = _pictures(graph.states, labels.states or state_names(cell), "state")
-    scored = [graph.has_loss(t) for t in range(len(graph.steps))]
+        data["states"] = _pictures([[*s.values()] for s in graph.states], labels.states or state_names(cell), "state")
+    scored = [graph.scored[t] for t in range(len(graph.steps))]
     return data | {
         "tokens": list(labels.tokens),
         "focus": labels.focus,
-        "losses": graph.loss_values(),
+        "losses": graph.losses,
         "scored": scored,
     }
-
-
-def check_destination(path: Path) -> None:
-    """Refuse a path where the page cannot go, or where it would replace something that is not a page."""
-    if not path.parent.is_dir():
-        raise InputError(f"cannot write {path}: there is no folder {path.parent}")
-    if path.is_dir():
-        raise InputError(f"{path} is a folder. Name the page itself, such as {path / 'bptt.html'}")
-    if path.is_file():
-        with path.open("rb") as file:
-            start = file.read(1024).decode("utf-8-sig", "replace").lstrip().lower()
-        if path.stat().st_size and not start.startswith(("<!doctype html", "<html")):
-            raise InputError(f"{path} exists and is not an HTML page, so it was left as it is. Choose another name")
 
 
 def _pictures(arrays: list[list[np.ndarray]], names: Sequence[str], kind: str) -> list[dict[str, Any]]:

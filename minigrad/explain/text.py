@@ -5,12 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from minigrad.errors import InputError
+from minigrad import InputError, cross_entropy, lstm_cell
 from minigrad.explain.labels import Labels
+from minigrad.explain.recording import Cell
 from minigrad.explain.tracing import Trace, trace
-from minigrad.nn.cells import lstm_cell
-from minigrad.nn.losses import cross_entropy
-from minigrad.nn.unroll import Cell
 
 MAX_TOKENS = 100  # the triangle has one entry for each pair of tokens
 

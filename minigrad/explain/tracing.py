@@ -7,23 +7,22 @@ from typing import Any
 
 import numpy as np
 
-from minigrad.explain import page
-from minigrad.explain.graph import Graph, StepLoss, probes
+from minigrad.explain import page, saving
 from minigrad.explain.labels import Labels
-from minigrad.nn.unroll import Cell
+from minigrad.explain.recording import Cell, Recording, StepLoss, is_float, places
 from minigrad.tree import leaves, tree_map
 
 
 class Trace:
     """One run of a cell over T steps, with its gradient split by the step of the loss and the step of the use."""
 
-    def __init__(self, cell: Cell, graph: Graph, labels: Labels) -> None:
+    def __init__(self, cell: Cell, graph: Recording, labels: Labels) -> None:
         self._cell, self._graph, self._labels = cell, graph, labels
 
     @property
     def losses(self) -> np.ndarray:
         """The loss at each step, (T,)."""
-        return self._graph.loss_values()
+        return self._graph.losses
 
     def contributions(self, i: int) -> Any:
         """`(T, T, *params[i].shape)`: entry [t, k] is what the loss at step t sends to `params[i]` through step k.
@@ -35,14 +34,13 @@ class Trace:
         if not -len(graph.params) <= i < len(graph.params):
             raise IndexError(f"the cell was given {len(graph.params)} params, so there is no params[{i}]")
         param = graph.params[i]
-        if len(probes(param)) != len(leaves(param)):
+        if not all(map(is_float, leaves(param))):
             raise TypeError(f"params[{i}] is not floating-point, so it has no gradient. Use .astype(float)")
-        result = tree_map(lambda w: np.zeros((T, T, *w.shape), w.dtype), param)
-        start = len(probes(graph.params[:i]))
+        result = tree_map(lambda w: np.zeros((T, T, *np.shape(w)), np.result_type(w)), param)
         for t in range(T):
             for k, step in enumerate(graph.backward([t])[: t + 1]):
-                for triangle, g in zip(leaves(result), step.weights[start:]):
-                    triangle[t, k] = g
+                for place, triangle in places(result, (i % len(graph.params),)):
+                    triangle[t, k] = step.weights[place]
         return result
 
     def html(self) -> str:
@@ -50,9 +48,8 @@ class Trace:
         return page.render(self._cell, self._graph, self._labels)
 
     def save_html(self, path: str | os.PathLike[str]) -> None:
-        """Write the page to `path`. A file that is already there is replaced only if it is an HTML page too."""
-        page.check_destination(Path(path))
-        Path(path).write_text(self.html(), encoding="utf-8")
+        """Write the page to `path`. An earlier page is replaced, unless it was edited. No other file is."""
+        saving.save(Path(path), self.html())
 
     def _repr_html_(self) -> str:
         """The page in a frame of its own, which keeps its style and its keys apart from the notebook's."""
@@ -69,10 +66,8 @@ def trace(cell: Cell, state: Any, xs: Any, *params: Any, step_loss: StepLoss, la
     `step_loss(y, t)` is the scalar loss of the cell's output y at step t, or 0 where there is none. A weight that
     `step_loss` or the cell closes over counts as a constant. No tensor's `grad` is changed.
     """
-    graph, labels = Graph(cell, state, xs, params, step_loss), labels or Labels()
+    graph, labels = Recording(cell, state, xs, params, step_loss), labels or Labels()
     T = len(graph.steps)
-    if T == 0:
-        raise ValueError("xs has no steps, so there is nothing to trace. Its shape must be (N, T, ...) with T ≥ 1")
     if len(labels.tokens) not in (0, T + 1):
         raise ValueError(f"labels.tokens must hold the {T} tokens read and the last target, got {len(labels.tokens)}")
     if labels.focus is not None and not 0 <= labels.focus < T:

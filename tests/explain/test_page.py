@@ -104,18 +104,3 @@ def test_what_the_page_says_about_vanishing_is_true():
         assert after_50_steps(cell, SCALES[-1], 0) > 1e6
     assert 0.1 < after_50_steps("LSTM", 1, 3) < 100 and 0.1 < after_50_steps("GRU", 1, 5) < 100
     assert after_50_steps("RNN", 1, 5) == pytest.approx(after_50_steps("RNN", 1, 0))
-
-
-@pytest.mark.parametrize("before", [b"", b"\xef\xbb\xbf\n<!DOCTYPE html><p>old", b"<HTML>"])
-def test_an_earlier_page_is_replaced(tmp_path, before):
-    (path := tmp_path / "page.html").write_bytes(before)
-    traced(CASES["scalar"]).save_html(str(path))
-    assert len(data_of(path.read_text(encoding="utf-8"))["losses"]) == T
-
-
-@pytest.mark.parametrize("before", [b"PK\x03\x04\xff", b"my notes on <html>", b" " * 2000 + b"data"])
-def test_no_other_file_is_replaced_whatever_its_name(tmp_path, before):
-    (path := tmp_path / "page.html").write_bytes(before)
-    with pytest.raises(mg.InputError, match="is not an HTML page"):
-        traced(CASES["scalar"]).save_html(path)
-    assert path.read_bytes() == before

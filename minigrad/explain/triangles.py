@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from minigrad.explain.graph import Graph, Step
 from minigrad.explain.measures import angle, joined, norm
+from minigrad.explain.recording import Recording, Step
 
 SHOWN = 3  # elements of a vector that are printed in an equation
 MAX_LENGTHS = 40  # stops on the truncation slider
@@ -53,7 +53,7 @@ class Triangle:
         return {"element": self.element, "total": full[self.element], "truncated": truncated} | triangle
 
 
-def survey(graph: Graph, names: list[str]) -> tuple[dict[str, Any], list[np.ndarray]]:
+def survey(graph: Recording, names: list[str]) -> tuple[dict[str, Any], list[np.ndarray]]:
     """The page's data on the backward pass, the triangle and the inputs' influence; and the weights' gradients."""
     T = len(graph.steps)
     stops = np.arange(1, T + 1) if T <= MAX_LENGTHS else np.geomspace(1, T, MAX_LENGTHS)
@@ -61,8 +61,8 @@ def survey(graph: Graph, names: list[str]) -> tuple[dict[str, Any], list[np.ndar
     flows, triangles = _whole_pass(graph, lengths)
     source = "x" if graph.steps[0].x else "weights"  # token ids have no gradient of their own
     influence = np.zeros((T, T))
-    for t in filter(graph.has_loss, range(T)):
-        row = graph.backward([t])[: t + 1]
+    for t in np.flatnonzero(graph.scored):
+        row = _backward(graph, [t])[: t + 1]
         for j, triangle in triangles.items():
             triangle.add_row([step.weights[j] for step in row])
         for k, step in enumerate(row):
@@ -73,16 +73,20 @@ def survey(graph: Graph, names: list[str]) -> tuple[dict[str, Any], list[np.ndar
     return data, [triangle.gradient for triangle in triangles.values()]
 
 
-def _whole_pass(graph: Graph, lengths: np.ndarray) -> tuple[list[dict[str, Any]], dict[int, Triangle]]:
+def _whole_pass(graph: Recording, lengths: np.ndarray) -> tuple[list[dict[str, Any]], dict[int, Triangle]]:
     """From one ordinary backward pass: what flows in and out of each step, and an empty triangle per weight."""
-    steps = graph.backward(range(len(graph.steps)))
-    futures = [step.state for step in steps[1:]] + [[np.zeros_like(part) for part in graph.states[-1]]]
+    steps = _backward(graph, range(len(graph.steps)))
+    futures = [step.state for step in steps[1:]] + [[np.zeros_like(part) for part in graph.states[-1].values()]]
     by_weight = zip(*[step.weights for step in steps])
     triangles = {j: Triangle(uses, lengths) for j, uses in enumerate(by_weight) if uses[0].size}
     return [_flow(step, future) for step, future in zip(steps, futures)], triangles
 
 
-def _flow(step: Step, future: list[np.ndarray]) -> dict[str, Any]:
+def _backward(graph: Recording, times: Any) -> list[Any]:
+    return [Step._make([*parts.values()] for parts in step) for step in graph.backward(times)]
+
+
+def _flow(step: Any, future: list[np.ndarray]) -> dict[str, Any]:
     flow = {"loss": _vector(step.y), "future": _vector(future), "past": _vector(step.state)}
     return flow | {part: np.zeros_like(flow["past"]["shown"]) for part in ("viaLoss", "viaFuture")}
 

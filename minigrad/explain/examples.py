@@ -9,15 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from minigrad.engine.transforms import grad
+from minigrad import Adam, clip_by_norm, cross_entropy, grad, lstm_cell, softmax, unroll
 from minigrad.explain.labels import Labels
 from minigrad.explain.text import check_length, trace_text, zero_state
 from minigrad.explain.tracing import Trace
-from minigrad.nn.cells import lstm_cell
-from minigrad.nn.losses import cross_entropy
-from minigrad.nn.optimizers import Adam, clip_by_norm
-from minigrad.nn.unroll import unroll
-from minigrad.ops.reductions import softmax
 
 D, H, BATCH = 12, 32, 24
 SENTENCE = "the keys by the bed are lost."

@@ -1,0 +1,143 @@
+"""One forward pass, with a tap on everything that enters or leaves each step, so that its gradient can be read."""
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+import minigrad as mg
+from minigrad.explain.gates import sigmoids_between
+from minigrad.tree import leaves, refill, tree_map
+
+Array = Any  # an ndarray or a Tensor
+Nest = Any  # an array, or lists, tuples and dicts of them
+Cell = Callable[..., tuple[Nest, Nest]]
+StepLoss = Callable[[Nest, int], Array]
+Place = tuple[object, ...]  # the keys and positions that lead to one array of a nest
+Parts = dict[Place, np.ndarray]  # the floating-point arrays of a nest
+
+
+class Step(NamedTuple):
+    """The values at one step, or their gradients. `state` is the one that enters the step."""
+
+    state: Parts
+    x: Parts
+    weights: Parts
+    y: Parts
+
+
+class Recording:
+    """A run of `cell` as `unroll` makes it, kept so that any of its losses can be sent backward."""
+
+    def __init__(self, cell: Cell, state: Nest, xs: Nest, params: tuple[Nest, ...], step_loss: StepLoss) -> None:
+        self.cell, self.params = cell, tree_map(_detached, params)
+        self.steps: list[Step] = []
+        self.states: list[Parts] = []  # the state after each step
+        self.gates: list[list[np.ndarray]] = []  # the result of each sigmoid in each step
+        self.outputs_in_state: list[dict[Place, Place]] = []  # the parts of the new state that are also parts of y
+        self._arrived: dict[tuple[int, str, Place], np.ndarray] = {}
+        state, xs = tree_map(_detached, (state, xs))
+        if any(np.shape(x)[1:2] == (0,) for x in leaves(xs)):
+            raise ValueError("xs has no steps, so there is nothing to trace. Its shape must be (N, T, ...) with T ≥ 1")
+
+        def run(zero: Array) -> list[Array]:
+            losses: list[Array] = []
+
+            def tapped_cell(state: Nest, x: Nest) -> tuple[Nest, None]:
+                state, y = self._step(state, x, zero)
+                losses.append(_scalar(step_loss(y, len(losses)), len(losses)))
+                return state, None
+
+            mg.unroll(tapped_cell, state, xs)
+            self.scored = [isinstance(loss, mg.Tensor) and loss.requires_grad for loss in losses]
+            return losses
+
+        with mg.no_grad():  # a tensor that the cell closes over is then a constant
+            self._losses, self._pullback = mg.vjp(run, np.zeros(()))
+        self.losses = np.array([_value(loss).item() for loss in self._losses], float)
+
+    def backward(self, times: Iterable[int]) -> list[Step]:
+        """The gradients at every step of the sum of the losses at `times`. They may be read-only."""
+        chosen = {t for t in times if self.scored[t]}
+        with mg.no_grad():
+            self._pullback([np.ones(np.shape(loss)) if t in chosen else None for t, loss in enumerate(self._losses)])
+        arrived, self._arrived = self._arrived, {}
+
+        def gradients(t: int, role: str, parts: Parts) -> Parts:
+            return {place: arrived.get((t, role, place), _zeros_like(part)) for place, part in parts.items()}
+
+        return [
+            Step(*[gradients(t, role, parts) for role, parts in step._asdict().items()])
+            for t, step in enumerate(self.steps)
+        ]
+
+    def _step(self, state: Nest, x: Nest, zero: Array) -> tuple[Nest, Nest]:
+        inputs = [self._tapped(*named, zero) for named in [("state", state), ("x", x), ("weights", self.params)]]
+        result = self.cell(inputs[0], inputs[1], *inputs[2])
+        if not isinstance(result, tuple | list) or len(result) != 2:
+            raise TypeError(f"a cell must return a pair (state, y), got {type(result).__name__}")
+        new, y = result
+        tapped_y = self._tapped("y", y, zero)
+        self.steps.append(Step(*map(float_parts, (state, x, self.params, y))))
+        self.states.append(float_parts(new))
+        self.gates.append(sigmoids_between(leaves(inputs), leaves(result)))
+        self.outputs_in_state.append({a: b for a, part in places(new) for b, output in places(y) if output is part})
+        return new, tapped_y
+
+    def _tapped(self, role: str, nest: Nest, zero: Array) -> Nest:
+        """`nest` plus zeros. The gradient of such a zero is that of this one use of the array, and its rule keeps it.
+
+        The array itself passes through nothing but the sum, so what `where` discards further on stays discarded.
+        """
+
+        def tap(place: Place, x: Array) -> Array:
+            key, zeros = (len(self.steps), role, place), _zeros_like(_value(x))
+
+            def keep(g: np.ndarray, *_: Array) -> np.ndarray:
+                self._arrived[key] = np.asarray(g)
+                return np.zeros(())
+
+            return x + mg.primitive(lambda _: zeros, keep)(zero)
+
+        return refill(nest, [tap(place, x) if is_float(x) else x for place, x in places(nest)])
+
+
+def places(nest: Nest, place: Place = ()) -> Iterator[tuple[Place, Array]]:
+    """Each leaf of `nest` with its place, in the order of `leaves`."""
+    if isinstance(nest, dict | tuple | list):
+        for key, part in nest.items() if isinstance(nest, dict) else enumerate(nest):
+            yield from places(part, (*place, key))
+    elif nest is not None:
+        yield place, nest
+
+
+def float_parts(nest: Nest) -> Parts:
+    """The values of the leaves that can have a gradient."""
+    return {place: _value(x) for place, x in places(nest) if is_float(x)}
+
+
+def is_float(x: object) -> bool:
+    """Whether x can have a gradient. Token ids, counters and functions cannot."""
+    return isinstance(x, float | np.floating | np.ndarray | mg.Tensor) and _value(x).dtype.kind == "f"
+
+
+def _value(x: Array) -> np.ndarray:
+    return np.asarray(x.data if isinstance(x, mg.Tensor) else x)
+
+
+def _detached(x: Any) -> Any:
+    """A copy of x that has no past, and that its owner cannot change."""
+    return _value(x).copy() if isinstance(x, np.ndarray | mg.Tensor) else x
+
+
+def _zeros_like(x: np.ndarray) -> np.ndarray:
+    """Zeros that take no memory."""
+    return np.broadcast_to(x.dtype.type(0), x.shape)
+
+
+def _scalar(loss: Array, t: int) -> Array:
+    value = _value(None if isinstance(loss, tuple | list) else loss)
+    if value.size != 1 or value.dtype.kind not in "fiu":
+        got = f"shape {value.shape}" if value.size != 1 else type(loss).__name__
+        raise ValueError(f"step_loss(y, {t}) must be a scalar, got {got}. Sum it, or return 0 for a step with no loss")
+    return loss
