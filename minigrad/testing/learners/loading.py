@@ -5,6 +5,7 @@ import __future__
 import ast
 import builtins
 import copy
+import gc
 import linecache
 import sys
 from collections.abc import Iterator, Sequence
@@ -12,11 +13,14 @@ from importlib.machinery import PathFinder
 from pathlib import Path
 from types import CodeType, ModuleType
 from typing import Any
+from unittest.mock import MagicMock
 
 from minigrad.errors import InputError
+from minigrad.testing.learners.file_guard import can_write_unseen, open_without_writing
 from minigrad.testing.learners.running import Crash, TooSlow, guarded, tick
 
 DEMO_SECONDS = 0.5
+INERT = {"matplotlib", "pylab", "seaborn", "IPython", "atexit", "signal"}  # these draw, or run code after the check
 TICK = "__minigrad_tick__"
 
 
@@ -36,7 +40,11 @@ class Loader:
             sys.modules[module.__name__] = module  # dataclasses and pickle look for it there
             source = path / "__init__.py" if path.is_dir() else path
             module.__file__ = str(source)
-            vars(module)["__builtins__"] = {**vars(builtins), "__import__": self.import_, TICK: tick}
+            vars(module)["__builtins__"] = vars(builtins) | {
+                "__import__": self.import_,
+                "open": open_without_writing,
+                TICK: tick,
+            }
             if source == path or source.is_file():
                 self.run(source, module)
         return self.modules[path]
@@ -52,9 +60,12 @@ class Loader:
                 self.failures.append(crash)
 
     def close(self) -> None:
-        """Forgets the modules."""
+        """Forgets the modules, and has their objects' `__del__` run now, while files are still guarded."""
         for module in self.modules.values():
             sys.modules.pop(module.__name__, None)
+            vars(module).clear()
+        self.failures.clear()
+        gc.collect()
 
     def import_(
         self, name: str, globals: Any = None, locals: Any = None, fromlist: Sequence[str] = (), level: int = 0
@@ -64,6 +75,11 @@ class Loader:
         parts = name.split(".") if name else []
         folder = importer.parents[level - 1] if level else self.folder_of(parts[0], importer)
         if folder is None:
+            if parts[0] in INERT:
+                return MagicMock()
+            library = PathFinder.find_spec(parts[0], self.installed)
+            if library and parts[0] not in sys.stdlib_module_names and can_write_unseen(library):
+                raise ImportError(f"{parts[0]} is not loaded, because it could change files unseen")
             return builtins.__import__(name, globals, locals, fromlist, level)
         path, chain = folder, [] if parts else [self.load(folder)]
         for part in parts:

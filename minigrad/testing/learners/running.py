@@ -15,6 +15,8 @@ from unittest.mock import patch
 
 import numpy as np
 
+from minigrad.testing.learners.file_guard import read_only
+
 LIBRARIES = (sysconfig.get_path("stdlib"), str(Path(np.__file__).parents[1]), str(Path(__file__).parent), "<frozen")
 
 _deadline = ContextVar("deadline", default=float("inf"))
@@ -63,7 +65,7 @@ def guarded(seconds: float = 5) -> Iterator[None]:
 
 @contextmanager
 def isolated(path: Path | None) -> Iterator[None]:
-    """Runs the block as `python path` in that file's folder would, but with no terminal and no windows.
+    """Runs the block as `python path` in that file's folder would, but with no terminal, windows or writing.
 
     Afterwards the global settings that scripts like to change are as they were.
     """
@@ -78,6 +80,7 @@ def isolated(path: Path | None) -> Iterator[None]:
         stack.enter_context(np.errstate(all="ignore"))
         stack.enter_context(np.printoptions())
         stack.callback(np.random.set_state, np.random.get_state())
+        stack.enter_context(read_only())
         yield
 
 
