@@ -10,7 +10,7 @@ from minigrad.cli import options
 
 @click.command("eval")
 @options.model
-@click.argument("file")
+@click.argument("file", type=options.path)
 @options.reading
 @click.option("--json", "as_json", is_flag=True, help="Print the result as one JSON object.")
 def command(model: str, file: str, as_json: bool, **reading: Any) -> None:
@@ -18,9 +18,9 @@ def command(model: str, file: str, as_json: bool, **reading: Any) -> None:
 
     FILE is read as the training file was, except for the options that are given here.
     """
-    from minigrad_models import evaluate, load
+    from minigrad_models import evaluate
 
-    score = evaluate(load(model), file, **reading)
+    score = evaluate(options.load_model(model), file, **reading)
     if score.unknown:
         click.echo(
             f"{score.unknown:,} of the tokens are not in the model's vocabulary, and count against it.", err=True

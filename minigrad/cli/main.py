@@ -23,6 +23,11 @@ class Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         return import_module(f"minigrad.cli.{cmd_name}").command if cmd_name in COMMANDS else None
 
+    def main(self, *args: Any, **options: Any) -> Any:
+        """On Windows, Click would take a separator, a prefix or a question with ~, * or ? in it for a file's name."""
+        options["windows_expand_args"] = False
+        return super().main(*args, **options)
+
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
@@ -30,6 +35,8 @@ class Commands(click.Group):
             raise  # `minigrad sample | head`: Click ends quietly
         except InputError as error:
             raise BadInput(str(error)) from error
+        except MemoryError as error:
+            raise BadInput("there is not enough memory. Use a smaller file or a smaller model.") from error
         except OSError as error:
             raise BadInput(f"{error.filename}: {error.strerror}" if error.filename else str(error)) from error
 

@@ -2,6 +2,7 @@
 
 import io
 import sys
+from collections.abc import Iterable
 from typing import Any
 
 import click
@@ -17,17 +18,23 @@ def command(model: str, questions: tuple[str, ...], encoding: str | None, **read
     """Answer questions with a model that was trained on pairs.
 
     With no QUESTION, each line of standard input is one. Put -- before a question that begins with a dash.
-    """
-    from minigrad_models import load, predict
-    from minigrad_models.corpus.text import read_text
-    from minigrad_models.training.using import questions_in
 
-    checkpoint, name = load(model), "standard input"
-    predict(checkpoint, [])  # refuses a model of another task before anybody types
-    if questions:
-        options.print_lines(predict(checkpoint, questions, keep_case=reading["keep_case"]))
-        return
-    stdin = sys.stdin.buffer
-    for part in map(io.BytesIO, stdin) if sys.stdin.isatty() else [stdin]:  # at a terminal, answer line by line
-        asked = questions_in(checkpoint, read_text(part, name, encoding), name, **reading)
-        options.print_lines(predict(checkpoint, asked, keep_case=reading["keep_case"]))
+    Each question gets one line. That line is empty if the question is, or if it has a character that the model does
+    not know, and a message names each such question.
+    """
+    from minigrad_models.corpus.text import read_document
+    from minigrad_models.training.using import answer_each, questions_in
+
+    checkpoint = options.load_model(model)
+
+    def answer(asked: Iterable[str]) -> None:
+        answers, problems = answer_each(checkpoint, asked, reading["keep_case"])
+        options.print_lines(answers)
+        for problem in problems:
+            click.echo(f"No answer: {problem}.", err=True)
+
+    answer(questions)  # with none, this still refuses a model of another task before anybody types
+    if not questions:
+        stdin = sys.stdin.buffer
+        for part in map(io.BytesIO, stdin) if sys.stdin.isatty() else [stdin]:  # at a terminal, answer line by line
+            answer(questions_in(checkpoint, read_document(part, "standard input", encoding), **reading))

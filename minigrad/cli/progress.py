@@ -20,7 +20,6 @@ class Display:
         )
         self._task: bars.TaskID | None = None
         self._losses: list[float] = []
-        self.step: int | None = None
 
     def __enter__(self) -> "Display":
         return self
@@ -40,7 +39,6 @@ class Display:
             )
             self._task = self._bar.add_task("", total=recipe.steps)
             self._bar.start()
-        self.step = checkpoint.step
         self._bar.update(self._task, completed=checkpoint.step)
         self._losses.append(progress.loss)
         if progress.validation_loss is not None:
@@ -60,7 +58,8 @@ def _preview(progress: Progress) -> str:
         return repr("\n".join(sample(checkpoint, 50, rng=rng))[:50])
     if held_out.questions is None:
         names = sample(checkpoint, 50, rng=rng)
-        return f"{len(new_names(checkpoint, names)) / len(names):4.0%} new: {', '.join(names[:3])[:60]}"
+        assert checkpoint.seen is not None  # a run has read its file
+        return f"{len(new_names(names, checkpoint.seen)) / len(names):4.0%} new: {', '.join(names[:3])[:60]}"
     questions = held_out.questions[rng.permutation(len(held_out))[:2]]
     asked = (
         checkpoint.vocabulary.decode(questions.ids[i : i + n - 1]) for i, n in zip(questions.starts, questions.lengths)

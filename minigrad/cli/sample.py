@@ -15,10 +15,11 @@ from minigrad.cli import options
 @click.option("--temperature", default=1.0, metavar="T", help="Below 1 is safer, above 1 wilder, 0 the likeliest.")
 @click.option("--top-k", type=click.IntRange(1), metavar="K", help="Draw among the K likeliest tokens only.")
 @click.option("--novel", is_flag=True, help="Only names that are not in the training file, each once.")
+@click.option("--training-file", type=options.path, metavar="FILE", help="Where that file is now, if it has moved.")
 def command(model: str, seed: int | None, **settings: Any) -> None:
     """Print names or text drawn from a trained model."""
     import numpy as np
 
-    from minigrad_models import load, sample
+    from minigrad_models import sample
 
-    options.print_lines(sample(load(model), rng=np.random.default_rng(seed), **settings))
+    options.print_lines(sample(options.load_model(model), rng=np.random.default_rng(seed), **settings))

@@ -10,8 +10,8 @@ INTERRUPTED = 130  # the shell's exit status for Ctrl-C
 
 
 @click.command("train")
-@click.argument("file")
-@click.option("-o", "--output", metavar="MODEL.npz", required=True, help="Where the checkpoint is kept.")
+@click.argument("file", type=options.path)
+@click.option("-o", "--output", type=options.path, metavar="MODEL.npz", required=True, help="The checkpoint to write.")
 @options.reading
 @click.option("--cell", type=click.Choice(["rnn", "gru", "lstm"]), help="By default lstm.")
 @click.option("--steps", type=int, metavar="N", help="Train for exactly N steps in all.")
@@ -31,9 +31,8 @@ def command(file: str, output: str, **settings: Any) -> None:
     try:
         with Display() as display:
             checkpoint = train(file, output, watch=display, **settings)
-    except KeyboardInterrupt:
-        saved = f" after step {display.step} and saved. To go on, run this again with --resume"
-        click.echo(f"Stopped{saved if display.step else ' before training'}.", err=True)
+    except KeyboardInterrupt as interrupt:
+        click.echo(str(interrupt) or "Stopped before training.", err=True)
         raise SystemExit(INTERRUPTED) from None
     step, loss = checkpoint.best
     if checkpoint.step < checkpoint.recipe.steps:

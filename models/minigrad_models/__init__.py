@@ -3,7 +3,7 @@
 from minigrad_models import dino
 from minigrad_models.decoders import AttentionDecoder, Decoder, PeekyDecoder
 from minigrad_models.encoders import AttentionEncoder, Encoder
-from minigrad_models.rnnlm import BetterRnnlm, BetterRnnlmGen, Rnnlm, RnnlmGen
+from minigrad_models.rnnlm import BetterRnnlm, BetterRnnlmGen, Rnnlm, RnnlmGen, SimpleRnnlm
 from minigrad_models.seq2seq import AttentionSeq2seq, PeekySeq2seq, Seq2seq
 from minigrad_models.training.checkpoint import Checkpoint, load
 from minigrad_models.training.run import train
@@ -23,6 +23,7 @@ __all__ = [
     "Rnnlm",
     "RnnlmGen",
     "Seq2seq",
+    "SimpleRnnlm",
     "dino",
     "evaluate",
     "load",

@@ -1,9 +1,7 @@
-"""Arrays on disk: `.npz` files that are written atomically, and the book's pickles, read without running them."""
+"""Arrays on disk: `.npz` files, and the book's pickles, which are read without running them."""
 
 import os
 import pickle
-import shutil
-import zipfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,31 +10,24 @@ from typing import Any
 import numpy as np
 
 from minigrad import InputError
+from minigrad_models.saving import FilePath, Readers, replace_file
 
-FilePath = str | os.PathLike[str]
 MAX_ARCHIVE_BYTES = 2**30
 
 
-def write_npz(path: FilePath, arrays: Mapping[str, Any]) -> None:
-    """Write `arrays` to exactly `path`. Whatever goes wrong, `path` holds either its old content or the new."""
-    target = Path(os.path.realpath(path))
-    if target.exists() and not target.is_file():
-        raise InputError(f"{path} is not a regular file. Give the name of a file, such as model.npz.")
-    partial = target.with_name(f".{target.name}.{os.getpid()}.partial")
-    try:
-        with open(partial, "wb") as file:
-            if target.exists():  # a file that its owner made private stays so
-                shutil.copymode(target, partial)
-            np.savez(file, **arrays)
-            file.flush()
-            os.fsync(file.fileno())
-        os.replace(partial, target)
-    except OSError as error:
-        reason = f"cannot be written ({error.strerror}). Anything saved there earlier is unchanged."
-        raise OSError(error.errno, reason, os.fspath(path)) from error
-    finally:
-        if os.path.exists(partial):
-            partial.unlink()
+def write_npz(path: FilePath, arrays: Mapping[str, Any], readers: Readers | None = None) -> None:
+    """Write `arrays` to exactly `path`, as `replace_file` does."""
+    replace_file(path, lambda file: np.savez(file, **arrays), readers)
+
+
+def write_pickle(path: FilePath, weights: list[np.ndarray]) -> None:
+    """Write `weights` as the book does, but in full precision."""
+    replace_file(path, lambda file: pickle.dump(weights, file, protocol=4))
+
+
+def is_pickle_name(path: FilePath) -> bool:
+    """Whether `path` is named like one of the book's files."""
+    return Path(path).suffix.lower() in (".pkl", ".pickle")
 
 
 @contextmanager
@@ -77,13 +68,12 @@ def read_numbered(prefix: str, arrays: Mapping[str, np.ndarray]) -> list[np.ndar
 
 def read_weights(path: FilePath) -> list[np.ndarray]:
     """The arrays p0, p1, ... of an `.npz` file, or the arrays in a pickled list."""
-    with refusing_damage(path, "an .npz file or a pickled list of float arrays"):
-        if zipfile.is_zipfile(path):
+    with refusing_damage(path, "an .npz file or a pickled list of float arrays"), open(path, "rb") as file:
+        if file.peek().startswith(b"PK"):  # every zip archive does, and no pickle of a list
             with open_npz(path) as arrays:
                 return read_numbered("p", arrays)
         _check_size(path, os.path.getsize(path))
-        with open(path, "rb") as file:
-            return [pickled.array for pickled in _ArrayUnpickler(file).load()]
+        return [pickled.array for pickled in _ArrayUnpickler(file).load()]
 
 
 def _check_size(path: FilePath, unpacked: int) -> None:
@@ -106,13 +96,16 @@ class _PickledDtype:
 
 class _PickledArray:
     def __init__(self, *args: Any) -> None:
-        if len(args) == 4:  # protocol 5 passes the content here, and older ones to __setstate__
-            raw, dtype, shape, order = args
-            self.array = np.frombuffer(raw, dtype.dtype).reshape(shape, order=order)
+        if len(args) >= 4:  # protocol 5 passes the content here, and older ones to __setstate__
+            self._fill(*args)
+
+    def _fill(self, raw: bytes, dtype: _PickledDtype, shape: Any, order: Any, axes: Any = None) -> None:
+        flat = np.frombuffer(raw, dtype.dtype)  # with order "K", it lies in memory as `shape`, before a transpose
+        self.array = flat.reshape(shape).transpose(axes) if order == "K" else flat.reshape(shape, order=order)
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
         _, shape, dtype, is_fortran, raw = state
-        self.array = _PickledArray(raw, dtype, shape, "F" if is_fortran else "C").array
+        self._fill(raw, dtype, shape, "F" if is_fortran else "C")
 
 
 class _ArrayUnpickler(pickle.Unpickler):

@@ -1,6 +1,8 @@
 """The decoders of the Seq2seq models: from an encoder's memory and the answer so far to the next token's scores."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -14,7 +16,14 @@ from minigrad_models.sampling import Sampler, checked_id
 
 
 class Decoder(Model):
-    """Starts from the encoder's h. `params` is E (V, D), Wx (D, 4H), Wh (H, 4H), b (4H,), W (H, V), b (V,)."""
+    """Scores each next token of an answer, starting from the encoder's last hidden state h (N, H).
+
+    With V = `vocab_size`, D = `wordvec_size` and H = `hidden_size`, `params` is E (V, D), Wx (D, 4H), Wh (H, 4H),
+    b (4H,), W (H, V) and b (V,). The other arguments are those of `Seq2seq`.
+
+    >>> Decoder(7, 4, 8).forward(np.array([[0, 5]]), h=np.zeros((1, 8))).shape
+    (1, 2, 7)
+    """
 
     _joins_input = False  # whether H more features come in front of the recurrent layer's input
     _joins_output = False  # and of the output layer's
@@ -40,21 +49,36 @@ class Decoder(Model):
         """The pure function behind the decoder: its last state, and what the output layer reads at each of xs (N, T).
 
         `mask` is the question's. With no `state`, the answer starts here.
+
+            state, features = decoder.features(decoder.params, xs, h)  # (N, T, H), or 2H for the subclasses
         """
         weights, state = self._layer_weights(params, memory), state or (self._first_h(memory, mask), None)
         state, hs = run_layer(self.cell, weights, state, as_ids(xs, "xs"), E=params[0])
         return state, self._outputs(hs, memory, mask)
 
     def forward(self, xs: np.ndarray, h: np.ndarray, mask: Mask = None) -> np.ndarray:
-        """Scores (N, T, V) after each of xs (N, T), given the encoder's memory `h`, whose gradient `backward` gives."""
+        """Scores (N, T, V) after each of the ids xs (N, T), given the encoder's memory `h` and the question's `mask`.
 
-        def scores(params: Params, memory: Array) -> tuple[Array, None]:
-            return mg.linear(self.features(params, xs, memory, mask)[1], *params[4:]), None
+        scores = decoder.forward(xs, h)
+        dh = decoder.backward(dscores)
+        """
 
-        return self._record(scores, np.asarray(h, self.params[0].dtype))[0]
+        def scores(params: Params, memory: Array) -> tuple[Array, tuple[Array, Array]]:
+            _, features = self.features(params, xs, memory, mask)
+            return mg.linear(features, *params[4:]), (features, memory)
+
+        result, (features, memory) = self._record(scores, np.asarray(h, self.params[0].dtype))
+        self.observe(features, memory, mask)
+        return result
+
+    def observe(self, features: np.ndarray, memory: np.ndarray, mask: Mask) -> None:
+        """Is told the `features` of each `forward` and what they came from. Only attention has a use for them."""
 
     def generate(self, h: np.ndarray, start_id: int, sample_size: int) -> list[int]:
-        """The `sample_size` best ids after `start_id`, one at a time, for the encoder's memory `h` of one row."""
+        """The `sample_size` best ids after `start_id`, one at a time, for the encoder's memory `h` of one row.
+
+        For example, `decoder.generate(encoder.forward(xs[:1]), start_id=0, sample_size=4)` is a list of 4 ids.
+        """
         return only_row(self.greedy(self.params, np.asarray(h, self.params[0].dtype), start_id, sample_size))
 
     def greedy(
@@ -66,7 +90,10 @@ class Decoder(Model):
         mask: Mask = None,
         end_id: int | None = None,
     ) -> np.ndarray:
-        """The best ids (N, sample_size), one at a time. A row that reaches `end_id` repeats it from there on."""
+        """The best ids (N, sample_size), one at a time. A row that reaches `end_id` repeats it from there on.
+
+        This is `generate` for a `memory` of N rows and any `params`: `decoder.greedy(decoder.params, h, 0, 4)`.
+        """
         V, N = len(params[0]), len(memory)
         if sample_size < 0:
             raise mg.InputError(f"sample_size must not be negative, but is {sample_size}")
@@ -97,7 +124,13 @@ class Decoder(Model):
 
 
 class PeekyDecoder(Decoder):
-    """Also sees the encoder's h in front of each input and each output: Wx is (H + D, 4H) and W is (2H, V)."""
+    """A `Decoder`, with the same arguments, that also sees the encoder's h in front of each input and each output.
+
+    So Wx is (H + D, 4H) and W is (2H, V).
+
+    >>> PeekyDecoder(7, 4, 8).params[1].shape
+    (12, 32)
+    """
 
     _joins_input = _joins_output = True
 
@@ -114,10 +147,39 @@ class PeekyDecoder(Decoder):
         return np.concatenate([memory, hs], axis=-1)
 
 
+@dataclass(frozen=True)
+class Attention:
+    """Where a decoder looked: its states hs (N, answer steps, H), and the `memory` (N, T, H) of the question."""
+
+    hs: np.ndarray
+    memory: np.ndarray
+    mask: Mask
+
+    @cached_property
+    def attention_weights(self) -> list[np.ndarray]:
+        """For each step of the answer, the share (N, T) that each step of the question had. Each row sums to 1."""
+        return list(np.swapaxes(_attention_weights(self.hs, self.memory, self.mask), 0, 1))
+
+
 class AttentionDecoder(Decoder):
-    """Its memory is (N, T, H). Unscaled dot-product attention over it comes in front of each output: W is (2H, V)."""
+    """A `Decoder`, with the same arguments, that attends to the memory (N, T, H) of an `AttentionEncoder`.
+
+    A mean of the memory, weighted by its dot products with the decoder's state, comes in front of each output, so W is
+    (2H, V). `attention.attention_weights` lists those weights for the last `forward`.
+
+    >>> decoder = AttentionDecoder(7, 4, 8)
+    >>> scores = decoder.forward(np.array([[0, 5]]), h=np.zeros((1, 3, 8)))
+    >>> [weights.shape for weights in decoder.attention.attention_weights]
+    [(1, 3), (1, 3)]
+    """
 
     _joins_output = True
+    attention = Attention(np.zeros((1, 0, 1)), np.zeros((1, 1, 1)), None)  # an answer of no steps
+
+    def observe(self, features: np.ndarray, memory: np.ndarray, mask: Mask) -> None:
+        """Keep what `attention` needs. Its weights are computed only if they are read."""
+        hs = features[..., memory.shape[2] :]
+        self.attention = Attention(hs, memory, None if mask is None else np.array(mask))
 
     def _first_h(self, memory: Array, mask: Mask) -> Array:
         if mask is None:
@@ -128,10 +190,14 @@ class AttentionDecoder(Decoder):
     def _outputs(hs: Array, memory: Array, mask: Mask = None) -> Array:
         if hs.ndim == 2:
             return AttentionDecoder._outputs(hs[:, None], memory, mask)[:, 0]
-        scores = hs @ np.swapaxes(memory, 1, 2)  # (N, answer steps, question steps)
-        if mask is not None:
-            scores = scores + np.where(mask, 0, -1e30).astype(scores.dtype)[:, None, :]
-        return np.concatenate([mg.softmax(scores) @ memory, hs], axis=-1)
+        return np.concatenate([_attention_weights(hs, memory, mask) @ memory, hs], axis=-1)
+
+
+def _attention_weights(hs: Array, memory: Array, mask: Mask) -> Array:
+    scores = hs @ np.swapaxes(memory, 1, 2)  # (N, answer steps, question steps)
+    if mask is not None:
+        scores = scores + np.where(mask, 0, -1e30).astype(scores.dtype)[:, None, :]
+    return mg.softmax(scores)
 
 
 def _step(cell: Cell, state: Any, x: Array, outputs: Callable[..., Array], *arrays: Array) -> tuple[Any, Array]:

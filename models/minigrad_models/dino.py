@@ -18,7 +18,10 @@ _GRADIENTS = "dWaa", "dWax", "dWya", "db", "dby"
 
 
 def clip(gradients: Arrays, maxValue: float) -> Arrays:
-    """A copy of the gradients dWaa, dWax, dWya, db and dby with every element clipped to ±maxValue."""
+    """A copy of the gradients dWaa, dWax, dWya, db and dby with every element clipped to ±maxValue.
+
+    Each has the shape of its parameter. For example, `clip(gradients, 5)["dWaa"]` is (n_a, n_a), from -5 to 5.
+    """
     return {name: np.minimum(np.maximum(gradients[name], -maxValue), maxValue) for name in _GRADIENTS}
 
 
@@ -26,6 +29,9 @@ def sample(parameters: Arrays, char_to_ix: dict[str, int], seed: int) -> list[in
     """The indices of one name, up to and including its newline, which is appended after 50 characters.
 
     Character k is drawn with the seed `seed + 2 * k`, as in the exercise, so nearby seeds give related names.
+    `char_to_ix` gives the index of each character.
+
+        name = "".join(ix_to_char[i] for i in sample(parameters, char_to_ix, seed=0))
     """
     Wx, Wh, b, W, by = _as_rows(parameters)
     x, a = np.zeros(len(Wx)), np.zeros(len(Wh))
@@ -47,6 +53,8 @@ def optimize(
     """One step of SGD on `parameters`, in place, for inputs X (None is a zero input) and targets Y.
 
     Returns the summed loss, the gradients clipped to ±5, and the last hidden state, (n_a, 1) like `a_prev`.
+
+        loss, gradients, a = optimize([None, 20, 18], [20, 18, 0], np.zeros((n_a, 1)), parameters)
     """
     if len(X) != len(Y):
         raise mg.InputError(f"X and Y must have the same length, but have {len(X)} and {len(Y)}")
@@ -84,7 +92,11 @@ def model(
 ) -> tuple[Arrays, str]:
     """Train on the names `data_x`, one a step. Every 2,000 steps, print the smoothed loss and `dino_names` samples.
 
+    `data_x` is a list of names, or a text with one a line. `ix_to_char` and `char_to_ix` map between its `vocab_size`
+    characters, the newline included, and their indices. A model of `n_a` hidden units takes `num_iterations` steps.
     Returns the parameters and the last name printed, with its newline. `verbose` also shows the first example.
+
+        parameters, last_name = model(names, ix_to_char, char_to_ix, num_iterations=22001)
     """
     names = [name.strip() for name in (data_x.split("\n") if isinstance(data_x, str) else data_x) if name.strip()]
     _check_names(names, char_to_ix, vocab_size)

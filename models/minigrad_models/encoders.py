@@ -11,7 +11,14 @@ Mask = np.ndarray | None  # (N, T), false at the padding of a question
 
 
 class Encoder(Model):
-    """Its memory is the last h (N, H). `params` is E (V, D), Wx (D, 4H), Wh (H, 4H), b (4H,)."""
+    """Reads a question, and gives its last hidden state h (N, H) as the memory that a decoder starts from.
+
+    With V = `vocab_size`, D = `wordvec_size` and H = `hidden_size`, `params` is E (V, D), Wx (D, 4H), Wh (H, 4H) and
+    b (4H,). The other arguments are those of `Seq2seq`.
+
+    >>> Encoder(7, 4, 8).forward(np.array([[1, 2, 3]])).shape
+    (1, 8)
+    """
 
     def __init__(
         self,
@@ -28,12 +35,16 @@ class Encoder(Model):
         self.cell = CELLS[cell]
 
     def memory(self, params: Params, xs: np.ndarray, mask: Mask = None) -> Array:
-        """The pure function behind `forward`."""
+        """`forward` as a pure function of `params`, to differentiate it: `encoder.memory(encoder.params, xs)`."""
         (h, _), hs = run_layer(self.cell, params[1:], FRESH, as_ids(xs, "xs"), mask, E=params[0])
         return self._remembered(h, hs)
 
     def forward(self, xs: np.ndarray, mask: Mask = None) -> np.ndarray:
-        """The memory of xs (N, T). `backward` takes its gradient."""
+        """The memory of the token ids xs (N, T). `mask` (N, T) is false at their padding.
+
+        h = encoder.forward(xs)
+        encoder.backward(dh)  # dh has the shape of h
+        """
         return self._record(lambda params: (self.memory(params, xs, mask), None))[0]
 
     def _remembered(self, h: Array, hs: Array) -> Array:
@@ -41,7 +52,11 @@ class Encoder(Model):
 
 
 class AttentionEncoder(Encoder):
-    """Its memory is every step's h, (N, T, H)."""
+    """An `Encoder`, with the same arguments, whose memory is the hidden state of every step, (N, T, H).
+
+    >>> AttentionEncoder(7, 4, 8).forward(np.array([[1, 2, 3]])).shape
+    (1, 3, 8)
+    """
 
     def _remembered(self, h: Array, hs: Array) -> Array:
         return hs

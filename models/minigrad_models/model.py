@@ -1,5 +1,6 @@
 """The base class that turns a pure function of a list of weights into the book's `forward` and `backward`."""
 
+import os
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -7,7 +8,8 @@ import numpy as np
 
 import minigrad as mg
 from minigrad.buffers import copy_into
-from minigrad_models.archive import FilePath, numbered, read_weights, write_npz
+from minigrad_models.archive import is_pickle_name, numbered, read_weights, write_npz, write_pickle
+from minigrad_models.saving import FilePath, sole_writer
 
 Array = Any  # an ndarray or a Tensor: the models' pure functions run on both
 Params = Sequence[Array]
@@ -39,7 +41,10 @@ def as_ids(ids: Any, name: str) -> np.ndarray:
 
 
 class Model:
-    """`params` and `grads` are lists of arrays of the same shapes. A subclass's `forward` calls `_record`."""
+    """`params` and `grads` are lists of arrays of the same shapes. A subclass's `forward` calls `_record`.
+
+    Shapes use the book's letters: N rows of T steps, V tokens in the vocabulary, embeddings of D and states of H.
+    """
 
     def __init__(self, params: list[np.ndarray], dtype: Any) -> None:
         self.params = [np.asarray(p, dtype) for p in params]
@@ -56,6 +61,10 @@ class Model:
         """Overwrite `grads`, given the gradient `dout` of the last `forward`'s result.
 
         Returns the gradient of that call's float input (a decoder's `h`), or None if it had only token ids.
+
+            model.forward(xs, ts)
+            model.backward()
+            optimizer.update(model.params, model.grads)
         """
         if self._pullback is None:
             raise RuntimeError("backward() has nothing to differentiate: call forward() first")
@@ -68,15 +77,39 @@ class Model:
         return self.__dict__ | {"_pullback": None}  # a copy must not share, or try to pickle, the recorded graph
 
     def save_params(self, path: FilePath | None = None) -> None:
-        """Write `params` as p0, p1, ... to an `.npz` file, by default one named after the class."""
-        write_npz(path or f"{type(self).__name__}.npz", numbered("p", self.params))
+        """Write `params` to `path`, which by default is the name of the class with `.npz`.
+
+        A name that ends in `.pkl` gets a pickle that the book's code can load. Any other gets an `.npz` file with
+        the arrays p0, p1, ...
+
+            model.save_params("Rnnlm.pkl")
+        """
+        path = path or f"{type(self).__name__}.npz"
+        with sole_writer(path, wait=10):
+            if is_pickle_name(path):
+                write_pickle(path, self._book_params())
+            else:
+                write_npz(path, numbered("p", self.params))
 
     def load_params(self, path: FilePath | None = None) -> None:
-        """Fill `params` in place from a file of `save_params`, or from one of the book's `.pkl` files."""
-        self.set_params(read_weights(path or f"{type(self).__name__}.npz"))
+        """Fill `params` in place from `path`: a file of `save_params`, a checkpoint, or one of the book's pickles.
+
+        By default it is the name of the class with `.npz` or, if there is no such file, with `.pkl`.
+
+            model.load_params("Rnnlm.pkl")
+        """
+        ours, books = (f"{type(self).__name__}{suffix}" for suffix in (".npz", ".pkl"))
+        self.set_params(read_weights(path or (books if os.path.exists(books) and not os.path.exists(ours) else ours)))
+
+    def _book_params(self) -> list[np.ndarray]:
+        """The weights as the book's class of this name lists them."""
+        return self.params
 
     def set_params(self, weights: list[np.ndarray]) -> None:
-        """Copy `weights`, which must have the shapes of `params`, into `params`. On an error nothing changes."""
+        """Copy `weights`, which must have the shapes of `params`, into `params`. On an error nothing changes.
+
+        For example, `model.set_params(other.params)` gives `model` the weights of `other`.
+        """
         found, needed = [w.shape for w in weights], [p.shape for p in self.params]
         if found != needed or any(w.dtype.kind != "f" for w in weights):
             raise mg.InputError(

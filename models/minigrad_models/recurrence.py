@@ -95,7 +95,10 @@ class CarriedState:
         self.reset_state()
 
     def set_state(self, h: np.ndarray | None, c: np.ndarray | None = None) -> None:
-        """Start the next call from copies of `h` and `c`. None stands for zeros."""
+        """Start the next call from copies of `h` and `c`. None stands for zeros.
+
+        Each is (N, H), as in `model.lstm_layer.set_state(np.zeros((N, H)))`.
+        """
         self.h, self.c = (None if part is None else np.array(part, self._dtype) for part in (h, c))
 
     def reset_state(self) -> None:

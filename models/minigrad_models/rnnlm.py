@@ -49,29 +49,43 @@ class LanguageModel(Model):
         """The pure function behind the model: the mean loss of targets ts (N, T) after xs (N, T), and the last states.
 
         Target -1 is ignored. A row's state is cleared just before it reads `restart_id`, so that it can hold several
-        independent sequences instead of padding.
+        independent sequences instead of padding. `states` has an (h, c) for each layer, and by default is all zeros.
+        `train_flg` turns dropout on.
+
+            grads = mg.grad(lambda params: model.loss(params, xs, ts)[0])(model.params)
         """
         states, hs = self._hidden(params, xs, states or [FRESH] * len(self.lstm_layers), train_flg, restart_id)
         return mg.linear_cross_entropy(hs, *self._output_weights(params), as_ids(ts, "ts")), states
 
     def forward(self, xs: np.ndarray, ts: np.ndarray, train_flg: bool = True, restart_id: int | None = None) -> float:
-        """`loss` from the carried state, recorded for `backward`. `train_flg` turns dropout on."""
+        """The mean loss of the targets ts (N, T) after the ids xs (N, T), recorded for `backward`.
+
+        It starts from the carried state. `train_flg` and `restart_id` are as for `loss`.
+
+            loss = model.forward(ids[:, :-1], ids[:, 1:])
+        """
         loss, states = self._record(lambda params: self.loss(params, xs, ts, self.states, train_flg, restart_id))
         self.states = states
         return float(loss)
 
     def evaluate(self, xs: np.ndarray, ts: np.ndarray, restart_id: int | None = None) -> float:
-        """Like `forward`, with no dropout and nothing kept for `backward`."""
+        """Like `forward`, with no dropout and nothing kept for `backward`: `np.exp(model.evaluate(xs, ts))`."""
         loss, self.states = self.loss(self.params, xs, ts, self.states, False, restart_id)
         return float(loss)
 
     def predict(self, xs: np.ndarray, train_flg: bool = False) -> np.ndarray:
-        """Scores (N, T, V) for the token after each of xs (N, T)."""
+        """Scores (N, T, V) for the token after each of the ids xs (N, T). `train_flg` turns dropout on.
+
+        For example, `model.predict(xs)[:, -1].argmax(axis=1)` is the likeliest next id of each row.
+        """
         self.states, hs = self._hidden(self.params, xs, self.states, train_flg)
         return mg.linear(hs, *self._output_weights(self.params))
 
     def continuation(self, xs: np.ndarray, count: int, draw: Sampler, end_id: int | None = None) -> np.ndarray:
-        """Read xs (N, T), and give the next ids (N, count). A row that reaches `end_id` then repeats it."""
+        """Read xs (N, T), and give the next ids (N, count). A row that reaches `end_id` then repeats it.
+
+        `draw` chooses each id from the scores, as in `model.continuation(xs, 20, Sampler(V, temperature=0.8))`.
+        """
         params, states = self.params, self.states
         if xs.shape[1] > 1:
             states, _ = self._hidden(params, xs[:, :-1], states, False)
@@ -92,7 +106,7 @@ class LanguageModel(Model):
             layer.set_state(*state)
 
     def reset_state(self) -> None:
-        """Forget the carried state."""
+        """Forget the carried state. Call `model.reset_state()` before a new text, or a batch of another size."""
         for layer in self.lstm_layers:
             layer.reset_state()
 
@@ -127,9 +141,19 @@ def _step(cell: Cell, states: tuple[Any, ...], x: Array, *weights: Array) -> tup
 
 
 class Rnnlm(LanguageModel):
-    """One recurrent layer. `params` is E (V, D), Wx (D, 4H), Wh (H, 4H), b (4H,), W (H, V), b (V,).
+    """The book's language model with one LSTM layer.
 
-    Beyond the book: `cell` may be "rnn" or "gru" (H or 3H for 4H), and dropout may follow the layer.
+    With V = `vocab_size`, D = `wordvec_size` and H = `hidden_size`, `params` is E (V, D), Wx (D, 4H), Wh (H, 4H),
+    b (4H,), W (H, V) and b (V,). A GRU has 3H for 4H, and a plain RNN has H.
+
+    `cell` is "lstm", "gru" or "rnn", and `dtype` is that of the weights. `rng` is the generator that draws them, by
+    default NumPy's global one. In training, a share `dropout_ratio` of the layer's outputs is dropped.
+
+    >>> model, ids = Rnnlm(vocab_size=7, wordvec_size=4, hidden_size=8), np.array([[0, 1, 2, 3]])
+    >>> loss = model.forward(ids[:, :-1], ids[:, 1:])
+    >>> model.backward()
+    >>> model.predict(ids).shape
+    (1, 4, 7)
     """
 
     def __init__(
@@ -149,10 +173,28 @@ class Rnnlm(LanguageModel):
         self.lstm_layer = self.lstm_layers[0]
 
 
+class SimpleRnnlm(Rnnlm):
+    """The book's first language model: an `Rnnlm` whose layer is a plain RNN. Its state (N, H) is `rnn_layer.h`.
+
+    >>> [p.shape for p in SimpleRnnlm(vocab_size=7, wordvec_size=4, hidden_size=8).params]
+    [(7, 4), (4, 8), (8, 8), (8,), (8, 7), (7,)]
+    """
+
+    def __init__(
+        self, vocab_size: int, wordvec_size: int, hidden_size: int, *, rng: Rng = None, dtype: Any = np.float32
+    ) -> None:
+        super().__init__(vocab_size, wordvec_size, hidden_size, cell="rnn", rng=rng, dtype=dtype)
+        self.rnn_layer = self.lstm_layer
+
+
 class BetterRnnlm(LanguageModel):
     """Two LSTM layers with dropout before, between and after them, and the output weight tied to the embedding.
 
-    `params` is E (V, H), then Wx (H, 4H), Wh (H, 4H), b (4H,) for each layer, then b (V,).
+    `params` is E (V, H), then Wx (H, 4H), Wh (H, 4H), b (4H,) for each layer, then b (V,). The arguments are those
+    of `Rnnlm`, but `wordvec_size` must equal `hidden_size`.
+
+    >>> BetterRnnlm(7, 8, 8, dropout_ratio=0.2).predict(np.array([[0, 1, 2]])).shape
+    (1, 3, 7)
     """
 
     _drops_embedding = True
@@ -179,6 +221,9 @@ class BetterRnnlm(LanguageModel):
             weights = [*weights[:-2], weights[-1]]
         super().set_params(weights)
 
+    def _book_params(self) -> list[np.ndarray]:
+        return [*self.params[:-1], *self._output_weights(self.params)]
+
     def _output_weights(self, params: Params) -> tuple[Array, Array]:
         return params[0].T, params[-1]
 
@@ -194,9 +239,13 @@ class _Generating(LanguageModel):
         top_k: int | None = None,
         rng: Rng = None,
     ) -> list[int]:
-        """`sample_size` ids: `start_id`, then draws that avoid `skip_ids`. Temperature 0 takes the best each time.
+        """A list of `sample_size` ids: `start_id`, and then ids drawn one at a time, none of them in `skip_ids`.
 
-        It goes on from the carried state, which must be fresh or of one row, and has read all but the last id after.
+        A `temperature` below 1 favours likely ids, and 0 always takes the likeliest. `top_k` draws among that many of
+        the likeliest only, and `rng` makes the draws. The model goes on from its carried state, which must be fresh or
+        of one row. Afterwards it has read every id but the last.
+
+            ids = model.generate(start_id=0, skip_ids=[6], sample_size=20)
         """
         V = len(self.params[0])
         start_id = checked_id(start_id, V, "start_id")
@@ -207,24 +256,36 @@ class _Generating(LanguageModel):
 
 
 class RnnlmGen(Rnnlm, _Generating):
-    """An `Rnnlm` with `generate`."""
+    """An `Rnnlm`, with the same arguments, that can also `generate`.
+
+    >>> model = RnnlmGen(7, 4, 8)
+    >>> state = model.get_state()
+    >>> first = model.generate(0, sample_size=5, temperature=0)
+    >>> model.set_state(state)
+    >>> model.generate(0, sample_size=5, temperature=0) == first
+    True
+    """
 
     def get_state(self) -> State:
-        """The carried (h, c), each (N, H). A fresh state is (None, None)."""
+        """The carried (h, c), each (N, H), as in `h, c = model.get_state()`. A fresh state is (None, None)."""
         return self.states[0]
 
     def set_state(self, state: State) -> None:
-        """Go back to a result of `get_state`."""
+        """Go on from `state`, a result of `get_state` or two arrays (N, H): `model.set_state((h, c))`."""
         self.states = [state]
 
 
 class BetterRnnlmGen(BetterRnnlm, _Generating):
-    """A `BetterRnnlm` with `generate`."""
+    """A `BetterRnnlm`, with the same arguments, that can also `generate`.
+
+    >>> len(BetterRnnlmGen(7, 8, 8).generate(0, sample_size=5))
+    5
+    """
 
     def get_state(self) -> list[State]:
-        """The carried (h, c) of both layers, each (N, H). A fresh state is (None, None)."""
+        """The carried (h, c) of both layers, each (N, H) or None when fresh: `lower, upper = model.get_state()`."""
         return self.states
 
     def set_state(self, state: list[State]) -> None:
-        """Go back to a result of `get_state`."""
+        """Go on from `state`, a list like that of `get_state`: `model.set_state([(h1, c1), (h2, c2)])`."""
         self.states = state

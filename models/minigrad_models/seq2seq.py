@@ -11,9 +11,19 @@ from minigrad_models.model import IGNORED, Array, Model, Params, Rng, as_ids
 
 
 class Seq2seq(Model):
-    """`params` and `grads` are the arrays of `encoder`, then those of `decoder`.
+    """An `encoder` that reads a question, and a `decoder` that writes its answer. `params` lists theirs in that order.
+
+    There are `vocab_size` tokens, with embeddings of `wordvec_size`, and both parts have states of `hidden_size`.
+    `cell` is "lstm", "gru" or "rnn", and `dtype` is that of the weights. `rng` is the generator that draws them, by
+    default NumPy's global one.
 
     Questions of different lengths take a `mask` (N, T) that is false at their padding. Answers are padded with -1.
+
+    >>> model = Seq2seq(vocab_size=7, wordvec_size=4, hidden_size=8)
+    >>> loss = model.forward(xs=np.array([[1, 2, 3]]), ts=np.array([[0, 3, 2, 1]]))  # 0 starts the answer
+    >>> model.backward()
+    >>> len(model.generate(np.array([[1, 2, 3]]), start_id=0, sample_size=3))
+    3
     """
 
     _parts: tuple[type[Encoder], type[Decoder]] = Encoder, Decoder
@@ -35,42 +45,67 @@ class Seq2seq(Model):
         self.grads = self.encoder.grads + self.decoder.grads
 
     def loss(self, params: Params, xs: np.ndarray, ts: np.ndarray, mask: Mask = None) -> Array:
-        """The pure function behind the model: the mean loss of ts[:, 1:], given questions xs (N, T) and ts[:, :-1]."""
+        """`forward` as a pure function of `params`, as in `mg.grad(model.loss)(model.params, xs, ts)`."""
+        return self._loss(params, xs, ts, mask)[0]
+
+    def _loss(self, params: Params, xs: np.ndarray, ts: np.ndarray, mask: Mask) -> tuple[Array, tuple[Array, Array]]:
         ts = as_ids(ts, "ts")
         if len(ts) != len(xs):
             raise ValueError(f"xs has {len(xs)} rows and ts has {len(ts)}, but each question needs one answer")
         memory = self.encoder.memory(params[:4], xs, mask)
         fed = np.where(ts[:, :-1] == IGNORED, params[4].shape[0] - 1, ts[:, :-1])  # E[-1], as in the book
         _, features = self.decoder.features(params[4:], fed, memory, mask)
-        return mg.linear_cross_entropy(features, params[-2], params[-1], ts[:, 1:])
+        return mg.linear_cross_entropy(features, params[-2], params[-1], ts[:, 1:]), (features, memory)
 
     def forward(self, xs: np.ndarray, ts: np.ndarray, mask: Mask = None) -> float:
-        """`loss`, recorded for `backward`."""
-        return float(self._record(lambda params: (self.loss(params, xs, ts, mask), None))[0])
+        """The mean loss of the answers ts (N, S) to the questions xs (N, T), recorded for `backward`.
+
+        The decoder reads ts[:, :-1] and predicts ts[:, 1:], so each answer begins with a start marker, as in
+        `model.forward(np.array([[1, 2]]), np.array([[0, 2, 1]]))`. `mask` (N, T) is false at the padding of xs.
+        """
+        loss, (features, memory) = self._record(lambda params: self._loss(params, xs, ts, mask))
+        self.decoder.observe(features, memory, mask)
+        return float(loss)
 
     def evaluate(self, xs: np.ndarray, ts: np.ndarray, mask: Mask = None) -> float:
-        """`loss`, with nothing kept for `backward`."""
+        """The result of `forward`, with nothing kept for `backward`: `model.evaluate(test_xs, test_ts)`."""
         return float(self.loss(self.params, xs, ts, mask))
 
     def generate(self, xs: np.ndarray, start_id: int, sample_size: int) -> list[int]:
-        """The `sample_size` best ids after `start_id`, one at a time, for one question xs (1, T) or (T,)."""
+        """The `sample_size` best ids after `start_id`, one at a time, for one question xs (1, T) or (T,).
+
+        For example, `model.generate(xs[0], start_id=0, sample_size=4)` is a list of 4 ids.
+        """
         return only_row(self.generate_batch(np.atleast_2d(xs), start_id, sample_size))
 
     def generate_batch(
         self, xs: np.ndarray, start_id: int, sample_size: int, mask: Mask = None, end_id: int | None = None
     ) -> np.ndarray:
-        """`generate` for each row of xs (N, T), as (N, sample_size). A row that reaches `end_id` then repeats it."""
+        """`generate` for each row of xs (N, T), as (N, sample_size). A row that reaches `end_id` then repeats it.
+
+        `mask` (N, T) is false at the padding of xs, as in `model.generate_batch(xs, 0, 4, mask=xs != padding_id)`.
+        """
         memory = self.encoder.memory(self.params[:4], xs, mask)
         return self.decoder.greedy(self.params[4:], memory, start_id, sample_size, mask, end_id)
 
 
 class PeekySeq2seq(Seq2seq):
-    """A `Seq2seq` whose decoder sees the encoder's last h at every input and output."""
+    """A `Seq2seq`, with the same arguments, whose decoder sees the encoder's last h at every input and output.
+
+    >>> PeekySeq2seq(7, 4, 8).decoder.params[-2].shape  # (2H, V)
+    (16, 7)
+    """
 
     _parts = Encoder, PeekyDecoder
 
 
 class AttentionSeq2seq(Seq2seq):
-    """A `Seq2seq` whose decoder attends to every step of the question."""
+    """A `Seq2seq`, with the same arguments, whose decoder attends to every step of the question.
+
+    >>> model = AttentionSeq2seq(7, 4, 8)
+    >>> loss = model.forward(np.array([[1, 2, 3]]), np.array([[0, 4, 5]]))
+    >>> np.shape(model.decoder.attention.attention_weights)  # (steps of the answer, N, T)
+    (2, 1, 3)
+    """
 
     _parts = AttentionEncoder, AttentionDecoder

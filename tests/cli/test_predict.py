@@ -5,6 +5,8 @@ import json
 
 import pytest
 
+from minigrad import InputError
+from minigrad_models import load, predict
 from tests.cli.running import refused, run
 from tests.models.test_training import VERSION_1
 
@@ -25,9 +27,24 @@ def test_questions_as_arguments(model):
     assert run("predict", model, "ba가a", " a ", "\u1100\u1161b").stdout == "BA\nA\n가B\n"
 
 
-@pytest.mark.parametrize("stdin", ["abab\nb\n", "\ufeffabab \r\n\r\nb", "abab _AB \nb    _B  \n"])
+@pytest.mark.parametrize("stdin", ["abab\nb\n", "\ufeffabab \r\nb", "abab _AB \nb    _B  \n"])
 def test_questions_on_standard_input(model, stdin):
     assert run("predict", model, stdin=stdin.encode()).stdout == "AB\nB\n"
+
+
+@pytest.mark.parametrize("stdin", [None, "abab\n\nabz\nb\n", "abab_AB\n_A\nabz_AB\nb_B\n"])
+def test_every_question_gets_a_line(model, stdin):
+    result = run("predict", model, *([] if stdin else ["abab", " ", "abz", "b"]), stdin=stdin)
+    assert result.stdout == "AB\n\n\nB\n"
+    assert result.stderr.splitlines() == [
+        "No answer: question 2 is empty.",
+        "No answer: question 3, 'abz', has characters that the model does not know: 'z'.",
+    ]
+
+
+def test_from_python_a_question_with_no_answer_raises(model):
+    with pytest.raises(InputError, match="question 2 is empty"):
+        predict(load(model), ["ab", ""])
 
 
 def test_options_given_anew(model):
@@ -45,8 +62,6 @@ def test_eval_reads_as_training_did_and_counts_whole_answers(model, tmp_path):
 
 
 def test_bad_input(model):
-    assert "'abz' has characters that the model does not know: 'z'" in refused("predict", model, "ab", "abz")
-    assert "empty" in refused("predict", model, " ")
     assert "limit is 1,000" in refused("predict", model, "a" * 1001)
     assert "--encoding" in refused("predict", model, stdin="가".encode("cp949"))
     assert "minigrad predict" in refused("sample", model)

@@ -17,6 +17,14 @@ def test_names():
     assert len(set(names("--top-k", 1) + names("--temperature", 0))) == 1
 
 
+def test_novel_with_a_training_file_that_has_moved(tmp_path):
+    (tmp_path / "a").write_bytes(GENERA.read_bytes())
+    run("train", tmp_path / "a", "-o", tmp_path / "m", "--steps", 5, "--hidden-size", 8)
+    (tmp_path / "a").rename(tmp_path / "b")
+    assert "--training-file" in refused("sample", tmp_path / "m", "--novel")
+    assert len(run("sample", tmp_path / "m", "--novel", "--training-file", tmp_path / "b").stdout.split()) == 10
+
+
 def test_running_text(tmp_path):
     for task, count in [("text", len), ("words", lambda text: len(text.split()) + text.count("\n"))]:
         run("train", GENERA, "-o", tmp_path / task, "--task", task, "--steps", 5, "--hidden-size", 8)

@@ -1,13 +1,17 @@
+import os
 import signal
 import subprocess
 import sys
 import unicodedata
 from pathlib import Path
+from types import SimpleNamespace
 
+import click
 import numpy as np
 import pytest
 
 import minigrad_models as mm
+from minigrad.cli.main import main
 from minigrad_models.demo import GENERA
 from tests.cli.running import refused, run
 
@@ -63,6 +67,22 @@ def test_no_file_is_replaced_unasked():
 def test_bad_options_are_reported_before_training(options, message):
     assert message in refused("train", GENERA, *options)
     assert not list(Path().iterdir())
+
+
+def test_a_separator_is_never_taken_for_the_name_of_a_file(monkeypatch):
+    """Click does that only on Windows, and only to the arguments of the process."""
+    Path("sums.txt").write_text("1+1*2\n2+2*4\n")
+    arguments = ["train", "sums.txt", "-o", "m.npz", "--task", "pairs", "--separator", "*", *map(str, SMALL)]
+    monkeypatch.setattr(sys, "argv", ["minigrad", *arguments])
+    monkeypatch.setattr(click.core, "os", SimpleNamespace(**vars(os) | {"name": "nt"}))
+    main(standalone_mode=False)
+    assert mm.load("m.npz").reading.separator == "*"
+
+
+def test_untrained_weights_are_not_used_in_silence():
+    with pytest.raises(KeyboardInterrupt):
+        mm.train(GENERA, "m.npz", hidden_size=8, watch=lambda _: signal.raise_signal(signal.SIGINT))
+    assert "untrained" in run("sample", "m.npz").stderr
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="Windows cannot send Ctrl-C to one process")

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from minigrad_models.corpus.datasets import dataset
+from minigrad_models.corpus.datasets import by_length, dataset
 from minigrad_models.corpus.vocabulary import END, Vocabulary
 
 ABC = Vocabulary.of("abc")
@@ -48,6 +48,25 @@ def test_an_epoch_has_each_pair_once(pairs, size):
         assert (ts[:, 0] == END).all()
         found += [(text_of(x if mask is None else x[mask[n]])[::-1], text_of(ts[n])) for n, x in enumerate(xs)]
     assert Counter(found) == Counter((question, f"\n{answer}\n") for question, answer in pairs)
+
+
+@pytest.mark.parametrize(
+    ("question", "answer"), [("a", "b" * 1000), ("a" * 1000, "b"), ("a" * 1000, "b" * 1000)], ids=len
+)
+def test_one_long_pair_does_not_make_a_large_batch(question, answer):
+    data, V, H = dataset("pairs", [["a"] * 127 + [question], ["b"] * 127 + [answer]], ABC), 20_000, 1024
+    for batch in [next(data.training_batches(128, 0, 0)), *data.scoring_batches()]:
+        pieces = batch.pieces(V, H)
+        assert sum(piece.tokens for piece in pieces) == batch.tokens
+        for xs, ts, _ in (piece.inputs.values() for piece in pieces):
+            assert 4 * (ts.size * V + xs.size * 4 * H) < 2**28  # bytes of scores and gates
+
+
+@given(st.lists(st.integers(1, 1001), min_size=1, max_size=600))
+def test_groups_of_like_length_are_small_with_their_padding(lengths):
+    groups = list(by_length(lengths := np.array(lengths)))
+    assert sorted(np.concatenate(groups)) == list(range(len(lengths)))
+    assert all(len(rows) * lengths[rows].max() <= 8192 for rows in groups)
 
 
 def test_a_question_with_two_answers_stays_on_one_side():

@@ -1,6 +1,7 @@
 """The book's protocol: params, grads, forward, backward, state and files."""
 
 import copy
+import itertools
 import os
 import pickle
 
@@ -9,9 +10,10 @@ import pytest
 
 import minigrad as mg
 import minigrad_models as mm
+from minigrad_models.archive import read_weights
 
 every_model = pytest.mark.parametrize(
-    "cls", [mm.Rnnlm, mm.BetterRnnlm, mm.Seq2seq, mm.PeekySeq2seq, mm.AttentionSeq2seq]
+    "cls", [mm.SimpleRnnlm, mm.Rnnlm, mm.BetterRnnlm, mm.Seq2seq, mm.PeekySeq2seq, mm.AttentionSeq2seq]
 )
 XS, TS = np.random.default_rng(0).integers(7, size=(2, 3, 5))
 
@@ -124,6 +126,47 @@ def test_the_books_pickles_load(tmp_path, protocol):
     model = mm.BetterRnnlm(7, 4, 4)
     model.load_params(tmp_path / "w.pkl")
     assert same(model.params, weights)
+
+
+@pytest.mark.parametrize("protocol", range(2, 6))
+def test_pickled_arrays_load_in_any_layout(tmp_path, protocol):
+    block = np.arange(24.0).reshape(2, 3, 4)
+    weights = [*map(block.transpose, itertools.permutations(range(3))), block[:, ::2], block.astype(">f4")]
+    (tmp_path / "w.pkl").write_bytes(pickle.dumps(weights, protocol))
+    assert same(read_weights(tmp_path / "w.pkl"), weights)
+
+
+@every_model
+def test_a_pkl_file_is_a_pickle_of_the_books_list(cls, tmp_path):
+    model = cls(7, 4, 4)
+    model.save_params(tmp_path / "w.pkl")
+    tied = [model.params[0].T] if cls is mm.BetterRnnlm else []
+    assert same(pickle.loads((tmp_path / "w.pkl").read_bytes()), [*model.params[:-1], *tied, model.params[-1]])
+
+
+def test_with_no_name_the_books_file_is_loaded_unless_there_is_one_of_ours(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    model, books, ours = (mm.Rnnlm(7, 4, 4) for _ in range(3))
+    books.save_params("Rnnlm.pkl")
+    model.load_params()
+    assert same(model.params, books.params)
+    ours.save_params()
+    model.load_params()
+    assert same(model.params, ours.params)
+
+
+def test_attention_weights_are_those_of_the_last_forward():
+    model, mask = mm.AttentionSeq2seq(7, 4, 6, dtype=float), np.arange(5) < np.array([[5], [3], [4]])
+    assert model.decoder.attention.attention_weights == []
+    model.encoder.params[0] *= 300
+    memory = model.encoder.memory(model.encoder.params, XS, mask)
+    contexts = model.decoder.features(model.decoder.params, TS[:, :2], memory, mask)[1][..., :6]
+    model.forward(XS, TS[:, :3], mask)
+    for param in model.params:  # as an optimizer would
+        param += 1
+    weights = model.decoder.attention.attention_weights
+    assert type(weights) is list and np.shape(weights) == (2, 3, 5) and not np.array(weights)[:, ~mask].any()
+    np.testing.assert_allclose(np.einsum("snt,nth->nsh", weights, memory), contexts)
 
 
 def test_a_pickle_can_build_float_arrays_and_nothing_else(tmp_path):

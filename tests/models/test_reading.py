@@ -1,12 +1,20 @@
 """Files as people save them."""
 
+import csv
+import io
 import unicodedata
+import zipfile
 
 import pytest
+import xlsxwriter
+from hypothesis import given
+from hypothesis import strategies as st
 
 from minigrad import InputError
 from minigrad_models.corpus import text, vocabulary
 from minigrad_models.corpus.reading import Reading
+from minigrad_models.corpus.tables import Table
+from minigrad_models.corpus.text import Document
 from minigrad_models.corpus.vocabulary import END, UNKNOWN, Vocabulary
 
 NAMES = ["zoë", "서연", "mary ann", "o'neil", "bo"]
@@ -78,9 +86,90 @@ def test_rows_may_leave_out_their_empty_cells(read):
     assert read("name,note\n" + LIST, "t.csv", column="name") == [NAMES]
 
 
-def test_a_first_row_is_a_header_in_a_spreadsheet_unless_it_looks_like_data(read, caplog):
-    assert read("Child\n" + LIST, "t.CSV") == [NAMES]
-    assert "'Child'" in caplog.text and "--no-header" in caplog.text
+@pytest.mark.parametrize("name", ["t.CSV", "t.tsv", "t.txt"])
+def test_the_first_row_of_one_column_is_data_unless_it_is_a_usual_label(read, caplog, name):
+    assert read("Emma\nAva\nEmma\n", name) == [["emma", "ava", "emma"]]
+    assert read("Emma\n" + "서연\n" * 9, name) == [["emma"] + ["서연"] * 9] and not caplog.text
+    assert read("First name\n" + LIST, name) == read("Child\n" + LIST, name, header=True) == [NAMES]
+    assert "'First name'" in caplog.text and "--no-header" in caplog.text
+    assert read("Name\n" + LIST, name, header=False) == [["name", *NAMES]]
+
+
+@pytest.mark.parametrize(
+    ("table", "remark"),
+    [
+        (TABLE + "name,count\n", "1 repeat(s) of the header are left out, the first on line 7"),
+        (TABLE + ",7\n", "1 row(s) with nothing in the chosen column"),
+        (TABLE + "Total,15\n", "Line 7 is taken as a row of totals"),
+        ("Pupils\n" + TABLE, "above line 2 are taken as a title"),
+    ],
+)
+def test_no_row_is_left_out_in_silence(read, caplog, table, remark):
+    assert read(table, "t.csv", column="name") == [NAMES] and remark in caplog.text
+
+
+cells = st.text('a ,;\t"\n', max_size=8).map(lambda inside: f"a{inside}a") | st.just('"a" , "a"')
+
+
+@given(st.lists(st.lists(cells, min_size=2, max_size=2), min_size=1, max_size=4), st.sampled_from(",;\t"))
+def test_what_a_spreadsheet_writes_is_read_back_unaltered(rows, separator):
+    rows, file = [*rows, ['He said "hi" , then left', "a"]], io.StringIO()
+    csv.writer(file, delimiter=separator, lineterminator="\n").writerows(rows)
+    assert [cells for _, cells in Table.parse(file.getvalue(), "t", separator).rows] == rows
+
+
+def test_no_cell_turns_quoting_off(read):
+    long, limit = "word " * 30_000 + "end", csv.field_size_limit()
+    assert read(f'id\tbody\n1\t"a\nb"\n2\t{long}\n', "t.tsv", task="text", column="body") == [["a", "b", long]]
+    assert csv.field_size_limit() == limit
+    table = 'q\ta\nx\t"one\ntwo\tthree"\n'
+    assert read(table + 'y\t"a ""b"""\n', task="pairs", column="q")[1] == ["one two three", 'a "b"']
+    assert read(table, task="pairs", column="q", quotes=True)[1] == ["one two three"]
+    assert read('q,a\nx,"```\nb\n```\n"\n', task="pairs", column="q")[1] == ["``` b ```"]
+
+
+def test_a_table_without_a_header_may_have_empty_cells_at_the_end(read):
+    table = "a,b,\nc,d,note\ne,f,\n"
+    assert read(table, task="pairs", column=1, target=2) == [["a", "c", "e"], ["b", "d", "f"]]
+
+
+def workbook(*sheets):
+    with xlsxwriter.Workbook(file := io.BytesIO()) as book:
+        for rows in sheets:
+            sheet = book.add_worksheet()
+            for i, row in enumerate(rows):
+                sheet.write_row(i, 0, row)
+    return file.getvalue()
+
+
+def test_a_workbook_reads_like_the_clean_file(read, caplog):
+    rows = [line.split(",") for line in TABLE.splitlines()]
+    assert read(workbook([], rows), "t.xlsx", column="name") == [NAMES] and not caplog.text
+    assert read(workbook([[name] for name in LIST.splitlines()], rows), "t.xlsx") == [NAMES]
+    assert "Only the first, 'Sheet1'" in caplog.text
+    pairs = workbook([["question", "answer"], ["1,2;3", 5], ['"a"\tb\nc', 0.1 + 0.2], ["1<2", True]])
+    assert read(pairs, "t.xlsx", task="pairs", separator="_") == [["1,2;3", '"a" b c', "1<2"], ["5", "0.3", "TRUE"]]
+
+
+def test_archives_and_workbooks_past_the_limit_are_refused(read, monkeypatch):
+    with zipfile.ZipFile(file := io.BytesIO(), "w") as archive:
+        archive.writestr("names.txt", LIST)
+    for content in file.getvalue(), workbook([["a"]])[:500]:
+        with pytest.raises(InputError, match="not an Excel workbook"):
+            read(content, "t.xlsx")
+    monkeypatch.setattr(text, "MAX_FILE_BYTES", 100_000)
+    for rows in [[f"{i:1000}"] for i in range(200)], [["a" * 1000]] * 200:
+        with pytest.raises(InputError, match="unpacks to more"):
+            read(workbook(rows), "t.xlsx")
+
+
+def test_excels_unicode_text_reads_like_the_clean_file(read):
+    assert read(TABLE.replace(",", "\t").replace("\n", "\r\n").encode("utf-16"), column="name") == [NAMES]
+    assert read(("\ufeff" + LIST).encode("utf-16-be")) == read(LIST.encode("utf-16")) == [NAMES]
+    assert read('Al\r\n"Lee, Jo"\r\n"Bo ""B"""\r\n'.encode("utf-16")) == [["al", "lee, jo", 'bo "b"']]
+
+
+def test_a_first_row_is_a_header_in_a_spreadsheet_unless_it_looks_like_data(read):
     assert read(LIST, "t.csv", header=False) == [NAMES]
     assert read(TABLE.removeprefix("name,count\n"), "t.csv", column=1) == [NAMES]
     assert read(TABLE.replace("name,", "child,"), "t.txt", column=1) == [NAMES]
@@ -93,7 +182,8 @@ def test_a_first_row_is_a_header_in_a_spreadsheet_unless_it_looks_like_data(read
 def test_pairs(read, caplog):
     quotes = '"Who?" "Me."\t"누구?"\tcredit 1\n"Hi, you\t안녕\tcredit 2\nBye"\t잘 가\tcredit 3\n'
     assert read(quotes, task="pairs") == [['"Who?" "Me."', '"Hi, you', 'Bye"'], ['"누구?"', "안녕", "잘 가"]]
-    assert read('"Hi\ta\nBye"\tb\n', task="pairs") == [['"Hi', 'Bye"'], ["a", "b"]]
+    assert "quotation marks are kept" in caplog.text
+    assert read('"Hi\ta\nBye"\tb\n', task="pairs", quotes=False) == [['"Hi', 'Bye"'], ["a", "b"]]
     table = 'id,Answer,Question\n1,"a, b","say ""c"""\n2,,d\n3,e,f\n'
     assert read(table, "t.csv", task="pairs", column="question", target="answer") == [['say "c"', "f"], ["a, b", "e"]]
     assert "1 row(s) with no question or no answer" in caplog.text
@@ -105,11 +195,14 @@ def test_pairs(read, caplog):
 
 def test_questions_are_lines_unless_they_come_as_the_training_file_did():
     def questions(text, **options):
-        return Reading("pairs", **options).questions(text, "input", False, "ab")
+        return Reading("pairs", **options).questions(Document("input", text), False, "ab")
 
     assert questions('a,b\n"a" "b",\n') == questions('a,b\n"a" "b",\n', column="q") == ["a,b", '"a" "b",']
     assert questions("a\tb\nb\n") == questions("id;Q\n1;a\n2;b\n", column="q") == ["a", "b"]
-    assert questions("b_a\nb\n", separator="_", column=2) == ["a", "b"]
+    assert questions("b_a\nb_\n", separator="_", column=2) == questions("a\n\n") == ["a", ""]
+    assert questions("id,q\n1,\n\n,\n2,b\n", column="q") == ["", "", "", "b"]
+    assert questions("b\n\ta\na\tb\n") == questions("Answer,Question\na,b\na,\nb,a\n") == ["b", "", "a"]
+    assert questions("a\nq\nb\n", column="q") == ["a", "q", "b"]
 
 
 def test_a_column_chosen_for_another_file_need_not_apply_to_a_list(read):
@@ -128,9 +221,8 @@ def test_other_encodings(read):
         (" \n\n", {"task": "text"}, "is empty"),
         ("name,count\n", {"name": "t.csv", "column": "name"}, "no data"),
         ("", {"task": "pairs"}, "is empty"),
-        ("서연\n".encode("cp949"), {}, "--encoding cp949 or --encoding utf-16"),
-        (LIST.encode("utf-16"), {}, "--encoding cp949 or --encoding utf-16"),
-        ("Bo\n".encode("utf-16-le"), {}, "--encoding cp949 or --encoding utf-16"),
+        ("Zoë\n".encode("cp1252"), {}, "--encoding cp1252.*cp949"),
+        ("Bo\n".encode("utf-16-le"), {}, "--encoding .*utf-16-le"),
         (bytes(range(256)), {}, "binary"),
         ("Bo\n\x1b[31mAl\n", {}, r"U\+001B on line 2"),
         (LIST, {"encoding": "base64"}, "not a text encoding"),
@@ -143,6 +235,11 @@ def test_other_encodings(read):
         ("name,Name\na,b\n", {"column": "name"}, "2 columns called"),
         (TABLE + "Smith, Jo,9\n", {"column": "name"}, "line 7, has 3 cells"),
         (TABLE.replace("Zoë", '"Zoë'), {"column": "name"}, "line 2.*Close each quoted cell"),
+        ("a,b\nc, d,e\nf,g\n", {"task": "pairs", "column": 1, "target": 2, "header": False}, "line 2, has 3 cells"),
+        ("a,b,\nc, d,e,\nf,g,\n", {"task": "pairs", "column": 1, "target": 2}, "line 2, has 3 cells"),
+        ("a, b,c\nd, e,f\ng,h\n", {"task": "pairs"}, "line 1, has 3 cells"),
+        ("a,1\nb, c,2\nd,3\n", {"column": 1}, "line 2, has 3 cells"),
+        ('"Hi\ta\nBye"\tb\n', {"task": "pairs"}, "line 1.*--quotes.*--no-quotes"),
         ("1+1_2\n2+2_4\n", {"task": "pairs"}, "--separator _"),
         ("a_b\n" + "cd\n" * 5, {"task": "pairs", "separator": "_"}, "no question or no answer"),
         (TABLE, {"task": "pairs", "column": "name", "target": 1}, "same column"),
@@ -168,7 +265,7 @@ def test_limits_on_file_size_and_vocabulary(read, monkeypatch):
 
 def test_words_past_the_limit_share_one_token(monkeypatch):
     monkeypatch.setattr(vocabulary, "MAX_TOKENS", 2)
-    words = Vocabulary.of("a b a\nc b d a", of_words=True)
+    words = Vocabulary.of(["a b a\nc", "b d a"], of_words=True)
     assert words.left_out == 2
     assert words.encode("b  a\nc").tolist() == [3, 2, END, UNKNOWN]
     assert words.decode([3, 2, END, 2]) == "b a\na"

@@ -13,10 +13,10 @@ import pytest
 import minigrad as mg
 import minigrad_models as mm
 from minigrad_models import archive
-from minigrad_models.corpus import vocabulary
+from minigrad_models.corpus import datasets, vocabulary
 from minigrad_models.demo import GENERA
 
-VERSION_1 = Path(__file__).with_name("version-1.npz")
+VERSION_1 = Path(__file__).with_name("version-1") / "genera.npz"
 NAMES = GENERA.read_text(encoding="utf-8").lower().split()
 
 
@@ -51,6 +51,19 @@ def test_interrupted_and_resumed_equals_unbroken(task, cell):
     assert mm.load("model.npz").step == 13 and signal.getsignal(signal.SIGINT) is handler
     mm.train(task, "model.npz", resume=True)
     assert Path("model.npz").read_bytes() == Path("whole.npz").read_bytes()
+
+
+@pytest.mark.parametrize("task", ["names", "pairs"])
+def test_batches_in_pieces_give_the_same_run(task, monkeypatch):
+    whole = train(task, "whole.npz", steps=3, dropout=0)
+    monkeypatch.setattr(datasets, "_FLOATS_AT_ONCE", 50_000)
+    sizes, pieces = [], datasets.Batch.pieces
+    monkeypatch.setattr(datasets.Batch, "pieces", lambda *a: sizes.append(len(pieces(*a))) or pieces(*a))
+    in_pieces = train(task, steps=3, dropout=0)
+    assert min(sizes) > 1
+    np.testing.assert_allclose(in_pieces.history, whole.history, rtol=1e-5)
+    for found, wanted in zip(in_pieces.optimizer.m, whole.optimizer.m):
+        np.testing.assert_allclose(found, wanted, atol=1e-6)
 
 
 def test_a_run_on_nine_lines_ends_by_itself_and_keeps_its_best_weights():
@@ -116,7 +129,7 @@ def with_setting(part, **changes):
     ("make", "message"),
     [
         (lambda: {"weights": np.zeros(3)}, "not a checkpoint"),
-        (lambda: changed(format_version=2), "newer format version 2"),
+        (lambda: changed(format_version=3), "newer format version 3"),
         (lambda: changed(p3=None), "damaged"),
         (lambda: changed(m0=None), "damaged"),
         (lambda: changed(p1=np.zeros((2, 2), "f")), "damaged"),

@@ -6,7 +6,7 @@ The batch of a training step depends on the seed and the step's number alone, so
 import heapq
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from hashlib import blake2b
 from itertools import count
 from typing import Any, Self
@@ -15,10 +15,12 @@ import numpy as np
 
 from minigrad import InputError
 from minigrad_models.corpus.reading import Columns
+from minigrad_models.corpus.text import in_chunks
 from minigrad_models.corpus.vocabulary import END, Vocabulary
 from minigrad_models.model import IGNORED
 
-_ROWS_AT_ONCE, _TOKENS_AT_ONCE = 256, 8000  # outside training, where only memory limits a batch
+_ROWS_AT_ONCE, _TOKENS_AT_ONCE = 256, 8192  # outside training, where any grouping gives the same result
+_FLOATS_AT_ONCE = 2**26  # what a model may hold for one piece of a batch
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,28 @@ class Batch:
     tokens: int
     resets_state: bool = False
     weight: float = 1.0  # its tokens over those of an average batch, so that every token counts the same
+    continues: bool = False  # whether the next batch may go on from this one's state, which needs all of its rows
+
+    def pieces(self, V: int, H: int) -> list["Batch"]:
+        """This batch in groups of rows that fit in memory, for a model of V tokens and H units. Most are one piece.
+
+        The loss of the batch is the mean of its pieces' losses, weighted by their `tokens`.
+        """
+        xs, ts = self.inputs["xs"], self.inputs["ts"]
+        has_questions = "mask" in self.inputs
+        asked, answered = xs.shape[1] * has_questions, ts.shape[1]
+        # Each target has V scores, each step its gates and states, and attention a weight for each pair of steps.
+        floats_a_row = 2 * V * answered + 16 * H * (asked + answered) + 4 * asked * answered
+        rows = max(_FLOATS_AT_ONCE // floats_a_row, 1)
+        if rows >= len(ts) or self.continues:
+            return [self]
+        pieces = []
+        for start in range(0, len(ts), rows):
+            part = slice(start, start + rows)
+            inputs = {name: a[part] if isinstance(a, np.ndarray) else a for name, a in self.inputs.items()}
+            tokens = int(np.sum(ts[part, int(has_questions) :] != IGNORED))  # an answer's start marker is no target
+            pieces.append(replace(self, inputs=inputs, tokens=tokens, weight=self.weight * tokens / self.tokens))
+        return pieces
 
 
 @dataclass(frozen=True)
@@ -41,7 +65,7 @@ class Lines:
 
     @classmethod
     def of(cls, lines: list[str], vocabulary: Vocabulary) -> "Lines":
-        ids = vocabulary.encode("\n".join([*lines, ""]))
+        ids = ids_of(lines, vocabulary)
         stops = np.flatnonzero(ids == END) + 1
         lengths = np.diff(stops, prepend=0)
         return cls(ids, stops - lengths, lengths)
@@ -53,12 +77,14 @@ class Lines:
         """Ids (N, T), each line reversed as the book advises, and the mask of what is not padding, if any is."""
         back = self.lengths[:, None] - 2 - np.arange(self.lengths.max() - 1)
         mask = back >= 0
-        return self.ids[self.starts[:, None] + back * mask], None if mask.all() else mask
+        return self.ids[self.starts[:, None] + back * mask].astype(np.int32), None if mask.all() else mask
 
     def as_answers(self) -> np.ndarray:
         """Ids (N, T): END as the start marker, then each line, then IGNORED."""
         steps = np.arange(-1, self.lengths.max())
-        ids = self.ids.take(self.starts[:, None] + steps, mode="wrap")  # an END stands before every line
+        ids = self.ids.take(self.starts[:, None] + steps, mode="wrap").astype(
+            np.int32
+        )  # an END stands before every line
         return np.where(steps < self.lengths[:, None], ids, IGNORED)
 
     def packed(self) -> np.ndarray:
@@ -77,9 +103,14 @@ class Lines:
         return ids.reshape(N, T)
 
 
+def ids_of(lines: list[str], vocabulary: Vocabulary) -> np.ndarray:
+    """The ids of `lines`, with END after each. They take two bytes each, which is enough for any vocabulary."""
+    return np.concatenate([vocabulary.encode(chunk + "\n").astype(np.int16) for chunk in in_chunks(lines)])
+
+
 def item_keys(items: Iterable[str]) -> np.ndarray:
     """A 64-bit hash of each item."""
-    return np.frombuffer(b"".join(blake2b(item.encode(), digest_size=8).digest() for item in items), "<u8")
+    return np.fromiter((blake2b(item.encode(), digest_size=8).digest() for item in items), "S8").view("<u8")
 
 
 class Dataset(ABC):
@@ -133,7 +164,8 @@ class Items(Dataset):
                 yield self[groups[group]]._batch(mean_tokens)
 
     def scoring_batches(self) -> Iterator[Batch]:
-        return (self[rows]._batch(1) for rows in by_length(self.questions or self.targets))
+        lengths = self.targets.lengths + (self.questions.lengths if self.questions else 0)
+        return (self[rows]._batch(1) for rows in by_length(lengths))
 
     def __getitem__(self, rows: np.ndarray) -> "Items":
         return Items(self.targets[rows], self.questions and self.questions[rows], self.keys[rows])
@@ -149,11 +181,13 @@ class Items(Dataset):
         return Batch({"xs": xs, "ts": ts, "restart_id": END}, tokens, True, tokens / mean_tokens)
 
 
-def by_length(lines: Lines) -> list[np.ndarray]:
-    """The numbers of `lines`, in groups of like length that are small enough to run at once."""
-    order = np.argsort(lines.lengths, kind="stable")
-    groups = np.arange(len(order)) // _ROWS_AT_ONCE + np.cumsum(lines.lengths[order]) // _TOKENS_AT_ONCE
-    return np.split(order, np.flatnonzero(np.diff(groups)) + 1)
+def by_length(lengths: np.ndarray) -> Iterator[np.ndarray]:
+    """The indices of `lengths`, in groups of like length that stay small when each is padded to its longest."""
+    order, stop = np.argsort(lengths, kind="stable"), len(lengths)
+    while stop:
+        rows = min(max(_TOKENS_AT_ONCE // int(lengths[order[stop - 1]]), 1), _ROWS_AT_ONCE, stop)
+        yield order[stop - rows : stop]
+        stop -= rows
 
 
 @dataclass(frozen=True)
@@ -179,23 +213,23 @@ class Stream(Dataset):
     def training_batches(self, size: int, seed: int, first_step: int) -> Iterator[Batch]:
         first = np.arange(size)[:, None] * len(self) // size + np.arange(-1, self.window)
         for step in count(first_step):
-            ids = self.ids[(first + step * self.window) % len(self)]
+            ids = self.ids[(first + step * self.window) % len(self)].astype(np.int32)
             resets_state = step % 32 == 0  # sampling starts from a zero state, so training must see some
-            yield Batch({"xs": ids[:, :-1], "ts": ids[:, 1:]}, size * self.window, resets_state)
+            yield Batch({"xs": ids[:, :-1], "ts": ids[:, 1:]}, size * self.window, resets_state, continues=True)
 
     def scoring_batches(self) -> Iterator[Batch]:
         N = min(max(len(self) // 2000, 1), 32)  # each row starts with no context, so rows stay long
         padding = (0, -len(self) % N)
-        xs = np.pad(np.concatenate([[END], self.ids[:-1]]), padding, constant_values=END).reshape(N, -1)
+        xs = np.pad(np.insert(self.ids[:-1], 0, END), padding, constant_values=END).reshape(N, -1)
         ts = np.pad(self.ids, padding, constant_values=IGNORED).reshape(N, -1)
         for t in range(0, ts.shape[1], self.window):
-            x, target = xs[:, t : t + self.window], ts[:, t : t + self.window]
-            yield Batch({"xs": x, "ts": target}, int(np.sum(target != IGNORED)), resets_state=t == 0)
+            x, target = (ids[:, t : t + self.window].astype(np.int32) for ids in (xs, ts))
+            yield Batch({"xs": x, "ts": target}, int(np.sum(target != IGNORED)), resets_state=t == 0, continues=True)
 
 
 def dataset(task: str, columns: Columns, vocabulary: Vocabulary) -> Items | Stream:
     """The ids of `columns`, as `task` learns them."""
     if task in ("text", "words"):
-        return Stream(Lines.of(columns[0], vocabulary).ids, window=64 if task == "text" else 35)
+        return Stream(ids_of(columns[0], vocabulary), window=64 if task == "text" else 35)
     questions = Lines.of(columns[0], vocabulary) if task == "pairs" else None
     return Items(Lines.of(columns[-1], vocabulary), questions, item_keys(columns[0]))

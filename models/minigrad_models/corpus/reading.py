@@ -8,16 +8,17 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from minigrad import InputError
-from minigrad_models.archive import FilePath
-from minigrad_models.corpus.tables import Table, find_separator, is_position
-from minigrad_models.corpus.text import normalised, quoted, read_text
+from minigrad_models.corpus.cells import find_separator, lines_of
+from minigrad_models.corpus.tables import Table, is_label, is_position, labels_a_pair
+from minigrad_models.corpus.text import Document, normalised, quoted, read_document
+from minigrad_models.saving import FilePath
 
 log = logging.getLogger(__name__)
 
 TASKS = "names", "text", "words", "pairs"
 MAX_ITEM_LENGTH = 1000
 Columns = list[list[str]]
-_CODE_FENCE = re.compile(r"^```\w*$", re.MULTILINE)  # around a list that was pasted from a chat or a README
+_CODE_FENCE = re.compile(r"\A(\s*)```\w* *(\n.*\n)```\s*\Z", re.DOTALL)  # around a list that was pasted from a chat
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,7 @@ class Reading:
     separator: str | None = None
     header: bool | None = None
     keep_case: bool | None = None  # None: only names are lower-cased
+    quotes: bool | None = None  # whether cells are quoted as spreadsheets do it. None: judge from the file
 
     def __post_init__(self) -> None:
         if self.task not in TASKS:
@@ -60,22 +62,25 @@ class Reading:
 
         `as_before` says that `column` was chosen for another file, so that it need not apply to a plain list.
         """
-        name = os.fspath(path)
         with open(path, "rb") as file:
-            text = read_text(file, name, encoding)
-        if as_before and self.task != "pairs" and self.column is not None and not _is_spreadsheet(name):
-            table = self._table(text, name, share=0.8)
+            document = read_document(file, os.fspath(path), encoding)
+        if as_before and self.task != "pairs" and self.column is not None and not document.is_spreadsheet:
+            table = self._table(document, share=0.8)
             if table.width == 1 and table.header_holding(self.column) is None:
-                return replace(self, column="1", header=False).parse(text, name)
-        return self.parse(text, name)
+                return replace(self, column="1", header=None).parse(document)
+        return self.parse(document)
 
-    def parse(self, text: str, name: str) -> Columns:
-        """The columns of normalised `text`, which came from a file called `name`."""
+    def parse(self, document: Document) -> Columns:
+        """The columns of `document`."""
+        name = document.name
         if self.task in ("names", "pairs"):
-            text = _CODE_FENCE.sub("", text)
-        columns = [[self._cleaned(cell) for cell in column] for column in self._cells(text, name)]
+            document = replace(document, text=_CODE_FENCE.sub(r"\1\2", document.text))
+        columns = self._cells(document)
+        for column in columns:
+            for i, cell in enumerate(column):  # in place, since a second copy of a large file may not fit
+                column[i] = self._cleaned(cell)
         if self.task == "text":  # its blank lines and indents are part of what there is to learn
-            columns = [self._cased("\n".join(columns[0])).strip().split("\n")]
+            columns = [_trimmed([line for cell in columns[0] for line in cell.split("\n")])]
         elif self.task == "pairs":
             columns = _whole_pairs(columns, name)
         else:
@@ -89,54 +94,76 @@ class Reading:
                 check_length(max(column, key=len), name)
         return columns
 
-    def questions(self, text: str, name: str, is_table: bool, alphabet: Container[str]) -> list[str]:
-        """The questions in normalised `text`: one a line, or a column if it is laid out like the training file.
+    def questions(self, document: Document, is_table: bool, alphabet: Container[str]) -> list[str]:
+        """The question of each line of `document`, empty ones too, or of each row if it is a table.
 
-        It is if it has that file's header, or its separator and that is not in `alphabet`, the model's characters.
+        It is a table if `is_table`, if it has the training file's header, or if it has that file's separator and
+        this is not in `alphabet`, the model's characters.
         """
-        column, lines = self.column or ("2" if self.target == "1" else "1"), text.split("\n")
-        separator = self._separator or "\t"
-        if text.strip() and (is_table or self._header_line(text)):
-            table = self._table(text, name, share=0.5)
-            lines = table.columns([column], self.header, expect_header=False)[0] if table.rows else []
-        elif is_position(column) and any(char not in alphabet for char in separator):
-            rows = (line.strip().split(separator) for line in lines)
-            lines = [cells[min(int(column), len(cells)) - 1] for cells in rows]
-        return [question for question in map(self._cleaned, lines) if question]
+        text, separator = document.text, self._separator or "\t"
+        first_line = text.lstrip().partition("\n")[0]
+        column = self.column or ("2" if self.target == "1" else "1")
+        first_cells = [cell.strip('" ') for cell in first_line.split(find_separator(first_line, 1) or "\t")]
+        if self.column is None and self.target is None and labels_a_pair(first_cells):
+            column = next(cell for cell in first_cells if cell.lower() in ("question", "source", "input"))
+        header_line = replace(self, column=column)._header_line(text).strip()
+        has_header = bool(header_line) and (header_line == first_line.strip() or find_separator(header_line, 1))
+        if is_table or has_header or document.is_workbook:
+            table = replace(self, column=column)._table(document, share=0.5)
+        elif is_position(column) and separator in text and any(char not in alphabet for char in separator):
+            table = Table.parse(text, document.name, separator, self.quotes)
+        else:
+            return list(map(self._cleaned, lines_of(text)))
+        return list(map(self._cleaned, table.column_in_step(column, self.header)))
 
     def _cleaned(self, cell: str) -> str:
-        return cell.rstrip() if self.task == "text" else self._cased(" ".join(cell.split()))
+        return self._cased(cell.rstrip() if self.task == "text" else " ".join(cell.split()))
 
-    def _cells(self, text: str, name: str) -> Columns:
+    def _cells(self, document: Document) -> Columns:
         wanted = [self.column, self.target] if self.task == "pairs" else [self.column]
-        is_spreadsheet = _is_spreadsheet(name)
-        if is_spreadsheet or self.task == "pairs" or any([self.column, self.separator, self.header]):
-            table = self._table(text, name, share=0.5 if is_spreadsheet or self.column else 0.8)
-        elif self.task == "names" and (separator := find_separator(text, share=0.8)):
-            if separator != "\t":
-                _check_not_prose(list(filter(None, map(str.strip, text.split("\n")))), name)
-            table = self._table(text, name, share=0.8)
-            if sum(len(cells) == table.width for _, cells in table.rows) < 0.8 * len(table.rows):
-                return [text.split("\n")]  # commas, but not in columns
-        else:
-            return [text.split("\n")]
+        if (table := self._as_table(document)) is None:
+            return [document.text.split("\n")]
         if not table.rows:
             return [[] for _ in wanted]
         if self.task == "pairs" and max(len(cells) for _, cells in table.rows) < 2:
             raise InputError(
-                f"{name} does not have two columns: its first line is {quoted(table.rows[0][1][0])}. "
+                f"{document.name} does not have two columns: its first line is {quoted(table.rows[0][1][0])}. "
                 "Say what stands between a question and its answer, such as --separator _"
             )
-        return table.columns(wanted, self.header, expect_header=is_spreadsheet)
+        columns = table.columns(wanted, self.header, expect_header=document.is_spreadsheet)
+        if self.task in ("names", "words") and (empty := columns[0].count("")):
+            log.warning(f"{document.name} has {empty:,} row(s) with nothing in the chosen column. They are left out.")
+        return columns
+
+    def _as_table(self, document: Document) -> Table | None:
+        """The table in `document`, or None if it is plain lines."""
+        text, is_spreadsheet = document.text, document.is_spreadsheet
+        if is_spreadsheet or self.task == "pairs" or any([self.column, self.separator, self.header, self.quotes]):
+            return self._table(document, share=0.5 if is_spreadsheet or self.column else 0.8)
+        if self.task != "names":
+            return None
+        if separator := find_separator(text, share=0.8):
+            if separator != "\t":
+                _check_not_prose(list(filter(None, map(str.strip, text.split("\n")))), document.name)
+            table = self._table(document, share=0.8)
+            is_in_columns = sum(len(cells) == table.width for _, cells in table.rows) >= 0.8 * len(table.rows)
+            return table if is_in_columns else None
+        is_quoted = document.is_utf16 and '"' in text and self.quotes is None
+        if is_quoted or (self.header is None and is_label(text[:1000].lstrip().partition("\n")[0])):
+            return Table.parse(text, document.name, "\0", None if is_quoted else False)  # no text has this separator
+        return None
 
     @property
     def _separator(self) -> str | None:
         return "\t" if self.separator in ("\\t", "tab") else self.separator
 
-    def _table(self, text: str, name: str, share: float) -> Table:
+    def _table(self, document: Document, share: float) -> Table:
+        text = document.text
+        if document.is_workbook:
+            return Table.parse(text, document.name, "\t", quotes=True)
         # Rows may leave out their empty cells, and then only the header shows the separator.
         separator = self._separator or find_separator(text, share) or find_separator(self._header_line(text), share)
-        return Table.parse(text, name, separator or "\t")
+        return Table.parse(text, document.name, separator or "\t", self.quotes)
 
     def _header_line(self, text: str) -> str:
         """The first line that seems to have `column` as a cell, or "" if there is none or `column` is a number."""
@@ -157,8 +184,14 @@ def check_length(item: str, name: str) -> None:
         )
 
 
-def _is_spreadsheet(name: str) -> bool:
-    return name.lower().endswith((".csv", ".tsv"))
+def _trimmed(lines: list[str]) -> list[str]:
+    """`lines` without the blank space before the first word and after the last."""
+    start = next((i for i, line in enumerate(lines) if line.strip()), len(lines))
+    del lines[:start]
+    while lines and not lines[-1]:
+        lines.pop()
+    lines[:1] = [line.lstrip() for line in lines[:1]]
+    return lines
 
 
 def _whole_pairs(columns: Columns, name: str) -> Columns:

@@ -1,34 +1,35 @@
 """From the text of a table to its chosen columns, without the title and the header."""
 
-import csv
-import io
 import logging
 import re
 from collections import Counter
 from dataclasses import dataclass
 
 from minigrad import InputError
+from minigrad_models.corpus.cells import SAMPLE, Row, split_rows
 from minigrad_models.corpus.text import normalised, quoted
 
 log = logging.getLogger(__name__)
 
-_SEPARATORS = "\t;,"  # in order of preference: a table with semicolons has decimal commas in every row
-_SAMPLE = 1000  # rows that the layout is judged from
 _PAIR_LABELS = ("question", "answer"), ("source", "target"), ("input", "output")
 _LABELS = {"name", "names"}.union(*_PAIR_LABELS)
+_LIST_LABEL = re.compile(  # what else may head a list of one column
+    r"((first|given|last|family|full|baby|user|nick|sur)[ _-]?)?names?|words?|items?|text|title|column ?1"
+    r"|nom|prénom|nombre|nome|vorname|이름|성명|名前|氏名|姓名|имя"
+)
 _TOTALS = {"total", "totals", "grand total", "sum", "합계", "총계"}
 _LETTER, _LATIN = re.compile(r"[^\W\d_]"), re.compile("[A-Za-z]")
 _MARK_OF_DATA = re.compile(r"[\d.?!]")
-Row = tuple[int, list[str]]  # its line number, and its cells up to the last one that is filled
 
 
-def find_separator(text: str, share: float) -> str | None:
-    """The tab, semicolon or comma that stands outside quotes in the most lines, if in at least `share` of them."""
-    lines = [line for line in map(str.strip, text[:100_000].split("\n")[:_SAMPLE]) if line]
-    bare = [re.sub(r'(^|(?<=[\t;,])) *"([^"]|"")*" *($|(?=[\t;,]))', "", line) for line in lines]
-    counts = {separator: sum(separator in line for line in bare) for separator in _SEPARATORS}
-    needed = max(0.9 * max(counts.values()), share * len(lines), 1)
-    return next((separator for separator in _SEPARATORS if counts[separator] >= needed), None)
+def is_label(cell: str) -> bool:
+    """Whether `cell` is a usual header for a list of one column."""
+    return _key(cell) in _LABELS or bool(_LIST_LABEL.fullmatch(_key(cell)))
+
+
+def labels_a_pair(cells: list[str]) -> bool:
+    """Whether `cells` are a usual header for questions and answers, in either order."""
+    return any(set(map(_key, cells)) == set(labels) for labels in _PAIR_LABELS)
 
 
 def is_position(column: str) -> bool:
@@ -38,63 +39,80 @@ def is_position(column: str) -> bool:
 
 @dataclass
 class Table:
-    """The filled rows of a table. `name` is the file's, for messages."""
+    """`rows` are those that are not blank, up to their last filled cell. `name` is the file's, for messages."""
 
     name: str
-    separator: str
     rows: list[Row]
+    written: list[int]  # how many cells each of `rows` had, with the empty ones at its end
+    blank_lines: list[int]
 
     @classmethod
-    def parse(cls, text: str, name: str, separator: str) -> "Table":
-        """Split `text`. Quoting is a spreadsheet's, except in a file whose quotation marks cannot be that."""
-        try:
-            rows = _quoted_rows(text, separator)
-        except csv.Error as error:
-            if separator in (",", ";"):
-                raise InputError(f'{name}, {error}. Close each quoted cell, and write "" for a " in it.') from None
-            rows = [(n, _filled(line.split(separator))) for n, line in enumerate(text.split("\n"), 1)]
-        return cls(name, separator, [row for row in rows if row[1]])
+    def parse(cls, text: str, name: str, separator: str, quotes: bool | None = None) -> "Table":
+        """Split `text` at each `separator`. `quotes` is as for `split_rows`."""
+        table = cls(name, [], [], [])
+        for line, cells in split_rows(text, name, separator, quotes):
+            written, cells[:] = len(cells), _filled(cells)
+            if cells:
+                table.rows.append((line, cells))
+                table.written.append(written)
+            else:
+                table.blank_lines.append(line)
+        return table
 
     @property
     def width(self) -> int:
         """The most usual number of cells in a row."""
-        counts = Counter(len(cells) for _, cells in self.rows[:_SAMPLE])
-        return max(counts, key=lambda width: (counts[width], width), default=0)
+        return _most_usual([len(cells) for _, cells in self.rows[:SAMPLE]])
 
     def header_holding(self, column: str) -> int | None:
         """The index of the first row with a cell that is `column`, in any letter case."""
         key = _key(column)
-        return next((i for i, (_, cells) in enumerate(self.rows[:_SAMPLE]) if key in map(_key, cells)), None)
+        return next((i for i, (_, cells) in enumerate(self.rows[:SAMPLE]) if key in map(_key, cells)), None)
 
     def columns(self, wanted: list[str | None], header: bool | None, expect_header: bool) -> list[list[str]]:
         """The cells under each of `wanted`: a name, a number from 1, or None for the first free column.
 
         `header` says whether the first row is one. If it is None and the rows give no sign, `expect_header` decides.
         """
+        top, header, chosen = self._layout(wanted, header, expect_header)
+        if top:
+            log.warning(f"The lines above line {self.rows[top][0]} are taken as a title.")
+        rows = self._without_labels(self.rows[top:]) if header else self.rows[top:]
+        return [[_cell(cells, i) for _, cells in rows] for i in chosen]
+
+    def column_in_step(self, wanted: str, header: bool | None) -> list[str]:
+        """The cell under `wanted` in every row below the header, blank rows too, so that results match the rows."""
+        if not self.rows:
+            return ["" for _ in self.blank_lines]
+        top, header, (i,) = self._layout([wanted], header, expect_header=False)
+        header_line = self.rows[top][0] if header else 0
+        rows = sorted(self.rows + [(line, []) for line in self.blank_lines])
+        return [_cell(cells, i) for line, cells in rows if line > header_line]
+
+    def _layout(
+        self, wanted: list[str | None], header: bool | None, expect_header: bool
+    ) -> tuple[int, bool, list[int]]:
+        """The index of the table's first row, whether that is a header, and the index of each of `wanted`."""
         names = [column for column in wanted if column is not None and not is_position(column)]
         top = self._named_header(names[0]) if names else self._top()
-        first = self.rows[top][1]
-        if names:
-            header = True
-        elif header is None:
-            header = self._is_header(top, expect_header)
+        line, first = self.rows[top]
+        header = bool(names) or (self._is_header(top, expect_header) if header is None else header)
         width = max(self.width, len(wanted), len(first) if header else 0)
-        if None in wanted and width > len(wanted) and (header or len(wanted) == 1):
+        if None in wanted and width > len(wanted):
             options = "one with --column" if len(wanted) == 1 else "two with --column and --target"
-            pairs = ", or use --task pairs" if len(wanted) == 1 else ""
-            raise InputError(
-                f"{self.name} is a table with {width} columns ({_listed(first)}). "
-                f"Choose {options}, by name or number{pairs}."
-            )
+            problem = f"{self.name} is a table with {width} columns ({_listed(first)})."
+            if header or len(wanted) == 1:
+                pairs = ", or use --task pairs" if len(wanted) == 1 else ""
+                raise InputError(f"{problem} Choose {options}, by name or number{pairs}.")
+            log.warning(f"{problem} Only two are read. To choose others: --column and --target")
         chosen = self._positions(wanted, first)
-        if not names and header:
-            log.warning(f"Line {self.rows[top][0]} ({_listed(first)}) is taken as a header. If it is data: --no-header")
-        elif not names and top:
-            log.warning(f"The lines above line {self.rows[top][0]} are taken as a title.")
-        rows = self._data_rows(top, header)
-        if header or None in wanted:
-            self._check_widths(rows, width)
-        return [[cells[i] if i < len(cells) else "" for _, cells in rows] for i in chosen]
+        if header and not names:
+            log.warning(f"Line {line} ({_listed(first)}) is taken as a header. If it is data: --no-header")
+        if header or wanted == [None]:
+            self._check_widths(top, width)
+        else:
+            self._check_widths_without_header(top, max(chosen) + 1)
+        return top, header, chosen
 
     def _named_header(self, column: str) -> int:
         top = self.header_holding(column)
@@ -111,7 +129,7 @@ class Table:
     def _top(self) -> int:
         """The index of the table's first row, below any title."""
         width = min(self.width, 2)
-        wide = [i for i, (_, cells) in enumerate(self.rows[:_SAMPLE]) if len(cells) >= width]
+        wide = [i for i, (_, cells) in enumerate(self.rows[:SAMPLE]) if len(cells) >= width]
         return next((i for i in wide[:10] if self._has_label(i) and self._stands_out(i)), wide[0])
 
     def _has_label(self, i: int) -> bool:
@@ -128,6 +146,8 @@ class Table:
         return False
 
     def _is_header(self, i: int, expect_header: bool) -> bool:
+        if self.width == len(self.rows[i][1]) == 1:
+            return is_label(self.rows[i][1][0])
         if self._has_label(i) or self._stands_out(i):
             return True
         marked = [bool(_MARK_OF_DATA.search("".join(cells))) for _, cells in self.rows[i : i + 21]]
@@ -153,40 +173,50 @@ class Table:
             raise InputError(f"{self.name} has {len(found)} columns called {quoted(column)}. Choose one by its number.")
         return found[0]
 
-    def _data_rows(self, top: int, header: bool) -> list[Row]:
-        rows = self.rows[top:]
-        if header:  # tables that were joined repeat it
-            labels = [cell.lower() for cell in rows[0][1]]
-            rows = [row for row in rows if row[1][0].lower() != labels[0] or [c.lower() for c in row[1]] != labels]
-        if header and rows and _key(rows[-1][1][0]) in _TOTALS and re.search(r"\d", "".join(rows[-1][1])):
-            log.warning(f"Line {rows.pop()[0]} is taken as a row of totals, and left out.")
-        return rows
+    def _without_labels(self, rows: list[Row]) -> list[Row]:
+        """`rows` without their first, its repeats, which tables that were joined have, and a last row of totals."""
+        labels = [cell.lower() for cell in rows[0][1]]
+        data: list[Row] = []
+        repeats: list[Row] = []
+        for row in rows[1:]:
+            is_repeat = row[1][0].lower() == labels[0] and [cell.lower() for cell in row[1]] == labels
+            (repeats if is_repeat else data).append(row)
+        if repeats:
+            log.warning(f"{len(repeats):,} repeat(s) of the header are left out, the first on line {repeats[0][0]}.")
+        if data and _key(data[-1][1][0]) in _TOTALS and re.search(r"\d", "".join(data[-1][1])):
+            log.warning(f"Line {data.pop()[0]} is taken as a row of totals, and left out.")
+        return data
 
-    def _check_widths(self, rows: list[Row], width: int) -> None:
-        for line, cells in rows:
-            if len(cells) > width:
-                raise InputError(
-                    f"{self.name}, line {line}, has {len(cells)} cells where the table has {width} ({_listed(cells)}). "
-                    "Put a cell that holds the separator in double quotes, or name another --separator."
-                )
+    def _check_widths(self, top: int, width: int) -> None:
+        for row in self.rows[top:]:
+            if len(row[1]) > width:
+                raise self._too_wide(row, width)
+
+    def _check_widths_without_header(self, top: int, needed: int) -> None:
+        """No header says how wide the table is, so the narrowest row that has the `needed` cells decides."""
+        written = self.written[top:]
+        usual = max(_most_usual(written[:SAMPLE]), needed)
+        width = min(usual, min((count for count in written if count >= max(needed, 2)), default=usual))
+        filled = min(self.width, width)  # less than `width` if the rows end in a separator
+        for row, count in zip(self.rows[top:], written):
+            if count > width and len(row[1]) > max(filled, needed):
+                raise self._too_wide(row, max(filled, needed))
+
+    def _too_wide(self, row: Row, width: int) -> InputError:
+        line, cells = row
+        return InputError(
+            f"{self.name}, line {line}, has {len(cells)} cells where the table has {width} ({_listed(cells)}). "
+            "Put a cell that holds the separator in double quotes, even out the rows, or name another --separator."
+        )
 
 
-def _quoted_rows(text: str, separator: str) -> list[Row]:
-    if len(separator) > 1 or separator == '"':
-        raise csv.Error("no spreadsheet writes this separator")
-    if separator != " ":
-        text = re.sub(f'" +(?={re.escape(separator)}|$)', '"', text, flags=re.MULTILINE)  # strict mode minds these
-    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=True)
-    rows, line = [], 1
-    try:
-        for cells in reader:
-            if reader.line_num > line and separator not in ",;" and separator in "".join(cells):
-                raise csv.Error("a quotation mark that opens a sentence has swallowed the next rows")
-            rows.append((line, _filled(cells)))
-            line = reader.line_num + 1
-    except csv.Error as error:
-        raise csv.Error(f"line {line}: {error}") from None
-    return rows
+def _most_usual(widths: list[int]) -> int:
+    counts = Counter(widths)
+    return max(counts, key=lambda width: (counts[width], width), default=0)
+
+
+def _cell(cells: list[str], i: int) -> str:
+    return cells[i] if i < len(cells) else ""
 
 
 def _filled(cells: list[str]) -> list[str]:

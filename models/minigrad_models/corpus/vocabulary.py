@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 
 import numpy as np
 
@@ -35,14 +36,14 @@ class Vocabulary:
             raise ValueError("a vocabulary of characters holds a longer token")
 
     @classmethod
-    def of(cls, text: str, of_words: bool = False) -> "Vocabulary":
-        """Every character of `text`, or its most frequent words."""
+    def of(cls, parts: Iterable[str], of_words: bool = False) -> "Vocabulary":
+        """Every character in the `parts` of a text, or its most frequent words."""
         if of_words:
-            counts = Counter(match[0] for match in _WORD.finditer(text))
+            counts = Counter(match[0] for part in parts for match in _WORD.finditer(part))
             del counts["\n"]
             kept = [word for word, _ in counts.most_common(MAX_TOKENS)]
             return cls((*_RESERVED, *kept), True, len(counts) - len(kept))
-        characters = sorted(set(text) - {"\n"})
+        characters = sorted(set(chain.from_iterable(parts)) - {"\n"})
         if len(characters) > MAX_TOKENS:
             raise InputError(
                 f"the file has {len(characters):,} different characters, and the limit on the vocabulary is "
@@ -66,13 +67,16 @@ class Vocabulary:
 
     def encode_known(self, text: str, name: str) -> np.ndarray:
         """`encode`, but a token that is not in the vocabulary is refused. The message calls the text `name`."""
-        tokens = _WORD.findall(text) if self.of_words else text
-        if unknown := list(dict.fromkeys(token for token in tokens if token not in self.ids)):
-            raise InputError(
-                f"{name} has {'words' if self.of_words else 'characters'} that the model does not know: "
-                f"{', '.join(map(repr, unknown[:10]))}. Leave them out, or train on a file that has them."
-            )
+        if problem := self.unknown_in(text):
+            raise InputError(f"{name} has {problem}. Leave them out, or train on a file that has them.")
         return self.encode(text)
+
+    def unknown_in(self, text: str) -> str | None:
+        """A phrase that lists the tokens of `text` that are not in the vocabulary, or None if there are none."""
+        tokens = _WORD.findall(text) if self.of_words else text
+        unknown = list(dict.fromkeys(token for token in tokens if token not in self.ids))
+        kind = "words" if self.of_words else "characters"
+        return f"{kind} that the model does not know: {', '.join(map(repr, unknown[:10]))}" if unknown else None
 
     def decode(self, ids: Iterable[int]) -> str:
         """The text of `ids`."""

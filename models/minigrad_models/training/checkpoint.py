@@ -8,26 +8,34 @@ from dataclasses import asdict, dataclass, field
 import numpy as np
 
 import minigrad as mg
-from minigrad_models.archive import FilePath, numbered, open_npz, read_numbered, refusing_damage, write_npz
+from minigrad_models.archive import numbered, open_npz, read_numbered, refusing_damage, write_npz
 from minigrad_models.corpus.reading import MAX_ITEM_LENGTH, Reading
+from minigrad_models.corpus.source import Source
 from minigrad_models.corpus.vocabulary import Vocabulary
 from minigrad_models.rnnlm import Rnnlm
+from minigrad_models.saving import FilePath, Readers
 from minigrad_models.seq2seq import Seq2seq
 from minigrad_models.training.recipe import Recipe
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 @dataclass
 class Checkpoint:
-    """`model` has the best weights so far, and `latest` those after `step` steps."""
+    """A run of training, as `train` and `load` return it.
+
+    `model` has the best weights so far, and `latest` those after `step` steps. `history` lists the step and the loss
+    of each validation, `recipe` holds the settings, and `vocabulary.tokens[i]` is the character or word with id i.
+    """
 
     reading: Reading
     recipe: Recipe
     vocabulary: Vocabulary
     fingerprint: str  # of the data, so that a run resumes only on the same
     longest: int  # tokens in the longest name or answer, its end marker included
-    seen: np.ndarray  # the sorted `item_keys` of the file's names
+    source: Source
+    readers: Readers  # of the file that this was made from, which no saved copy may go beyond
+    seen: np.ndarray | None = None  # the sorted `item_keys` of the file's names, if at hand. They are never saved.
     step: int = 0
     history: list[tuple[int, float]] = field(default_factory=list)  # (step, validation loss)
     model: Rnnlm | Seq2seq = field(init=False)
@@ -46,29 +54,45 @@ class Checkpoint:
         """The step that `model` is from, and its validation loss. Any trained weights beat the untrained."""
         return min(self.history[1:] or self.history, key=lambda entry: entry[1])
 
+    @property
+    def has_learned(self) -> bool:
+        """Whether a validation has found the weights better than those that the run started from."""
+        return self.best[1] < self.history[0][1]
+
     def encode(self, text: str) -> np.ndarray:
-        """The ids (T,) of a user's `text`, normalised and cased as in training. Unknown tokens are refused."""
+        """The ids (T,) of the T tokens of `text`, normalised and cased as in training. Unknown tokens are refused.
+
+        For example, `checkpoint.model.predict(checkpoint.encode("Ty")[None])` gives scores (1, 2, V).
+        """
         return self.vocabulary.encode_known(self.reading.typed(text), "the text")
 
     def save(self, path: FilePath) -> None:
-        """Write everything to `path`, atomically."""
+        """Write everything to `path` in the newest format, as in `load("old.npz").save("copy.npz")`."""
         parts = {name: asdict(getattr(self, name)) for name in ("reading", "recipe", "vocabulary")}
         settings = parts | {name: getattr(self, name) for name in ("fingerprint", "longest", "step", "history")}
+        settings["source"] = self.source.as_settings(path)
         carried = self.latest.states[0] if isinstance(self.latest, Rnnlm) else ()
         write_npz(
             path,
-            {"format_version": np.array(FORMAT_VERSION), "seen": self.seen}
+            {"format_version": np.array(FORMAT_VERSION)}
             | {"settings": np.frombuffer(json.dumps(settings).encode("ascii"), np.uint8)}
             | numbered("p", self.model.params)
             | numbered("latest", self.latest.params)
             | numbered("m", self.optimizer.m)
             | numbered("v", self.optimizer.v)
             | numbered("state", [part for part in carried if part is not None]),
+            self.readers,
         )
 
 
 def load(path: FilePath) -> Checkpoint:
-    """Read a checkpoint that `train` wrote."""
+    """Read the checkpoint that `train` wrote to `path`, in this or an earlier version of minigrad.
+
+    A file that is damaged, foreign or too large raises `InputError`.
+
+        checkpoint = load("names.npz")
+        E, Wx, Wh, b, W, b_out = checkpoint.model.params
+    """
     with refusing_damage(path, "a checkpoint from `minigrad train`"), open_npz(path) as arrays:
         if "format_version" not in arrays or "settings" not in arrays:
             raise mg.InputError(f"{path} is an .npz file, but not a checkpoint. Make one with `minigrad train`.")
@@ -78,13 +102,13 @@ def load(path: FilePath) -> Checkpoint:
                 "Upgrade minigrad to use it."
             )
         try:
-            _require(version == FORMAT_VERSION, "its format version is unknown")
-            return _restored(arrays)
+            _require(version >= 1, "its format version is unknown")
+            return _restored(path, version, arrays)
         except mg.InputError as error:  # these speak of options and models, but here the file is at fault
             raise ValueError(error) from error
 
 
-def _restored(arrays: Mapping[str, np.ndarray]) -> Checkpoint:
+def _restored(path: FilePath, version: int, arrays: Mapping[str, np.ndarray]) -> Checkpoint:
     settings = json.loads(arrays["settings"].tobytes())
     checkpoint = Checkpoint(
         Reading(**settings["reading"]),
@@ -92,7 +116,9 @@ def _restored(arrays: Mapping[str, np.ndarray]) -> Checkpoint:
         Vocabulary(**settings["vocabulary"] | {"tokens": tuple(settings["vocabulary"]["tokens"])}),
         settings["fingerprint"],
         int(settings["longest"]),
-        arrays["seen"].astype(np.uint64, casting="equiv").ravel(),
+        Source() if version == 1 else Source.from_settings(path, **settings["source"]),
+        Readers.of(path),
+        arrays["seen"].astype(np.uint64, casting="equiv").ravel() if version == 1 else None,
         int(settings["step"]),
         [(int(step), float(loss)) for step, loss in settings["history"]],
     )

@@ -11,10 +11,11 @@ from dataclasses import dataclass
 import numpy as np
 
 import minigrad as mg
-from minigrad_models.archive import FilePath
 from minigrad_models.corpus.datasets import Batch, Items, Stream
 from minigrad_models.rnnlm import Rnnlm
+from minigrad_models.seq2seq import Seq2seq
 from minigrad_models.training.checkpoint import Checkpoint
+from minigrad_models.training.output import Output
 from minigrad_models.training.scoring import mean_loss
 
 MAX_GRADIENT_NORM = 1.0
@@ -33,35 +34,44 @@ class Progress:
 Watch = Callable[[Progress], object]
 
 
-def fit(checkpoint: Checkpoint, data: Items | Stream, output: FilePath, watch: Watch | None = None) -> None:
+def fit(checkpoint: Checkpoint, data: Items | Stream, output: Output, watch: Watch | None = None) -> None:
     """Train `checkpoint` on `data` to the end of its recipe, saving it to `output` after each validation.
 
-    Ctrl-C lets the step finish, saves, and then raises KeyboardInterrupt.
+    Ctrl-C lets the step finish, saves, and then raises KeyboardInterrupt with a sentence for the user.
     """
     recipe = checkpoint.recipe
     training, held_out = data.split()
     if not checkpoint.history:
         _validate(checkpoint, held_out)
     batches = training.training_batches(recipe.batch_size, recipe.seed, checkpoint.step)
+    starting_loss = loss = checkpoint.history[0][1]
     with _deferred_interrupt() as interrupted, np.errstate(all="ignore"):  # overflow is reported below, once
-        checkpoint.save(output)
-        while checkpoint.step < recipe.steps and not (recipe.stop_early and _overfits(checkpoint)):
+        while not (interrupted or _is_done(checkpoint)):
             loss = take_step(checkpoint, next(batches))
             validation_loss = None
             if math.isfinite(loss) and recipe.validates_after(checkpoint.step):
                 validation_loss = _validate(checkpoint, held_out)
             if not math.isfinite(loss + (validation_loss or 0)):
                 raise mg.InputError(
-                    f"the loss turned NaN or infinite at step {checkpoint.step:,}. {output} keeps the last good "
-                    f"weights. Start again with a --learning-rate below {recipe.learning_rate:g}."
+                    f"the loss turned NaN or infinite at step {checkpoint.step:,}. {output.content} "
+                    f"Start again with a --learning-rate below {recipe.learning_rate:g}."
                 )
             if validation_loss is not None:
-                checkpoint.save(output)
+                output.save(checkpoint, is_last=False)
             if watch:
                 watch(Progress(checkpoint, held_out, loss, validation_loss))
-            if interrupted:
-                checkpoint.save(output)
-                raise KeyboardInterrupt
+        if not interrupted and loss < starting_loss:  # with very few items, a sound run may never help those held out
+            output.guards_old_model = False
+        output.save(checkpoint, is_last=True)
+    if interrupted:
+        saved = "and saved. To go on, run this again with --resume and without --overwrite."
+        unsaved = f"with nothing better than its starting weights. {output.content}"
+        raise KeyboardInterrupt(f"Stopped after step {checkpoint.step} {saved if output.holds_this_run else unsaved}")
+    if not output.holds_this_run:
+        raise mg.InputError(
+            f"the run ended with nothing better than its starting weights, so {output.content} "
+            "Try more --steps or a lower --learning-rate, or give -o another name."
+        )
 
 
 def take_step(checkpoint: Checkpoint, batch: Batch) -> float:
@@ -69,10 +79,7 @@ def take_step(checkpoint: Checkpoint, batch: Batch) -> float:
     model, recipe = checkpoint.latest, checkpoint.recipe
     if isinstance(model, Rnnlm):
         model.rng = np.random.default_rng([recipe.seed, 1, checkpoint.step])  # so a resumed run drops the same units
-        if batch.resets_state:
-            model.reset_state()
-    loss = model.forward(**batch.inputs)
-    model.backward(batch.weight)
+    loss = _loss_and_grads(model, batch.pieces(len(checkpoint.vocabulary), recipe.hidden_size))
     if not math.isfinite(loss + mg.clip_by_norm(model.grads, MAX_GRADIENT_NORM)):
         return math.nan
     checkpoint.optimizer.lr = recipe.rate(checkpoint.step)
@@ -81,19 +88,34 @@ def take_step(checkpoint: Checkpoint, batch: Batch) -> float:
     return loss
 
 
+def _loss_and_grads(model: Rnnlm | Seq2seq, pieces: list[Batch]) -> float:
+    """The mean loss over the `pieces` of one batch. The sum of their gradients is left in `model.grads`."""
+    total = 0.0
+    for i, piece in enumerate(pieces):
+        earlier = [grad.copy() for grad in model.grads] if i else []
+        if piece.resets_state and isinstance(model, Rnnlm):
+            model.reset_state()
+        total += model.forward(**piece.inputs) * piece.tokens
+        model.backward(piece.weight)
+        for grad, share in zip(model.grads, earlier):
+            grad += share
+    return total / sum(piece.tokens for piece in pieces)
+
+
 def _validate(checkpoint: Checkpoint, held_out: Items | Stream) -> float:
     candidate = copy.deepcopy(checkpoint.latest)  # scoring moves a model's state, which training must carry on from
-    loss = mean_loss(candidate, held_out, checkpoint.vocabulary).loss
+    loss = mean_loss(candidate, held_out, checkpoint).loss
     checkpoint.history.append((checkpoint.step, loss))
     if checkpoint.best[0] == checkpoint.step:
         checkpoint.model = candidate
     return loss
 
 
-def _overfits(checkpoint: Checkpoint) -> bool:
-    """Whether the last four validations were all clearly worse than the best."""
+def _is_done(checkpoint: Checkpoint) -> bool:
+    """Whether all steps are taken, or the run may stop early and its last four validations were clearly worse."""
     floor = checkpoint.best[1] + 0.05
-    return all(loss > floor for _, loss in checkpoint.history[-4:])
+    overfits = all(loss > floor for _, loss in checkpoint.history[-4:])
+    return checkpoint.step >= checkpoint.recipe.steps or (checkpoint.recipe.stop_early and overfits)
 
 
 @contextmanager

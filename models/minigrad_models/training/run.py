@@ -1,19 +1,22 @@
 """`train`: from a file and options to a new or a resumed run."""
 
-import hashlib
 import os
 from dataclasses import fields, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from minigrad import InputError
-from minigrad_models.archive import FilePath
 from minigrad_models.corpus.datasets import Items, Stream, dataset
-from minigrad_models.corpus.reading import Columns, Reading
+from minigrad_models.corpus.reading import Reading
+from minigrad_models.corpus.source import Source, fingerprint, read_again
+from minigrad_models.corpus.text import in_chunks
 from minigrad_models.corpus.vocabulary import Vocabulary
+from minigrad_models.saving import FilePath, Readers, sole_writer
 from minigrad_models.training.checkpoint import Checkpoint, load
 from minigrad_models.training.loop import Watch, fit
+from minigrad_models.training.output import Output
 from minigrad_models.training.recipe import default_recipe
 
 
@@ -27,20 +30,25 @@ def train(
     watch: Watch | None = None,
     **options: Any,
 ) -> Checkpoint:
-    """Train a model on `file`, keeping its checkpoint in `output`, and return that.
+    """Train a model on `file`, keep its checkpoint in `output`, and return that checkpoint.
 
+    An `output` that exists is refused, unless `resume` goes on with its run or `overwrite` starts a new one.
+    `encoding` is that of `file`, if it is not UTF-8. `watch` is called with a `Progress` after each step.
     `options` are fields of `Reading` (task, column, ...) and of `Recipe` (cell, steps, seed, ...). Any that is left
-    out or None follows from the data or, with `resume`, from the checkpoint. `watch` is called after each step.
+    out or None follows from the data or, with `resume`, from the checkpoint.
+
+        checkpoint = train("pupils.csv", "pupils.npz", column="name", steps=500)
     """
     settings = {name: value for name, value in options.items() if value is not None}
     reading = {f.name: settings.pop(f.name) for f in fields(Reading) if f.name in settings}
-    _check_output(file, output, resume, overwrite)
-    if resume:
-        checkpoint, data = _resumed(file, output, encoding, reading, settings)
-    else:
-        implied = Reading("pairs" if "target" in reading else "names")
-        checkpoint, data = start(file, implied.but(**reading), encoding, **settings)
-    fit(checkpoint, data, output, watch)
+    with sole_writer(output):
+        destination = Output(output, file, resume, overwrite)
+        if resume:
+            checkpoint, data = _resumed(file, output, encoding, reading, settings)
+        else:
+            implied = Reading("pairs" if "target" in reading else "names")
+            checkpoint, data = start(file, implied.but(**reading), encoding, **settings)
+        fit(checkpoint, data, destination, watch)
     return checkpoint
 
 
@@ -49,13 +57,15 @@ def start(
 ) -> tuple[Checkpoint, Items | Stream]:
     """An untrained checkpoint for `file`, and the data to `fit` it on. `settings` are fields of `Recipe`."""
     columns = reading.read(file, encoding)
-    vocabulary = Vocabulary.of("\n".join(map("\n".join, columns)), of_words=reading.task == "words")
+    vocabulary = Vocabulary.of(
+        (part for column in columns for part in in_chunks(column)), of_words=reading.task == "words"
+    )
     data = dataset(reading.task, columns, vocabulary)
     recipe = default_recipe(reading.task, data, len(vocabulary))
     recipe = replace(replace(recipe, stop_early="steps" not in settings), **settings)
     longest = int(data.targets.lengths.max()) if isinstance(data, Items) else 0
-    seen = np.unique(data.keys) if isinstance(data, Items) and reading.task == "names" else np.zeros(0, np.uint64)
-    return Checkpoint(reading, recipe, vocabulary, _fingerprint(columns), longest, seen), data
+    source, readers, seen = _source(file, encoding), Readers.of(file), _names_seen(reading, data)
+    return Checkpoint(reading, recipe, vocabulary, fingerprint(columns), longest, source, readers, seen), data
 
 
 def _resumed(
@@ -73,30 +83,21 @@ def _resumed(
         raise InputError(f"{output} has had {checkpoint.step:,} steps, and --steps counts those too. Ask for more.")
     if steps != checkpoint.recipe.steps:
         checkpoint.recipe = replace(checkpoint.recipe, steps=steps, stop_early=False)
-    columns = checkpoint.reading.but(**reading).read(file, encoding)
-    if _fingerprint(columns) != checkpoint.fingerprint:
+    if (found := read_again(file, checkpoint.reading.but(**reading), encoding, checkpoint.fingerprint)) is None:
         raise InputError(
             f"{file} is not the data that {output} was trained on. Give the same file and columns, "
             "or start a new run without --resume."
         )
-    return checkpoint, dataset(checkpoint.reading.task, columns, checkpoint.vocabulary)
+    checkpoint.reading, columns = found
+    data = dataset(checkpoint.reading.task, columns, checkpoint.vocabulary)
+    checkpoint.source = _source(file, encoding)
+    checkpoint.readers, checkpoint.seen = Readers.of(file), _names_seen(checkpoint.reading, data)
+    return checkpoint, data
 
 
-def _check_output(file: FilePath, output: FilePath, resume: bool, overwrite: bool) -> None:
-    if resume and overwrite:
-        raise InputError("--resume continues a run and --overwrite starts a new one. Give only one of them.")
-    if not os.path.exists(output):
-        if resume:
-            raise InputError(f"there is no {output} to resume. Check the name, or leave out --resume to start a run.")
-    elif os.path.isdir(output):
-        raise InputError(f"{output} is a folder. Give -o the name of a file, such as model.npz.")
-    elif os.path.samefile(file, output):
-        raise InputError(f"{output} is the training file itself. Give -o another name, such as model.npz.")
-    elif not (resume or overwrite):
-        raise InputError(f"{output} already exists. Give -o another name, or add --resume or --overwrite.")
-    elif not os.access(output, os.W_OK):
-        raise InputError(f"{output} is read-only. Make it writable, or give -o another name.")
+def _source(file: FilePath, encoding: str | None) -> Source:
+    return Source((Path(os.path.realpath(file)),), encoding)
 
 
-def _fingerprint(columns: Columns) -> str:
-    return hashlib.sha256("\0".join(map("\n".join, columns)).encode()).hexdigest()
+def _names_seen(reading: Reading, data: Items | Stream) -> np.ndarray | None:
+    return np.unique(data.keys) if isinstance(data, Items) and reading.task == "names" else None

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from minigrad_models.corpus.datasets import Dataset
-from minigrad_models.corpus.vocabulary import UNKNOWN, Vocabulary
+from minigrad_models.corpus.vocabulary import UNKNOWN
 from minigrad_models.rnnlm import Rnnlm
 from minigrad_models.seq2seq import Seq2seq
+from minigrad_models.training.checkpoint import Checkpoint
 
 
 @dataclass(frozen=True)
@@ -25,10 +26,11 @@ class Score:
         return math.exp(min(self.loss, 700))  # beyond that a float overflows
 
 
-def mean_loss(model: Rnnlm | Seq2seq, data: Dataset, vocabulary: Vocabulary) -> Score:
-    """Score every token of `data`. This replaces the model's carried state."""
+def mean_loss(model: Rnnlm | Seq2seq, data: Dataset, checkpoint: Checkpoint) -> Score:
+    """Score every token of `data` with one of the models of `checkpoint`. This replaces its carried state."""
+    vocabulary, H = checkpoint.vocabulary, checkpoint.recipe.hidden_size
     total, tokens, unknown = 0.0, 0, 0
-    for batch in data.scoring_batches():
+    for batch in (piece for whole in data.scoring_batches() for piece in whole.pieces(len(vocabulary), H)):
         if batch.resets_state and isinstance(model, Rnnlm):
             model.reset_state()
         total += model.evaluate(**batch.inputs) * batch.tokens
