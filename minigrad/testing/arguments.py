@@ -1,15 +1,18 @@
 """Nested arguments as one flat vector, and back."""
 
 import inspect
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from minigrad.engine.tensor import value_of
+import minigrad as mg
 from minigrad.testing.verdicts import GradientMismatch, Inconclusive
 from minigrad.tree import leaves, refill, tree_map
+
+Function = Callable[..., Any]
+Path = tuple[Any, ...]  # the keys that lead to one leaf of a nest
 
 
 @dataclass(frozen=True, eq=False)
@@ -17,7 +20,7 @@ class Slot:
     """One floating-point array among the arguments, and its place in the flat vector."""
 
     name: str
-    path: tuple[Any, ...]  # the keys that lead to it, from the tuple of arguments
+    path: Path  # from the tuple of arguments
     array: np.ndarray
     span: slice
 
@@ -29,57 +32,103 @@ class Slot:
         return f"{self.name}{list(self.index(i)) or ''}"
 
 
-def names_of(f: Callable[..., Any], count: int) -> list[str]:
+def is_float(x: Any) -> bool:
+    """Whether x is a floating-point number or NumPy array: something that can have a gradient."""
+    return isinstance(x, float) or (isinstance(x, (np.ndarray, np.generic)) and x.dtype.kind == "f")
+
+
+def plain(x: Any) -> np.ndarray:
+    """The numbers in a tensor, an array or a Python number, as an array."""
+    return np.asarray(x.data if isinstance(x, mg.Tensor) else x)
+
+
+def positional_parameters(f: Function) -> list[inspect.Parameter]:
+    try:
+        parameters = inspect.signature(f).parameters.values()
+    except (TypeError, ValueError):  # functions written in C may have no signature
+        return []
+    return [p for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
+
+
+def names_of(f: Function, count: int) -> list[str]:
     """What f calls its first `count` arguments."""
     if isinstance(f, np.ufunc) and count == f.nin:  # older NumPy gives these no signature
         return ["x"] if count == 1 else [f"x{i + 1}" for i in range(count)]
-    try:
-        parameters = list(inspect.signature(f).parameters.values())
-    except (TypeError, ValueError):
-        parameters = []
-    names = [p.name for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
+    names = [p.name for p in positional_parameters(f)]
     return names[:count] + [f"arg{i}" for i in range(len(names), count)]
 
 
-def _paths(tree: Any, path: tuple[Any, ...] = ()) -> Iterator[tuple[Any, ...]]:
+def paths(tree: Any, path: Path = ()) -> Iterator[Path]:
+    """The path to each of `leaves(tree)`."""
     if isinstance(tree, (tuple, list, dict)):
         for key in tree if isinstance(tree, dict) else range(len(tree)):
-            yield from _paths(tree[key], (*path, key))
+            yield from paths(tree[key], (*path, key))
     elif tree is not None:
         yield path
 
 
-def _as_numpy(argument: Any) -> Any:
+def name_of(root: str, path: Path) -> str:
+    return root + "".join(f"[{key!r}]" for key in path)
+
+
+def as_numpy(argument: Any) -> Any:
     """Tensors, and lists of numbers such as [1.0, 2.0], become arrays."""
     parts = leaves(argument)
     numbers = all(isinstance(x, (int, float)) for x in parts) and any(isinstance(x, float) for x in parts)
     if isinstance(argument, list) and numbers and np.array(argument, object).size == len(parts):
         return np.array(argument)
-    return tree_map(lambda x: np.asarray(value_of(x)) if hasattr(x, "__array__") else x, argument)
+    return tree_map(lambda x: plain(x) if isinstance(x, mg.Tensor) or hasattr(x, "__array__") else x, argument)
 
 
 class Arguments:
-    """The arguments of a function. The floating-point ones make up the vector `x`; the others are constants."""
+    """The arguments of a function. The floating-point ones make up the vector `x`, unless their paths are `constant`.
 
-    def __init__(self, args: Sequence[Any], names: Sequence[str], constant: Sequence[int] = ()) -> None:
-        self.names, self.tree = names, tuple(map(_as_numpy, args))
-        self._leaves, self._paths = leaves(self.tree), list(_paths(self.tree))
+    An infinite element, such as one in a mask, cannot be moved. x holds 0 for it, and f always gets it as it was.
+    `arrange` may give the arguments another layout in memory, each time that they are built.
+    """
+
+    def __init__(
+        self,
+        args: Sequence[Any],
+        names: Sequence[str],
+        constant: Collection[Path] = (),
+        arrange: Callable[[list[Any]], list[Any]] = list,
+    ) -> None:
+        self.names, self.tree, self.constant, self._arrange = names, tuple(args), constant, arrange
+        self._leaves, self._paths = leaves(self.tree), list(paths(self.tree))
         self.slots: list[Slot] = []
         end = 0
         for path, leaf in zip(self._paths, self._leaves):
-            kind = np.asarray(leaf).dtype.kind if isinstance(leaf, (np.ndarray, float, complex)) else ""
-            if kind == "c":
+            if any(path[: len(start)] == start for start in constant):
+                continue
+            if isinstance(leaf, (np.ndarray, complex)) and np.iscomplexobj(leaf):
                 raise Inconclusive(f"{self._name(path)} is complex. Pass its real and imaginary parts separately.")
-            if kind == "f" and path[0] not in constant:
+            if is_float(leaf):
                 array = np.asarray(leaf)
                 self.slots.append(Slot(self._name(path), path, array, slice(end, end := end + array.size)))
         if not self.slots:
-            raise Inconclusive("No argument holds floats, so there is no gradient to check. Write 1.0 for 1.")
-        self.x = np.concatenate([slot.array.ravel() for slot in self.slots], dtype=np.float64, casting="same_kind")
+            raise Inconclusive(
+                "No argument holds floats that may vary, so there is no gradient to check. Write 1.0 for 1."
+            )
+        self._given = np.concatenate([s.array.ravel() for s in self.slots], dtype=np.float64, casting="same_kind")
+        self._infinite = np.flatnonzero(np.isinf(self._given))
+        self.x = np.where(np.isinf(self._given), 0.0, self._given)
         self._slot_at = {slot.path: slot for slot in self.slots}
+        self.varied = [path in self._slot_at for path in self._paths]  # for each leaf
 
-    def _name(self, path: tuple[Any, ...]) -> str:
-        return self.names[path[0]] + "".join(f"[{key!r}]" for key in path[1:])
+    def _name(self, path: Path) -> str:
+        return name_of(self.names[path[0]], path[1:])
+
+    def _restored(self, x: np.ndarray) -> np.ndarray:
+        """x with the infinite elements put back."""
+        if self._infinite.size:
+            x = x.copy()
+            x[self._infinite] = self._given[self._infinite]
+        return x
+
+    def place(self, i: int, x: np.ndarray) -> str:
+        """Element i of x for a message, such as "W[0, 1] = 0.5"."""
+        return f"{self.slot_of(i).element(i)} = {self._restored(x)[i]:.6g}"
 
     def constants(self) -> list[np.ndarray]:
         """The arrays that are not part of x, such as indices."""
@@ -96,22 +145,26 @@ class Arguments:
 
     def build(self, x: np.ndarray, dtype: Any = None) -> tuple[Any, ...]:
         """New arguments that hold x, laid out in memory as the originals were, and with their dtypes by default."""
-        built = []
+        built, x = [], self._restored(x)
         for path, leaf in zip(self._paths, self._leaves):
             if slot := self._slot_at.get(path):
                 array = np.empty_like(slot.array, dtype)
                 array[...] = x[slot.span].reshape(array.shape)
                 built.append(array if isinstance(leaf, np.ndarray) else array[()])
+            elif isinstance(leaf, np.ndarray):
+                built.append(np.array(leaf, dtype if is_float(leaf) else None))
             else:
-                built.append(leaf.copy() if isinstance(leaf, np.ndarray) else leaf)
-        return refill(self.tree, built)
+                built.append(leaf)
+        return tuple(self._arrange(list(refill(self.tree, built))))
 
     def changed(self, args: Sequence[Any], x: np.ndarray) -> str | None:
         """The name of an array in `args` that no longer holds what `build(x)` put there."""
+        x = self._restored(x)
         for path, before, after in zip(self._paths, self._leaves, leaves(args)):
             if isinstance(before, np.ndarray):
                 slot = self._slot_at.get(path)
-                same = np.array_equal(after.ravel(), x[slot.span]) if slot else after.tobytes() == before.tobytes()
+                expected = x[slot.span] if slot else before.ravel()
+                same = np.array_equal(after.ravel(), expected, equal_nan=not slot and is_float(before))
                 if not same or after.shape != before.shape:
                     return self._name(path)
         return None
@@ -124,7 +177,7 @@ class Arguments:
             try:
                 for key in slot.path:
                     grad = None if grad is None else grad[key]
-                grad = np.zeros(slot.array.shape) if grad is None else np.asarray(value_of(grad))
+                grad = np.zeros(slot.array.shape) if grad is None else plain(grad)
             except (LookupError, TypeError, ValueError) as error:
                 message = (
                     f"The backward pass gave no array for {slot.name}. Its result must be nested as the arguments are."

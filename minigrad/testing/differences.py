@@ -73,6 +73,15 @@ class Curve:
             return None
         return self.sample(np.array([far]))[:, 0] / np.array([[far], [-far]])
 
+    def straight_reach(self, g: np.ndarray, slope: float, tolerance: float) -> tuple[float, float]:
+        """How far to the right and to the left g · f keeps this slope. 0 if that is too short to tell from rounding."""
+        rounding, reach = 4 * self.eps * (np.abs(g) @ np.abs(self.y)), [0.0, 0.0]
+        for side, sign in enumerate((1, -1)):
+            h = max(self.finest, rounding / tolerance)
+            while h < self.coarsest and abs(g @ (self.at(sign * h) - self.y) / h - sign * slope) <= 2 * tolerance:
+                reach[side], h = h, h * RATIO
+        return reach[0], reach[1]
+
     def study(self, glance: Reading) -> Iterator[Reading]:
         """Three careful readings. The second allows for noise that sets in late, and the third adds huge steps."""
         rungs = max(int((np.log(self.coarsest) - np.log(self.finest)) / np.log(RATIO)), 9)
@@ -100,6 +109,8 @@ class Curve:
                 error[block[wild]] = np.inf  # these swing too fast for any step
                 dust = np.isinf(error[block]) & (reach < self.eps * self.hidden) & np.isfinite(part).all(axis=(0, 1))
                 error[block[dust]] = 2 * self.eps * self.hidden / self.coarsest  # nothing but rounding moves these
+                rounded = block[_is_rounded_to_decimals(part[:, :near], self.eps * np.abs(self.y[block]))]
+                slope[rounded], error[rounded] = 0, 2 * self.eps * np.abs(self.y[rounded]) / self.coarsest
             return Reading(slope.copy(), error.copy())
 
         if 0 < np.abs(self.y).max(initial=0) < 1e-6:  # or the allowance for `hidden` would swamp a tiny function
@@ -113,6 +124,20 @@ class Curve:
         drowned = (error > 1e-6 * np.abs(slope)) & (error < 1e4 * self.eps * np.abs(self.y) / self.coarsest)
         rough = np.flatnonzero(drowned & ~unused)
         yield read(rough, self.sample(h[: len(h) if rough.size else 0], rough), False)
+
+
+def _is_rounded_to_decimals(rises: np.ndarray, unit: np.ndarray) -> np.ndarray:
+    """Which outputs are flat here and move only in steps of 0.01, 0.001 and so on, as binary rounding never does.
+
+    `unit` is the size of each output's last bit.
+    """
+    candidates = (rises[0, 0] == 0) & (rises[1, 0] == 0)
+    rises = np.abs(rises[:, :, candidates])
+    step = 10 ** np.floor(np.log10(np.where(rises == 0, np.inf, rises).min(axis=(0, 1))) + 1e-3)
+    counts = rises / step
+    is_whole = (np.abs(counts - np.round(counts)) < 1e-3).all(axis=(0, 1))
+    candidates[candidates] = is_whole & (step < 0.05) & (step > np.maximum(1e4 * unit[candidates], 5e-11))
+    return candidates
 
 
 @cache

@@ -4,28 +4,35 @@ import inspect
 import os
 import sys
 from collections import ChainMap
-from collections.abc import Mapping
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import hypothesis
 import numpy as np
 from hypothesis.errors import Flaky, Unsatisfiable
-from hypothesis.vendor.pretty import pretty
+from numpy.typing import DTypeLike
 
-import minigrad
-from minigrad.engine.transforms import Function
+from minigrad.testing.arguments import Function
 from minigrad.testing.checking import gradcheck
+from minigrad.testing.libraries import library_for
+from minigrad.testing.reproduction import reproduction, spelling
 from minigrad.testing.strategies import Example, Sizes, arguments
-from minigrad.testing.verdicts import GradientMismatch, Inconclusive
+from minigrad.testing.verdicts import GradientMismatch, Inconclusive, Report
 
 
 @dataclass
 class Tally:
-    """How many examples passed, and how many could not be decided."""
+    """How many examples passed, and how many could not be decided.
+
+    `partly_checked` counts those that passed with something left unchecked. `reports` has each one that passed.
+    """
 
     passed: int = 0
     inconclusive: int = 0
+    partly_checked: int = 0
+    reports: list[Report] = field(default_factory=list, repr=False, compare=False)
 
 
 def fuzz(
@@ -33,50 +40,87 @@ def fuzz(
     shapes: str,
     vjp: Function | None = None,
     *,
+    like: Function | None = None,
+    library: str | None = None,
     sizes: Sizes | None = None,
-    dtype: Any = np.float64,
+    dtype: DTypeLike = np.float64,
     ties: bool = True,
+    layouts: bool = True,
     order: int = 1,
     max_examples: int | None = None,
     settings: hypothesis.settings | None = None,
 ) -> Tally:
-    """Run `gradcheck(f, *args, vjp=vjp, order=order)` on many arguments that fit `shapes`: "x: N T D, Wx: D 4*H".
+    """Run `gradcheck` on many arguments that fit `shapes`, and shrink any failure to the smallest example.
 
-    `shapes`, `sizes`, `dtype` and `ties` are those of `strategies.arguments`. The number of examples, the seed and the
-    database come from Hypothesis's current profile, unless `max_examples` or `settings` is given.
+        >>> tally = fuzz(np.matmul, "x: N D, W: D H", vjp=lambda g, x, W: (g @ W.T, x.T @ g))
 
-    Raises `GradientMismatch` for the smallest failing shapes, with lines to paste that repeat the failure, and
-    `Inconclusive` if more than half of the examples were.
+    Args:
+        f: A function or a layer.
+        shapes: Each argument's name and sizes, in order. `strategies.arguments` describes the language.
+        vjp: A hand-written backward pass, `vjp(g, *args)`. Without one, the library's own gradient is checked.
+        like: A plain NumPy function of the same arguments, whose values f must give.
+        library: "torch" or "jax", if f takes that library's arrays.
+        sizes: For any named size, a number or a pair (least, most). The others run from 1 to 6.
+        dtype: The dtype of the float arguments that name none.
+        ties: Whether some examples are made of small round numbers, and so have zeros and equal elements.
+        layouts: Whether to try transposed, strided and broadcast arguments and upstream gradients too.
+        order: 2 also checks the gradient of the backward pass.
+        max_examples: How many examples to try. By default Hypothesis's current profile decides.
+        settings: Hypothesis settings to use in place of that profile.
+
+    Returns a `Tally`. Raises `GradientMismatch` for the smallest failing example, with lines to paste that repeat the
+    failure, and `Inconclusive` if more than half of the examples were.
     """
     __tracebackhide__ = True
     strategy = arguments(shapes, sizes=sizes, dtype=dtype, ties=ties)
+    library_for((), library)  # a wrong name is no example's fault
     caller = sys._getframe(1)
     scope = ChainMap(dict(caller.f_locals), caller.f_globals)
     tally = Tally()
     undecided: list[tuple[Example, Exception]] = []
     failed: list[tuple[Example, Exception]] = []
 
+    def options_for(example: Example) -> dict[str, Any]:
+        """The keywords of `gradcheck` that differ from its defaults."""
+        constant = tuple(i for i, name in enumerate(example) if name in example.constant)
+        options = {
+            "vjp": vjp,
+            "like": like,
+            "library": library,
+            "constant": constant,
+            "layouts": layouts,
+            "order": order,
+        }
+        return {key: value for key, value in options.items() if value != GRADCHECK_OPTIONS[key].default}
+
     def check(example: Example) -> None:
         try:
-            gradcheck(f, *example.values(), vjp=vjp, order=order, names=list(example))
-            tally.passed += 1
+            report = gradcheck(f, *example.values(), names=list(example), **options_for(example))
         except Inconclusive as reason:
             tally.inconclusive += 1
             undecided.append((example, reason))
+            return
         except Exception as error:
             failed.append((example, error))
-            raise _Failed from None
+        else:
+            tally.passed += 1
+            tally.partly_checked += bool(report.unchecked)
+            tally.reports.append(report)
+            return
+        raise _Failed  # outside the `except`, or Hypothesis would tell failures apart by the error behind them
 
     def explained(example: Example) -> str:
-        lines = _reproduction(example, _spelling(f, scope, "f"), vjp and _spelling(vjp, scope, "vjp"), order)
+        options = options_for(example).items()
+        sources = {key: spelling(value, scope, key) if callable(value) else repr(value) for key, value in options}
+        lines = reproduction(example, spelling(f, scope, "f"), sources)
         if "PYTEST_CURRENT_TEST" in os.environ:  # pytest puts an E before each line of an error, which spoils pasting
             print(lines)
         named = ", ".join(f"{name}={n}" for name, n in example.sizes.items())
         return f"The smallest example{f' has {named}' * bool(named)}. To repeat it:\n\n{lines}"
 
     # Hypothesis files saved examples, and seeds a derandomized run, under a digest of the test's source and signature.
-    identity = f"{caller.f_code.co_qualname} {getattr(f, '__qualname__', type(f))} {shapes} {sizes} {np.dtype(dtype)}"
-    check.__annotations__["example"] = identity
+    what = (f, vjp, like, library, shapes, str(sizes), np.dtype(dtype).name, ties, layouts, order)
+    check.__annotations__["example"] = f"{caller.f_code.co_qualname} {_identity(what)}"
     try:
         _settings(settings, max_examples)(hypothesis.given(example=strategy)(check))()
     except Unsatisfiable:
@@ -91,7 +135,7 @@ def fuzz(
         error.add_note(f"\n{explained(example)}")
         raise error
     if tally.inconclusive > tally.passed:
-        example, reason = min(undecided, key=lambda pair: sum(x.size for x in pair[0].values()))
+        example, reason = min(undecided, key=lambda pair: sum(map(np.size, pair[0].values())))
         raise Inconclusive(
             f"{tally.inconclusive} of {tally.inconclusive + tally.passed} examples were inconclusive. One reason:\n"
             f"{reason}\nTo keep to f's domain, add an option to the shapes: 'x: N | positive', 'p: N | 0..1'.\n\n"
@@ -100,8 +144,38 @@ def fuzz(
     return tally
 
 
+GRADCHECK_OPTIONS = inspect.signature(gradcheck).parameters
+
+
 class _Failed(Exception):
     """One kind of failure for Hypothesis, so that it shrinks to the smallest example that fails in any way."""
+
+
+def _identity(x: Any, depth: int = 5) -> str:
+    """Text that tells x from other functions and settings, and is the same in the next run.
+
+    Two checks with the same text share their saved failures, and the one that passes deletes the other's.
+    """
+    if isinstance(x, (bool, int, float, str, bytes, type(None))):
+        return repr(x)
+    name = getattr(x, "__qualname__", None) or getattr(x, "__name__", type(x).__qualname__)
+    parts: list[Any] = []
+    if isinstance(x, tuple):
+        parts = list(x)
+    elif isinstance(x, partial):
+        parts = [x.func, *x.args, *x.keywords.items()]
+    elif inspect.ismethod(x):
+        parts = [x.__self__]
+    elif inspect.iscode(x):
+        parts = [x.co_code, x.co_names, x.co_consts]
+    elif inspect.isfunction(x):  # a named function keeps its saved failures while its body is being mended
+        parts = [x.__module__, x.__defaults__, x.__code__ if x.__name__ == "<lambda>" else None]
+        for cell in x.__closure__ or ():
+            with suppress(ValueError):  # the variable has no value yet
+                parts.append(cell.cell_contents)
+    elif not inspect.isclass(x):
+        parts = [getattr(x, "__wrapped__", None)]
+    return f"{name}({', '.join(_identity(part, depth - 1) for part in parts) if depth else ''})"
 
 
 def _settings(given: hypothesis.settings | None, max_examples: int | None) -> hypothesis.settings:
@@ -113,29 +187,3 @@ def _settings(given: hypothesis.settings | None, max_examples: int | None) -> hy
         phases=[phase for phase in base.phases if phase is not hypothesis.Phase.explain],
         suppress_health_check=list(hypothesis.HealthCheck),  # they advise on strategies, and these are ours
     )
-
-
-def _spelling(f: Any, scope: Mapping[str, Any], fallback: str) -> str:
-    """How the caller would write f."""
-    modules = {"np.": vars(np), "np.linalg.": vars(np.linalg), "mg.": vars(minigrad)}
-    for prefix, names in {**modules, "": scope}.items():
-        if found := [name for name, value in names.items() if value is f and name.isidentifier()]:
-            return prefix + (f.__name__ if getattr(f, "__name__", None) in found else found[0])
-    source = pretty(f) if inspect.isfunction(f) else ""
-    return source if source.startswith("lambda") and "<unknown>" not in source else fallback
-
-
-def _reproduction(example: Example, f: str, vjp: str | None, order: int) -> str:
-    def literal(x: np.ndarray) -> str:
-        if not x.size:
-            return f"np.zeros({x.shape}, np.{x.dtype})"
-        numbers = x.astype(str).astype(float) if x.dtype.kind == "f" else x  # 0.1, not 0.10000000149
-        return f"np.array({numbers.tolist()}" + (
-            f", np.{x.dtype})" if x.dtype.kind == "f" and x.dtype != float else ")"
-        )
-
-    options = [f"vjp={vjp}"] * bool(vjp) + [f"order={order}"] * (order > 1)
-    rows = ["import numpy as np", *["import minigrad as mg"] * ("mg." in f), "from minigrad.testing import gradcheck"]
-    names = [f"{name}_" if name in (f, vjp, "np", "mg") else name for name in example]
-    rows += [f"{name} = {literal(x)}  # shape {x.shape}" for name, x in zip(names, example.values())]
-    return "\n".join([*rows, f"gradcheck({', '.join([f, *names, *options])})"])

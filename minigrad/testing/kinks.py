@@ -9,37 +9,37 @@ from contextlib import suppress
 
 import numpy as np
 
-from minigrad.testing.point import Finding, Point
+from minigrad.testing.comparison import Finding, Point
 from minigrad.testing.probes import signed
 from minigrad.testing.verdicts import GradientMismatch
 
 
 def neighbours(point: Point) -> Iterator[np.ndarray]:
     """Points near x where f is finite. They come in opposite pairs; the later ones suit narrow domains, or noise."""
-    x, subject = point.x, point.subject
-    step = max(1e-3, 100 * subject.claim_eps) * signed(point.rng, x.size)
+    x, function = point.x, point.function
+    step = max(1e-3, 100 * function.claim_eps) * signed(point.rng, x.size)
     wide, own = np.maximum(point.scale, 1) * step, np.where(x == 0, point.scale, np.abs(x)) * step
     outward = np.where(x < 0, -1, 1)
     nudges = wide, 30 * wide, outward * np.abs(wide), own, outward * np.abs(own)
     for nudge in (sign * nudge for nudge in nudges for sign in (1, -1)):
-        near = subject.arguments.rounded(x + nudge)
-        if np.isfinite(subject.value(near)).all():
+        near = function.arguments.rounded(x + nudge)
+        if np.isfinite(function.value(near)).all():
             yield near
 
 
 def _claims_around(point: Point, count: int, push: np.ndarray | None = None) -> Iterator[np.ndarray]:
     """The gradients at points around x. Some have the elements `push` moved past all the others, up or down."""
-    x, subject = point.x, point.subject
+    x, function = point.x, point.function
     for k in range(count // 2):
         step = np.linspace(0.5, 1.5, x.size)  # all different, so no tie is left; and at first in a stable order
         if k:
             step = point.rng.permutation(step) * point.rng.choice([-1, 1], x.size)
         if push is not None and k % 4 == 1:
             step[push] = np.abs(step[push]) + 2
-        step *= np.maximum(point.scale, 1) * np.clip(1e3 * subject.claim_eps, 10.0 ** -(3 + 2 * (k % 3)), 0.1)
+        step *= np.maximum(point.scale, 1) * np.clip(1e3 * function.claim_eps, 10.0 ** -(3 + 2 * (k % 3)), 0.1)
         for near in (x + step, x - step):
             with suppress(Exception):  # it may have left the domain
-                yield subject.claims(subject.arguments.rounded(near), point.G[:1])[0]
+                yield function.claims(function.arguments.rounded(near), point.G[:1])[0]
 
 
 def _excess(claimed: np.ndarray, slopes: np.ndarray, slack: np.ndarray) -> np.ndarray:
@@ -55,7 +55,7 @@ def _excess(claimed: np.ndarray, slopes: np.ndarray, slack: np.ndarray) -> np.nd
 
 def require_between_slopes(point: Point, unsure: list[Finding]) -> None:
     """Check each doubtful element, and each set of equal ones: moving a tie as a whole does not break it."""
-    claim, eps = point.C[0], point.subject.claim_eps
+    claim, eps = point.C[0], point.function.claim_eps
     doubtful, slack = np.zeros(point.x.size, bool), np.empty(point.x.size)
     for finding in unsure:
         doubtful[finding.line.span] = True
@@ -87,7 +87,7 @@ def require_between_slopes(point: Point, unsure: list[Finding]) -> None:
 
 
 def _mismatch(point: Point, members: np.ndarray, slopes: list[float]) -> GradientMismatch:
-    slot_of, first = point.subject.arguments.slot_of, members[0]
+    slot_of, first = point.function.arguments.slot_of, members[0]
     names = ", ".join(slot_of(i).element(i) for i in members[:4]) + ", ..." * (len(members) > 4)
     what = f"gradients of the tied elements {names} add up to" if len(members) > 1 else f"gradient of {names} is"
     return GradientMismatch(

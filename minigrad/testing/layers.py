@@ -1,84 +1,115 @@
-"""A layer object (`params`, `grads`, `forward`, `backward`) as a pure function with a backward pass."""
+"""A layer, which is an object with `forward` and `backward`, as a pure function with a backward pass."""
 
+import inspect
 from collections.abc import Sequence
+from contextlib import suppress
 from copy import deepcopy
 from typing import Any
 
 import numpy as np
 
-from minigrad.engine.transforms import Function
-from minigrad.ops.define import is_float
-from minigrad.testing.arguments import Arguments, names_of
-from minigrad.testing.subject import Linearize, changed_input, copies
-from minigrad.tree import leaves
+from minigrad.testing import layer_weights
+from minigrad.testing.arguments import as_numpy, is_float, names_of, positional_parameters
+from minigrad.testing.backward_passes import changed_input, copies
+from minigrad.testing.layer_weights import Attribute, Weight
+from minigrad.testing.libraries import Call, Pullback
+from minigrad.tree import leaves, tree_map
 
 
 def is_layer(f: Any) -> bool:
     return not isinstance(f, type) and hasattr(f, "forward") and hasattr(f, "backward")
 
 
-def _views(layer: Any, params: Sequence[np.ndarray]) -> list[tuple[np.ndarray, int, np.ndarray]]:
-    """The layer's views of its weights, such as a tied `W.T`: each, with its weight's number and its index there."""
-    memo: dict[int, Any] = {}
-    deepcopy(layer, memo)  # leaves everything that it met in memo[id(memo)]
-    found = []
-    for view in memo.get(id(memo), ()):
-        if isinstance(view, np.ndarray) and view.base is not None and not any(view is p for p in params):
-            for k, p in enumerate(params):
-                if p.flags.c_contiguous and view.dtype == p.dtype and np.shares_memory(view, p):
-                    steps: Any = np.indices(view.shape, sparse=True)
-                    offset = view.ctypes.data - p.ctypes.data + sum(i * s for i, s in zip(steps, view.strides))
-                    found.append((view, k, np.asarray(offset) // p.itemsize))
-    return found
-
-
-def as_function(layer: Any, inputs: Sequence[Any]) -> tuple[Function, Linearize, Arguments]:
-    """The function's arguments are the layer's inputs, its `params`, and the state that it reports a gradient for.
+class PureLayer:
+    """A function of the layer's inputs, its weights, and the state that it reports a gradient for.
 
     Every call works on a new copy of the layer, so carried state stays where it is, and the layer is left untouched.
+    `unchecked` names the weights for which no gradient was found.
     """
-    params = list(getattr(layer, "params", ()))
-    views, count = _views(layer, params), len(inputs)
-    carried = [s for s in "hc" if getattr(layer, "stateful", False) and hasattr(layer, f"d{s}")]
-    carried = [s for s in carried if is_float(getattr(layer, s, None))]
 
-    names = [*names_of(layer.forward, count), "params", *carried]
+    def __init__(self, layer: Any, inputs: Sequence[Any]) -> None:
+        self.layer, self.count = layer, len(inputs)
+        self._backward_parameters = positional_parameters(layer.backward)
+        inputs = list(map(as_numpy, inputs))
 
-    def run(args: Any) -> tuple[Any, Any]:
-        memo = {id(p): w for p, w in zip(params, args[count])}  # a weight that is listed twice takes its last value
-        memo |= {id(view): memo[id(params[k])].ravel()[index] for view, k, index in views}
-        copy = deepcopy(layer, memo)
-        for name, state in zip(carried, args[count + 1 :]):
-            setattr(copy, name, state)
-        return copy, copy.forward(*args[:count])
+        def forward(copy: Any) -> Any:
+            return copy.forward(*copies(inputs))
 
-    def linearize(*originals: Any) -> tuple[Any, Function]:
-        copy, out = run(args := copies(originals))
+        finished, returned = deepcopy(layer), None
+        out = forward(finished)
+        with suppress(Exception):  # the check itself reports a backward pass that raises
+            returned = self._backward(finished, out, tree_map(lambda y: np.ones_like(y)[()], out))
+
+        listed = layer_weights.declared(layer, finished)
+        others = layer_weights.discovered(layer, forward, finished, listed)
+        self.weights = listed + [weight for weight in others if weight.gradients] + _carried(layer)
+        # An author who lists the weights has said that the other arrays are constants.
+        self.unchecked = () if listed else tuple(weight.name for weight in others if not weight.gradients)
+        self._views = _views(layer, self.weights)
+
+        names = names_of(layer.forward, self.count) + [weight.name for weight in self.weights]
+        self.call = Call(lambda *args: self._forward(args)[1], inputs + [w.value for w in self.weights], names)
+        if is_float(out) and np.ndim(out) == 0 and not isinstance(returned, (tuple, list)):
+            self.call.constant = [(i,) for i in range(1, self.count)]  # a loss, with no gradient for its targets
+
+    def _forward(self, args: Sequence[Any]) -> tuple[Any, Any]:
+        values = args[self.count :]
+        memo = {id(weight.value): x for weight, x in zip(self.weights, values) if isinstance(weight.value, np.ndarray)}
+        memo |= {id(view): values[k].ravel()[index] for view, k, index in self._views}
+        copy = deepcopy(self.layer, memo)  # which puts the new arrays wherever the old ones are referred to
+        for weight, x in zip(self.weights, values):
+            if layer_weights.get(copy, weight.path) is not x:
+                layer_weights.put(copy, weight.path, x)
+        return copy, copy.forward(*args[: self.count])
+
+    def _backward(self, copy: Any, out: Any, g: Any) -> Any:
+        """Call `backward` with g, with one argument for each output if it has that many, or with none."""
+        if self._is_unit_loss(out):
+            return copy.backward()
+        takers = [p for p in self._backward_parameters if not isinstance(p.default, (bool, str))]
+        is_spread = isinstance(out, (tuple, list)) and len(takers) >= len(out) > 1
+        return copy.backward(*g) if is_spread else copy.backward(g)
+
+    def _is_unit_loss(self, out: Any) -> bool:
+        """A loss whose `backward` takes no upstream gradient, and so works with 1."""
+        return is_float(out) and np.ndim(out) == 0 and not inspect.signature(self.layer.backward).parameters
+
+    def linearize(self, *originals: Any) -> tuple[Any, Pullback]:
+        copy, out = self._forward(args := copies(originals))
         after_forward = copies(args)  # forward may work in place, but backward may not
 
         def backward(g: Any) -> tuple[Any, ...]:
-            returned = copy.backward(g)
-            for name, now, before in zip(names, args, after_forward):
+            returned = self._backward(copy, out, g)
+            for name, now, before in zip(self.call.names, args, after_forward):
                 if not all(np.array_equal(a, b) for a, b in zip(leaves(now), leaves(before))):
                     raise changed_input(name)
             given = iter(returned if isinstance(returned, (tuple, list)) else [returned])
-            every = isinstance(returned, (tuple, list)) and len(returned) == count
-            dxs = [next(given, None) if every or is_float(x) else None for x in args[:count]]
-            dparams: list[Any] = [None] * len(params)
-            for p, grad in zip(params, getattr(copy, "grads", ()), strict=True):
-                last = max(k for k, other in enumerate(params) if other is p)
-                dparams[last] = grad if dparams[last] is None else dparams[last] + grad
-            return (*dxs, dparams, *[getattr(copy, f"d{name}") for name in carried])
+            every = isinstance(returned, (tuple, list)) and len(returned) == self.count
+            grads = [next(given, None) if every or is_float(x) else None for x in args[: self.count]]
+            for weight in self.weights:
+                first, *others = (layer_weights.get(copy, path) for path in weight.gradients)
+                grads.append(sum(others, first))
+            return tree_map(lambda grad: g * grad, tuple(grads)) if self._is_unit_loss(out) else tuple(grads)
 
         return out, backward
 
-    args = [*inputs, params, *[getattr(layer, name) for name in carried]]
-    return lambda *args: run(args)[1], linearize, Arguments(args, names, constant=_targets(layer, inputs))
+
+def _carried(layer: Any) -> list[Weight]:
+    """The state that a stateful layer starts from, if it has a place for its gradient."""
+    names = [s for s in "hc" if getattr(layer, "stateful", False) and hasattr(layer, f"d{s}")]
+    states = {s: getattr(layer, s) for s in names if is_float(getattr(layer, s, None))}
+    return [Weight((Attribute(s),), np.copy(state), [(Attribute(f"d{s}"),)]) for s, state in states.items()]
 
 
-def _targets(layer: Any, inputs: Sequence[Any]) -> range:
-    """A loss layer's later inputs are targets, unless it returns gradients for them."""
-    copy = deepcopy(layer)
-    out = copy.forward(*deepcopy(inputs))
-    is_loss = is_float(out) and np.ndim(out) == 0 and any(map(is_float, inputs[1:]))
-    return range(1, len(inputs)) if is_loss and not isinstance(copy.backward(1.0), (tuple, list)) else range(0)
+def _views(layer: Any, weights: list[Weight]) -> list[tuple[np.ndarray, int, np.ndarray]]:
+    """The layer's views of its weights, such as a tied `W.T`: each, with its weight's number and its index there."""
+    arrays = {k: weight.value for k, weight in enumerate(weights) if isinstance(weight.value, np.ndarray)}
+    found = []
+    for _, view in layer_weights.floats_in(layer):
+        if isinstance(view, np.ndarray) and view.base is not None and not any(view is w for w in arrays.values()):
+            for k, w in arrays.items():
+                if w.flags.c_contiguous and view.dtype == w.dtype and np.shares_memory(view, w):
+                    steps: Any = np.indices(view.shape, sparse=True)
+                    offset = view.ctypes.data - w.ctypes.data + sum(i * s for i, s in zip(steps, view.strides))
+                    found.append((view, k, np.asarray(offset) // w.itemsize))
+    return found

@@ -6,9 +6,14 @@ from contextlib import suppress
 import numpy as np
 
 from minigrad.testing import probes
-from minigrad.testing.point import Comparison, Finding, Point, Verdict
+from minigrad.testing.comparison import Comparison, Finding, Point, Verdict
 from minigrad.testing.probes import Line
 from minigrad.testing.verdicts import GradientMismatch
+
+SMALL_GAP_CAUSE = (
+    "The likely cause is a small constant that only one of the two passes has, as in log(p + 1e-7), or a constant "
+    "written with few digits."
+)
 
 
 def _measure(point: Point, line: Line, p: int) -> Comparison:
@@ -16,14 +21,14 @@ def _measure(point: Point, line: Line, p: int) -> Comparison:
     curve = point.curve(line)
     glance = curve.glance()
     seen = point.compare(line, glance)
-    if seen.uncertainty[p] < max(1e-6, 1e3 * point.subject.eps) * max(abs(seen.measured[p]), abs(seen.claimed[p])):
+    if seen.uncertainty[p] < max(1e-6, 1e3 * point.function.eps) * max(abs(seen.measured[p]), abs(seen.claimed[p])):
         return seen
     return point.compare(line, next(curve.study(glance)))
 
 
 def narrow(point: Point, finding: Finding) -> Finding:
     """From a random projection to the element that is most to blame, by halving. Unchanged if that one is not wrong."""
-    _, (slot, span, v), seen, p = finding
+    (slot, span, v), seen, p = finding.line, finding.comparison, finding.probe
     gap = seen.claimed[p] - seen.measured[p]
     while len(v) > 1:
         half = len(v) // 2
@@ -84,7 +89,7 @@ def _in_places(point: Point, line: Line, wrong: np.ndarray) -> Iterator[str]:
         for relation, where in (("< 0", x < 0), ("> 0", x > 0), ("== 0", x == 0)):
             if np.array_equal(wrong, where):
                 yield f"it is wrong exactly where {name} {relation}"
-    for ids in point.subject.arguments.constants():
+    for ids in point.function.arguments.constants():
         if ids.dtype.kind in "iu":
             values, counts = np.unique(ids % len(wrong), return_counts=True)
             if np.array_equal(values[counts > 1], np.unique(np.nonzero(wrong)[0])):
@@ -93,14 +98,14 @@ def _in_places(point: Point, line: Line, wrong: np.ndarray) -> Iterator[str]:
 
 def _in_upstream(point: Point, finding: Finding) -> Iterator[str]:
     """Kinds of upstream gradient for which the same element comes out right."""
-    _, line, seen, p = finding
+    line, seen, p = finding.line, finding.comparison, finding.probe
     curve, g = point.curve(line), point.G[0]
     slope, error = next(curve.study(curve.glance()))
     gap = abs(seen.claimed[p] - seen.measured[p]) / (np.abs(point.G[p]).max() or 1)
 
     def is_right(g: np.ndarray) -> bool:
-        g = g.astype(point.subject.dtype).astype(float)
-        claimed = point.subject.claims(point.x, [g])[0, line.span] @ line.v
+        g = g.astype(point.function.dtype).astype(float)
+        claimed = point.function.claims(point.x, [g])[0, line.span] @ line.v
         return abs(claimed - g @ slope) + np.abs(g) @ error < gap * np.abs(g).max() / 100
 
     kinds = {"small": 1e-3 * g, "of ordinary size": g, "positive": np.abs(g), "all ones": np.ones_like(g)}
@@ -115,19 +120,39 @@ def _in_upstream(point: Point, finding: Finding) -> Iterator[str]:
             yield "the backward pass applies the Jacobian instead of its transpose, so a transpose is missing"
 
 
+def _guilty_outputs(point: Point, finding: Finding) -> list[str]:
+    """Where f has several outputs, those that show the gap when the others get no upstream gradient."""
+    spans = dict(point.function.output_spans())
+    if len(spans) < 2:
+        return []
+    curve, line = point.curve(finding.line), finding.line
+    slope, error = next(curve.study(curve.glance()))
+    gaps = {}
+    for name, span in spans.items():
+        g = np.zeros(len(slope))
+        g[span] = point.G[finding.probe, span]
+        claimed = point.function.claims(point.x, [g])[0, line.span] @ line.v
+        gaps[name] = abs(claimed - g[span] @ slope[span]) - np.abs(g[span]) @ error[span]
+    whole = abs(finding.comparison.claimed - finding.comparison.measured)[finding.probe]
+    return [name for name, gap in gaps.items() if gap > whole / (10 * len(spans))]
+
+
 def describe(point: Point, findings: list[Finding]) -> GradientMismatch:
     """The error for these wrong lines, which belong to different arguments."""
     finding = findings[0] if findings[0].line.is_element else narrow(point, findings[0])
-    _, line, seen, p = finding
+    line, seen, p = finding.line, finding.comparison, finding.probe
     slot, i = line.slot, line.span.start
-    where = f"{slot.element(i)} = {point.x[i]:.6g}" if line.is_element else "a random direction"
+    where = point.function.arguments.place(i, point.x) if line.is_element else "a random direction"
     rows = [
         f"The gradient of {slot.name} is wrong, at {where}:",
         f"  backward pass       {seen.claimed[p]:.9g}",
         f"  finite differences  {seen.measured[p]:.9g} ± {seen.uncertainty[p]:.1g}",
         f"  upstream gradient   {point.names[p]}",
     ]
-    lines = [line for line in probes.lines(slot, point.subject, point.x, point.C[0], point.rng) if line.is_element]
+    with suppress(GradientMismatch):
+        if outputs := _guilty_outputs(point, finding):
+            rows.append(f"  came through        {', '.join(outputs)}")
+    lines = [line for line in probes.lines(slot, point.function, point.x, point.C[0], point.rng) if line.is_element]
     lines += [line] * (line.is_element and all(other.span != line.span for other in lines))
     measured = [seen if other.span == line.span else _measure(point, other, p) for other in lines]
     claimed, true, _, allowed = np.array(measured)[:, :, p].T
@@ -144,6 +169,8 @@ def describe(point: Point, findings: list[Finding]) -> GradientMismatch:
         with suppress(GradientMismatch):
             patterns += _in_upstream(point, finding)
     rows += [f"Pattern: {pattern}." for pattern in patterns]
+    if abs(seen.claimed[p] - seen.measured[p]) < 0.01 * abs(seen.measured[p]):
+        rows.append(f"The gap is below 1%. {SMALL_GAP_CAUSE}")
     if others := [other.line.slot.name for other in findings[1:]]:
         rows.append(f"Also wrong: {', '.join(others)}.")
     return GradientMismatch("\n".join(rows), slot.name, slot.index(i) if line.is_element else None)

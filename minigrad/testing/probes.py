@@ -6,7 +6,7 @@ import numpy as np
 
 from minigrad.testing.arguments import Slot
 from minigrad.testing.differences import Curve
-from minigrad.testing.subject import Subject
+from minigrad.testing.flat_function import FlatFunction
 
 MOST_ELEMENTS = 512  # a larger array is checked by random projections, and at a sample of its elements
 BUDGET = 4_000_000  # numbers that one array's lines may read and write before they are thinned out
@@ -41,31 +41,31 @@ def magnitudes(x: np.ndarray) -> np.ndarray:
     return np.maximum(size, mean if mean > 1e-280 else 1)
 
 
-def is_large(slot: Slot, subject: Subject) -> bool:
-    return slot.array.size > min(MOST_ELEMENTS, max(8, BUDGET // (subject.arguments.x.size + subject.y.size)))
+def is_large(slot: Slot, function: FlatFunction) -> bool:
+    return slot.array.size > min(MOST_ELEMENTS, max(8, BUDGET // (function.arguments.x.size + function.y.size)))
 
 
-def lines(slot: Slot, subject: Subject, x: np.ndarray, claim: np.ndarray, rng: np.random.Generator) -> list[Line]:
+def lines(slot: Slot, function: FlatFunction, x: np.ndarray, claim: np.ndarray, rng: np.random.Generator) -> list[Line]:
     """Elements first, since they make the clearest failures, then lines that move the whole array at once."""
     x, claim, start = x[slot.span], np.abs(claim[slot.span]), slot.span.start
     chosen, scales = list(range(x.size)), [magnitudes(x)] if x.size > 1 else []
-    if is_large(slot, subject):
+    if is_large(slot, function):
         chosen = [0, x.size - 1, int(claim.argmin()), int(claim.argmax())]
-        chosen += list(rng.choice(x.size, min(x.size, 24, BUDGET // 8 // (x.size + subject.y.size)), replace=False))
+        chosen += list(rng.choice(x.size, min(x.size, 24, BUDGET // 8 // (x.size + function.y.size)), replace=False))
         scales.append(np.where(np.abs(x) > 1e-280, np.abs(x), scales[0]))  # keeps small elements on their side of 0
     elements = [element(slot, start + i) for i in dict.fromkeys(chosen)]
     return elements + [Line(slot, slot.span, signed(rng, x.size) * scale) for scale in scales]
 
 
-def curve(subject: Subject, x: np.ndarray, y: np.ndarray, line: Line, scale: np.ndarray, largest: float) -> Curve:
+def curve(function: FlatFunction, x: np.ndarray, y: np.ndarray, line: Line, scale: np.ndarray, largest: float) -> Curve:
     """f along a line through x. `scale` holds the `magnitudes` of x, and `largest` the largest of those."""
     moved, start = x.copy(), x[line.span]
 
     def at(t: float) -> np.ndarray:
         moved[line.span] = start + t * line.v
-        return subject.value(moved)
+        return function.value(moved)
 
-    size, speed, eps = np.abs(start), np.abs(line.v), subject.eps
+    size, speed, eps = np.abs(start), np.abs(line.v), function.eps
     # The ladder reaches from a few units in the last place, or far below them at 0, up to a fraction of the value.
     coarsest = 0.23 * np.clip((np.maximum(size, 1) / speed).min(), 1e-290, None)
     finest = max(4 * eps * (np.where(size > 1e-280, size, 1e-5) / speed).min(), 1e-300)

@@ -1,4 +1,4 @@
-"""The little language of `fuzz`: "x: N T D, Wx: D 4*H, p: N | positive, ids: N T | <V"."""
+"""The little language of `fuzz`: "x: N T D, Wx: D 4*H, p: N | positive, ids: N T | <V, axis: axis of x"."""
 
 import ast
 import difflib
@@ -17,7 +17,7 @@ OPERATORS: dict[type, Callable[[int, int], int]] = {
     ast.FloorDiv: operator.floordiv,
 }
 DTYPES = ("float16", "float32", "float64", "bool")
-OPTIONS = ("positive", "nonzero", "broadcast", *DTYPES)
+OPTIONS = ("positive", "nonzero", "broadcast", "constant", *DTYPES)
 NUMBER = r"[-+]?(?:\d+(?:\.\d+)?|\.\d+)(?:e[-+]?\d+)?"
 EXAMPLE = "'x: N T D, W: D 4*H, p: N | positive, ids: N T | <V'"
 
@@ -33,6 +33,8 @@ class Spec:
     below: str | None = None  # for token ids: the expression that they stay below
     dtype: str | None = None
     broadcast: bool = False
+    constant: bool = False
+    axis_of: str | None = None  # for an axis: the name of its array
     sizes: list[str] = field(default_factory=list)  # the names that it uses
 
 
@@ -73,7 +75,7 @@ def _apply(option: str, spec: Spec) -> None:
         spec.between = max(spec.between[0], float(bounds[1])), float(bounds[2])
     elif option == "positive":
         spec.between = max(spec.between[0], 0), spec.between[1]
-    elif option in ("nonzero", "broadcast"):
+    elif option in ("nonzero", "broadcast", "constant"):
         setattr(spec, option, True)
     elif option in DTYPES:
         spec.dtype = option
@@ -90,6 +92,10 @@ def _parse_one(entry: str) -> Spec:
         raise ValueError(f"expected one name before the colon, not {name!r}")
     if ":" in rest:
         raise ValueError("there are two colons. Is a comma missing between two arguments?")
+    if re.match(r"axis\s+of\b", rest):
+        if len(words := rest.split()) != 3:
+            raise ValueError(f"an axis reads '{name}: axis of x', and takes no options")
+        return Spec(name, [], axis_of=words[2])
     dims, _, options = rest.partition("|")
     if dims.count("(") > dims.count(")"):
         raise ValueError("a bracket is left open. Commas go between arguments, and spaces between sizes")
@@ -122,4 +128,11 @@ def parse(shapes: str) -> list[Spec]:
         except ValueError as error:
             raise ValueError(f"In shapes, at {entry.strip()!r}: {error}. Shapes read like {EXAMPLE}.") from None
         specs.append(spec)
+    with_axes = [spec.name for spec in specs if spec.dims]
+    for spec in specs:
+        if spec.axis_of is not None and spec.axis_of not in with_axes:
+            raise ValueError(
+                f"In shapes, {spec.name} is an axis of {spec.axis_of}, which is not among the arguments that have "
+                f"axes ({', '.join(with_axes) or 'there are none'})."
+            )
     return specs

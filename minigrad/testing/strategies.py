@@ -42,9 +42,15 @@ def _styles(ties: bool) -> st.SearchStrategy[str]:
 def arrays(
     shape: Any, options: str = "", *, dtype: Any = np.float64, ties: bool = True
 ) -> st.SearchStrategy[np.ndarray]:
-    """Float arrays of this shape (a tuple, or a strategy for one). `options` is "positive", "nonzero" or "LOW..HIGH".
+    """A strategy for one float array.
 
-    With `ties=False`, zeros and equal elements are as rare as in real data.
+        >>> probabilities = arrays((2, 3), "0..1")
+
+    Args:
+        shape: A tuple of sizes, or a strategy that draws one.
+        options: The values allowed: "positive", "nonzero", or a range such as "0..1", without its ends.
+        dtype: A floating-point dtype.
+        ties: Whether some arrays are made of small round numbers, and so have zeros and equal elements.
     """
     (spec,) = parse(f"x: () | {options}")
     shapes = shape if isinstance(shape, st.SearchStrategy) else st.just(shape)
@@ -57,7 +63,12 @@ def arrays(
 
 
 def ids(shape: Any, below: int) -> st.SearchStrategy[np.ndarray]:
-    """Integer arrays of this shape (a tuple, or a strategy for one), from 0 to `below - 1`, with repeats."""
+    """A strategy for one array of integers from 0 to `below - 1`, with repeats.
+
+        >>> tokens = ids((2, 5), below=10)
+
+    `shape` is a tuple of sizes, or a strategy that draws one.
+    """
     shapes = shape if isinstance(shape, st.SearchStrategy) else st.just(shape)
     return st.builds(
         lambda shape, seed: np.asarray(np.random.default_rng(seed).integers(below, size=shape)), shapes, SEEDS
@@ -76,20 +87,32 @@ def _ranges(specs: list[Spec], sizes: Sizes) -> dict[str, tuple[int, int]]:
     return ranges
 
 
-class Example(dict[str, np.ndarray]):
-    """Arrays by name, in the order of the shapes. `sizes` holds the value of each named size."""
+class Example(dict[str, Any]):
+    """Arguments by name, in the order of the shapes: arrays, and an int for each axis.
+
+    `sizes` holds the value of each named size, and `constant` the names of the arguments that need no gradient.
+    """
 
     sizes: dict[str, int]
+    constant: list[str]
 
 
 def arguments(
     shapes: str, *, sizes: Sizes | None = None, dtype: Any = np.float64, ties: bool = True
 ) -> st.SearchStrategy[Example]:
-    """Dicts of arrays that fit `shapes`, such as "x: N T D, Wx: D 4*H, ids: N T | <V". They shrink to small sizes.
+    """A strategy for all the arguments of a function, as a dict by name. Examples shrink to small sizes.
 
-    A named size runs from 1 to 6 unless `sizes` gives it a number or a pair (least, most). After a bar, an argument
-    may be `positive`, `nonzero`, in a range such as `0..1`, integer ids `<V`, a dtype such as `float32` or `bool`, and
-    `broadcast`: some of its axes then shrink to 1, and leading ones vanish. `...` is up to 2 shared leading axes.
+        >>> examples = arguments("x: N T D, Wx: D 4*H, ids: N T | <V, axis: axis of x", sizes={"D": 8})
+
+    Args:
+        shapes: Each argument's name and sizes, with commas between the arguments. Sizes with the same name are equal,
+            `()` is a scalar, `...` is up to two shared leading axes, and `axis of x` is an int that is a valid axis.
+            Options follow a bar: `positive`, `nonzero`, a range such as `0..1`, integers below a size (`<V`), a dtype
+            such as `float32` or `bool`, `constant` for an argument that needs no gradient, and `broadcast` for one
+            whose axes may shrink to 1 or vanish.
+        sizes: For any named size, a number or a pair (least, most). The others run from 1 to 6.
+        dtype: The dtype of the float arguments that name none.
+        ties: Whether some examples are made of small round numbers, and so have zeros and equal elements.
     """
     specs = parse(shapes)
     ranges = _ranges(specs, sizes or {})
@@ -99,7 +122,8 @@ def arguments(
 
     @st.composite
     def examples(draw: st.DrawFn) -> Example:
-        example = Example()
+        example = Example((spec.name, None) for spec in specs)
+        example.constant = [spec.name for spec in specs if spec.constant]
         example.sizes = {name: draw(st.integers(*bounds)) for name, bounds in ranges.items()}
         leading = draw(st.lists(st.integers(1, 3), max_size=2)) if has_leading else []
         style, rng = draw(_styles(ties)), np.random.default_rng(draw(SEEDS))
@@ -114,7 +138,7 @@ def arguments(
                 reject()
             return n
 
-        for spec in specs:
+        for spec in (spec for spec in specs if spec.axis_of is None):
             shape = [n for dim in spec.dims for n in (leading if dim == "..." else [size(dim)])]
             if spec.broadcast:
                 shape = [1 if draw(st.booleans()) else n for n in shape[draw(st.integers(0, len(shape))) :]]
@@ -124,6 +148,10 @@ def arguments(
                 example[spec.name] = np.asarray(rng.random(shape) < 0.6)
             else:
                 example[spec.name] = _floats(rng, style, tuple(shape), spec, spec.dtype or dtype)
+        for spec in specs:
+            if spec.axis_of is not None:
+                ndim = example[spec.axis_of].ndim or reject()
+                example[spec.name] = draw(st.integers(-ndim, ndim - 1))
         return example
 
     return examples()

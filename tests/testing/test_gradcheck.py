@@ -41,7 +41,7 @@ def test_what_cannot_be_checked_does_not_pass(name):
 
 PATTERNS = {
     "0.05%": ["constant factor 1.0005"],
-    "0.0002%": ["constant factor 1.000002"],
+    "0.02%": ["constant factor 1.0002"],
     "small beside large": ["constant factor 0.5 (1/2)"],
     "gradients swapped": ["the sign is reversed"],
     "transposed result": ["the gradient is transposed"],

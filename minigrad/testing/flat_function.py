@@ -1,71 +1,36 @@
 """The function under test and its backward pass, as maps between flat vectors, with every guard on their conduct."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
-from minigrad.engine.tensor import value_of
-from minigrad.engine.transforms import Function, vjp
-from minigrad.ops.define import is_float
-from minigrad.testing.arguments import Arguments, rounding_unit
+from minigrad.testing.arguments import Arguments, Function, name_of, paths, plain, rounding_unit
+from minigrad.testing.backward_passes import Linearize, changed_input
+from minigrad.testing.libraries import Pullback
 from minigrad.testing.verdicts import GradientMismatch, Inconclusive
-from minigrad.tree import leaves, refill, tree_map
-
-# Runs the forward pass on the arguments. Gives the output, and the function from an upstream gradient to the gradients.
-Linearize = Callable[..., tuple[Any, Callable[[Any], Any]]]
-
-
-def by_engine(f: Function) -> Linearize:
-    """`mg.vjp`, with whatever is not floating-point held constant."""
-
-    def linearize(*args: Any) -> tuple[Any, Callable[[Any], Any]]:
-        def of_floats(*floats: Any) -> Any:
-            source = iter(floats)
-            return f(*tree_map(lambda x: next(source) if is_float(x) else x, args))
-
-        def backward(g: Any) -> Any:
-            source = iter(pullback(g))
-            return tree_map(lambda x: next(source) if is_float(x) else None, args)
-
-        out, pullback = vjp(of_floats, *filter(is_float, leaves(args)))
-        return out, backward
-
-    return linearize
-
-
-def by_hand(f: Function, rule: Function) -> Linearize:
-    def linearize(*args: Any) -> tuple[Any, Callable[[Any], Any]]:
-        # f runs first because `rule` may read what it saved, and on copies because it may work in place.
-        return f(*copies(args)), lambda g: rule(g, *args)
-
-    return linearize
-
-
-def changed_input(name: str) -> GradientMismatch:
-    return GradientMismatch(
-        f"The backward pass changed its input, {name}, in place. Others still need it: work on a copy.", name
-    )
-
-
-def copies(tree: Any) -> Any:
-    return tree_map(lambda x: x.copy("K") if isinstance(x, np.ndarray) else x, tree)
+from minigrad.tree import leaves, refill
 
 
 def _arrays(out: Any) -> list[np.ndarray]:
-    return [np.asarray(value_of(y)) for y in leaves(out)]
+    return [plain(y) for y in leaves(out)]
 
 
-class Subject:
-    """`value(x)` is f's floating-point output as one vector, and `claims(x, G)` is what the backward pass says."""
+class FlatFunction:
+    """`value(x)` is f's floating-point output as one vector, and `claims(x, G)` is what the backward pass says.
+
+    An output of minus infinity is taken to be masked out. The vector holds 0 for it, and its upstream gradient is 0.
+    """
 
     def __init__(self, f: Function, linearize: Linearize, arguments: Arguments) -> None:
         self.f, self.linearize, self.arguments = f, linearize, arguments
         x = arguments.x
         for i in np.flatnonzero(~(np.abs(x) < 1e300))[:1]:
-            name = arguments.slot_of(i).element(i)
-            raise Inconclusive(f"{name} is {x[i]:g}. Slopes need finite inputs, with room for a step before overflow.")
+            raise Inconclusive(
+                f"{arguments.place(i, x)}, but slopes need finite inputs, with room for a step before overflow. "
+                "If that argument needs no gradient, name it in constant=."
+            )
         self.out = linearize(*arguments.build(x))[0]
         self.outputs = [y.copy() for y in _arrays(self.out)]
         floats = [y for y in self.outputs if y.dtype.kind == "f"]
@@ -77,9 +42,12 @@ class Subject:
         dtypes = [a.dtype for a in floats + [slot.array for slot in arguments.slots]]
         self.dtype = min(*dtypes, np.dtype(float), key=lambda dtype: dtype.itemsize)  # the coarsest in play
         self.claim_eps = rounding_unit(self.dtype)
+        masked = np.concatenate([y.ravel() for y in floats]) == -np.inf
+        self.size, self.masked = masked.size, np.flatnonzero(masked & ~masked.all())
+        self._own_y = self.flat_output(self.outputs)
         self._choose_how_to_call()
         self.y = self.value(x)
-        for y in (self._flat(self.outputs), self.y):
+        for y in (self._own_y, self.y):
             for j in np.flatnonzero(~np.isfinite(y))[:1]:
                 raise Inconclusive(
                     f"f's output is not finite here (element {j} is {y[j]}), so it has no slope. "
@@ -87,7 +55,10 @@ class Subject:
                 )
         self.require_repeatable(2)
         # How much of the output the arguments' own dtypes lose, as a share of it.
-        self.lost = np.abs(self._flat(self.outputs) - self.y).max(initial=0) / np.abs(self.y).max(initial=1e-300)
+        self.lost = self._share_lost(self.y)
+
+    def _share_lost(self, y: np.ndarray) -> float:
+        return np.abs(self._own_y - y).max(initial=0) / np.abs(y).max(initial=1e-300)
 
     def _choose_how_to_call(self) -> None:
         """Slopes are measured in float64 if f accepts it, and on plain arrays unless f needs a tensor's methods."""
@@ -96,7 +67,11 @@ class Subject:
         for self._call, self._wide in ways:
             with suppress(Exception):
                 outputs = _arrays(self._call(*self.arguments.build(x, self._wide)))
-                break
+                # In float64 f may be another function altogether: a seeded generator draws other numbers.
+                if not (
+                    self.claim_eps > 1e-10 and self._share_lost(self.flat_output(outputs)) > 30 * self.claim_eps**0.5
+                ):
+                    break
         else:
             self._wide, outputs = None, self.outputs
         self.eps = rounding_unit(*[y.dtype for y in outputs], np.dtype(self._wide or self.dtype))
@@ -109,17 +84,27 @@ class Subject:
             self.eps = max(self.eps, rounding_unit(np.dtype(np.float32)))
         self.claim_eps = max(self.claim_eps, self.eps)
 
-    def _flat(self, outputs: Sequence[np.ndarray]) -> np.ndarray:
-        floats = [y.ravel() for y, first in zip(outputs, self.outputs, strict=True) if first.dtype.kind == "f"]
-        return np.concatenate(floats, dtype=np.float64, casting="same_kind")
+    def flat_output(self, out: Any) -> np.ndarray:
+        """The floating-point parts of an output as one vector. A masked element that has come to life is NaN."""
+        floats = [y.ravel() for y, first in zip(_arrays(out), self.outputs, strict=True) if first.dtype.kind == "f"]
+        y = np.concatenate(floats, dtype=np.float64, casting="same_kind").reshape(self.size)
+        if self.masked.size:
+            y[self.masked] = np.where(y[self.masked] == -np.inf, 0, np.nan)
+        return y
+
+    def output_spans(self) -> Iterator[tuple[str, slice]]:
+        """The name of each floating-point output, and its place in the vector."""
+        end = 0
+        for path, y in zip(paths(self.out), self.outputs):
+            if y.dtype.kind == "f":
+                yield name_of("output", path), slice(end, end := end + y.size)
 
     def value(self, x: np.ndarray) -> np.ndarray:
         """f at x. All NaN where f fails or changes its shape: a step may well have left its domain."""
-        size = sum(y.size for y in self.outputs if y.dtype.kind == "f")
         try:
-            return self._flat(_arrays(self._call(*self.arguments.build(x, self._wide)))).reshape(size)
+            return self.flat_output(self._call(*self.arguments.build(x, self._wide)))
         except Exception:
-            return np.full(size, np.nan)
+            return np.full(self.size, np.nan)
 
     def _differ(self, a: np.ndarray, b: np.ndarray, eps: float) -> bool:
         """By more than a threaded sum may from one run to the next."""
@@ -135,7 +120,8 @@ class Subject:
 
     def upstream(self, g: np.ndarray) -> Any:
         """The vector g, shaped like f's output."""
-        parts, end = [], 0
+        parts, end, g = [], 0, g.copy()
+        g[self.masked] = 0
         for y in self.outputs:
             if y.dtype.kind == "f":
                 parts.append(g[end : (end := end + y.size)].reshape(y.shape).astype(y.dtype))
@@ -151,8 +137,8 @@ class Subject:
             rows.append(self._backward(self.linearize(*args)[1], args, x, g))
         return np.array(rows)
 
-    def _backward(self, pullback: Function, args: Any, x: np.ndarray, g: np.ndarray) -> np.ndarray:
-        upstream = self.upstream(g)
+    def run_backward(self, pullback: Pullback, upstream: Any) -> np.ndarray:
+        """The gradient as a vector like x. A backward pass that raises is a wrong one."""
         try:
             grads = pullback(upstream)
         except (GradientMismatch, Inconclusive):
@@ -161,9 +147,18 @@ class Subject:
             raise GradientMismatch(f"The backward pass raised {type(error).__name__}: {error}") from error
         flat, eps = self.arguments.flatten(grads)
         self.claim_eps = max(self.claim_eps, eps)
-        same_g = np.array_equal(self._flat(leaves(upstream)), self._flat(leaves(self.upstream(g))))
-        if name := self.arguments.changed(args, x) or (not same_g and "the upstream gradient"):
+        return flat
+
+    def _backward(self, pullback: Pullback, args: Any, x: np.ndarray, g: np.ndarray) -> np.ndarray:
+        """`run_backward`, which must leave its inputs as they were."""
+        upstream = self.upstream(g)
+        flat = self.run_backward(pullback, upstream)
+        if name := self.arguments.changed(args, x):
             raise changed_input(name)
+        # Callers give a scalar as a Python number, which `g *= 2` does not change for them.
+        for now, before in zip(leaves(upstream), leaves(self.upstream(g))):
+            if before.ndim and not np.array_equal(now, before):
+                raise changed_input("the upstream gradient")
         return flat
 
     def require_no_side_effects(self, g: np.ndarray) -> None:

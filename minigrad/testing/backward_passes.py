@@ -1,0 +1,85 @@
+"""Where the gradient under test comes from: a library's automatic differentiation, or a hand-written function."""
+
+import inspect
+from collections.abc import Callable, Sequence
+from itertools import compress
+from typing import Any
+
+import numpy as np
+from numpy.lib.stride_tricks import as_strided
+
+from minigrad.testing.arguments import Function, positional_parameters
+from minigrad.testing.libraries import Library, Pullback
+from minigrad.testing.verdicts import GradientMismatch
+from minigrad.tree import leaves, refill, tree_map
+
+# Runs the forward pass on the arguments. Gives the output, and the function from an upstream gradient to the gradients.
+Linearize = Callable[..., tuple[Any, Pullback]]
+
+
+def by_library(f: Function, library: Library, varied: Sequence[bool]) -> Linearize:
+    """The library's own gradient of f. `varied` says, for each leaf of the arguments, whether it gets one."""
+
+    def linearize(*args: Any) -> tuple[Any, Pullback]:
+        def merged(floats: Sequence[Any], others: Sequence[Any]) -> Any:
+            source = iter(floats)
+            return refill(args, [next(source) if is_varied else x for is_varied, x in zip(varied, others)])
+
+        given = leaves(args)
+        out, pullback = library.vjp(lambda *floats: f(*merged(floats, given)), *compress(given, varied))
+        return out, lambda g: merged(pullback(g), [None] * len(given))
+
+    return linearize
+
+
+def by_hand(f: Function, rule: Function) -> Linearize:
+    """`rule(g, *args)`, or `rule(g1, g2, *args)` if it needs an argument for each of f's outputs."""
+    required = sum(p.default is inspect.Parameter.empty for p in positional_parameters(rule))
+
+    def linearize(*args: Any) -> tuple[Any, Pullback]:
+        out = f(*copies(args))  # first because `rule` may read what f saved, and on copies because f may work in place
+        is_spread = isinstance(out, (tuple, list)) and len(out) > 1 and required == len(out) + len(args)
+        return out, lambda g: rule(*g, *args) if is_spread else rule(g, *args)
+
+    return linearize
+
+
+def on_numpy(f: Function, linearize: Linearize, library: Library) -> tuple[Function, Linearize]:
+    """A function of the library's arrays and its backward pass, made to take and give NumPy arrays."""
+    if type(library) is Library:
+        return f, linearize
+
+    def call(*args: Any) -> Any:
+        with library.mode(args):
+            return tree_map(library.to_numpy, f(*tree_map(library.from_numpy, args)))
+
+    def converted(*args: Any) -> tuple[Any, Pullback]:
+        def backward(g: Any) -> Any:
+            with library.mode(args):
+                return tree_map(library.to_numpy, pullback(tree_map(library.from_numpy, g)))
+
+        with library.mode(args):
+            out, pullback = linearize(*tree_map(library.from_numpy, args))
+        return tree_map(library.to_numpy, out), backward
+
+    return call, converted
+
+
+def changed_input(name: str) -> GradientMismatch:
+    return GradientMismatch(
+        f"The backward pass changed its input, {name}, in place. Others still need it: work on a copy.", name
+    )
+
+
+def copies(tree: Any) -> Any:
+    """The same nest with new arrays, which lie in memory as the old ones do."""
+    return tree_map(lambda x: _copy(x) if isinstance(x, np.ndarray) else x, tree)
+
+
+def _copy(x: np.ndarray) -> np.ndarray:
+    if x.flags.forc or min(x.strides) < 0:
+        return x.copy("K")
+    last = sum((n - 1) * stride for n, stride in zip(x.shape, x.strides)) // x.itemsize
+    copy = as_strided(np.zeros(max(last + 1, x.size), x.dtype), x.shape, x.strides)
+    copy[...] = x
+    return copy

@@ -1,0 +1,167 @@
+"""The same numbers, laid out differently in memory, must give the same gradient.
+
+Transposes, slices and sums hand a backward pass arrays that are not contiguous. Code that walks through their memory
+in order, as a C kernel does, is right in every simple test and wrong inside a model.
+"""
+
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.lib.stride_tricks import as_strided
+
+from minigrad.testing.arguments import is_float
+from minigrad.testing.flat_function import FlatFunction
+from minigrad.testing.probes import signed
+from minigrad.testing.verdicts import GradientMismatch
+from minigrad.tree import leaves, tree_map
+
+
+def _transposed(x: np.ndarray) -> np.ndarray:
+    return x.copy("F" if x.flags.c_contiguous else "C")
+
+
+def _strided(x: np.ndarray) -> np.ndarray:
+    return np.stack([x, np.flip(x)], axis=-1)[..., 0]  # the gaps hold other values that are valid, even as indices
+
+
+def _broadcast(x: np.ndarray) -> np.ndarray:
+    """The first slice along the first long axis, repeated. All of x lies behind it, for code that reads on."""
+    if not is_float(x):
+        return x
+    whole, axis = x.copy("C"), np.flatnonzero(np.array(x.shape) > 1)[0]
+    return as_strided(whole, x.shape, [0 if k == axis else stride for k, stride in enumerate(whole.strides)])
+
+
+class Layout(NamedTuple):
+    name: str
+    source: str  # what gives such an array
+    of_array: Callable[[np.ndarray], np.ndarray]
+    keeps_values: bool = True
+
+    def of(self, nest: Any) -> Any:
+        return tree_map(lambda x: self.of_array(x) if _has_layout(x) else x, nest)
+
+    def values_of(self, nest: Any) -> Any:
+        """The values of `self.of(nest)`, in the layout of `nest`."""
+
+        def refilled(x: np.ndarray) -> np.ndarray:
+            copy = np.empty_like(x)
+            copy[...] = self.of_array(x)
+            return copy
+
+        return tree_map(lambda x: refilled(x) if _has_layout(x) else x, nest)
+
+    def changes(self, nest: Any) -> bool:
+        arrays = [x for x in leaves(nest) if _has_layout(x)]
+        return any(self.of_array(x).squeeze().strides != x.squeeze().strides for x in arrays)
+
+
+LAYOUTS = (
+    Layout("transposed", "a transpose", _transposed),
+    Layout("strided", "a slice such as a[..., ::2]", _strided),
+    Layout("broadcast", "a sum or np.broadcast_to", _broadcast, keeps_values=False),
+)
+
+
+def _has_layout(x: Any) -> bool:
+    return isinstance(x, np.ndarray) and x.size > 1
+
+
+class Variation(NamedTuple):
+    """One input of the backward pass in another layout. A `position` of -1 is the upstream gradient."""
+
+    position: int
+    name: str
+    layout: Layout
+
+    def __str__(self) -> str:
+        return f"{self.name} is {self.layout.name} in memory, as it is after {self.layout.source}"
+
+    def applied(self, change: Callable[[Any], Any], inputs: list[Any]) -> list[Any]:
+        inputs = list(inputs)
+        inputs[self.position] = change(inputs[self.position])
+        return inputs
+
+
+class Trial:
+    """Runs of the backward pass for one upstream gradient g. `inputs` are f's arguments, followed by g."""
+
+    def __init__(self, function: FlatFunction, g: np.ndarray) -> None:
+        self.function, self.g = function, g
+        self.usual = self._run(self._inputs())
+
+    def _inputs(self) -> list[Any]:
+        arguments = self.function.arguments
+        return [*arguments.build(arguments.x), self.function.upstream(self.g)]
+
+    def _run(self, inputs: list[Any]) -> tuple[np.ndarray, np.ndarray]:
+        """f's output and the gradient, both flat. Only a failure of the backward pass is a `GradientMismatch`."""
+        out, pullback = self.function.linearize(*inputs[:-1])
+        return self.function.flat_output(out), self.function.run_backward(pullback, inputs[-1])
+
+    def variations(self, count: int) -> Iterator[Variation]:
+        """Each layout of the upstream gradient, and of each of the first `count` arguments."""
+        inputs, names = self._inputs(), [*self.function.arguments.names, "the upstream gradient"]
+        for position in (-1, *range(count)):
+            for layout in LAYOUTS:
+                if layout.changes(inputs[position]):
+                    yield Variation(position, names[position], layout)
+
+    def compare(self, variation: Variation) -> bool:
+        """Require the usual gradient in this layout. False if f's output changes too, so that there is no usual one.
+
+        Whatever f raises in this layout passes through.
+        """
+        layout = variation.layout
+        y, expected = self.usual
+        if not layout.keeps_values:
+            try:
+                y, expected = self._run(variation.applied(layout.values_of, self._inputs()))
+            except Exception:  # repeated rows may lie outside f's domain, as a singular matrix does
+                return True
+        try:
+            other_y, found = self._run(variation.applied(layout.of, self._inputs()))
+        except GradientMismatch as error:
+            error.args = (f"{error}\n{_advice(variation)}",)
+            raise
+        if not np.isfinite(y).all() or not np.isfinite(expected).all():
+            return True
+        share = max(1e-6, 1e3 * self.function.claim_eps)
+        if not np.all(np.abs(other_y - y) <= share * np.abs(y).max(initial=0)):
+            return not layout.keeps_values  # an f that works in place cannot be given repeated rows
+        for slot in self.function.arguments.slots:
+            gap = np.nan_to_num(np.abs(found - expected)[slot.span], nan=np.inf)
+            size = max(np.abs(claim[slot.span]).max(initial=0) for claim in (expected, self.usual[1]))
+            if gap.max(initial=0) > share * size and gap.max() > 10 * self._noise(variation, slot.span):
+                i = slot.span.start + int(gap.argmax())
+                raise GradientMismatch(
+                    f"The gradient of {slot.name} depends on the memory layout, at {slot.element(i)}:\n"
+                    f"  {'usual layout':19} {expected[i]:.9g}\n  {layout.name:19} {found[i]:.9g}\n{_advice(variation)}",
+                    slot.name,
+                    slot.index(i),
+                )
+        return True
+
+    def _noise(self, variation: Variation, span: slice) -> float:
+        """How far rounding moves the gradient. Another layout adds in another order, and so may break a tie anew."""
+        rng, reach, rows = np.random.default_rng(0), 4 * self.function.claim_eps, []
+
+        def jiggled(x: Any) -> Any:
+            if not isinstance(x, np.ndarray) or not is_float(x):
+                return x
+            return np.array(x * (1 + reach * signed(rng, x.size).reshape(x.shape)), x.dtype)
+
+        for _ in range(12):
+            with suppress(Exception):  # the inputs may have left f's domain
+                inputs = variation.applied(variation.layout.values_of, self._inputs())
+                rows.append(self._run(tree_map(jiggled, inputs))[1][span])
+        return float(np.nan_to_num(np.ptp(rows, axis=0), nan=np.inf).max()) if rows else np.inf
+
+
+def _advice(variation: Variation) -> str:
+    return (
+        f"This happens when {variation}. Make it contiguous before reading its memory in order, with "
+        "np.ascontiguousarray or .contiguous(). If no caller can give such an array, pass layouts=False."
+    )

@@ -1,0 +1,193 @@
+"""NumPy, torch and JAX behind one interface. The checker itself works on NumPy arrays only."""
+
+import sys
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, field
+from importlib import import_module
+from typing import Any, NoReturn
+
+import numpy as np
+
+import minigrad as mg
+from minigrad.testing.arguments import Function, Path, as_numpy, is_float, names_of, paths
+from minigrad.testing.verdicts import Inconclusive
+from minigrad.tree import leaves, refill, tree_map
+
+Pullback = Callable[[Any], Any]
+
+
+@dataclass
+class Call:
+    """A function, its arguments as NumPy arrays, their names, and the paths of those that need no gradient."""
+
+    f: Function
+    args: list[Any]
+    names: list[str]
+    constant: list[Path] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Untouched:
+    """An argument, such as a Python float, that the library does not differentiate. It reaches f as it was given."""
+
+    value: Any
+
+
+class Library:
+    """NumPy arrays, differentiated by minigrad's engine. The other libraries override each method."""
+
+    has_layouts = True  # whether the code under test can see how an array lies in memory
+
+    def prepare(self, f: Function, args: Sequence[Any]) -> Call:
+        return Call(f, list(map(as_numpy, args)), names_of(f, len(args)))
+
+    def from_numpy(self, x: Any) -> Any:
+        return x
+
+    def to_numpy(self, x: Any) -> Any:
+        return x
+
+    def mode(self, args: Sequence[Any]) -> AbstractContextManager[Any]:
+        """The setting in which the library computes faithfully with these NumPy arguments."""
+        return nullcontext()
+
+    def vjp(self, f: Function, *floats: Any) -> tuple[Any, Pullback]:
+        """f's output, and the function from an upstream gradient to one gradient per argument. It may be nested."""
+        out, pullback = mg.vjp(f, *floats)
+        return out, pullback
+
+
+class Torch(Library):
+    def __init__(self) -> None:
+        self.torch = import_module("torch")
+        self.device = "cpu"
+
+    def prepare(self, f: Function, args: Sequence[Any]) -> Call:
+        tensors = {path: x for path, x in zip(paths(args), leaves(args)) if self.torch.is_tensor(x)}
+        self.device = next((x.device for x in tensors.values()), self.device)
+        arrays = self.torch.Tensor if tensors else np.ndarray
+        given = tree_map(lambda x: self.to_numpy(x) if isinstance(x, arrays) else Untouched(x), list(args))
+        call = Call(f, given, names_of(f, len(args)))
+        if any(x.requires_grad for x in tensors.values()):  # the caller has said which ones, as torch's users do
+            call.constant = [path for path, x in tensors.items() if not x.requires_grad]
+        owner: Any = getattr(f, "__self__", f)
+        if self.torch.autograd.Function in getattr(owner, "__mro__", ()):
+            names = [name for name in names_of(owner.forward, len(args) + 1) if name != "ctx"]
+            call.f, call.names = owner.apply, names[: len(args)]
+        return self._with_parameters(f, call) if isinstance(f, self.torch.nn.Module) else call
+
+    def _with_parameters(self, module: Any, call: Call) -> Call:
+        """A module as a function of its inputs and its parameters, which leaves the module as it is."""
+        parameters, count = dict(module.named_parameters()), len(call.args)
+
+        def f(*args: Any) -> Any:
+            floats = [x for x in leaves(args) if self.torch.is_tensor(x) and x.is_floating_point()]
+            state = {name: x.clone() for name, x in module.named_buffers()} | dict(zip(parameters, args[count:]))
+            state = {name: x.to(floats[0].dtype) if x.is_floating_point() else x for name, x in state.items()}
+            return self.torch.func.functional_call(module, state, args[:count])
+
+        inputs = [x.dtype for x in leaves(call.args) if is_float(x)]
+        weights = [w.astype(np.result_type(w, *inputs)) for w in map(self.to_numpy, parameters.values())]
+        frozen = [(i,) for i, p in enumerate(parameters.values(), count) if not p.requires_grad]
+        return Call(f, call.args + weights, [*names_of(module.forward, count), *parameters], call.constant + frozen)
+
+    def from_numpy(self, x: Any) -> Any:
+        if isinstance(x, Untouched):
+            return x.value
+        return self.torch.from_numpy(x).to(self.device)  # on a CPU it shares x's memory, so changes to it are seen
+
+    def to_numpy(self, x: Any) -> Any:
+        if not self.torch.is_tensor(x):
+            return x
+        if x.is_floating_point() and x.dtype not in (self.torch.float16, self.torch.float32, self.torch.float64):
+            _refuse_dtype(x.dtype)
+        return x.to_dense().numpy(force=True)
+
+    def mode(self, args: Sequence[Any]) -> AbstractContextManager[Any]:
+        return self.torch.enable_grad()
+
+    def vjp(self, f: Function, *floats: Any) -> tuple[Any, Pullback]:
+        is_nested = any(x.requires_grad for x in floats)
+        inputs = [x.view_as(x) if x.requires_grad else x.detach().requires_grad_() for x in floats]
+        out = f(*inputs)
+
+        def pullback(g: Any) -> Any:
+            live = [(y, dy) for y, dy in zip(leaves(out), leaves(g)) if self.torch.is_tensor(y) and y.requires_grad]
+            if not live:
+                return [self.torch.zeros_like(x) for x in inputs]
+            ys, dys = zip(*live)
+            options = {"retain_graph": True, "create_graph": is_nested, "materialize_grads": True}
+            return self.torch.autograd.grad(ys, inputs, dys, **options)
+
+        return out, pullback
+
+
+class Jax(Library):
+    has_layouts = False
+
+    def __init__(self) -> None:
+        self.jax = import_module("jax")
+
+    def _is_array(self, x: Any) -> bool:
+        """A random key is a JAX array too, but has no NumPy form."""
+        is_array = isinstance(x, (self.jax.Array, np.ndarray))
+        return is_array and not self.jax.dtypes.issubdtype(x.dtype, self.jax.dtypes.prng_key)
+
+    def prepare(self, f: Function, args: Sequence[Any]) -> Call:
+        given = tree_map(lambda x: self.to_numpy(x) if self._is_array(x) else Untouched(x), list(args))
+        return Call(f, given, names_of(f, len(args)))
+
+    def from_numpy(self, x: Any) -> Any:
+        return x.value if isinstance(x, Untouched) else self.jax.numpy.array(x)
+
+    def to_numpy(self, x: Any) -> Any:
+        if not self._is_array(x):
+            return x
+        if self._is_float(x) and x.dtype.type not in (np.float16, np.float32, np.float64):
+            _refuse_dtype(x.dtype)
+        return np.asarray(x)
+
+    def _is_float(self, x: Any) -> bool:
+        return self.jax.numpy.issubdtype(self.jax.numpy.result_type(x), np.floating)
+
+    def mode(self, args: Sequence[Any]) -> AbstractContextManager[Any]:
+        is_double = any(is_float(x) and np.result_type(x) == np.float64 for x in leaves(args))
+        return self.jax.enable_x64(True) if is_double else nullcontext()  # or JAX would round them to float32
+
+    def vjp(self, f: Function, *floats: Any) -> tuple[Any, Pullback]:
+        nests = []
+
+        def flat(*floats: Any) -> list[Any]:  # JAX would sort the keys of a dict
+            nests.append(f(*floats))
+            return leaves(nests[0])
+
+        def fitted(y: Any, dy: Any) -> Any:
+            if self._is_float(y):
+                return dy.astype(self.jax.numpy.result_type(y))
+            return np.zeros(np.shape(y), self.jax.dtypes.float0)
+
+        ys, pullback = self.jax.vjp(flat, *floats)
+        return refill(nests[0], ys), lambda g: pullback(list(map(fitted, ys, leaves(g))))
+
+
+def _refuse_dtype(dtype: object) -> NoReturn:
+    raise Inconclusive(f"{dtype} is too coarse for finite differences. Check the same code in float32 or float64.")
+
+
+LIBRARIES: dict[str, type[Library]] = {"numpy": Library, "torch": Torch, "jax": Jax}
+ARRAY_CLASSES = {"torch": "Tensor", "jax": "Array"}
+
+
+def library_for(args: Sequence[Any], name: str | None) -> Library:
+    """The library of that name, or else the one whose arrays are among `args`. No other is imported."""
+    if name is not None and name not in LIBRARIES:
+        raise ValueError(f"library must be one of {', '.join(map(repr, LIBRARIES))}, not {name!r}")
+    found = {name} - {None}
+    for library, array_class in ARRAY_CLASSES.items():
+        module = sys.modules.get(library)
+        if module and any(isinstance(x, getattr(module, array_class)) for x in leaves(args)):
+            found.add(library)
+    if len(found) > 1:
+        raise TypeError(f"One check uses one library, but this one mixes {' and '.join(sorted(map(str, found)))}.")
+    return LIBRARIES[next(iter(found), None) or "numpy"]()
