@@ -17,17 +17,17 @@ def command(output: str, model: str | None, text: str | None) -> None:
 
     With --model and no --text, the text is a sample from the model. For a model of pairs, --text is a question.
     """
-    from minigrad.explain import examples, saving
+    from minigrad.explain import examples, page, saving
 
     saving.check_destination(Path(output))
     if model is not None:
         from minigrad_models.explaining import trace_checkpoint
 
-        result = trace_checkpoint(model, text)
+        traces = [trace_checkpoint(model, text)]
     elif text is not None:
-        result = examples.trace_own_text(unicodedata.normalize("NFC", text))
+        traces = [examples.trace_own_text(unicodedata.normalize("NFC", text))]
     else:
         click.echo("Training a small LSTM to explain...", err=True)
-        result = examples.trace_agreement()
-    result.save_html(output)
+        traces = examples.trace_agreement()
+    saving.save(Path(output), page.render(*[trace.run for trace in traces]))
     click.echo(f"Wrote {click.format_filename(output)}. Open it in a browser.", err=True)

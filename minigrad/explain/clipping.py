@@ -1,33 +1,33 @@
 """What the two kinds of clipping do to one gradient."""
 
-from typing import Any
-
 import numpy as np
 
-from minigrad import clip_by_norm, clip_by_value
+import minigrad as mg
 from minigrad.explain.measures import angle, joined, norm
 
-FRACTIONS = 2 ** (np.arange(-24, 3) / 4)  # the limits on the slider, as fractions of the largest element
+STOPS_PER_HALVING = 3
 
 
-def clipping(gradients: list[np.ndarray]) -> dict[str, Any] | None:
-    """For each limit: the whole gradient's turn and length, and a pair of its elements clipped as if they were all.
+def clipping(gradients: list[np.ndarray]) -> dict[str, object] | None:
+    """For each limit and each kind of clipping: the gradient's turn, its length, and two of its elements.
 
-    None if the gradient is zero or not finite, and so has no direction.
+    The limits run from far below the largest element to above the norm. A gradient that is zero or not finite has no
+    direction, and gives None.
     """
     g = joined(gradients)
-    if not 0 < norm(g) < np.inf:
+    length = norm(g)
+    if not 0 < length < np.inf:
         return None
-    largest = g[np.argmax(np.abs(g))]
-    others = np.delete(g, np.argmax(np.abs(g))) if g.size > 1 else np.zeros(1)
-    pair = np.array([largest, others[np.argmin(np.abs(np.abs(others) - 0.4 * abs(largest)))]])  # drawn off the axes
-    limits = abs(largest) * FRACTIONS
-    data: dict[str, Any] = {"limits": limits, "pair": pair, "size": g.size}
-    for kind, clip in ("value", clip_by_value), ("norm", clip_by_norm):
-        data[kind] = []
+    g /= length  # so that no square overflows
+    sizes = np.abs(g)
+    first = np.argmax(sizes)
+    second = np.argmin(np.abs(sizes - 0.4 * sizes[first]) + (np.arange(g.size) == first))  # drawn off the axes
+    lowest = round(STOPS_PER_HALVING * np.log2(sizes[first] / 32))
+    limits = 2 ** (np.arange(lowest, 3) / STOPS_PER_HALVING)
+    results: dict[str, list[object]] = {"value": [], "norm": []}
+    for kind, clip in ("value", mg.clip_by_value), ("norm", mg.clip_by_norm):
         for limit in limits:
-            clipped, clipped_pair = g.copy(), pair.copy()
-            clip([clipped], limit)
-            clip([clipped_pair], limit)
-            data[kind].append({"angle": angle(clipped, g), "length": norm(clipped) / norm(g), "pair": clipped_pair})
-    return data
+            clip([clipped := g.copy()], limit)
+            pair = length * clipped[[first, second]]
+            results[kind].append({"angle": angle(clipped, g), "length": norm(clipped), "pair": pair})
+    return {"limits": length * limits, "pair": length * g[[first, second]], "size": g.size, "length": length, **results}

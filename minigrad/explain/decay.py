@@ -1,12 +1,11 @@
 """How far back a gradient reaches in the built-in cells, before any training."""
 
 from functools import cache
-from typing import Any
 
 import numpy as np
 
-from minigrad import grad, gru_cell, lstm_cell, rnn_cell, unroll
-from minigrad.explain.recording import Cell
+import minigrad as mg
+from minigrad.explain.recording import Array, Cell
 
 SCALES = (0.25, 0.5, 0.75, 1.0, 1.5, 2.0, 3.0, 4.0, 6.0, 8.0, 12.0)  # Wh is normal, times scale / √H
 BIASES = (-2.0, -1.0, 0.0, 1.0, 2.0, 3.0, 5.0)
@@ -14,15 +13,15 @@ T, D, H, SEQUENCES = 51, 8, 48, 3
 
 
 @cache
-def decay() -> dict[str, Any]:
+def decay() -> dict[str, object]:
     """For each cell, (scale, bias, distance): the gradient norm at the input that many steps before the loss.
 
     Each curve is relative to distance 0, and is the geometric mean over a few random sequences.
     """
     curves = {
-        "RNN": _curves(rnn_cell, np.array([0.0])),
-        "GRU": _curves(gru_cell, np.array([0.0, 1.0, 0.0])),  # its update gate z is what keeps the old state
-        "LSTM": _curves(lstm_cell, np.array([1.0, 0.0, 0.0, 0.0])),
+        "RNN": _curves(mg.rnn_cell, np.array([0.0])),
+        "GRU": _curves(mg.gru_cell, np.array([0.0, 1.0, 0.0])),  # its update gate z is what keeps the old state
+        "LSTM": _curves(mg.lstm_cell, np.array([1.0, 0.0, 0.0, 0.0])),
     }
     return {"scales": SCALES, "biases": BIASES, "units": H, "curves": curves}
 
@@ -37,10 +36,10 @@ def _curves(cell: Cell, is_forget_gate: np.ndarray) -> np.ndarray:
     xs = np.broadcast_to(0.5 * rng.standard_normal((T, 1, SEQUENCES, D)), (batch[0], T, *batch[1:], D))
     h, direction = np.zeros((*batch, H)), rng.standard_normal((SEQUENCES, H))
 
-    def last_loss(xs: Any) -> Any:
-        _, hs = unroll(cell, (h, h) if cell is lstm_cell else h, xs, Wx, Wh, b)
+    def last_loss(xs: Array) -> Array:
+        _, hs = mg.unroll(cell, (h, h) if cell is mg.lstm_cell else h, xs, Wx, Wh, b)
         return np.sum(hs[:, -1] * direction)
 
-    norms = np.exp(np.log(np.linalg.norm(grad(last_loss)(xs), axis=-1)).mean(axis=-1))
+    norms = np.exp(np.log(np.linalg.norm(mg.grad(last_loss)(xs), axis=-1)).mean(axis=-1))
     by_distance = np.moveaxis(norms, 1, -1)[..., ::-1]
     return by_distance / by_distance[..., :1]

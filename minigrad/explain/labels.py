@@ -1,21 +1,29 @@
-"""The words on the page: what the steps, weights and gates of a trace are called."""
+"""The words on the page: what the steps, weights, states and gates of a trace are called."""
 
 import inspect
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
-from minigrad import gru_cell, lstm_cell, rnn_cell
-from minigrad.explain.recording import Cell, is_float
+import numpy as np
+
+import minigrad as mg
+from minigrad.explain.recording import Cell, Place, Recording
 
 
 @dataclass(frozen=True)
 class Labels:
     """What the page calls things. Whatever is left out is taken from the cell, or numbered.
 
-    `tokens` is for a model of text with T steps: T + 1 strings, where step t reads token t and its loss is the
-    cross-entropy of token t + 1. `gates` names the cell's sigmoids in the order of their calls, and `states` the parts
-    of its state. `focus` is the step whose prediction is shown first.
+    - `about` is the page's opening sentence.
+    - `tokens` is for a model of text with T steps: T + 1 strings, where step t reads token t and its loss is the
+      cross-entropy of token t + 1.
+    - `gates` names the cell's sigmoids, in the order of their calls.
+    - `states` names the floating-point parts of the state, in the order that they have in the first state.
+    - `focus` is the step whose prediction is shown first.
+    - `decoder_start` is the first step after the encoder, in a model that has one.
+    - `attention` (T - decoder_start, decoder_start) is the weight that each decoder step gives to each encoder step.
+
+    For example, `Labels("My cell reads a word.", tokens="hello", gates=["keep gate"])` fits a run of 4 steps.
     """
 
     about: str = ""
@@ -23,33 +31,60 @@ class Labels:
     gates: Sequence[str] = ()
     states: Sequence[str] = ()
     focus: int | None = None
+    decoder_start: int | None = None
+    attention: np.ndarray | None = None
+
+    def check(self, T: int) -> None:
+        """Raise a ValueError if these labels cannot be those of a run of T steps."""
+        if len(self.tokens) not in (0, T + 1):
+            raise ValueError(f"labels.tokens must hold the {T} tokens read and the last target, got {len(self.tokens)}")
+        for name, step, first in ("focus", self.focus, 0), ("decoder_start", self.decoder_start, 1):
+            if step is not None and not first <= step < T:
+                raise ValueError(f"labels.{name} must be a step from {first} to {T - 1}, got {step}")
+        start = self.decoder_start or 0
+        if self.attention is not None and (not start or np.shape(self.attention) != (T - start, start)):
+            raise ValueError(
+                "labels.attention needs a decoder_start, and the shape (T - decoder_start, decoder_start). "
+                f"It has shape {np.shape(self.attention)}, with T = {T} and decoder_start = {self.decoder_start}"
+            )
 
 
-def gate_names(cell: Cell) -> list[str]:
+def built_in_name(cell: Cell) -> str | None:
+    """Which of minigrad's own cells this is, if any."""
+    cells = {"RNN": mg.rnn_cell, "GRU": mg.gru_cell, "LSTM": mg.lstm_cell}
+    return next((name for name, known in cells.items() if cell is known), None)
+
+
+def built_in_gates(cell: Cell) -> list[str]:
     """The sigmoids of a built-in cell, in the order in which it computes them."""
-    names = ["forget", "input", "output"] if cell is lstm_cell else ["reset", "update"] if cell is gru_cell else []
+    names = {"LSTM": ["forget", "input", "output"], "GRU": ["reset", "update"]}.get(built_in_name(cell) or "", [])
     return [f"{name} gate" for name in names]
 
 
-def state_names(cell: Cell) -> list[str]:
-    """The parts of a built-in cell's state."""
-    return ["state h", "state c"] if cell is lstm_cell else ["state h"] if cell in (rnn_cell, gru_cell) else []
+def gate_names(recording: Recording, labels: Labels) -> list[str]:
+    """A name for each sigmoid of the step that has the most."""
+    given = labels.gates or built_in_gates(recording.cell)
+    return [given[i] if i < len(given) else f"gate {i}" for i in range(max(map(len, recording.gates)))]
 
 
-def weight_names(cell: Cell, params: Sequence[Any]) -> list[str]:
-    """A name for each floating-point array in `params`, from the cell's own signature where it has one."""
-    arguments = inspect.signature(cell).parameters.values()
+def state_names(recording: Recording, labels: Labels) -> dict[Place, str]:
+    """A name for each part of the state. A name stays with its key, in whatever order the cell returns its keys."""
+    parts = dict.fromkeys(place for state in [recording.steps[0].state, *recording.states] for place in state)
+    names = {place: name_of(place, "state").removeprefix("state.") for place in parts}
+    if built_in_name(recording.cell):
+        names = {place: "c" if place == (1,) else "h" for place in parts}
+    return names | dict(zip(parts, labels.states))
+
+
+def weight_names(recording: Recording) -> dict[Place, str]:
+    """A name for each floating-point weight, from the cell's own signature where it has one."""
+    arguments = inspect.signature(recording.cell).parameters.values()
     names = [a.name for a in arguments if a.kind in (a.POSITIONAL_ONLY, a.POSITIONAL_OR_KEYWORD)][2:]
-    names += [f"params[{i}]" for i in range(len(names), len(params))]
-    return [path for name, param in zip(names, params) for path in _paths(name, param)]
+    names += [f"params[{i}]" for i in range(len(names), len(recording.params))]
+    roots: dict[object, str] = dict(enumerate(names))
+    return {place: name_of(place[1:], roots[place[0]]) for place in recording.steps[0].weights}
 
 
-def _paths(name: str, tree: Any) -> Iterator[str]:
-    if isinstance(tree, dict):
-        for key, part in tree.items():
-            yield from _paths(f"{name}.{key}", part)
-    elif isinstance(tree, tuple | list):
-        for i, part in enumerate(tree):
-            yield from _paths(f"{name}[{i}]", part)
-    elif is_float(tree):
-        yield name
+def name_of(place: Place, root: str) -> str:
+    """A place as one would write it, such as `layer.W[0]`."""
+    return root + "".join(f".{key}" if isinstance(key, str) else f"[{key}]" for key in place)

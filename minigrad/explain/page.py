@@ -1,82 +1,102 @@
-"""Putting the page together: the template, its style and scripts, Plotly, and the numbers as JSON."""
+"""Putting the page together: the template, its style and scripts, Plotly, and the numbers."""
 
 import html
 import json
-import math
 from collections.abc import Sequence
 from importlib.resources import files
 from itertools import zip_longest
 from string import Template
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
 from minigrad.explain.clipping import clipping
 from minigrad.explain.decay import decay
-from minigrad.explain.labels import Labels, gate_names, state_names, weight_names
-from minigrad.explain.recording import Cell, Recording
-from minigrad.explain.triangles import survey
+from minigrad.explain.labels import Labels, built_in_name, gate_names, state_names, weight_names
+from minigrad.explain.recording import Recording
+from minigrad.explain.triangles import LossByLoss
+from minigrad.explain.worksheets import Series, at_units, first_units, worksheets
 from minigrad.tree import tree_map
 
-SCRIPTS = "common", "unrolled", "triangle", "decay", "clipping", "influence"  # then one per section, in order
-MAX_UNITS = 64  # rows in the picture of a gate
+SHARED_SCRIPTS = "common", "charts", "chain"
+SECTION_SCRIPTS = "one-unit", "unrolled", "triangle", "influence", "decay", "clipping"
 
 
-def render(cell: Cell, graph: Recording, labels: Labels) -> str:
-    """The whole document."""
+class Run(NamedTuple):
+    """A recording, and what to call its parts."""
+
+    recording: Recording
+    labels: Labels
+
+
+def render(*runs: Run) -> str:
+    """The whole document. The reader can switch between `runs`: one model on texts of the same length."""
     from plotly.offline import get_plotlyjs
 
-    name = getattr(cell, "__name__", type(cell).__name__)
-    data = json.dumps(tree_map(_plain, page_data(cell, graph, labels)), ensure_ascii=False, separators=(",", ":"))
+    recording, labels = runs[0]
+    name = getattr(recording.cell, "__name__", type(recording.cell).__name__)
+    with np.errstate(all="ignore"):  # gradients that vanish or explode are the subject here, not an accident
+        data = {"runs": [run_data(*run) for run in runs], "decay": decay()}
+    # This is read as JavaScript, which unlike JSON has Infinity and NaN.
+    literal = json.dumps(tree_map(_plain, data), ensure_ascii=False, separators=(",", ":"))
     document = Template(_asset("page.html")).substitute(
-        about=html.escape(labels.about or f"The cell {name}, unrolled over {len(graph.steps)} steps."),
+        about=html.escape(labels.about or f"The cell {name}, unrolled over {len(recording.steps)} steps."),
         style=_asset("page.css"),
-        data=data.replace("<", "\\u003c"),  # no text can close the script element
+        data=literal.replace("<", "\\u003c"),  # no text can close the script element
         plotly=get_plotlyjs(),
-        script="\n".join(_asset(f"{script}.js") for script in SCRIPTS),
+        script="\n".join(_asset(f"{script}.js") for script in SHARED_SCRIPTS + SECTION_SCRIPTS),
     )
     return document.encode("utf-8", "replace").decode("utf-8")  # a lone surrogate could not be written
 
 
-def page_data(cell: Cell, graph: Recording, labels: Labels) -> dict[str, Any]:
-    """Every number and name that the page's script uses."""
-    with np.errstate(all="ignore"):  # gradients that vanish or explode are the subject here, not an accident
-        data, gradients = survey(graph, weight_names(cell, graph.params))
-        data |= {"decay": decay(), "clipping": clipping(gradients)}
-        data["gates"] = _pictures(graph.gates, labels.gates or gate_names(cell), "gate")
-        data["states"] = _pictures([[*s.values()] for s in graph.states], labels.states or state_names(cell), "state")
-    scored = [graph.scored[t] for t in range(len(graph.steps))]
-    return data | {
+def run_data(recording: Recording, labels: Labels) -> dict[str, object]:
+    """Every number and name that the page's script uses of one run."""
+    whole = recording.backward(range(len(recording.steps)))
+    split, names = LossByLoss(recording, whole), weight_names(recording)
+    return {
+        "cell": built_in_name(recording.cell),
         "tokens": list(labels.tokens),
         "focus": labels.focus,
-        "losses": graph.losses,
-        "scored": scored,
+        "decoderStart": labels.decoder_start,
+        "attention": labels.attention,
+        "losses": recording.losses,
+        "scored": recording.scored,
+        "worksheets": worksheets(recording, labels, whole, split),
+        "lengths": split.lengths,
+        "weights": [{"name": names[place]} | triangle.summary() for place, triangle in split.triangles.items()],
+        "paths": {"dy": split.dy, "leaving": split.leaving, "afterTanh": split.after_tanh},
+        "influence": split.influence,
+        "influenceOn": split.influence_on,
+        "gates": _pictures(gate_names(recording, labels), list(zip_longest(*recording.gates))),
+        "states": _state_pictures(recording, labels),
+        "clipping": clipping([triangle.gradient for triangle in split.triangles.values()]),
     }
 
 
-def _pictures(arrays: list[list[np.ndarray]], names: Sequence[str], kind: str) -> list[dict[str, Any]]:
-    """For each gate, or each part of the state: the first sequence's units at every step, and their mean."""
-    pictures = []
-    for i, steps in enumerate(zip_longest(*arrays, fillvalue=np.empty(0))):
-        units = [np.ravel(a[:1] if np.ndim(a) > 1 else a) for a in steps]
-        pictures.append(
-            {
-                "name": names[i] if i < len(names) else f"{kind} {i}",
-                "units": [u[:MAX_UNITS] for u in units],
-                "size": max(u.size for u in units),
-                "means": [u.mean() if u.size else None for u in units],
-            }
-        )
+def _state_pictures(recording: Recording, labels: Labels) -> list[dict[str, object]]:
+    names = state_names(recording, labels)
+    if labels.attention is not None:  # the decoder never changes what it attends to, so the weights say more
+        names = {place: name for place, name in names.items() if name != "memory"}
+    return _pictures(list(names.values()), [[state.get(place) for state in recording.states] for place in names])
+
+
+def _pictures(names: Sequence[str], series: Sequence[Series]) -> list[dict[str, object]]:
+    """For each gate or part of the state: its first units at every step, and the mean of all its units."""
+    pictures: list[dict[str, object]] = []
+    for name, arrays in zip(names, series):
+        means = [a.mean() if a is not None and a.size else None for a in arrays]
+        if any(mean is not None for mean in means):
+            units, size = first_units([arrays])
+            values = at_units(arrays, units)
+            pictures.append({"name": name, "units": units, "size": size, "values": values, "means": means})
     return pictures
 
 
-def _plain(x: Any) -> Any:
-    """x as JSON can hold it: lists, six digits, and null for what is not finite."""
+def _plain(x: object) -> object:
+    """x without NumPy, and to six digits."""
     if isinstance(x, np.ndarray | np.generic):
-        return tree_map(_plain, x.astype(float).tolist())
-    if isinstance(x, float):
-        return float(f"{x:.6g}") if math.isfinite(x) else None
-    return x
+        return tree_map(_plain, (x.astype(float) if x.dtype.kind == "f" else x).tolist())
+    return float(f"{x:.6g}") if isinstance(x, float) else x
 
 
 def _asset(name: str) -> str:

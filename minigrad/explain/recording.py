@@ -81,7 +81,9 @@ class Recording:
         self.steps.append(Step(*map(float_parts, (state, x, self.params, y))))
         self.states.append(float_parts(new))
         self.gates.append(sigmoids_between(leaves(inputs), leaves(result)))
-        self.outputs_in_state.append({a: b for a, part in places(new) for b, output in places(y) if output is part})
+        self.outputs_in_state.append(
+            {a: b for a, part in places(new) for b, output in places(y) if output is part and is_float(part)}
+        )
         return new, tapped_y
 
     def _tapped(self, role: str, nest: Nest, zero: Array) -> Nest:

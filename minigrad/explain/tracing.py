@@ -3,49 +3,48 @@
 import html
 import os
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from minigrad.explain import page, saving
 from minigrad.explain.labels import Labels
-from minigrad.explain.recording import Cell, Recording, StepLoss, is_float, places
+from minigrad.explain.recording import Cell, Nest, Recording, StepLoss, is_float, places
 from minigrad.tree import leaves, tree_map
 
 
 class Trace:
     """One run of a cell over T steps, with its gradient split by the step of the loss and the step of the use."""
 
-    def __init__(self, cell: Cell, graph: Recording, labels: Labels) -> None:
-        self._cell, self._graph, self._labels = cell, graph, labels
+    def __init__(self, run: page.Run) -> None:
+        self.run = run
 
     @property
     def losses(self) -> np.ndarray:
         """The loss at each step, (T,)."""
-        return self._graph.losses
+        return self.run.recording.losses.copy()
 
-    def contributions(self, i: int) -> Any:
+    def contributions(self, i: int) -> Nest:
         """`(T, T, *params[i].shape)`: entry [t, k] is what the loss at step t sends to `params[i]` through step k.
 
-        Entries with k > t are 0, and all of them add up to the gradient of the summed loss. A list, tuple or dict of
-        weights is mirrored.
+        Entries with k > t are 0. A list, tuple or dict of weights is mirrored. For example,
+        `result.contributions(1).sum(axis=(0, 1))` is the gradient of the summed loss with respect to `params[1]`.
         """
-        graph, T = self._graph, len(self._graph.steps)
-        if not -len(graph.params) <= i < len(graph.params):
-            raise IndexError(f"the cell was given {len(graph.params)} params, so there is no params[{i}]")
-        param = graph.params[i]
-        if not all(map(is_float, leaves(param))):
+        recording, T = self.run.recording, len(self.losses)
+        params = recording.params
+        if not -len(params) <= i < len(params):
+            raise IndexError(f"the cell was given {len(params)} params, so there is no params[{i}]")
+        if not all(map(is_float, leaves(params[i]))):
             raise TypeError(f"params[{i}] is not floating-point, so it has no gradient. Use .astype(float)")
-        result = tree_map(lambda w: np.zeros((T, T, *np.shape(w)), np.result_type(w)), param)
+        result = tree_map(lambda w: np.zeros((T, T, *np.shape(w)), np.result_type(w)), params[i])
         for t in range(T):
-            for k, step in enumerate(graph.backward([t])[: t + 1]):
-                for place, triangle in places(result, (i % len(graph.params),)):
+            for k, step in enumerate(recording.backward([t])[: t + 1]):
+                for place, triangle in places(result, (i % len(params),)):
                     triangle[t, k] = step.weights[place]
         return result
 
     def html(self) -> str:
         """The page, as one document that works offline. It takes T backward passes, so time grows as T²."""
-        return page.render(self._cell, self._graph, self._labels)
+        return page.render(self.run)
 
     def save_html(self, path: str | os.PathLike[str]) -> None:
         """Write the page to `path`. An earlier page is replaced, unless it was edited. No other file is."""
@@ -60,16 +59,14 @@ class Trace:
         return f"<Trace of {len(self.losses)} steps, loss {self.losses.sum():.4g}>"
 
 
-def trace(cell: Cell, state: Any, xs: Any, *params: Any, step_loss: StepLoss, labels: Labels | None = None) -> Trace:
+def trace(cell: Cell, state: Nest, xs: Nest, *params: Nest, step_loss: StepLoss, labels: Labels | None = None) -> Trace:
     """Run `cell` as `unroll` does, over xs (N, T, ...), and keep what is needed to take its gradient apart.
 
     `step_loss(y, t)` is the scalar loss of the cell's output y at step t, or 0 where there is none. A weight that
-    `step_loss` or the cell closes over counts as a constant. No tensor's `grad` is changed.
+    `step_loss` or the cell closes over counts as a constant. No tensor's `grad` is changed. For example:
+
+        trace(mg.rnn_cell, h, xs, Wx, Wh, b, step_loss=lambda y, t: np.sum(y**2)).save_html("bptt.html")
     """
-    graph, labels = Recording(cell, state, xs, params, step_loss), labels or Labels()
-    T = len(graph.steps)
-    if len(labels.tokens) not in (0, T + 1):
-        raise ValueError(f"labels.tokens must hold the {T} tokens read and the last target, got {len(labels.tokens)}")
-    if labels.focus is not None and not 0 <= labels.focus < T:
-        raise ValueError(f"labels.focus must be a step from 0 to {T - 1}, got {labels.focus}")
-    return Trace(cell, graph, labels)
+    recording, labels = Recording(cell, state, xs, params, step_loss), labels or Labels()
+    labels.check(len(recording.steps))
+    return Trace(page.Run(recording, labels))

@@ -1,17 +1,16 @@
-"""The numbers that the page shows of one graph, from one backward pass per loss.
+"""What each loss sends to each earlier step, from one backward pass per loss.
 
 The whole triangle of a real model would take gigabytes, so each row is summarised and dropped.
 """
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
-from minigrad.explain.measures import angle, joined, norm
-from minigrad.explain.recording import Recording, Step
+from minigrad.explain.labels import built_in_name
+from minigrad.explain.measures import angle, norm
+from minigrad.explain.recording import Parts, Recording, Step
 
-SHOWN = 3  # elements of a vector that are printed in an equation
 MAX_LENGTHS = 40  # stops on the truncation slider
 
 
@@ -39,7 +38,7 @@ class Triangle:
                 for n in np.flatnonzero(earliest == k):
                     self.kept[kind][n] += tail
 
-    def summary(self) -> dict[str, Any]:
+    def summary(self) -> dict[str, object]:
         """The triangle, and for each kind and length of truncation how far it is from the full gradient."""
         full = self.gradient
         truncated = {
@@ -53,45 +52,40 @@ class Triangle:
         return {"element": self.element, "total": full[self.element], "truncated": truncated} | triangle
 
 
-def survey(graph: Recording, names: list[str]) -> tuple[dict[str, Any], list[np.ndarray]]:
-    """The page's data on the backward pass, the triangle and the inputs' influence; and the weights' gradients."""
-    T = len(graph.steps)
-    stops = np.arange(1, T + 1) if T <= MAX_LENGTHS else np.geomspace(1, T, MAX_LENGTHS)
-    lengths = np.unique(stops.round().astype(int))
-    flows, triangles = _whole_pass(graph, lengths)
-    source = "x" if graph.steps[0].x else "weights"  # token ids have no gradient of their own
-    influence = np.zeros((T, T))
-    for t in np.flatnonzero(graph.scored):
-        row = _backward(graph, [t])[: t + 1]
-        for j, triangle in triangles.items():
-            triangle.add_row([step.weights[j] for step in row])
+class LossByLoss:
+    """The backward pass of a recording with its losses kept apart. Arrays (T, T) are indexed by loss, then step."""
+
+    def __init__(self, recording: Recording, whole: list[Step]) -> None:
+        """`whole` is the ordinary backward pass, of all the losses at once."""
+        T = len(whole)
+        stops = np.arange(1, T + 1) if T <= MAX_LENGTHS else np.geomspace(1, T, MAX_LENGTHS)
+        self.lengths = np.unique(stops.round().astype(int))
+        self.triangles = {
+            place: Triangle([step.weights[place] for step in whole], self.lengths)
+            for place, g in whole[0].weights.items()
+            if g.size
+        }
+        # What each step sends to the past, split by where it came from.
+        self.from_loss: list[Parts] = [{place: np.zeros(g.shape) for place, g in s.state.items()} for s in whole]
+        self.from_future: list[Parts] = [{place: np.zeros(g.shape) for place, g in s.state.items()} for s in whole]
+        self.influence_on = "x" if whole[0].x else "weights"  # token ids have no gradient of their own
+        self.influence = np.zeros((T, T))
+        self.dy = np.array([norm(*step.y.values()) for step in whole])
+        self.leaving = np.zeros((T, T))  # the length of what the step sends to the past
+        self.after_tanh = np.zeros((T, T)) if built_in_name(recording.cell) == "RNN" else None
+        for t in range(T):
+            if recording.scored[t]:
+                self._add_row(recording, recording.backward([t])[: t + 1])
+
+    def _add_row(self, recording: Recording, row: list[Step]) -> None:
+        t = len(row) - 1
+        for place, triangle in self.triangles.items():
+            triangle.add_row([step.weights[place] for step in row])
         for k, step in enumerate(row):
-            influence[t, k] = norm(*getattr(step, source))
-            flows[k]["viaLoss" if k == t else "viaFuture"] += joined(step.state)[flows[k]["past"]["at"]]
-    weights = [{"name": names[j]} | triangle.summary() for j, triangle in triangles.items()]
-    data = {"flows": flows, "lengths": lengths, "weights": weights, "influence": influence, "influenceOn": source}
-    return data, [triangle.gradient for triangle in triangles.values()]
-
-
-def _whole_pass(graph: Recording, lengths: np.ndarray) -> tuple[list[dict[str, Any]], dict[int, Triangle]]:
-    """From one ordinary backward pass: what flows in and out of each step, and an empty triangle per weight."""
-    steps = _backward(graph, range(len(graph.steps)))
-    futures = [step.state for step in steps[1:]] + [[np.zeros_like(part) for part in graph.states[-1].values()]]
-    by_weight = zip(*[step.weights for step in steps])
-    triangles = {j: Triangle(uses, lengths) for j, uses in enumerate(by_weight) if uses[0].size}
-    return [_flow(step, future) for step, future in zip(steps, futures)], triangles
-
-
-def _backward(graph: Recording, times: Any) -> list[Any]:
-    return [Step._make([*parts.values()] for parts in step) for step in graph.backward(times)]
-
-
-def _flow(step: Any, future: list[np.ndarray]) -> dict[str, Any]:
-    flow = {"loss": _vector(step.y), "future": _vector(future), "past": _vector(step.state)}
-    return flow | {part: np.zeros_like(flow["past"]["shown"]) for part in ("viaLoss", "viaFuture")}
-
-
-def _vector(arrays: list[np.ndarray]) -> dict[str, Any]:
-    v = joined(arrays)
-    at = np.argsort(-np.abs(v), kind="stable")[:SHOWN]
-    return {"norm": norm(v), "size": v.size, "at": at, "shown": v[at]}
+            self.influence[t, k] = norm(*getattr(step, self.influence_on).values())
+            self.leaving[t, k] = norm(*step.state.values())
+            for place, g in step.state.items():
+                (self.from_loss if k == t else self.from_future)[k][place] += g
+            if self.after_tanh is not None:
+                dh = step.y[()] if k == t else row[k + 1].state[()]
+                self.after_tanh[t, k] = norm(dh * (1 - recording.states[k][()] ** 2))

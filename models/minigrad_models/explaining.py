@@ -1,19 +1,19 @@
 """A trained model as a trace for `minigrad.explain`."""
 
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 import minigrad as mg
 from minigrad.explain import Labels, Trace, trace
-from minigrad.explain.labels import gate_names, state_names
-from minigrad.explain.text import MAX_TOKENS, check_length, trace_text
-from minigrad_models import AttentionEncoder, Checkpoint, Rnnlm, Seq2seq, load, predict, sample
+from minigrad.explain.labels import built_in_gates
+from minigrad.explain.recording import Array, Nest
+from minigrad.explain.text import MAX_TOKENS, check_length, trace_text, zero_state
+from minigrad_models import AttentionSeq2seq, Checkpoint, PeekySeq2seq, Rnnlm, Seq2seq, load, predict, sample
 from minigrad_models.corpus.vocabulary import END
-from minigrad_models.recurrence import FRESH, run_layer
 
-QUESTION, FIRST, ANSWER = range(3)  # what a step of a Seq2seq model reads; FIRST is the answer's start marker
+State = dict[str, Array]
+Layer = dict[str, Array]  # Wx, Wh and b
 
 
 def trace_checkpoint(path: str, text: str | None) -> Trace:
@@ -49,27 +49,83 @@ def _seq2seq(checkpoint: Checkpoint, model: Seq2seq, name: str, text: str | None
     sequence = [*question[::-1], END, *answer]
     (E_question, *encoder), (E_answer, *decoder, W, b) = model.encoder.params, model.decoder.params
     embedded = np.concatenate([E_question[question[::-1]], E_answer[[END, *answer[:-1]]]])
-    phases = np.repeat([QUESTION, FIRST, ANSWER], [len(question), 1, len(answer) - 1])
+    Q, xs = len(question), (embedded[None], np.arange(len(embedded))[None])
+    weights = [dict(zip(["Wx", "Wh", "b"], layer)) for layer in (encoder, decoder)]
+    cell = EncoderThenDecoder(model, Q)
 
-    def cell(state: Any, inputs: Any, encoder: dict[str, Any], decoder: dict[str, Any]) -> tuple[Any, Any]:
-        (layer, memory), (x, (phase,)) = state, inputs
-        if phase == QUESTION:
-            layer, hs = run_layer(model.encoder.cell, [*encoder.values()], layer, x[:, None])
-            if not isinstance(model.encoder, AttentionEncoder):
-                return (layer, hs[:, 0]), None
-            return (layer, hs if memory is None else np.concatenate([memory, hs], axis=1)), None
-        params, ids = [x, *decoder.values()], np.zeros((1, 1), int)  # x is embedded already: a table of one row
-        layer, features = model.decoder.features(params, ids, memory, state=layer if phase == ANSWER else None)
-        return (layer, memory), features[:, 0]
-
-    def step_loss(y: Any, t: int) -> Any:
-        return 0 if y is None else mg.cross_entropy(y @ W + b, np.array([sequence[t + 1]]))
+    def step_loss(y: Array, t: int) -> Array:
+        return 0 if t < Q else mg.cross_entropy(y @ W + b, np.array([sequence[t + 1]]))
 
     about = (
         f"{name} reads the question “{vocabulary.decode(question)}” backward, as it did in training, and then its own "
-        f"answer “{vocabulary.decode(answer).strip()}” between two newlines, ↵. Only the answer has a loss."
+        f"answer “{vocabulary.decode(answer).strip()}” between two newlines, ↵. The encoder reads the question and the "
+        "decoder reads the answer, each with weights of its own. Only the answer has a loss."
     )
-    tokens, kind = [vocabulary.tokens[i] for i in sequence], model.encoder.cell
-    labels = Labels(about, tokens, gate_names(kind), [*state_names(kind), "memory"], focus=len(question))
-    weights = [dict(zip(["Wx", "Wh", "b"], layer)) for layer in (encoder, decoder)]
-    return trace(cell, (FRESH, None), (embedded[None], phases[None]), *weights, step_loss=step_loss, labels=labels)
+    labels = Labels(
+        about,
+        [vocabulary.tokens[i] for i in sequence],
+        built_in_gates(model.encoder.cell),
+        focus=Q,
+        decoder_start=Q,
+        attention=cell.attention(xs, *weights) if cell.attends else None,
+    )
+    return trace(cell, cell.first_state(), xs, *weights, step_loss=step_loss, labels=labels)
+
+
+class EncoderThenDecoder:
+    """A Seq2seq model as one cell, for one question of Q tokens. A step's input is its embedded token and its number.
+
+    The state holds the recurrent layer's h (1, H), an LSTM's c, and the `memory` of the question that some decoders
+    read: the encoder's last h for a peeky one, and its every h, (Q, H), for one that attends.
+    """
+
+    def __init__(self, model: Seq2seq, Q: int) -> None:
+        self.cell, self.Q = model.encoder.cell, Q
+        self.peeks, self.attends = isinstance(model, PeekySeq2seq), isinstance(model, AttentionSeq2seq)
+        self.zeros = zero_state(mg.rnn_cell, model.encoder.params[2])
+
+    def first_state(self) -> State:
+        """Zeros, for each part that this model has."""
+        state = {"h": self.zeros, "c": self.zeros} if self.cell is mg.lstm_cell else {"h": self.zeros}
+        if self.peeks or self.attends:
+            state["memory"] = np.repeat(self.zeros, self.Q if self.attends else 1, axis=0)
+        return state
+
+    def __call__(self, state: State, inputs: Nest, encoder: Layer, decoder: Layer) -> tuple[State, Array]:
+        """The new state, and what the output layer reads. The encoder's steps have no output."""
+        x, (t,) = inputs
+        if t < self.Q:
+            state = self._step(state, x, encoder)
+            if self.peeks:
+                state["memory"] = state["h"]
+            elif self.attends:
+                state["memory"] = np.where(np.arange(self.Q)[:, None] == t, state["h"], state["memory"])
+            return state, None
+        if t == self.Q and "c" in state:
+            state = state | {"c": self.zeros}  # the decoder is handed h alone
+        state = self._step(state, np.concatenate([state["memory"], x], axis=1) if self.peeks else x, decoder)
+        if "memory" not in state:
+            return state, state["h"]
+        h, memory = state["h"], state["memory"]
+        return state, np.concatenate([_attend(h, memory) @ memory if self.attends else memory, h], axis=1)
+
+    def attention(self, xs: Nest, encoder: Layer, decoder: Layer) -> np.ndarray:
+        """The weight that each step of the decoder gives to each step of the encoder, (T - Q, Q)."""
+
+        def showing_h(state: State, inputs: Nest) -> tuple[State, Array]:
+            state, _ = self(state, inputs, encoder, decoder)
+            return state, state["h"]
+
+        last, hs = mg.unroll(showing_h, self.first_state(), xs)
+        return _attend(hs[0, self.Q :], last["memory"])
+
+    def _step(self, state: State, x: Array, layer: Layer) -> State:
+        weights = layer["Wx"], layer["Wh"], layer["b"]
+        if "c" in state:
+            (h, c), _ = self.cell((state["h"], state["c"]), x, *weights)
+            return state | {"h": h, "c": c}
+        return state | {"h": self.cell(state["h"], x, *weights)[0]}
+
+
+def _attend(hs: Array, memory: Array) -> Array:
+    return mg.softmax(hs @ memory.T)

@@ -1,5 +1,3 @@
-import re
-
 import numpy as np
 import pytest
 from click.testing import CliRunner
@@ -45,10 +43,12 @@ def explain(folder, *arguments):
 
 def test_with_no_arguments_the_model_has_learned_agreement(folder):
     page = explain(folder)
-    data = data_of(page)
-    plural, singular = map(float, re.search(r"probability ([\d.]+)% after .*? and ([\d.]+)%", page).groups())
-    assert plural > 90 and singular < 10
-    assert 100 * np.exp(-data["losses"][data["focus"]]) == pytest.approx(plural, abs=0.06)
+    for run, words in enumerate([("keys", "are"), ("key", "is")]):
+        data = data_of(page, run)
+        verb = data["focus"]
+        assert (data["tokens"][1], data["tokens"][verb + 1]) == words
+        assert np.exp(-data["losses"][verb]) > 0.9
+        assert np.argmax(data["influence"][verb]) == 1  # the picture shows what the page says: the subject decides
 
 
 def test_any_text_is_explained_with_no_model(folder):
@@ -89,6 +89,17 @@ def test_a_model_of_pairs_shows_its_own_loss_and_gradient(folder, cell, model):
     assert "".join(data_of(result.html())["tokens"]).startswith("no tac\n")
 
 
+def test_an_attention_model_shows_its_weights_in_place_of_its_memory(folder):
+    checkpoint = saved(folder, "pairs", model="AttentionSeq2seq")
+    model, (xs, _) = checkpoint.model, Lines.of(["cat on"], checkpoint.vocabulary).as_questions()
+    ts = Lines.of(predict(checkpoint, "cat on"), checkpoint.vocabulary).as_answers()
+    memory = model.encoder.forward(xs)
+    contexts = model.decoder.features(model.decoder.params, ts[:, :-1], memory)[1][0, :, :6]
+    data = data_of(explain(folder, "--model", "model.npz", "--text", "cat on"))
+    np.testing.assert_allclose(data["attention"] @ memory[0], contexts, atol=1e-5)
+    assert [picture["name"] for picture in data["states"]] == ["h", "c"]
+
+
 @pytest.mark.parametrize("task", ["names", "text", "words"])
 def test_with_no_text_a_model_reads_its_own_sample(folder, task):
     saved(folder, task)
@@ -109,12 +120,14 @@ def test_with_no_text_a_model_reads_its_own_sample(folder, task):
         ("names", ["--model", "data.txt"], "data.txt"),
         ("names", ["--model", "model.npz", "-o", "model.npz"], "is not a page as minigrad explain wrote it"),
         ("names", ["-o", "data.txt"], "is not a page as minigrad explain wrote it"),
+        ("names", ["-o", "index.html"], "is not a page as minigrad explain wrote it"),
         ("names", ["-o", "."], "is a folder"),
         ("names", ["-o", "nowhere/page.html"], "there is no folder nowhere"),
     ],
 )
 def test_bad_input_gets_one_line_and_changes_nothing(folder, task, arguments, message):
     saved(folder, task)
+    (folder / "index.html").write_text("<!doctype html><p>my only copy")
     before = {path: path.read_bytes() for path in folder.iterdir()}
     result = CliRunner().invoke(main, ["explain", *arguments])
     assert result.exit_code == 2

@@ -37,6 +37,28 @@ def nested():
     return cell, state, (xs, scales), [{"W": [Wx, Wh]}, 0.9], lambda y, t: weighted(y[0], t) + np.sum(y[1])
 
 
+def dict_state():
+    """The cell returns its keys in another order than it was given them."""
+
+    def cell(state, x, Wx, Wh):
+        fast = np.tanh(x @ Wx + state["slow"] @ Wh)
+        return {"slow": 0.9 * state["slow"] + 0.5 * state["fast"], "fast": fast}, fast
+
+    fast, slow, xs, *params = normal((N, H), (N, H), (N, T, D), (D, H), (H, H))
+    return cell, {"fast": fast, "slow": slow}, xs, params, weighted
+
+
+def matrix_state():
+    """Linear attention: each sequence has a matrix for its state."""
+
+    def cell(S, x, W):
+        S = 0.8 * S + x[:, :, None] * (x @ W)[:, None, :]
+        return S, np.sum(x[:, :, None] * S, axis=1)
+
+    S, xs, W = normal((N, D, H), (N, T, D), (D, H))
+    return cell, S, xs, [W], weighted
+
+
 def token_ids():
     """Integer inputs, a weight used twice in a step, and a loss at the last step only."""
 
@@ -75,7 +97,7 @@ def discarding():
 
 
 CASES = {cell.__name__: built_in(cell) for cell in (mg.rnn_cell, mg.gru_cell, mg.lstm_cell)} | {
-    case.__name__: case() for case in (nested, token_ids, growing, scalar, discarding)
+    case.__name__: case() for case in (nested, dict_state, matrix_state, token_ids, growing, scalar, discarding)
 }
 
 

@@ -1,18 +1,14 @@
-"""The page in a real browser."""
-
-import shutil
-from contextlib import contextmanager
+"""The page's controls, words and layout in a real browser."""
 
 import numpy as np
 import pytest
-from playwright.sync_api import sync_playwright
 
 import minigrad as mg
-from minigrad.explain import Labels, trace
+from minigrad.explain import Labels, examples, trace
+from minigrad.explain.page import render
 from tests.explain.cases import CASES, T, built_in, traced, weighted
+from tests.explain.test_numbers_on_screen import numbers
 
-QUIET = ["--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking"]
-QUIET += ["--disable-component-update", "--disable-sync"]
 TOKENS = ["</script>", "한", "<b>x</b>", "&lt;", " ", "$data", "<!--"]
 ABOUT = "</p><script>document.title = 'taken'</script> 안녕 $style"
 
@@ -20,37 +16,9 @@ ABOUT = "</p><script>document.title = 'taken'</script> 안녕 $style"
 VIEWS = """() => {
     const look = (mark) => ["d", "href", "transform", "style"].map((name) => mark.getAttribute(name));
     const drawn = (chart) => [...chart.querySelectorAll(".trace path, image, .shapelayer path")].map(look).join();
-    const views = [...document.querySelectorAll(".chart, .readout, #network, #equations, #shades")];
+    const views = [...document.querySelectorAll(".chart, .readout, .chain svg, .worked, #shades")];
     return Object.fromEntries(views.map((view) => [view.id, view.matches(".chart") ? drawn(view) : view.innerHTML]));
 }"""
-
-
-@pytest.fixture(scope="module")
-def open_page(tmp_path_factory):
-    """Opens a document, and fails if it logs anything, asks for anything else, or is wider than the screen."""
-    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
-        pytest.skip("there is no chromium on PATH")
-    path = tmp_path_factory.mktemp("browser") / "page.html"
-
-    @contextmanager
-    def opened(document, width=1200):
-        path.write_text(document, encoding="utf-8")
-        page, noise, requests = context.new_page(), [], []
-        page.set_viewport_size({"width": width, "height": 800})
-        page.on("console", lambda message: noise.append(message.text))
-        page.on("pageerror", lambda error: noise.append(error.message))
-        page.on("request", lambda request: requests.append(request.url))
-        page.goto(path.as_uri())
-        yield page
-        assert page.evaluate("document.documentElement.scrollWidth") <= width
-        assert noise == []
-        assert [url for url in requests if not url.startswith(("data:", "blob:"))] == [path.as_uri()]
-        page.close()
-
-    with sync_playwright() as playwright, playwright.chromium.launch(executable_path=chromium, args=QUIET) as browser:
-        context = browser.new_context(offline=True)
-        context.set_default_timeout(120_000)  # the machine may be busy with other tests
-        yield opened
 
 
 @pytest.fixture(scope="module")
@@ -59,59 +27,76 @@ def page(open_page):
         yield page
 
 
-STEP = {"network", "equations", "running-chart"}
-TRIANGLE = {"triangle-chart", "turn-chart", "triangle-readout"}
+TOY = {"toy-chain", "toy-lines"}
+SUM = {"running-sum", "running-chart"}
+STEP = {"model-chain", "worksheet", *SUM}
+PATH = {"triangle-chart", "path-chain", "path-readout"}
+CUT = {"triangle-chart", "turn-chart", "triangle-readout", "shades"}
 CONTROLS = {
-    "earlier": (lambda page: page.click("#earlier"), STEP),
-    "later": (lambda page: page.click("#later"), STEP),
-    "left key": (lambda page: page.press("#earlier", "ArrowLeft"), STEP),
-    "right key": (lambda page: page.press("#earlier", "ArrowRight"), STEP),
-    "a step": (lambda page: page.click("#steps button:nth-child(2)"), STEP),
-    "step-weight": (lambda page: page.select_option("#step-weight", label="b"), STEP),
-    "triangle-weight": (lambda page: page.select_option("#triangle-weight", label="Wx"), TRIANGLE),
-    "cut": (lambda page: page.select_option("#cut", "blocks"), TRIANGLE),
-    "length": (lambda page: page.press("#length", "ArrowRight"), TRIANGLE),
-    "scale": (lambda page: page.press("#scale", "ArrowRight"), {"decay-chart", "decay-readout"}),
-    "bias": (lambda page: page.press("#bias", "ArrowLeft"), {"decay-chart", "decay-readout"}),
-    "limit": (lambda page: page.press("#limit", "ArrowLeft"), {"plane-chart", "clip-chart", "clip-readout"}),
-    "a token": (lambda page: page.click("#shades button:nth-child(4)"), {"shades", "influence-readout", "gate-chart"}),
-    "gate": (lambda page: page.select_option("#gate", label="state c"), {"gate-chart"}),
+    "toy-next": (("click",), TOY),
+    "toy-previous": (("click",), TOY),
+    "toy-skip": (("click",), TOY),
+    "toy-position": (("press", "ArrowRight"), TOY),
+    "toy-Wh": (("fill", "2"), {*TOY, "toy-product", "toy-check"}),
+    "model-next": (("press", "ArrowLeft"), STEP),
+    "model-previous": (("click",), STEP),
+    "model-skip": (("click",), STEP),
+    "model-position": (("press", "ArrowRight"), STEP),
+    "model-chain .step >> nth=1": (("click",), STEP),
+    "unit0": (("select_option", "7"), {"model-chain", "worksheet", "path-readout"}),
+    "unit1": (("select_option", "7"), {"worksheet"}),
+    "step-weight": (("select_option", "2"), SUM),
+    "triangle-weight": (("select_option", "0"), {*PATH, "turn-chart", "triangle-readout"}),
+    "path-loss": (("select_option", "4"), PATH),
+    "path-step": (("select_option", "1"), PATH),
+    "cut": (("select_option", "1"), CUT),
+    "length": (("press", "ArrowRight"), CUT),
+    "link-cut": (("select_option", "1"), CUT),
+    "link-length": (("press", "ArrowRight"), CUT),
+    "shades button >> nth=3": (("click",), {"shades", "influence-readout", "picture-chart"}),
+    "shades button >> nth=2": (("press", "ArrowLeft"), set()),
+    "picture": (("select_option", "4"), {"picture-chart"}),
+    "scale": (("press", "ArrowRight"), {"decay-chart", "decay-readout"}),
+    "bias": (("press", "ArrowLeft"), {"decay-chart", "decay-readout"}),
+    "limit": (("press", "ArrowLeft"), {"plane-chart", "clip-chart", "clip-readout"}),
 }
+START = {"toy": 4, "model": T + 2, "unit0": 0, "unit1": 1, "pathLoss": 5, "pathStep": 0, "cut": 0, "length": 3}
 
 
 @pytest.mark.parametrize("name", CONTROLS)
 def test_a_control_changes_what_it_should_and_nothing_else(page, name):
-    act, expected = CONTROLS[name]
-    page.click("#steps button:nth-child(4)")
+    (action, *arguments), expected = CONTROLS[name]
+    page.evaluate("change", START)
     before = page.evaluate(VIEWS)
-    act(page)
+    getattr(page.locator(f"#{name}"), action)(*arguments)
     changed = {view for view, now in page.evaluate(VIEWS).items() if now != before[view]}
+    if expected == CUT:  # whether these change depends on the link that they describe
+        changed -= {"influence-readout", "path-readout"}
     assert changed == expected
 
 
-def test_every_control_is_tested(page):
-    ids = page.eval_on_selector_all("main :is(button, input, select)[id]", "all => all.map((e) => e.id)")
-    assert len(ids) > 5 and set(ids) <= set(CONTROLS)
+def test_the_focus_stays_at_either_end_of_a_pass(page):
+    page.fill("#model-position", "1")
+    page.focus("#model-previous")
+    for key in "Enter", "Enter", "ArrowRight":
+        page.keyboard.press(key)
+    assert page.evaluate("document.activeElement.id") == "model-previous"
+    assert page.text_content("#model-player output") == "Forward, step 1"
 
 
-def test_the_numbers_shown_are_the_gradients(page):
-    def shown(selector):
-        return float(page.text_content(selector).replace("−", "-"))
+def test_play_runs_to_the_end_and_stops(page):
+    page.fill("#toy-position", "4")
+    page.click("#toy-play")
+    page.wait_for_selector("#toy-play:text('Play')")
+    assert page.text_content("#toy-player output") == "Backward, step 0"
 
-    triangle = traced(CASES["lstm_cell"]).contributions(2)
-    page.select_option("#step-weight", label="b")
-    element = int(page.text_content("#element")[2:-1])
-    for k in 3, 0:
-        page.click(f"#steps button:nth-child({k + 1})")
-        assert shown("#sum-after") == pytest.approx(triangle[:, k:, element].sum(), rel=5e-3)
-    assert page.is_disabled("#earlier")
-    page.select_option("#triangle-weight", label="b")
-    page.fill("#length", "1")
-    t, k = np.indices((T, T))
-    for cut, kept in {"window": t - k < 2, "blocks": t // 2 == k // 2}.items():
-        page.select_option("#cut", cut)
-        said = page.text_content("#triangle-readout").split("kept add up to ")[1].split(". ")[0]
-        assert float(said.replace("−", "-")) == pytest.approx(triangle[kept][:, element].sum(), rel=5e-3)
+
+def test_a_click_on_a_square_lights_its_path(page):
+    area = page.locator("#triangle-chart .nsewdrag")
+    box = area.bounding_box()
+    area.click(position={"x": box["width"] * 1.5 / T, "y": box["height"] * 3.5 / T}, force=True)
+    page.wait_for_function("view.pathLoss === 3")
+    assert page.locator("#path-chain .now rect + text").all_text_contents() == ["step 1", "step 2", "step 3"]
 
 
 def test_text_stays_text(page):
@@ -119,7 +104,8 @@ def test_text_stays_text(page):
     assert page.title() == "Backprop through time"
     assert page.text_content("#about") == ABOUT
     assert page.locator("#shades button").all_text_contents() == visible
-    assert page.locator("#gate-chart .xtick text").all_text_contents() == visible[:-1]
+    assert page.locator("#triangle-chart .xtick text").all_text_contents() == visible[:-1]
+    assert page.locator("#triangle-chart .ytick text").all_text_contents() in (visible[1:], visible[:0:-1])
 
 
 def test_every_axis_is_labelled(page):
@@ -127,24 +113,74 @@ def test_every_axis_is_labelled(page):
         assert chart.locator(".xtitle").text_content() and chart.locator(".ytitle").text_content()
 
 
+def test_the_words_on_vanishing_follow_the_sliders(page):
+    for scale, bias, fate in ("3", "2", "vanishes"), ("10", "2", "explodes"), ("3", "6", "holds"):
+        page.fill("#scale", scale)
+        page.fill("#bias", bias)
+        assert f"{fate} in the LSTM" in page.text_content("#decay-readout")
+
+
+def test_the_clipping_limit_passes_the_norm(page):
+    page.press("#limit", "End")
+    assert page.text_content("#clip-readout").count("turns by 0.0° and keeps 100.0%") == 2
+
+
+def test_a_dark_screen_gets_dark_charts(page):
+    page.emulate_media(color_scheme="dark")
+    page.wait_for_function("byId('decay-chart').layout.paper_bgcolor !== '#ffffff'")
+    assert max(numbers(page.evaluate("getComputedStyle(document.body).backgroundColor"))) < 50
+    page.emulate_media(color_scheme="light")
+
+
+def test_the_default_page_shows_its_point_on_a_projector(open_page):
+    with open_page(render(*[result.run for result in examples.trace_agreement()]), 1920, 950) as page:
+        controls, chart = (page.locator(name).bounding_box() for name in ("#model-player", "#running-chart"))
+        assert chart["y"] + chart["height"] - controls["y"] < 950 and controls["width"] > 1700
+        for subject in "keys", "key":
+            page.click(f"#influence .runs button:has-text('the {subject} by')")
+            assert f"strongest link to an earlier step is to step 1 (“{subject}”)" in page.inner_text("#influence")
+            for length, verdict in (4, "loses"), (5, "keeps"):
+                page.fill("#link-length", str(length - 1))
+                assert f"This cut {verdict} it" in page.text_content("#influence-readout")
+
+
+@pytest.mark.parametrize("w", [1e-30, 1e30])
+def test_this_models_curve_stays_on_its_chart(open_page, w):
+    with open_page(traced((*CASES["scalar"][:3], [w], lambda y, t: y)).html()) as page:
+        low, high = page.evaluate("byId('decay-chart').layout.yaxis.range")
+        powers = page.evaluate("byId('decay-chart').data.at(-1).y")
+        np.testing.assert_allclose(powers, np.log10(w) * np.arange(T), atol=1e-4)
+        assert low < min(powers) and max(powers) < high
+
+
+def test_an_overflow_is_shown_as_one(open_page):
+    with np.errstate(all="ignore"):
+        result = traced((*CASES["scalar"][:3], [1e100], lambda y, t: y))
+    with open_page(result.html()) as page:
+        page.press("#model-position", "End")
+        assert page.text_content("#sum-after") == "∞"
+        assert page.locator("#shades .overflowed").count() == 2
+        assert "pink square" in page.text_content("#triangle-readout")
+        assert "2 steps where the gradient is not finite" in page.text_content("#decay-readout")
+
+
 ODD = {
     "token ids and one loss": lambda: traced(CASES["token_ids"]),
     "a growing state": lambda: traced(CASES["growing"]),
     "one step": lambda: traced(built_in(mg.gru_cell, T=1)),
-    "no weights or state": lambda: trace(lambda h, x: (h, x), None, np.ones((1, 3)), step_loss=weighted),
+    "a broadcast state": lambda: traced((mg.rnn_cell, np.zeros(4), *CASES["rnn_cell"][2:])),
+    "no floats": lambda: trace(lambda h, x: (h, x), None, np.ones((1, 3), int), step_loss=weighted),
     "no loss": lambda: traced((*CASES["scalar"][:-1], lambda y, t: 0)),
-    "overflow": lambda: traced((*CASES["scalar"][:3], [1e200], weighted)),
 }
 
 
 @pytest.mark.parametrize("name", ODD)
 def test_any_trace_makes_a_page_that_fits_a_phone(open_page, name):
-    with np.errstate(all="ignore"):
-        result = ODD[name]()
-    with open_page(result.html(), width=360) as page:
-        page.keyboard.press("ArrowLeft")
-        assert page.text_content("#influence-readout")  # the last section is drawn last
-        assert "undefined" not in page.inner_text("main")
+    with open_page(ODD[name]().html(), width=360) as page:
+        for key in "Home", "End":
+            page.press("#model-position", key)
+            assert not any(word in page.inner_text("main") for word in ("undefined", "NaN", "null", "false"))
+        assert page.text_content("#decay-readout")
         for area in page.locator(".chart:visible .nsewdrag").all():
             assert area.bounding_box()["width"] > 150
 
@@ -152,6 +188,6 @@ def test_any_trace_makes_a_page_that_fits_a_phone(open_page, name):
 def test_a_notebook_shows_the_page_in_a_frame(open_page):
     with open_page("<!doctype html><meta charset='utf-8'>" + traced(CASES["nested"])._repr_html_()) as page:
         frame = page.frame_locator("iframe")
-        frame.locator("#earlier").click()
-        assert frame.locator("#step").text_content() == f"t = {T - 2}"
+        frame.locator("#model-next").click()
+        assert frame.locator("#model-player output").text_content() == "Forward, step 1"
         assert frame.locator(".js-plotly-plot").count() == 7

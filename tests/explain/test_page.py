@@ -7,14 +7,16 @@ import numpy as np
 import pytest
 
 import minigrad as mg
+from minigrad.explain import Labels
 from minigrad.explain.decay import BIASES, SCALES, decay
+from minigrad.explain.measures import norm
 from minigrad.handwritten import TimeRNN
 from tests.explain.cases import CASES, T, built_in, traced
 from tests.explain.test_tracing import by_hand
 
 
-def data_of(document):
-    return json.loads(re.search(r'<script id="data" type="application/json">(.*?)</script>', document)[1])
+def data_of(document, run=0):
+    return json.loads(re.search(r'<script id="data">const data = (.*?);</script>', document)[1])["runs"][run]
 
 
 def degrees(a, b):
@@ -52,20 +54,38 @@ def test_the_triangle_shows_the_contributions(lstm):
     close(weight["uses"], np.linalg.norm(triangle.sum(axis=0), axis=(1, 2)))
 
 
-def test_the_flows_and_influences_equal_the_handwritten_layer():
+def test_the_paths_and_influences_equal_the_handwritten_layer():
     _, h, xs, params, _ = CASES["rnn_cell"]
     data, layer = data_of(traced(CASES["rnn_cell"]).html()), TimeRNN(*params)
     layer.set_state(h)
     dhs = np.cos(layer.forward(xs) + np.arange(T)[:, None])
-    for t, flow in enumerate(data["flows"]):
-        close(flow["loss"]["norm"], np.linalg.norm(dhs[:, t]))
-        close(np.add(flow["viaLoss"], flow["viaFuture"]), flow["past"]["shown"])
-        assert t == 0 or flow["past"] == data["flows"][t - 1]["future"]
+    close(data["paths"]["dy"], np.linalg.norm(dhs, axis=(0, 2)))
+    for t in range(T):
         dxs = layer.backward(dhs * (np.arange(T) == t)[:, None])
         close(data["influence"][t], np.linalg.norm(dxs, axis=(0, 2)))
-    layer.backward(dhs)
-    close(data["flows"][0]["past"]["norm"], np.linalg.norm(layer.dh))
-    assert data["flows"][-1]["future"]["norm"] == 0 and data["flows"][-1]["viaFuture"] == [0, 0, 0]
+        close(data["paths"]["leaving"][t][0], np.linalg.norm(layer.dh))
+
+
+def test_a_norm_survives_squares_that_vanish_or_overflow():
+    for scale in 1e-200, 1e200:
+        assert norm(np.array([3 * scale]), np.array([4 * scale])) == pytest.approx(5 * scale, rel=1e-12, abs=0)
+
+
+def test_a_custom_cells_sigmoids_are_its_gates_and_their_means_cover_the_batch():
+    _, state, (xs, scales), (layer, gain), _ = CASES["nested"]
+    h = np.tanh(xs[:, 0] @ layer["W"][0] + state["h"] @ layer["W"][1]) * gain
+    (gate,) = data_of(traced(CASES["nested"], labels=Labels(gates=["mix"])).html())["gates"]
+    assert gate["name"] == "mix"
+    close(gate["means"][0], mg.sigmoid(h * scales[:, 0]).mean())
+
+
+@pytest.mark.parametrize(("given", "names"), [((), ["fast", "slow"]), (["quick", "lazy"], ["quick", "lazy"])])
+def test_the_names_of_a_dict_state_follow_its_keys(given, names):
+    cell, state, xs, params, _ = CASES["dict_state"]
+    after, _ = cell(state, xs[:, 0], *params)
+    pictures = data_of(traced(CASES["dict_state"], labels=Labels(states=given)).html())["states"]
+    assert [picture["name"] for picture in pictures] == names
+    close([picture["values"][0] for picture in pictures], [after["fast"].ravel(), after["slow"].ravel()])
 
 
 @pytest.mark.parametrize(
@@ -74,11 +94,11 @@ def test_the_flows_and_influences_equal_the_handwritten_layer():
 def test_gates_have_their_right_names_and_values(name, blocks):
     _, state, xs, (Wx, Wh, b), _ = CASES[name]
     h = state[0] if name == "lstm_cell" else state
-    expected = mg.sigmoid(xs[:, 0] @ Wx + h @ Wh + b)[0].reshape(-1, len(Wh))
-    gates = {gate["name"]: gate["units"][0] for gate in data_of(traced(CASES[name]).html())["gates"]}
+    expected = mg.sigmoid(xs[:, 0] @ Wx + h @ Wh + b).reshape(len(h), -1, len(Wh))
+    gates = {gate["name"]: gate["values"][0] for gate in data_of(traced(CASES[name]).html())["gates"]}
     assert len(gates) == len(blocks)
     for gate, block in blocks.items():
-        close(gates[f"{gate} gate"], expected[block])
+        close(gates[f"{gate} gate"], expected[:, block].ravel())
 
 
 def test_weights_are_named_after_the_cells_arguments():
@@ -89,13 +109,13 @@ def test_weights_are_named_after_the_cells_arguments():
 def test_clipping_by_value_turns_the_gradient_and_by_norm_does_not(lstm):
     g = np.concatenate([g.ravel() for g in by_hand(CASES["lstm_cell"], "blocks", T)])
     clipping = lstm["clipping"]
-    assert clipping["value"][0]["angle"] > 10
+    assert clipping["value"][0]["angle"] > 10 and clipping["limits"][-1] > np.linalg.norm(g)
     for limit, by_value, by_norm in zip(clipping["limits"], clipping["value"], clipping["norm"], strict=True):
         assert by_value["angle"] == pytest.approx(degrees(g, np.clip(g, -limit, limit)), abs=1e-3)
         close([by_norm["angle"], by_norm["length"]], [0, min(1, limit / np.linalg.norm(g))])
 
 
-def test_what_the_page_says_about_vanishing_is_true():
+def test_untrained_cells_vanish_or_explode_unless_a_gate_is_open():
     def after_50_steps(cell, scale, bias):
         return decay()["curves"][cell][SCALES.index(scale), BIASES.index(bias), 50]
 

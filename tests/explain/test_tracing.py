@@ -108,6 +108,8 @@ def test_a_random_cell_is_run_once():
         ({"step_loss": lambda y, t: None}, "got NoneType. Sum it, or return 0"),
         ({"labels": Labels(tokens="abc")}, "the 6 tokens read and the last target"),
         ({"labels": Labels(focus=T)}, "a step from 0 to 5"),
+        ({"labels": Labels(decoder_start=0)}, "a step from 1 to 5"),
+        ({"labels": Labels(decoder_start=2, attention=np.ones((2, 4)))}, r"It has shape \(2, 4\)"),
     ],
 )
 def test_mistakes_are_named(options, message):

@@ -1,64 +1,58 @@
-// Section 4: clipping by value and by norm.
-byId("no-gradient").hidden = data.clipping !== null;
-byId("clipping-body").hidden = data.clipping === null;
-if (data.clipping) {
-  const { limits, pair, size } = data.clipping;
-  const colours = { value: colour("loss"), norm: colour("future") };
+// Section 6: clipping by value and by norm.
+byId("no-gradient").hidden = run().clipping !== null;
+byId("clipping-body").hidden = run().clipping === null;
+if (run().clipping) {
+  const KINDS = { value: "loss", norm: "future" }; // and their colours
 
-  function drawPlane(n) {
-    const arrow = (name, [x, y], color, width) => ({
-      name,
-      x: [0, x],
-      y: [0, y],
-      mode: "lines+markers",
-      line: { color, width },
+  function drawPlane(clipping, n) {
+    const unit = Math.abs(clipping.pair[0]);
+    const arrow = (name, [x, y], c, width) => ({
+      ...{ name, x: [0, x / unit], y: [0, y / unit], mode: "lines+markers", hoverinfo: "name" },
+      line: { color: colour(c), width },
       marker: { symbol: "arrow", angleref: "previous", size: [0, 15] },
     });
-    const [c, reach] = [limits[n], 1.1 * Math.abs(pair[0])];
-    const bound = (type, color, dash) => ({ type, x0: -c, y0: -c, x1: c, y1: c, line: { color, dash, width: 1.5 } });
-    const sides = pair[0] < 0 ? [-reach, 0.5 * reach] : [-0.5 * reach, reach];
-    const clipped = Object.entries(colours).map(([kind, color]) =>
-      arrow(`by ${kind}`, data.clipping[kind][n].pair, color, 3),
-    );
-    const square = { constrain: "domain", automargin: false }; // with both on, Plotly may never settle on a layout
-    plot("plane-chart", [arrow("unclipped", pair, "#8a939e", 2), ...clipped], {
-      margin: { l: 75, r: 10, t: 52, b: 50 },
-      shapes: [bound("rect", colours.value, "dash"), bound("circle", colours.norm, "dot")],
-      xaxis: axis("the largest element", { range: sides, ...square }),
-      yaxis: axis("a smaller element", { range: [-0.65 * reach, 0.65 * reach], scaleanchor: "x", ...square }),
+    const edge = clipping.limits[n] / unit;
+    const box = { type: "rect", x0: -edge, y0: -edge, x1: edge, y1: edge, line: { color: colour("loss"), dash: "dash", width: 1.5 } };
+    const clipped = Object.entries(KINDS).map(([kind, c]) => arrow(`by ${kind}`, clipping[kind][n].pair, c, 3));
+    const side = (title, x) => {
+      const tickvals = [-1, -0.5, 0, 0.5, 1];
+      const ticks = { tickvals, ticktext: tickvals.map((tick) => number(tick * unit, 2)) };
+      // With automargin as well as equal scales, Plotly may never settle on a layout.
+      return axis(title, { range: x < 0 ? [-1.1, 0.2] : [-0.2, 1.1], ...ticks, constrain: "domain", automargin: false });
+    };
+    plot("plane-chart", [arrow("unclipped", clipping.pair, "muted", 2), ...clipped], {
+      margin: { l: 6 * fontSize(), r: 10, t: 4 * fontSize(), b: 4 * fontSize() },
+      shapes: [box],
+      xaxis: side("the largest element", clipping.pair[0]),
+      yaxis: { ...side(clipping.size > 1 ? "another element" : "the same element", clipping.pair[1]), scaleanchor: "x" },
     });
   }
 
   function draw() {
-    const n = byId("limit").value;
-    drawPlane(n);
-    const curves = Object.entries(colours).map(([kind, color]) => ({
-      name: `by ${kind}`,
-      x: limits,
-      y: data.clipping[kind].map((result) => result.angle),
-      mode: "lines",
-      line: { color, width: 3, dash: kind === "value" ? "dash" : "solid" },
+    const { clipping } = run();
+    const { limits, size, length } = clipping;
+    const n = Math.max(0, limits.length - 1 - (stops - 1 - view.limit)); // runs share the top of the slider
+    drawPlane(clipping, n);
+    const x = limits.map(Math.log10);
+    const curves = Object.entries(KINDS).map(([kind, c]) => ({
+      ...{ name: `by ${kind}`, x, y: clipping[kind].map((result) => result.angle), mode: "lines", hoverinfo: "y" },
+      line: { color: colour(c), width: 3, dash: kind === "value" ? "dash" : "solid" },
     }));
-    const ticks = limits.filter((_, i) => i % 8 === 0);
+    const isTick = (_, i) => i % 6 === 0;
     plot("clip-chart", curves, {
-      shapes: [verticalLine(limits[n])],
-      xaxis: axis("limit", { type: "log", tickvals: ticks, ticktext: ticks.map(number) }),
-      yaxis: axis("angle to the unclipped gradient", { ticksuffix: "°", hoverformat: ".1f" }),
+      shapes: [verticalLine(x[n])],
+      xaxis: axis("limit", { tickvals: x.filter(isTick), ticktext: limits.filter(isTick).map((limit) => number(limit, 2)), zeroline: false }),
+      yaxis: axis("turn of the whole gradient", { ticksuffix: "°", hoverformat: ".1f" }),
     });
-    const [value, norm] = [data.clipping.value[n], data.clipping.norm[n]];
+    const effect = (kind) =>
+      `Clipped by ${kind}, it turns by ${degrees(clipping[kind][n].angle)} and keeps ${percent(clipping[kind][n].length)} of its norm.`;
     say("limit-value", number(limits[n]));
-    say(
-      "clip-readout",
-      `The whole gradient has ${count(size, "element")}. Clipped by value, it turns by ${degrees(value.angle)} and keeps ` +
-        `${percent(value.length)} of its length. Clipped by norm, it turns by ${degrees(norm.angle)} and keeps ${percent(norm.length)}.`,
-    );
+    say("clip-readout", `The whole gradient has ${count(size, "element")} and a norm of ${number(length)}.`, effect("value"), effect("norm"));
   }
 
-  slider(
-    "limit",
-    limits,
-    limits.findIndex((limit) => limit > 0.4 * Math.abs(pair[0])),
-    draw,
-  );
-  draw();
+  const { limits, pair } = run().clipping;
+  const stops = limits.length;
+  view.limit = limits.findIndex((limit) => limit > 0.4 * Math.abs(pair[0]));
+  slider(byId("limit"), "limit", stops);
+  watch(["limit"], draw);
 }

@@ -1,114 +1,145 @@
-// What the sections share: the data, number formats, controls and the look of a chart.
-// Names and tokens may hold any text. They reach the page only through textContent, or through `literal`.
+// What the sections share: the reader's choices, words for numbers and steps, and controls.
+// Names and tokens may hold any text. They reach the page only as text nodes, or through `literal` in charts.js.
 "use strict";
 
-const data = JSON.parse(document.getElementById("data").textContent); // null stands for NaN or infinity
-const T = data.losses.length;
-const isText = data.tokens.length > 0;
 const byId = (id) => document.getElementById(id);
 const range = (n) => Array.from({ length: n }, (_, i) => i);
-const sum = (xs) => xs.reduce((total, x) => total + (x ?? NaN), 0);
-const largest = (xs) => xs.reduce((best, x) => (x > best ? x : best), 0);
-const say = (id, text) => (byId(id).textContent = text);
-const colour = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim();
+const sum = (xs) => xs.reduce((total, x) => total + x, 0);
+const largest = (xs) => xs.reduce((best, x) => (Number.isFinite(x) && x > best ? x : best), 0);
+const say = (id, ...sentences) => (byId(id).textContent = sentences.filter(Boolean).join(" "));
 
-function number(x) {
-  if (!Number.isFinite(x)) return "not finite";
-  if (x === 0) return "0";
-  const plain = Math.abs(x) >= 1e-3 && Math.abs(x) < 999.5;
-  return (plain ? x.toPrecision(3) : x.toExponential(2).replace("+", "")).replaceAll("-", "−");
+function element(tag, properties = {}, ...children) {
+  const made = Object.assign(document.createElement(tag), properties);
+  made.append(...children);
+  return made;
 }
-const degrees = (x) => `${(x ?? NaN).toFixed(1)}°`;
-const percent = (x) => `${(100 * (x ?? NaN)).toFixed(1)}%`;
-const count = (n, noun) => `${n.toLocaleString("en")} ${noun}${n === 1 ? "" : "s"}`;
 
-/** Token i with its white space and control characters made visible; or, with no text, the step's number. */
-function token(i) {
-  if (!isText) return String(i);
+// The reader's choices. A control changes one, and every drawing that watches it is made again.
+
+const view = { run: 0 };
+const watchers = [];
+const run = () => data.runs[view.run];
+const T = run().losses.length;
+const isText = run().tokens.length > 0;
+
+/** Draw now, and again whenever one of `keys`, the run or the screen changes. */
+function watch(keys, draw) {
+  watchers.push({ keys: [...keys, "run", "screen"], draw });
+  draw();
+}
+
+function change(choices) {
+  Object.assign(view, choices);
+  for (const { keys, draw } of watchers) if (keys.some((key) => key in choices)) draw();
+}
+
+function bind(control, key) {
+  control.oninput = () => change({ [key]: Number(control.value) });
+  watch([key], () => (control.value = view[key]));
+}
+
+/** A menu whose position is view[key]. `names()` is asked again when one of `keys` changes. */
+function menu(id, key, names, keys = []) {
+  watch(keys, () => {
+    byId(id).replaceChildren(...names().map((name, i) => new Option(name, i)));
+    byId(id).value = view[key];
+  });
+  bind(byId(id), key);
+}
+
+function slider(control, key, stops) {
+  bind(Object.assign(control, { min: 0, max: stops - 1 }), key);
+}
+
+// Words
+
+function number(x, digits = 3) {
+  if (x === null || x === undefined) return "–";
+  if (!Number.isFinite(x)) return x > 0 ? "∞" : x < 0 ? "−∞" : "NaN";
+  const rounded = Number(x.toPrecision(digits));
+  const isPlain = rounded === 0 || (Math.abs(rounded) >= 1e-3 && Math.abs(rounded) < 1e4);
+  return (isPlain ? String(rounded) : rounded.toExponential().replace("+", "")).replaceAll("-", "−");
+}
+const operand = (x, digits = 4) => (x < 0 ? `(${number(x, digits)})` : number(x, digits));
+const degrees = (x) => `${x.toFixed(1)}°`;
+const percent = (x) => (Number.isFinite(x) ? `${(100 * x).toFixed(1)}%` : number(x));
+const count = (n, noun) => `${n.toLocaleString("en")} ${noun}${n === 1 ? "" : "s"}`;
+const listed = (items) => new Intl.ListFormat("en-GB").format(items);
+const shortened = (text, n) => ([...text].length > n ? [...text].slice(0, n - 1).join("") + "…" : text);
+const indexed = (name, index) => name + (index.length ? `[${index.join(", ")}]` : "");
+
+/** Text with its white space and control characters made visible. */
+function visible(text) {
   const signs = { " ": "␣", "\n": "↵", "\t": "⇥" };
   const code = (c) => `U+${c.codePointAt(0).toString(16).toUpperCase().padStart(4, "0")}`;
-  return data.tokens[i].replace(/[\p{Cc}\p{Cf}\p{Z}]/gu, (c) => signs[c] ?? code(c));
+  return text.replace(/[\p{Cc}\p{Cf}\p{Z}]/gu, (c) => signs[c] ?? code(c));
+}
+const token = (i) => (isText ? visible(run().tokens[i]) : String(i));
+const stepName = (t) => (isText ? `step ${t} (“${token(t)}”)` : `step ${t}`);
+const lossName = (t) => (isText && run().scored[t] ? `step ${t} (for “${token(t + 1)}”)` : `step ${t}`);
+
+// Facts about the run
+
+const firstFocus = run().focus ?? Math.max(0, run().scored.lastIndexOf(true));
+
+/** The steps that the loss at step t reaches with a finite gradient, the strongest first. */
+function strongestSteps(t) {
+  const norms = run().influence[t];
+  return range(t + 1)
+    .filter((k) => norms[k] > 0 && norms[k] < Infinity)
+    .sort((a, b) => norms[b] - norms[a]);
 }
 
-/** Text that Plotly, which reads some HTML tags, will show as it is. */
-const literal = (text) => text.replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
-
-const elementName = (weight) => weight.name + (weight.element.length ? `[${weight.element.join(", ")}]` : "");
-
-function slider(id, stops, start, onChange) {
-  Object.assign(byId(id), { min: 0, max: stops.length - 1, value: start, oninput: onChange });
+/** The position of the best weight to open on: one that `suits`, and the recurrent one where its name gives it away. */
+function firstWeight(suits) {
+  const merits = run().weights.map((weight) => 2 * suits(weight) + /(Wh|Waa|U)$/.test(weight.name));
+  return merits.indexOf(Math.max(...merits));
 }
 
-function menu(id, items, start, onChange) {
-  byId(id).append(...items.map((item, i) => new Option(item.name, i)));
-  Object.assign(byId(id), { value: start, onchange: onChange });
+// Truncation, which sections 3 and 4 share
+
+const CUTS = [
+  {
+    key: "window",
+    name: "a window behind each loss",
+    keeps: (t, k, length) => t - k < length,
+    words: (steps) =>
+      `With a window, each loss goes back through ${steps} at most, counting its own. Every loss looks equally far ` +
+      "back, but each needs a backward pass of its own.",
+  },
+  {
+    key: "blocks",
+    name: "blocks",
+    keeps: (t, k, length) => k >= t - (t % length),
+    words: (steps) =>
+      `With blocks, the sequence is cut after every ${steps} and no gradient crosses a cut. One backward pass serves ` +
+      "a whole block, so training usually does this. But a loss just after a cut cannot look back at all.",
+  },
+];
+Object.assign(view, { cut: 0, length: run().lengths.findIndex((length) => length >= Math.min(T / 3, 6)) });
+const cutLength = () => run().lengths[view.length];
+const isKept = (t, k) => CUTS[view.cut].keeps(t, k, cutLength());
+
+function truncationControls(cutId, lengthId) {
+  menu(cutId, "cut", () => CUTS.map((cut) => cut.name));
+  slider(byId(lengthId), "length", run().lengths.length);
+  const output = byId(lengthId).parentElement.querySelector("output");
+  watch(["length"], () => (output.textContent = count(cutLength(), "step")));
 }
 
-/** A menu of the weights, starting at the recurrent one where its name gives it away. */
-function weightMenu(id, onChange) {
-  menu(
-    id,
-    data.weights,
-    Math.max(
-      0,
-      data.weights.findIndex((w) => /(Wh|Waa|U)$/.test(w.name)),
-    ),
-    onChange,
-  );
-}
+// The page as a whole
 
-function tokenButtons(id, n, onPick) {
-  return range(n).map((i) => {
-    const properties = { type: "button", textContent: token(i), onclick: () => onPick(i) };
-    return byId(id).appendChild(Object.assign(document.createElement("button"), properties));
+for (const group of document.querySelectorAll(".runs")) {
+  group.hidden = data.runs.length < 2;
+  data.runs.forEach(({ tokens }, i) => {
+    const button = element("button", { onclick: () => change({ run: i }) }, tokens.join(" "));
+    group.append(button);
+    watch([], () => button.setAttribute("aria-pressed", i === view.run));
   });
 }
+byId("no-weights").hidden = run().weights.length > 0;
+for (const part of document.querySelectorAll(".needs-weights")) part.hidden = run().weights.length === 0;
 
-function axis(title, more = {}) {
-  const lines = { gridcolor: "#e9ecf0", zerolinecolor: "#aab3bf" };
-  return {
-    title: { text: title, standoff: 8 },
-    fixedrange: true,
-    automargin: true,
-    exponentformat: "power",
-    ...lines,
-    ...more,
-  };
-}
-
-/** An axis of steps. It shows the tokens read where they have room, and whole numbers otherwise. */
-function stepAxis(title, chartId, more = {}) {
-  const widest = largest(range(T).map((t) => token(t).length));
-  const common = { range: [-0.5, T - 0.5], showgrid: false, zeroline: false, ...more };
-  if (!isText || !chartId || T * (4 + 9 * widest) > byId(chartId).clientWidth - 140) {
-    return axis(title, { dtick: T <= 10 ? 1 : undefined, ...common });
-  }
-  const ticks = { tickvals: range(T), ticktext: range(T).map((t) => literal(token(t))), tickangle: 0 };
-  return axis(`${title}, by what it reads`, { ...ticks, ...common });
-}
-
-function verticalLine(x) {
-  const line = { color: colour("ink"), width: 1.5, dash: "dot" };
-  return { type: "line", x0: x, x1: x, yref: "paper", y0: 0, y1: 1, line };
-}
-
-function plot(id, traces, layout) {
-  const look = {
-    font: { family: getComputedStyle(document.body).fontFamily, size: 13, color: colour("ink") },
-    margin: { l: 10, r: 10, t: traces[0].name ? 52 : 10, b: 10 }, // room for a legend that wraps
-    legend: {
-      orientation: "h",
-      x: 0,
-      y: 1.01,
-      font: { size: 12 },
-      yanchor: "bottom",
-      itemclick: false,
-      itemdoubleclick: false,
-    },
-    dragmode: false, // a finger on a chart scrolls the page
-  };
-  Plotly.react(id, traces, { ...look, ...layout }, { displayModeBar: false, responsive: true });
-}
-
-byId("no-weights").hidden = data.weights.length > 0;
-for (const part of document.querySelectorAll(".needs-weights")) part.hidden = data.weights.length === 0;
+view.screen = innerWidth;
+addEventListener("resize", () => innerWidth !== view.screen && change({ screen: innerWidth }));
+matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => change({ screen: innerWidth }));

@@ -1,89 +1,100 @@
-// Section 5: the influence of earlier inputs on one prediction, and the gates.
+// Section 4: what one prediction depends on, which truncation loses that, and the gates, states and attention.
 {
   const shift = isText ? 1 : 0; // in a text, the reader picks the token that a step predicts: the next one
-  const pictures = [...data.gates, ...data.states];
-  const buttons = tokenButtons("shades", T + shift, (i) => pick(i - shift));
-  let now = data.focus ?? Math.max(0, data.scored.lastIndexOf(true));
+  const buttons = range(T + shift).map((i) =>
+    element("button", { disabled: !run().scored[i - shift], onclick: () => change({ focus: i - shift }) }),
+  );
+  const pictures = () => [...(run().attention ? [{ name: "attention" }] : []), ...run().gates, ...run().states];
 
-  function drawInside() {
-    const picture = pictures[byId("gate").value];
-    const rows = largest(picture.units.map((units) => units.length));
-    const z = range(rows).map((unit) => picture.units.map((units) => units[unit] ?? null));
-    const scale = data.gates.includes(picture)
-      ? {
-          zmin: 0,
-          zmax: 1,
-          colorscale: [
-            [0, "#ffffff"],
-            [1, colour("future")],
-          ],
-        }
-      : {
-          zmid: 0,
-          colorscale: [
-            [0, colour("loss")],
-            [0.5, "#ffffff"],
-            [1, colour("future")],
-          ],
-        };
-    const colorbar = { title: { text: literal(picture.name), side: "right" }, thickness: 10, outlinewidth: 0 };
-    const hovertemplate = "step %{x}, unit %{y}: %{z:.3g}<extra></extra>";
-    const outline = {
-      type: "rect",
-      x0: now - 0.5,
-      x1: now + 0.5,
-      yref: "paper",
-      y0: 0,
-      y1: 1,
-      line: { color: colour("ink") },
-    };
-    plot("gate-chart", [{ type: "heatmap", z, colorbar, hovertemplate, ...scale }], {
-      shapes: [outline],
-      xaxis: stepAxis("step", "gate-chart"),
-      yaxis: axis(rows < picture.size ? `unit (${rows} of ${picture.size})` : "unit", {
-        dtick: rows <= 10 ? 1 : undefined,
-      }),
-    });
+  function linkWords(t) {
+    const k = strongestSteps(t).find((step) => step < t);
+    if (k === undefined) return "";
+    const block = range(T + 1).find((length) => length && CUTS[1].keeps(t, k, length));
+    return (
+      `Its strongest link to an earlier step is to ${stepName(k)}. A window keeps that link if it has at least ` +
+      `${count(t - k + 1, "step")}, and the shortest blocks that keep it have ${block}. ` +
+      (isKept(t, k) ? "This cut keeps it." : `This cut loses it, so this loss cannot teach the network what to store at step ${k}.`)
+    );
   }
 
-  function describe(norms) {
-    if (!data.scored[now]) return `Step ${now} has no loss, so nothing is sent back from it.`;
-    const name = (t) => (isText ? `“${token(t)}” at step ${t}` : `step ${t}`);
-    const strongest = range(now + 1)
-      .filter((k) => norms[k] > 0)
-      .sort((a, b) => norms[b] - norms[a])
-      .slice(0, 3);
-    const gates = data.gates
-      .filter((gate) => gate.means[now] !== null)
-      .map((gate) => `${gate.name} = ${gate.means[now].toFixed(2)}`);
-    return [
-      isText
-        ? `Step ${now} gave “${token(now + 1)}” a probability of ${percent(Math.exp(-(data.losses[now] ?? Infinity)))}.`
-        : `The loss at step ${now} is ${number(data.losses[now])}.`,
-      strongest.length ? `It is most sensitive to ${new Intl.ListFormat("en").format(strongest.map(name))}.` : "",
-      gates.length ? `Mean values at this step, from 0 (shut) to 1 (open): ${gates.join(", ")}.` : "",
-    ].join(" ");
-  }
-
-  function pick(step) {
-    now = step;
-    const norms = data.influence[now];
-    const top = largest(norms);
+  function drawShades() {
+    const t = view.focus;
+    const norms = run().influence[t];
+    const overflowed = range(t + 1).filter((k) => !Number.isFinite(norms[k]));
+    const strength = (k) => (overflowed.includes(k) ? 1 : norms[k] / largest(norms) || 0);
     buttons.forEach((button, i) => {
-      button.style.background = i <= now ? `rgb(230 159 0 / ${norms[i] / top || 0})` : "";
-      button.title = i <= now ? `gradient norm ${number(norms[i])}` : "";
-      button.classList.toggle("ahead", i > now + shift);
-      button.setAttribute("aria-pressed", i === now + shift);
+      button.textContent = token(i);
+      button.style.background = i <= t ? `color-mix(in srgb, var(--shade) ${(100 * strength(i)).toFixed(1)}%, transparent)` : "";
+      button.title = i <= t ? `gradient norm ${number(norms[i])}` : "";
+      button.classList.toggle("ahead", i > t + shift);
+      button.classList.toggle("cut-off", i <= t && !isKept(t, i));
+      button.classList.toggle("overflowed", overflowed.includes(i));
+      button.setAttribute("aria-pressed", i === t + shift);
     });
-    say("shade-max", number(top));
-    say("influence-readout", describe(norms));
-    if (pictures.length) drawInside();
+    say("shade-max", number(largest(norms)));
+    if (!run().scored[t]) return say("influence-readout", `Step ${t} has no loss, so nothing is sent back from it.`);
+    const strongest = strongestSteps(t).slice(0, 3).map((k) => `${number(norms[k])} at ${stepName(k)}`);
+    const loss = run().losses[t];
+    say(
+      "influence-readout",
+      isText ? `Step ${t} gave “${token(t + 1)}” a probability of ${percent(Math.exp(-loss))}.` : `The loss at step ${t} is ${number(loss)}.`,
+      overflowed.length && `The gradient is not finite at ${count(overflowed.length, "step")}, outlined in pink.`,
+      strongest.length && `The largest ${overflowed.length ? "finite " : ""}norm${strongest.length > 1 ? "s are" : " is"} ${listed(strongest)}.`,
+      !overflowed.length && linkWords(t),
+    );
   }
 
-  buttons.forEach((button, i) => (button.disabled = !data.scored[i - shift]));
-  say("pick-what", !isText ? "step" : data.tokens.some((t) => [...t].length > 1) ? "word" : "character");
-  say("reaches-what", data.influenceOn === "x" ? "its input" : "the weights through it");
-  byId("inside").hidden = pictures.length === 0;
-  menu("gate", pictures, 0, drawInside);
-  pick(now);
+  const highlight = (across, along) => ({
+    type: "rect",
+    ...{ [`${across}0`]: view.focus - 0.5, [`${across}1`]: view.focus + 0.5 },
+    ...{ [`${along}ref`]: "paper", [`${along}0`]: 0, [`${along}1`]: 1 },
+    line: { color: colour("ink") },
+  });
+  const fromZeroToOne = () => ({ zmin: 0, zmax: 1, colorscale: colourScale("paper", "future") });
+
+  function drawAttention() {
+    const { attention, decoderStart } = run();
+    const [encoder, decoder] = [range(decoderStart), range(T).slice(decoderStart)];
+    const { clientWidth, clientHeight } = byId("picture-chart");
+    const hovertemplate = "weight %{z:.3g}<extra></extra>";
+    const map = { type: "heatmap", y: decoder, z: attention, colorbar: colourBar("weight"), hovertemplate };
+    plot("picture-chart", [{ ...map, ...fromZeroToOne() }], {
+      shapes: [highlight("y", "x")],
+      xaxis: stepAxis("step of the encoder", clientWidth - 170, { steps: encoder }),
+      yaxis: stepAxis("prediction of the decoder", clientHeight - 70, { steps: decoder, shift: 1, downward: true }),
+    });
+    say("picture-note", "Each prediction reads a weighted sum of the encoder’s states. A row holds its attention weights.");
+  }
+
+  function drawUnits(picture) {
+    const { name, units, size, values, means } = picture;
+    const z = units.map((_, u) => values.map((row) => row?.[u] ?? null));
+    const scale = run().gates.includes(picture) ? fromZeroToOne() : { zmid: 0, colorscale: colourScale("loss", "paper", "future") };
+    const tickvals = range(units.length).filter((u) => u % Math.ceil(units.length / 8) === 0);
+    const hovertemplate = "%{z:.3g}<extra></extra>";
+    plot("picture-chart", [{ type: "heatmap", z, colorbar: colourBar(literal(name)), hovertemplate, ...scale }], {
+      shapes: [highlight("x", "y"), ...encoderEnd()],
+      xaxis: stepAxis("step", byId("picture-chart").clientWidth - 170),
+      yaxis: axis("unit", { tickvals, ticktext: tickvals.map((u) => indexed("", units[u])), showgrid: false, zeroline: false }),
+    });
+    const overflowed = z.flat().filter((x) => x !== null && !Number.isFinite(x)).length;
+    say(
+      "picture-note",
+      units.length < size && `These are the first ${units.length} of ${size.toLocaleString("en")} units.`,
+      overflowed && `It is blank where a value is not finite: ${count(overflowed, "place")}.`,
+      means[view.focus] !== null && `At step ${view.focus}, the mean over all units and sequences is ${number(means[view.focus])}.`,
+    );
+  }
+
+  Object.assign(view, { focus: firstFocus, picture: 0 });
+  byId("shades").append(...buttons);
+  say("pick-what", !isText ? "step" : run().tokens.some((t) => [...t].length > 1) ? "word" : "character");
+  say("reaches-what", run().influenceOn === "x" ? "its input" : "the weights through it");
+  truncationControls("link-cut", "link-length");
+  watch(["focus", "cut", "length"], drawShades);
+  byId("inside").hidden = pictures().length === 0;
+  if (pictures().length) {
+    menu("picture", "picture", () => pictures().map((picture) => picture.name));
+    watch(["focus", "picture"], () => (run().attention && view.picture === 0 ? drawAttention() : drawUnits(pictures()[view.picture])));
+  }
 }

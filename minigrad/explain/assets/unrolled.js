@@ -1,90 +1,150 @@
-// Section 1: the backward pass, one step at a time.
+// Section 2: both passes of the traced network, one step at a time.
+
+const sheet = () => run().worksheets[view.sheet];
+const lineOf = (key) => sheet() && [...sheet().forward, ...sheet().backward].find((line) => line.key === key);
+
+/** The value of a worksheet's line at step t, for the first of the chosen units; or null. */
+const firstUnit = (key, t) => lineOf(key)?.values[t]?.[view.unit0] ?? null;
+const unitName = (unit) => indexed("", sheet().units[unit]) || "value";
+
+/** What the chain shows below and above step t. */
+function inputAndLoss(t) {
+  const { scored, losses } = run();
+  const prediction = isText ? [`“${shortened(token(t + 1), 8)}” ${percent(Math.exp(-losses[t]))}`] : [];
+  return {
+    input: isText ? `“${shortened(token(t), 12)}”` : `x[:, ${t}]`,
+    loss: scored[t] ? [...prediction, `loss ${number(losses[t])}`] : null,
+  };
+}
+
 {
-  let now = T - 1;
-  const buttons = tokenButtons("steps", T, go);
-  const widest = largest(data.flows.flatMap((flow) => [flow.loss.norm, flow.future.norm, flow.past.norm]));
+  const UNIT_KEYS = ["unit0", "unit1", "unit2"];
+  const MATRICES = "The state is now a row of numbers, one for each unit, so Wx and Wh are matrices and @ multiplies by one.";
+  const GATES = "A gate is a sigmoid, σ, from 0 (shut) to 1 (open).";
+  const SUMS = "\nbackward: dWh += h_prevᵀ @ da";
+  const CELLS = {
+    RNN: [`${MATRICES} Going back, “× Wh” becomes “@ Whᵀ”, the transpose.`, `a = x @ Wx + h_prev @ Wh + b\nh = tanh(a)\n${SUMS}`],
+    LSTM: [
+      `${MATRICES} An LSTM adds a second state, c, that no matrix multiplies. ${GATES}`,
+      "a = x @ Wx + h_prev @ Wh + b\nf, g, i, o = σ, tanh, σ, σ of a’s quarters\nc = f × c_prev + i × g\nh = o × tanh(c)\n" + SUMS,
+    ],
+    GRU: [
+      `${MATRICES} A GRU has a reset gate r and an update gate z. ${GATES} Wx, Wh and b each have three parts.`,
+      "r, z = σ(x @ Wx + h_prev @ Wh + b)\nn = tanh(x @ Wx + b + r × (h_prev @ Wh))\nh = (1 − z) × n + z × h_prev",
+    ],
+    other: [
+      "A cell is the function that makes one step. Its loss sends back dy, the gradient of its output y, and the next " +
+        "step sends back ds, that of its new state.",
+      "state, y = cell(state_prev, x, *weights)\nloss = step_loss(y, t)",
+    ],
+  };
 
-  const vector = (shown, size) =>
-    size ? `[${shown.map(number).join(", ")}${size > shown.length ? ", …" : ""}]` : "nothing";
-  const term = (x) => `${x < 0 ? "−" : "+"} ${number(Math.abs(x ?? NaN))}`;
-  const clipped = (text, n) => ([...text].length > n ? [...text].slice(0, n - 1).join("") + "…" : text);
-
-  function label(id, ...lines) {
-    const texts = [...byId(id).querySelectorAll("text")].slice(-lines.length);
-    texts.forEach((text, i) => (text.textContent = lines[i]));
+  /** The three units that the most gradient passes through, in their own order. */
+  function firstUnits() {
+    const rows = (lineOf("past_c") ?? lineOf("past") ?? lineOf("dy"))?.values ?? [];
+    const traffic = range(sheet()?.units.length ?? 0).map((u) => sum(rows.map((row) => Math.abs(row?.[u] || 0))));
+    const best = range(traffic.length).sort((a, b) => traffic[b] - traffic[a] || 0);
+    const chosen = best.slice(0, 3).sort((a, b) => a - b);
+    return Object.fromEntries(UNIT_KEYS.map((key, i) => [key, chosen[i] ?? 0]));
   }
 
-  function arrow(name, norm, scale) {
-    const group = byId(`arrow-${name}`);
-    group.classList.toggle("empty", !norm);
-    group.querySelector("path").style.strokeWidth = 1.5 + (norm ? 7 * Math.sqrt(norm / scale) : 0);
-    label(group.id, `|g| ${number(norm)}`);
+  function drawModelChain() {
+    const now = moment(view.model, T);
+    const factor = (t) => (run().cell === "RNN" ? [`tanh′ ${number(firstUnit("factor", t), 2)}`, "@ Whᵀ"] : ["along c:", `f ${number(firstUnit("factor", t))}`]);
+    drawPass("model-chain", now, {
+      steps: range(T).map((t) => ({ ...inputAndLoss(t), dy: firstUnit("dy", t), factor: lineOf("factor") ? factor(t) : [] })),
+      rails: (sheet()?.rails ?? []).map(([name, suffix]) => ({
+        name,
+        values: [firstUnit(`before${suffix}`, 0), ...range(T).map((t) => firstUnit(`after${suffix}`, t))],
+        gradients: [...range(T).map((t) => firstUnit(`past${suffix}`, t)), 0],
+      })),
+      decoderStart: run().decoderStart,
+      onPick: (t) => change({ model: now.isBackward ? 2 * T - 1 - t : t }),
+    });
   }
 
-  function drawStep() {
-    const flow = data.flows[now];
-    label("box-before", now > 0 ? `step ${now - 1}` : "start");
-    label("box-after", now < T - 1 ? `step ${now + 1}` : "end");
-    label("box-now", `step ${now}`, isText ? `“${clipped(token(now), 6)}”` : "");
-    const target = isText ? ` on “${clipped(token(now + 1), 6)}”` : "";
-    label("box-loss", data.scored[now] ? `loss${target}: ${number(data.losses[now])}` : "no loss here");
-    for (const name of ["loss", "future", "past"]) arrow(name, flow[name].norm, widest);
-    say("dy", vector(flow.loss.shown, flow.loss.size));
-    say("ds", vector(flow.future.shown, flow.future.size));
-    say("past-via-loss", vector(flow.viaLoss, flow.past.size));
-    say("past-via-future", vector(flow.viaFuture, flow.past.size));
-    say("past", vector(flow.past.shown, flow.past.size));
+  function drawWorksheet() {
+    const { isBackward, t } = moment(view.model, T);
+    const { units, size } = sheet();
+    const chosen = UNIT_KEYS.slice(0, units.length).map((key) => view[key]);
+    UNIT_KEYS.forEach((key, i) => (byId(key).hidden = i >= units.length));
+    const titles = [`${isBackward ? "Backward" : "Forward"} through ${stepName(t)}`, ...chosen.map(unitName)];
+    const rows = sheet()
+      [isBackward ? "backward" : "forward"].filter((line) => line.values[t])
+      .map(({ key, formula, meaning, values }) => workedRow(key, formula, meaning, chosen.map((u) => number(values[t][u], 4))));
+    byId("worksheet").replaceChildren(
+      element("thead", {}, element("tr", {}, ...titles.map((title) => element("th", { scope: "col" }, title)))),
+      element("tbody", {}, ...rows),
+    );
+    say(
+      "worksheet-note",
+      rows.length ? "" : `There is no ${sheet().name} at this step.`,
+      "Each column is one unit, and the chain shows the first.",
+      run().cell && units[0].length === 2 ? "A unit’s index is its sequence in the batch, and then its place in the row." : "A unit is named by its index in the array.",
+      units.length < size ? `The menus offer the first ${units.length} of ${size.toLocaleString("en")} units.` : "",
+      isText ? "Above a step is the probability that it gave to the next token. Its loss is minus the log of that." : "",
+    );
   }
 
-  function drawWeight(weight) {
+  function drawRunningSum() {
+    const { isBackward, t: now } = moment(view.model, T);
+    const weight = run().weights[view.stepWeight];
+    const name = indexed(`d${weight.name}`.replace(/^d(.*\.)(.*)/, "$1d$2"), weight.element);
     const own = range(T).map((k) => weight.values[k][k]);
     const later = range(T).map((k) => sum(weight.values.slice(k + 1).map((row) => row[k])));
     const total = (k) => sum(own.slice(k)) + sum(later.slice(k));
-    arrow("weight", weight.uses[now], largest(weight.uses));
-    label("box-weight", `gradient of ${clipped(weight.name, 11)}`);
-    say("element", elementName(weight));
-    say("running-caption", `The gradient of ${elementName(weight)}, adding up from right to left`);
-    say("sum-before", number(total(now + 1)));
-    say("sum-loss", term(own[now]));
-    say("sum-future", term(later[now]));
-    say("sum-after", number(total(now)));
+    const isOverflowed = (k) => !Number.isFinite(total(k));
 
-    const opacity = range(T).map((k) => (k >= now ? 1 : 0.18));
+    const term = (id, x, className = "") => element("span", { id, className }, operand(x));
+    if (!isBackward) {
+      say("running-sum", `${name} is 0 until the backward pass, which adds to it from right to left.`);
+    } else if (weight.uses[now] === 0) {
+      say("running-sum", `No gradient reaches ${weight.name} through step ${now}, so ${name} stays ${number(total(now), 4)}.`);
+    } else {
+      byId("running-sum").replaceChildren(
+        ...[`${name} = `, term("sum-before", total(now + 1)), " so far + ", term("sum-loss", own[now], "loss")],
+        ...[" from this loss + ", term("sum-future", later[now], "future"), " from the future = "],
+        element("b", { id: "sum-after" }, number(total(now), 4)),
+      );
+    }
+
+    const done = isBackward ? range(T).slice(now) : [];
+    const opacity = range(T).map((k) => (done.includes(k) ? 1 : 0.2));
     const bars = (name, y, c) => ({ type: "bar", name, y, marker: { color: colour(c), opacity } });
-    const done = range(T).slice(now);
     const line = { color: colour("ink"), width: 2 };
     const running = { name: "sum", x: done, y: done.map(total), mode: "lines+markers", line };
     const whole = { y: range(T).map(total), mode: "lines", line, opacity: 0.15, showlegend: false, hoverinfo: "skip" };
-    plot("running-chart", [bars("loss", own, "loss"), bars("future", later, "future"), whole, running], {
+    const crosses = range(T).filter(isOverflowed).map((x) => ({ x, y: 1, yref: "paper", text: "✕", showarrow: false }));
+    plot("running-chart", [bars("this loss", own, "loss"), bars("the future", later, "future"), whole, running], {
       barmode: "relative",
-      xaxis: stepAxis("step", "running-chart"),
+      shapes: encoderEnd(),
+      annotations: crosses,
+      xaxis: stepAxis(crosses.length ? "step (✕: not finite)" : "step", byId("running-chart").clientWidth - 90),
       yaxis: axis("gradient"),
     });
   }
 
-  function go(step) {
-    now = Math.min(T - 1, Math.max(0, step));
-    buttons.forEach((button, t) => {
-      button.classList.toggle("done", t > now);
-      button.setAttribute("aria-pressed", t === now);
-    });
-    byId("earlier").disabled = now === 0;
-    byId("later").disabled = now === T - 1;
-    say("step", `t = ${now}`);
-    drawStep();
-    if (data.weights.length) drawWeight(data.weights[byId("step-weight").value]);
-  }
+  const [words, equations] = CELLS[run().cell ?? "other"];
+  say("cell-words", words);
+  say("cell-equations", equations);
+  view.sheet = 0;
+  Object.assign(view, firstUnits());
+  player("model-player", "model", T);
+  watch(["model", "sheet", "unit0"], drawModelChain);
 
-  byId("earlier").onclick = () => go(now - 1);
-  byId("later").onclick = () => go(now + 1);
-  document.addEventListener("keydown", (event) => {
-    const move = { ArrowLeft: -1, ArrowRight: 1 }[event.key];
-    const taken = event.altKey || event.metaKey || event.ctrlKey || event.target.matches("input, select");
-    if (move && !taken) go(now + move);
-  });
-  if (!data.weights.length) {
-    for (const part of [byId("arrow-weight"), byId("box-weight"), byId("element").closest(".equation")]) part.remove();
+  byId("worksheet-side").hidden = !sheet();
+  if (sheet()) {
+    menu("sheet", "sheet", () => run().worksheets.map(({ name, rails }) => listed(rails.map(([rail]) => rail)) || name));
+    byId("sheet").oninput = ({ target }) => {
+      view.sheet = Number(target.value);
+      change({ sheet: view.sheet, ...firstUnits() });
+    };
+    for (const key of UNIT_KEYS) menu(key, key, () => range(sheet().units.length).map(unitName), ["sheet"]);
+    watch(["model", "sheet", ...UNIT_KEYS], drawWorksheet);
   }
-  weightMenu("step-weight", () => go(now));
-  go(now);
+  if (run().weights.length) {
+    view.stepWeight = firstWeight((weight) => weight.uses[T - 1] !== 0); // where the backward pass begins
+    menu("step-weight", "stepWeight", () => run().weights.map((weight) => weight.name));
+    watch(["model", "stepWeight"], drawRunningSum);
+  }
 }
