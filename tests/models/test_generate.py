@@ -99,7 +99,7 @@ def test_state_can_be_kept_and_restored(cls):
     model = lively(cls)
     fresh = model.get_state()
     assert fresh == ((None, None) if cls is mm.RnnlmGen else [(None, None)] * 2)
-    model.generate(0, sample_size=5)
+    model.generate(0, sample_size=5, rng=np.random.default_rng(1))
     state, runs = model.get_state(), []
     for start in (state, state, fresh):
         model.set_state(start)

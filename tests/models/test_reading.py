@@ -76,6 +76,8 @@ def test_stray_spaces_and_case(read):
         TABLE + "Total,15\n",
         TABLE.replace("Bo,1", "name,count\n,7\nBo,1"),
         "name\n" + LIST,
+        "sep=,\nname\n" + LIST,
+        "Popular names\n\nname\n" + LIST,
     ],
 )
 def test_tables(read, table, column):

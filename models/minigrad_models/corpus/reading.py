@@ -18,6 +18,7 @@ log = logging.getLogger(__name__)
 TASKS = "names", "text", "words", "pairs"
 MAX_ITEM_LENGTH = 1000
 Columns = list[list[str]]
+_SEPARATOR_HINT = re.compile(r"\Asep=.(?=\n)")  # a first line that is meant for Excel, and is no row
 _CODE_FENCE = re.compile(r"\A(\s*)```\w* *(\n.*\n)```\s*\Z", re.DOTALL)  # around a list that was pasted from a chat
 
 
@@ -75,6 +76,8 @@ class Reading:
         name = document.name
         if self.task in ("names", "pairs"):
             document = replace(document, text=_CODE_FENCE.sub(r"\1\2", document.text))
+        if document.is_spreadsheet:
+            document = replace(document, text=_SEPARATOR_HINT.sub("", document.text))
         columns = self._cells(document)
         for column in columns:
             for i, cell in enumerate(column):  # in place, since a second copy of a large file may not fit

@@ -130,7 +130,13 @@ class Table:
         """The index of the table's first row, below any title."""
         width = min(self.width, 2)
         wide = [i for i, (_, cells) in enumerate(self.rows[:SAMPLE]) if len(cells) >= width]
-        return next((i for i in wide[:10] if self._has_label(i) and self._stands_out(i)), wide[0])
+        return next((i for i in wide[:10] if self._heads_a_table(i)), wide[0])
+
+    def _heads_a_table(self, i: int) -> bool:
+        line, cells = self.rows[i]
+        if self.width == len(cells) == 1:  # only a blank line tells a list's title from its items
+            return is_label(cells[0]) and (i == 0 or line - 1 in self.blank_lines[:SAMPLE])
+        return self._has_label(i) and self._stands_out(i)
 
     def _has_label(self, i: int) -> bool:
         return any(_key(cell) in _LABELS for cell in self.rows[i][1])
