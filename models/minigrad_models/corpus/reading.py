@@ -9,7 +9,7 @@ from typing import Any
 
 from minigrad import InputError
 from minigrad_models.corpus.cells import find_separator, lines_of
-from minigrad_models.corpus.tables import Table, is_label, is_position, labels_a_pair
+from minigrad_models.corpus.tables import Table, is_label, is_position, question_label
 from minigrad_models.corpus.text import Document, normalised, quoted, read_document
 from minigrad_models.saving import FilePath
 
@@ -68,7 +68,7 @@ class Reading:
         if as_before and self.task != "pairs" and self.column is not None and not document.is_spreadsheet:
             table = self._table(document, share=0.8)
             if table.width == 1 and table.header_holding(self.column) is None:
-                return replace(self, column="1", header=None).parse(document)
+                return replace(self, column="1", header=False if self.header is False else None).parse(document)
         return self.parse(document)
 
     def parse(self, document: Document) -> Columns:
@@ -105,14 +105,12 @@ class Reading:
         """
         text, separator = document.text, self._separator or "\t"
         first_line = text.lstrip().partition("\n")[0]
-        column = self.column or ("2" if self.target == "1" else "1")
-        first_cells = [cell.strip('" ') for cell in first_line.split(find_separator(first_line, 1) or "\t")]
-        if self.column is None and self.target is None and labels_a_pair(first_cells):
-            column = next(cell for cell in first_cells if cell.lower() in ("question", "source", "input"))
-        header_line = replace(self, column=column)._header_line(text).strip()
-        has_header = bool(header_line) and (header_line == first_line.strip() or find_separator(header_line, 1))
+        column = self.column or question_label(first_line) or ("2" if self.target == "1" else "1")
+        reading = replace(self, column=column)
+        header = reading._header_line(text).strip()  # a lone word further down is a question, and not a header
+        has_header = header and (header == first_line.strip() or find_separator(header, share=1))
         if is_table or has_header or document.is_workbook:
-            table = replace(self, column=column)._table(document, share=0.5)
+            table = reading._table(document, share=0.5)
         elif is_position(column) and separator in text and any(char not in alphabet for char in separator):
             table = Table.parse(text, document.name, separator, self.quotes)
         else:

@@ -46,8 +46,8 @@ def fingerprint(columns: Columns) -> str:
     return digest.hexdigest()
 
 
-def read_again(file: FilePath, reading: Reading, encoding: str | None, wanted: str) -> tuple[Reading, Columns] | None:
-    """The columns of `file` and the reading that gave them, or None if their fingerprint is not the `wanted` one.
+def read_again(file: FilePath, reading: Reading, encoding: str | None, wanted: str) -> Columns | None:
+    """The columns of `file`, or None if their fingerprint is not the `wanted` one.
 
     A checkpoint does not say what was guessed about the header and the quotation marks, and the guesses depend on the
     file's name and on the version of minigrad. So where `reading` leaves those open, the other answers are tried too.
@@ -60,7 +60,7 @@ def read_again(file: FilePath, reading: Reading, encoding: str | None, wanted: s
             with _no_remarks():  # the run that first read the file has made them
                 columns = tried.read(file, encoding)
             if fingerprint(columns) == wanted:
-                return tried, columns
+                return columns
         except InputError as error:
             refusal = error if tried == reading else refusal
     if refusal:

@@ -27,9 +27,10 @@ def is_label(cell: str) -> bool:
     return _key(cell) in _LABELS or bool(_LIST_LABEL.fullmatch(_key(cell)))
 
 
-def labels_a_pair(cells: list[str]) -> bool:
-    """Whether `cells` are a usual header for questions and answers, in either order."""
-    return any(set(map(_key, cells)) == set(labels) for labels in _PAIR_LABELS)
+def question_label(line: str) -> str | None:
+    """The name of the column of questions, if `line` is a usual header for questions and answers."""
+    cells = {_key(cell.strip('" ')) for cell in re.split("[\t;,]", line)}
+    return next((labels[0] for labels in _PAIR_LABELS if cells == set(labels)), None)
 
 
 def is_position(column: str) -> bool:
@@ -75,8 +76,7 @@ class Table:
         `header` says whether the first row is one. If it is None and the rows give no sign, `expect_header` decides.
         """
         top, header, chosen = self._layout(wanted, header, expect_header)
-        if top:
-            log.warning(f"The lines above line {self.rows[top][0]} are taken as a title.")
+        self._report_title(top)
         rows = self._without_labels(self.rows[top:]) if header else self.rows[top:]
         return [[_cell(cells, i) for _, cells in rows] for i in chosen]
 
@@ -85,6 +85,7 @@ class Table:
         if not self.rows:
             return ["" for _ in self.blank_lines]
         top, header, (i,) = self._layout([wanted], header, expect_header=False)
+        self._report_title(top if header else 0)
         header_line = self.rows[top][0] if header else 0
         rows = sorted(self.rows + [(line, []) for line in self.blank_lines])
         return [_cell(cells, i) for line, cells in rows if line > header_line]
@@ -113,6 +114,10 @@ class Table:
         else:
             self._check_widths_without_header(top, max(chosen) + 1)
         return top, header, chosen
+
+    def _report_title(self, top: int) -> None:
+        if top:
+            log.warning(f"The lines above line {self.rows[top][0]} are taken as a title.")
 
     def _named_header(self, column: str) -> int:
         top = self.header_holding(column)

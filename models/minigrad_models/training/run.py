@@ -83,12 +83,12 @@ def _resumed(
         raise InputError(f"{output} has had {checkpoint.step:,} steps, and --steps counts those too. Ask for more.")
     if steps != checkpoint.recipe.steps:
         checkpoint.recipe = replace(checkpoint.recipe, steps=steps, stop_early=False)
-    if (found := read_again(file, checkpoint.reading.but(**reading), encoding, checkpoint.fingerprint)) is None:
+    checkpoint.reading = checkpoint.reading.but(**reading)
+    if (columns := read_again(file, checkpoint.reading, encoding, checkpoint.fingerprint)) is None:
         raise InputError(
             f"{file} is not the data that {output} was trained on. Give the same file and columns, "
             "or start a new run without --resume."
         )
-    checkpoint.reading, columns = found
     data = dataset(checkpoint.reading.task, columns, checkpoint.vocabulary)
     checkpoint.source = _source(file, encoding)
     checkpoint.readers, checkpoint.seen = Readers.of(file), _names_seen(checkpoint.reading, data)

@@ -94,8 +94,8 @@ def _names_seen(checkpoint: Checkpoint, training_file: FilePath | None) -> np.nd
     source = checkpoint.source
     places = [place for place in source.places if os.path.isfile(place)] if training_file is None else [training_file]
     for place in places:
-        if found := read_again(place, checkpoint.reading, source.encoding, checkpoint.fingerprint):
-            return np.unique(item_keys(found[1][0]))
+        if columns := read_again(place, checkpoint.reading, source.encoding, checkpoint.fingerprint):
+            return np.unique(item_keys(columns[0]))
     if places:
         raise InputError(
             f"--novel needs the names that the model was trained on, but {places[0]} has changed or is another file. "
