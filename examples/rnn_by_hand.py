@@ -17,15 +17,16 @@ def backward(dhs, xs, Wx, Wh, through_time=True):
     """The gradients of xs, Wx and Wh, given that of hs."""
     hs = forward(xs, Wx, Wh)
     dxs, dWx, dWh = np.zeros_like(xs), np.zeros_like(Wx), np.zeros_like(Wh)
-    from_future = 0
+    ds = 0  # what the future sends to this step's h
     for t in reversed(range(xs.shape[1])):
-        da = (dhs[:, t] + from_future) * (1 - hs[:, t] ** 2)
+        dh = dhs[:, t] + ds  # where paths meet, gradients add
+        da = dh * (1 - hs[:, t] ** 2)
         dxs[:, t] = da @ Wx.T
         dWx += xs[:, t].T @ da
         if t > 0:  # the state before step 0 is zero
             dWh += hs[:, t - 1].T @ da
         if through_time:
-            from_future = da @ Wh.T
+            ds = da @ Wh.T
     return dxs, dWx, dWh
 
 

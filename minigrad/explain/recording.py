@@ -89,17 +89,20 @@ class Recording:
     def _tapped(self, role: str, nest: Nest, zero: Array) -> Nest:
         """`nest` plus zeros. The gradient of such a zero is that of this one use of the array, and its rule keeps it.
 
-        The array itself passes through nothing but the sum, so what `where` discards further on stays discarded.
+        The array itself passes through nothing but the sum, so what `where` discards further on stays discarded. An
+        array with no past, such as a weight, takes the place of the zeros, which saves a copy of it at each step.
         """
 
         def tap(place: Place, x: Array) -> Array:
-            key, zeros = (len(self.steps), role, place), _zeros_like(_value(x))
+            key, value = (len(self.steps), role, place), _value(x)
 
             def keep(g: np.ndarray, *_: Array) -> np.ndarray:
                 self._arrived[key] = np.asarray(g)
                 return np.zeros(())
 
-            return x + mg.primitive(lambda _: zeros, keep)(zero)
+            if isinstance(x, mg.Tensor):
+                return x + mg.primitive(lambda _: _zeros_like(value), keep)(zero)
+            return mg.primitive(lambda _: value, keep)(zero)
 
         return refill(nest, [tap(place, x) if is_float(x) else x for place, x in places(nest)])
 

@@ -56,14 +56,14 @@ class LossByLoss:
     """The backward pass of a recording with its losses kept apart. Arrays (T, T) are indexed by loss, then step."""
 
     def __init__(self, recording: Recording, whole: list[Step]) -> None:
-        """`whole` is the ordinary backward pass, of all the losses at once."""
+        """`whole` is the ordinary backward pass, of all the losses at once. Its weights are used up, to free them."""
         T = len(whole)
         stops = np.arange(1, T + 1) if T <= MAX_LENGTHS else np.geomspace(1, T, MAX_LENGTHS)
         self.lengths = np.unique(stops.round().astype(int))
         self.triangles = {
-            place: Triangle([step.weights[place] for step in whole], self.lengths)
-            for place, g in whole[0].weights.items()
-            if g.size
+            place: Triangle([step.weights.pop(place) for step in whole], self.lengths)
+            for place, weight in recording.steps[0].weights.items()
+            if weight.size
         }
         # What each step sends to the past, split by where it came from.
         self.from_loss: list[Parts] = [{place: np.zeros(g.shape) for place, g in s.state.items()} for s in whole]

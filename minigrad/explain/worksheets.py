@@ -176,7 +176,7 @@ def _any_state(
         *_meeting(dy, ds, "dy + ds"),
         Line("via_loss", "via the loss", "this step’s loss, sent back through the cell", _at(split.from_loss, place)),
         Line("via_future", "via the future", "all later losses, sent back likewise", _at(split.from_future, place)),
-        Line("past", f"d{name}_prev", "the sum of the last two lines. To the past", past),
+        Line("past", "ds_prev", "the sum of the last two lines. To the past", past),
     ]
     return Worksheet(name, {name: ""}, forward, backward)
 

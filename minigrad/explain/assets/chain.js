@@ -76,7 +76,8 @@ function drawChain(id, { steps, rails, centre, decoderStart, onPick }) {
   svg.setAttribute("viewBox", `${-margin} 0 ${width + margin + 16} ${bottom + 44}`);
   Object.assign(svg.style, { minWidth: `${width / 19}rem`, maxWidth: `${width / 13}rem` });
   const frame = svg.parentElement;
-  frame.scrollLeft = ((margin + GAP + centre * PITCH + BOX / 2) / (width + margin + 16)) * frame.scrollWidth - frame.clientWidth / 2;
+  frame.scrollLeft =
+    ((margin + GAP + centre * PITCH + BOX / 2) / (width + margin + 16)) * frame.scrollWidth - frame.clientWidth / 2;
 }
 
 /** A position from 0 to 2n − 1 is a moment in the forward pass over n steps, and then in the backward pass. */
@@ -145,7 +146,13 @@ function player(id, key, n) {
   const next = button("next", "Next", () => jump(view[key] + 1));
   const skip = button("skip", "Skip to backward", () => jump(n));
   const [output, bar] = [element("output"), element("input", { id: `${key}-position`, type: "range" })];
-  byId(id).append(play, previous, next, skip, element("label", { className: "slider" }, element("span", {}, output), bar));
+  byId(id).append(
+    play,
+    previous,
+    next,
+    skip,
+    element("label", { className: "slider" }, element("span", {}, output), bar),
+  );
   byId(id).onkeydown = (event) => {
     const move = { ArrowLeft: -1, ArrowRight: 1 }[event.key];
     if (!move || event.target === bar || event.altKey || event.metaKey || event.ctrlKey) return;

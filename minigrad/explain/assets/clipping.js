@@ -12,19 +12,34 @@ if (run().clipping) {
       marker: { symbol: "arrow", angleref: "previous", size: [0, 15] },
     });
     const edge = clipping.limits[n] / unit;
-    const box = { type: "rect", x0: -edge, y0: -edge, x1: edge, y1: edge, line: { color: colour("loss"), dash: "dash", width: 1.5 } };
+    const box = {
+      type: "rect",
+      x0: -edge,
+      y0: -edge,
+      x1: edge,
+      y1: edge,
+      line: { color: colour("loss"), dash: "dash", width: 1.5 },
+    };
     const clipped = Object.entries(KINDS).map(([kind, c]) => arrow(`by ${kind}`, clipping[kind][n].pair, c, 3));
     const side = (title, x) => {
       const tickvals = [-1, -0.5, 0, 0.5, 1];
       const ticks = { tickvals, ticktext: tickvals.map((tick) => number(tick * unit, 2)) };
       // With automargin as well as equal scales, Plotly may never settle on a layout.
-      return axis(title, { range: x < 0 ? [-1.1, 0.2] : [-0.2, 1.1], ...ticks, constrain: "domain", automargin: false });
+      return axis(title, {
+        range: x < 0 ? [-1.1, 0.2] : [-0.2, 1.1],
+        ...ticks,
+        constrain: "domain",
+        automargin: false,
+      });
     };
     plot("plane-chart", [arrow("unclipped", clipping.pair, "muted", 2), ...clipped], {
       margin: { l: 6 * fontSize(), r: 10, t: 4 * fontSize(), b: 4 * fontSize() },
       shapes: [box],
       xaxis: side("the largest element", clipping.pair[0]),
-      yaxis: { ...side(clipping.size > 1 ? "another element" : "the same element", clipping.pair[1]), scaleanchor: "x" },
+      yaxis: {
+        ...side(clipping.size > 1 ? "another element" : "the same element", clipping.pair[1]),
+        scaleanchor: "x",
+      },
     });
   }
 
@@ -41,18 +56,27 @@ if (run().clipping) {
     const isTick = (_, i) => i % 6 === 0;
     plot("clip-chart", curves, {
       shapes: [verticalLine(x[n])],
-      xaxis: axis("limit", { tickvals: x.filter(isTick), ticktext: limits.filter(isTick).map((limit) => number(limit, 2)), zeroline: false }),
+      xaxis: axis("limit", {
+        tickvals: x.filter(isTick),
+        ticktext: limits.filter(isTick).map((limit) => number(limit, 2)),
+        zeroline: false,
+      }),
       yaxis: axis("turn of the whole gradient", { ticksuffix: "°", hoverformat: ".1f" }),
     });
     const effect = (kind) =>
       `Clipped by ${kind}, it turns by ${degrees(clipping[kind][n].angle)} and keeps ${percent(clipping[kind][n].length)} of its norm.`;
     say("limit-value", number(limits[n]));
-    say("clip-readout", `The whole gradient has ${count(size, "element")} and a norm of ${number(length)}.`, effect("value"), effect("norm"));
+    say(
+      "clip-readout",
+      `The whole gradient has ${count(size, "element")} and a norm of ${number(length)}.`,
+      effect("value"),
+      effect("norm"),
+    );
   }
 
   const { limits, pair } = run().clipping;
   const stops = limits.length;
-  view.limit = limits.findIndex((limit) => limit > 0.4 * Math.abs(pair[0]));
+  view.limit = limits.findIndex((limit) => limit > 0.3 * Math.abs(pair[0]));
   slider(byId("limit"), "limit", stops);
   watch(["limit"], draw);
 }

@@ -8,10 +8,18 @@
   /** The same curve for the traced run, from its last loss, and a sentence on it. */
   function traced() {
     const last = run().scored.lastIndexOf(true);
-    const norms = last < 1 || run().influenceOn !== "x" ? [] : run().influence[last].slice(0, last + 1).reverse();
+    const norms =
+      last < 1 || run().influenceOn !== "x"
+        ? []
+        : run()
+            .influence[last].slice(0, last + 1)
+            .reverse();
     if (!norms.length) return { powers: [] };
     if (!(norms[0] > 0 && norms[0] < Infinity)) {
-      return { powers: [], words: `This model has no curve: at its last loss, the input’s gradient is ${number(norms[0])}.` };
+      return {
+        powers: [],
+        words: `This model has no curve: at its last loss, the input’s gradient is ${number(norms[0])}.`,
+      };
     }
     const [zero, overflow] = [norms.filter((x) => x === 0).length, norms.filter((x) => !Number.isFinite(x)).length];
     const words =
@@ -41,7 +49,9 @@
     });
 
     const gate = 1 / (1 + Math.exp(-biases[view.bias]));
-    const fates = Object.keys(LOOKS).map((name) => `${fate(factors(name)[farthest])} in the ${name} (× ${number(factors(name)[farthest])})`);
+    const fates = Object.keys(LOOKS).map(
+      (name) => `${fate(factors(name)[farthest])} in the ${name} (× ${number(factors(name)[farthest])})`,
+    );
     say("scale-value", number(scales[view.scale]));
     say("bias-value", number(biases[view.bias]));
     say(

@@ -13,7 +13,9 @@
     return (
       `Its strongest link to an earlier step is to ${stepName(k)}. A window keeps that link if it has at least ` +
       `${count(t - k + 1, "step")}, and the shortest blocks that keep it have ${block}. ` +
-      (isKept(t, k) ? "This cut keeps it." : `This cut loses it, so this loss cannot teach the network what to store at step ${k}.`)
+      (isKept(t, k)
+        ? "This cut keeps it."
+        : `This cut loses it, so this loss cannot teach the network what to store at step ${k}.`)
     );
   }
 
@@ -24,7 +26,8 @@
     const strength = (k) => (overflowed.includes(k) ? 1 : norms[k] / largest(norms) || 0);
     buttons.forEach((button, i) => {
       button.textContent = token(i);
-      button.style.background = i <= t ? `color-mix(in srgb, var(--shade) ${(100 * strength(i)).toFixed(1)}%, transparent)` : "";
+      button.style.background =
+        i <= t ? `color-mix(in srgb, var(--shade) ${(100 * strength(i)).toFixed(1)}%, transparent)` : "";
       button.title = i <= t ? `gradient norm ${number(norms[i])}` : "";
       button.classList.toggle("ahead", i > t + shift);
       button.classList.toggle("cut-off", i <= t && !isKept(t, i));
@@ -33,13 +36,18 @@
     });
     say("shade-max", number(largest(norms)));
     if (!run().scored[t]) return say("influence-readout", `Step ${t} has no loss, so nothing is sent back from it.`);
-    const strongest = strongestSteps(t).slice(0, 3).map((k) => `${number(norms[k])} at ${stepName(k)}`);
+    const strongest = strongestSteps(t)
+      .slice(0, 3)
+      .map((k) => `${number(norms[k])} at ${stepName(k)}`);
     const loss = run().losses[t];
     say(
       "influence-readout",
-      isText ? `Step ${t} gave “${token(t + 1)}” a probability of ${percent(Math.exp(-loss))}.` : `The loss at step ${t} is ${number(loss)}.`,
+      isText
+        ? `Step ${t} gave “${token(t + 1)}” a probability of ${percent(Math.exp(-loss))}.`
+        : `The loss at step ${t} is ${number(loss)}.`,
       overflowed.length && `The gradient is not finite at ${count(overflowed.length, "step")}, outlined in pink.`,
-      strongest.length && `The largest ${overflowed.length ? "finite " : ""}norm${strongest.length > 1 ? "s are" : " is"} ${listed(strongest)}.`,
+      strongest.length &&
+        `The largest ${overflowed.length ? "finite " : ""}norm${strongest.length > 1 ? "s are" : " is"} ${listed(strongest)}.`,
       !overflowed.length && linkWords(t),
     );
   }
@@ -58,31 +66,42 @@
     const { clientWidth, clientHeight } = byId("picture-chart");
     const hovertemplate = "weight %{z:.3g}<extra></extra>";
     const map = { type: "heatmap", y: decoder, z: attention, colorbar: colourBar("weight"), hovertemplate };
-    plot("picture-chart", [{ ...map, ...fromZeroToOne() }], {
+    plot("picture-chart", [{ ...map, ...fromZeroToOne(), zmax: largest(attention.flat()) }], {
       shapes: [highlight("y", "x")],
       xaxis: stepAxis("step of the encoder", clientWidth - 170, { steps: encoder }),
       yaxis: stepAxis("prediction of the decoder", clientHeight - 70, { steps: decoder, shift: 1, downward: true }),
     });
-    say("picture-note", "Each prediction reads a weighted sum of the encoder’s states. A row holds its attention weights.");
+    say(
+      "picture-note",
+      "Each prediction reads a weighted sum of the encoder’s states. A row holds its attention weights.",
+    );
   }
 
   function drawUnits(picture) {
     const { name, units, size, values, means } = picture;
     const z = units.map((_, u) => values.map((row) => row?.[u] ?? null));
-    const scale = run().gates.includes(picture) ? fromZeroToOne() : { zmid: 0, colorscale: colourScale("loss", "paper", "future") };
+    const scale = run().gates.includes(picture)
+      ? fromZeroToOne()
+      : { zmid: 0, colorscale: colourScale("loss", "paper", "future") };
     const tickvals = range(units.length).filter((u) => u % Math.ceil(units.length / 8) === 0);
     const hovertemplate = "%{z:.3g}<extra></extra>";
     plot("picture-chart", [{ type: "heatmap", z, colorbar: colourBar(literal(name)), hovertemplate, ...scale }], {
       shapes: [highlight("x", "y"), ...encoderEnd()],
       xaxis: stepAxis("step", byId("picture-chart").clientWidth - 170),
-      yaxis: axis("unit", { tickvals, ticktext: tickvals.map((u) => indexed("", units[u])), showgrid: false, zeroline: false }),
+      yaxis: axis("unit", {
+        tickvals,
+        ticktext: tickvals.map((u) => indexed("", units[u])),
+        showgrid: false,
+        zeroline: false,
+      }),
     });
     const overflowed = z.flat().filter((x) => x !== null && !Number.isFinite(x)).length;
     say(
       "picture-note",
       units.length < size && `These are the first ${units.length} of ${size.toLocaleString("en")} units.`,
       overflowed && `It is blank where a value is not finite: ${count(overflowed, "place")}.`,
-      means[view.focus] !== null && `At step ${view.focus}, the mean over all units and sequences is ${number(means[view.focus])}.`,
+      means[view.focus] !== null &&
+        `At step ${view.focus}, the mean over all units and sequences is ${number(means[view.focus])}.`,
     );
   }
 
@@ -95,6 +114,8 @@
   byId("inside").hidden = pictures().length === 0;
   if (pictures().length) {
     menu("picture", "picture", () => pictures().map((picture) => picture.name));
-    watch(["focus", "picture"], () => (run().attention && view.picture === 0 ? drawAttention() : drawUnits(pictures()[view.picture])));
+    watch(["focus", "picture"], () =>
+      run().attention && view.picture === 0 ? drawAttention() : drawUnits(pictures()[view.picture]),
+    );
   }
 }

@@ -67,7 +67,8 @@
       workedRow(key, formula, meaning, [working, `= ${number(result, 4)}`]),
     );
     byId("toy-lines").replaceChildren(...rows);
-    for (const part of byId("toy-code").children) part.classList.toggle("now", part.matches(".backward") === now.isBackward);
+    for (const part of byId("toy-code").children)
+      part.classList.toggle("now", part.matches(".backward") === now.isBackward);
   }
 
   function drawConclusions(steps, net) {
@@ -97,7 +98,8 @@
     input.oninput = () => input.checkValidity() && change({ net: { ...view.net, [name]: input.valueAsNumber } });
     return input;
   }
-  const fields = (title, names) => element("span", { className: "together" }, element("span", {}, title), ...names.map(field));
+  const fields = (title, names) =>
+    element("span", { className: "together" }, element("span", {}, title), ...names.map(field));
   byId("toy-inputs").append(
     ...["Wx", "Wh", "b"].map((name) => fields(name, [name])),
     fields("each x", ["x0", "x1", "x2"]),

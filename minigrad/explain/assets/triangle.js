@@ -3,7 +3,12 @@ if (run().weights.length) {
   const DECADES = 5; // the range of the colour scale, down from the largest entry
   const MOST_FACTORS = 12; // that a sentence lists one by one
   const weight = () => run().weights[view.triangleWeight];
-  const squares = () => range(T).flatMap((t) => range(t + 1).filter((k) => weight().norms[t][k] !== 0).map((k) => [t, k]));
+  const squares = () =>
+    range(T).flatMap((t) =>
+      range(t + 1)
+        .filter((k) => weight().norms[t][k] !== 0)
+        .map((k) => [t, k]),
+    );
   const pick = (t, k) => change({ pathLoss: t, pathStep: Math.min(t, k) });
 
   function drawTriangle() {
@@ -15,7 +20,9 @@ if (run().weights.length) {
         `loss of ${lossName(t)}, through ${stepName(k)}`,
         `norm ${number(norms[t][k])}`,
         `${indexed(name, index)} gets ${number(values[t][k])}`,
-      ].map(literal).join("<br>"),
+      ]
+        .map(literal)
+        .join("<br>"),
     );
     const kindOf = (t, k) => (!isKept(t, k) ? "lost" : Number.isFinite(norms[t][k]) ? "kept" : "overflowed");
     const shade = (norm) => (Number.isFinite(norm) ? Math.max(top - DECADES, Math.log10(norm)) : top);
@@ -29,8 +36,16 @@ if (run().weights.length) {
     const powers = range(DECADES).map((i) => Math.floor(top) - i);
     const colorbar = colourBar("norm of the contribution", { tickvals: powers, ticktext: powers.map(powerOfTen) });
     const [t, k] = [view.pathLoss, view.pathStep];
-    const outline = { type: "rect", x0: k - 0.5, x1: k + 0.5, y0: t - 0.5, y1: t + 0.5, line: { color: colour("loss"), width: 3 } };
+    const outline = {
+      type: "rect",
+      x0: k - 0.5,
+      x1: k + 0.5,
+      y0: t - 0.5,
+      y1: t + 0.5,
+      line: { color: colour("loss"), width: 3 },
+    };
     const { clientWidth, clientHeight } = byId("triangle-chart");
+    const withLoss = range(T).slice(Math.max(0, run().scored.indexOf(true))); // an encoder's rows would be blank
     const layers = [
       layer("kept", colourScale("weak", "strong"), { colorbar }),
       layer("lost", colourScale("grid", "lost")),
@@ -39,7 +54,11 @@ if (run().weights.length) {
     plot("triangle-chart", layers, {
       shapes: [outline, ...encoderEnd()],
       xaxis: stepAxis(isText ? "step k, by what it reads" : "step k that uses the weight", clientWidth - 170),
-      yaxis: stepAxis(isText ? "loss t, by what comes next" : "step t of the loss", clientHeight - 70, { shift: 1, downward: true }),
+      yaxis: stepAxis(isText ? "loss t, by what comes next" : "step t of the loss", clientHeight - 70, {
+        steps: withLoss,
+        shift: 1,
+        downward: true,
+      }),
     });
   }
 
@@ -49,11 +68,15 @@ if (run().weights.length) {
     const [lengths, n, hovertemplate] = [run().lengths, view.length, "length %{x}: %{y:.1f}°<extra></extra>"];
     const curve = { x: lengths, y: angle, mode: "lines", line: { color: colour("future"), width: 2.5 }, hovertemplate };
     const marker = { color: colour("ink"), size: 11 };
-    plot("turn-chart", [curve, { x: [lengths[n]], y: [angle[n]], mode: "markers", cliponaxis: false, marker, hovertemplate }], {
-      showlegend: false,
-      xaxis: axis("truncation length, in steps", { dtick: T <= 10 ? 1 : undefined, zeroline: false }),
-      yaxis: axis("turn of the gradient", { ticksuffix: "°", rangemode: "tozero" }),
-    });
+    plot(
+      "turn-chart",
+      [curve, { x: [lengths[n]], y: [angle[n]], mode: "markers", cliponaxis: false, marker, hovertemplate }],
+      {
+        showlegend: false,
+        xaxis: axis("truncation length, in steps", { dtick: T <= 10 ? 1 : undefined, zeroline: false }),
+        yaxis: axis("turn of the gradient", { ticksuffix: "°", rangemode: "tozero" }),
+      },
+    );
 
     const all = squares();
     const kept = all.filter(([t, k]) => isKept(t, k));
@@ -78,7 +101,10 @@ if (run().weights.length) {
     const arriving = j === t ? dy[t] : leaving[t][j + 1];
     if (!(arriving > 0 && leaving[t][j] < Infinity)) return [];
     if (!afterTanh?.[t][j]) return [["", leaving[t][j] / arriving]];
-    return [["tanh′ ", afterTanh[t][j] / arriving], ["Whᵀ ", leaving[t][j] / afterTanh[t][j]]];
+    return [
+      ["tanh′ ", afterTanh[t][j] / arriving],
+      ["Whᵀ ", leaving[t][j] / afterTanh[t][j]],
+    ];
   }
 
   function productWords(t, k) {
@@ -86,8 +112,10 @@ if (run().weights.length) {
     const between = range(t - k).map((i) => t - i);
     const all = between.map((j) => factors(t, j));
     if (k === t) return "";
-    if (all.some((some) => !some.length)) return `What arrives at step ${k} from the future has norm ${number(leaving[t][k + 1])}.`;
-    const product = (xs) => (xs.length > MOST_FACTORS ? count(xs.length, "factor") : xs.map((x) => number(x)).join(" × "));
+    if (all.some((some) => !some.length))
+      return `What arrives at step ${k} from the future has norm ${number(leaving[t][k + 1])}.`;
+    const product = (xs) =>
+      xs.length > MOST_FACTORS ? count(xs.length, "factor") : xs.map((x) => number(x)).join(" × ");
     const gates = run().cell === "LSTM" && lineOf("factor") ? between.map((j) => firstUnit("factor", j)) : [];
     return (
       `The norm of dy is ${number(dy[t])}, and each step back multiplies it: ${number(dy[t])} × ` +
@@ -104,7 +132,10 @@ if (run().weights.length) {
     const isLit = (j) => run().scored[t] && k <= j && j <= t;
     const scale = largest([dy[t], ...leaving[t].slice(k + 1)]);
     const lit = (look, norm) => ({ look, text: number(norm), size: norm && norm / scale });
-    const lines = (j) => (j > k ? factors(t, j).map(([name, x]) => (name || "× ") + number(x, name ? 2 : 3)) : [`→ ${shortened(weight().name.split(".").at(-1), 7)}`]);
+    const lines = (j) =>
+      j > k
+        ? factors(t, j).map(([name, x]) => (name || "× ") + number(x, name ? 2 : 3))
+        : [`→ ${shortened(weight().name.split(".").at(-1), 7)}`];
     const arrows = range(T + 1).map((j) => (isLit(j) && j > k ? lit("future", leaving[t][j]) : { look: "idle" }));
     drawChain("path-chain", {
       steps: range(T).map((j) => ({

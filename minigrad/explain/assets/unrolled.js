@@ -19,14 +19,19 @@ function inputAndLoss(t) {
 
 {
   const UNIT_KEYS = ["unit0", "unit1", "unit2"];
-  const MATRICES = "The state is now a row of numbers, one for each unit, so Wx and Wh are matrices and @ multiplies by one.";
+  const MATRICES =
+    "The state is now a row of numbers, one for each unit, so Wx and Wh are matrices and @ is the matrix product.";
   const GATES = "A gate is a sigmoid, σ, from 0 (shut) to 1 (open).";
   const SUMS = "\nbackward: dWh += h_prevᵀ @ da";
   const CELLS = {
-    RNN: [`${MATRICES} Going back, “× Wh” becomes “@ Whᵀ”, the transpose.`, `a = x @ Wx + h_prev @ Wh + b\nh = tanh(a)\n${SUMS}`],
+    RNN: [
+      `${MATRICES} Going back, “× Wh” becomes “@ Whᵀ”, the transpose.`,
+      `a = x @ Wx + h_prev @ Wh + b\nh = tanh(a)\n${SUMS}`,
+    ],
     LSTM: [
       `${MATRICES} An LSTM adds a second state, c, that no matrix multiplies. ${GATES}`,
-      "a = x @ Wx + h_prev @ Wh + b\nf, g, i, o = σ, tanh, σ, σ of a’s quarters\nc = f × c_prev + i × g\nh = o × tanh(c)\n" + SUMS,
+      "a = x @ Wx + h_prev @ Wh + b\nf, g, i, o = σ, tanh, σ, σ of a’s quarters\nc = f × c_prev + i × g\nh = o × tanh(c)\n" +
+        SUMS,
     ],
     GRU: [
       `${MATRICES} A GRU has a reset gate r and an update gate z. ${GATES} Wx, Wh and b each have three parts.`,
@@ -50,9 +55,16 @@ function inputAndLoss(t) {
 
   function drawModelChain() {
     const now = moment(view.model, T);
-    const factor = (t) => (run().cell === "RNN" ? [`tanh′ ${number(firstUnit("factor", t), 2)}`, "@ Whᵀ"] : ["along c:", `f ${number(firstUnit("factor", t))}`]);
+    const factor = (t) =>
+      run().cell === "RNN"
+        ? [`tanh′ ${number(firstUnit("factor", t), 2)}`, "@ Whᵀ"]
+        : ["along c:", `f ${number(firstUnit("factor", t))}`];
     drawPass("model-chain", now, {
-      steps: range(T).map((t) => ({ ...inputAndLoss(t), dy: firstUnit("dy", t), factor: lineOf("factor") ? factor(t) : [] })),
+      steps: range(T).map((t) => ({
+        ...inputAndLoss(t),
+        dy: firstUnit("dy", t),
+        factor: lineOf("factor") ? factor(t) : [],
+      })),
       rails: (sheet()?.rails ?? []).map(([name, suffix]) => ({
         name,
         values: [firstUnit(`before${suffix}`, 0), ...range(T).map((t) => firstUnit(`after${suffix}`, t))],
@@ -71,7 +83,14 @@ function inputAndLoss(t) {
     const titles = [`${isBackward ? "Backward" : "Forward"} through ${stepName(t)}`, ...chosen.map(unitName)];
     const rows = sheet()
       [isBackward ? "backward" : "forward"].filter((line) => line.values[t])
-      .map(({ key, formula, meaning, values }) => workedRow(key, formula, meaning, chosen.map((u) => number(values[t][u], 4))));
+      .map(({ key, formula, meaning, values }) =>
+        workedRow(
+          key,
+          formula,
+          meaning,
+          chosen.map((u) => number(values[t][u], 4)),
+        ),
+      );
     byId("worksheet").replaceChildren(
       element("thead", {}, element("tr", {}, ...titles.map((title) => element("th", { scope: "col" }, title)))),
       element("tbody", {}, ...rows),
@@ -80,9 +99,13 @@ function inputAndLoss(t) {
       "worksheet-note",
       rows.length ? "" : `There is no ${sheet().name} at this step.`,
       "Each column is one unit, and the chain shows the first.",
-      run().cell && units[0].length === 2 ? "A unit’s index is its sequence in the batch, and then its place in the row." : "A unit is named by its index in the array.",
+      run().cell && units[0].length === 2
+        ? "A unit’s index is its sequence in the batch, and then its place in the row."
+        : "A unit is named by its index in the array.",
       units.length < size ? `The menus offer the first ${units.length} of ${size.toLocaleString("en")} units.` : "",
-      isText ? "Above a step is the probability that it gave to the next token. Its loss is minus the log of that." : "",
+      isText
+        ? "Above a step is the probability that it gave to the next token. Its loss is minus the log of that."
+        : "",
     );
   }
 
@@ -99,7 +122,10 @@ function inputAndLoss(t) {
     if (!isBackward) {
       say("running-sum", `${name} is 0 until the backward pass, which adds to it from right to left.`);
     } else if (weight.uses[now] === 0) {
-      say("running-sum", `No gradient reaches ${weight.name} through step ${now}, so ${name} stays ${number(total(now), 4)}.`);
+      say(
+        "running-sum",
+        `No gradient reaches ${weight.name} through step ${now}, so ${name} stays ${number(total(now), 4)}.`,
+      );
     } else {
       byId("running-sum").replaceChildren(
         ...[`${name} = `, term("sum-before", total(now + 1)), " so far + ", term("sum-loss", own[now], "loss")],
@@ -114,7 +140,9 @@ function inputAndLoss(t) {
     const line = { color: colour("ink"), width: 2 };
     const running = { name: "sum", x: done, y: done.map(total), mode: "lines+markers", line };
     const whole = { y: range(T).map(total), mode: "lines", line, opacity: 0.15, showlegend: false, hoverinfo: "skip" };
-    const crosses = range(T).filter(isOverflowed).map((x) => ({ x, y: 1, yref: "paper", text: "✕", showarrow: false }));
+    const crosses = range(T)
+      .filter(isOverflowed)
+      .map((x) => ({ x, y: 1, yref: "paper", text: "✕", showarrow: false }));
     plot("running-chart", [bars("this loss", own, "loss"), bars("the future", later, "future"), whole, running], {
       barmode: "relative",
       shapes: encoderEnd(),
@@ -134,7 +162,9 @@ function inputAndLoss(t) {
 
   byId("worksheet-side").hidden = !sheet();
   if (sheet()) {
-    menu("sheet", "sheet", () => run().worksheets.map(({ name, rails }) => listed(rails.map(([rail]) => rail)) || name));
+    menu("sheet", "sheet", () =>
+      run().worksheets.map(({ name, rails }) => listed(rails.map(([rail]) => rail)) || name),
+    );
     byId("sheet").oninput = ({ target }) => {
       view.sheet = Number(target.value);
       change({ sheet: view.sheet, ...firstUnits() });
