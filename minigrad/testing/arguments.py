@@ -157,18 +157,6 @@ class Arguments:
                 built.append(leaf)
         return tuple(self._arrange(list(refill(self.tree, built))))
 
-    def changed(self, args: Sequence[Any], x: np.ndarray) -> str | None:
-        """The name of an array in `args` that no longer holds what `build(x)` put there."""
-        x = self._restored(x)
-        for path, before, after in zip(self._paths, self._leaves, leaves(args)):
-            if isinstance(before, np.ndarray):
-                slot = self._slot_at.get(path)
-                expected = x[slot.span] if slot else before.ravel()
-                same = np.array_equal(after.ravel(), expected, equal_nan=not slot and is_float(before))
-                if not same or after.shape != before.shape:
-                    return self._name(path)
-        return None
-
     def flatten(self, grads: Any) -> tuple[np.ndarray, float]:
         """A backward pass's result as a vector like x, and the rounding unit of its dtypes. None counts as zeros."""
         grads, flat, eps = self._per_argument(grads), np.zeros_like(self.x), 0.0

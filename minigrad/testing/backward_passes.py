@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
-from minigrad.testing.arguments import Function, positional_parameters
+from minigrad.testing.arguments import Function, name_of, paths, positional_parameters
 from minigrad.testing.libraries import Library, Pullback
 from minigrad.testing.verdicts import GradientMismatch
 from minigrad.tree import leaves, refill, tree_map
@@ -65,10 +65,14 @@ def on_numpy(f: Function, linearize: Linearize, library: Library) -> tuple[Funct
     return call, converted
 
 
-def changed_input(name: str) -> GradientMismatch:
-    return GradientMismatch(
-        f"The backward pass changed its input, {name}, in place. Others still need it: work on a copy.", name
-    )
+def require_unchanged(names: Sequence[str], now: Sequence[Any], before: Sequence[Any]) -> None:
+    """Require that a backward pass has left the arrays in these inputs as they were."""
+    for path, new, old in zip(paths(now), leaves(now), leaves(before)):
+        if isinstance(old, np.ndarray) and (new.shape != old.shape or new.tobytes() != old.tobytes()):
+            name = name_of(names[path[0]], path[1:])
+            raise GradientMismatch(
+                f"The backward pass changed its input, {name}, in place. Others still need it: work on a copy.", name
+            )
 
 
 def copies(tree: Any) -> Any:

@@ -17,7 +17,7 @@ from minigrad.testing.layouts import Trial, Variation
 from minigrad.testing.libraries import Library, Untouched, library_for
 from minigrad.testing.reference_values import require_like
 from minigrad.testing.verdicts import GradientMismatch, Inconclusive, Report, listed
-from minigrad.tree import leaves
+from minigrad.tree import leaves, tree_map
 
 
 def gradcheck(
@@ -114,6 +114,7 @@ class Check:
     count: int  # how many of the arguments the caller gave. The others are a layer's weights.
     like: Function | None
     layouts: bool
+    is_backward_pass: bool = False
 
     def to_order(self, order: int) -> Report:
         automatic = by_library(self.f, self.library, self.arguments.varied)
@@ -121,10 +122,13 @@ class Check:
         f, on_arrays = on_numpy(self.f, linearize, self.library)
         if self.like:
             require_like(on_arrays(*self.arguments.build(self.arguments.x))[0], self.like, self.arguments, self.count)
-        function = FlatFunction(f, on_arrays, self.arguments)
+        ignored = self._outputs_without_gradient(linearize)
+        function = FlatFunction(f, on_arrays, self.arguments, ignored)
         rng = np.random.default_rng(20)  # fixed, so that a failure can be repeated
         g = probes.signed(rng, function.size).astype(function.dtype).astype(float)
         report = judge(function, g, rng, automatic if self.written and type(self.library) is Library else None)
+        if names := tuple(name_of("output", path) for path in ignored):
+            report = report.adding((f"f gives {listed(names)} no gradient, so none was sent back that way.",), names)
         if self.layouts and self.library.has_layouts:
             report = report.adding(self._vary_layouts(Trial(function, g)))
         if order == 1:
@@ -133,6 +137,12 @@ class Check:
         worst = {name: max(size, higher.uncertainty[name]) for name, size in report.uncertainty.items()}
         report = replace(report, uncertainty=worst)
         return report.adding(higher.notes, tuple(f"{name} (second order)" for name in higher.unchecked))
+
+    def _outputs_without_gradient(self, linearize: Linearize) -> list[Path]:
+        if self.written or self.is_backward_pass:  # a gradient that is cut off from the graph is a fault
+            return []
+        args = tree_map(self.library.from_numpy, self.arguments.build(self.arguments.x))
+        return self.library.outputs_without_gradient(lambda: linearize(*args)[0])
 
     def _vary_layouts(self, trial: Trial) -> tuple[str, ...]:
         notes = []
@@ -168,7 +178,9 @@ class Check:
         old = self.arguments
         extended = Arguments((*old.tree, g), [*old.names, "g"], old.constant)
         try:
-            return Check(backward, None, self.library, extended, 0, None, layouts=False).to_order(order)
+            return Check(
+                backward, None, self.library, extended, 0, None, layouts=False, is_backward_pass=True
+            ).to_order(order)
         except (GradientMismatch, Inconclusive) as verdict:
             verdict.args = (f"The gradient is right, but in the second-order check of its own gradient:\n{verdict}",)
             raise

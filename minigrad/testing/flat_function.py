@@ -1,16 +1,17 @@
 """The function under test and its backward pass, as maps between flat vectors, with every guard on their conduct."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
+from itertools import compress
 from typing import Any
 
 import numpy as np
 
-from minigrad.testing.arguments import Arguments, Function, name_of, paths, plain, rounding_unit
-from minigrad.testing.backward_passes import Linearize, changed_input
+from minigrad.testing.arguments import Arguments, Function, Path, name_of, paths, plain, rounding_unit
+from minigrad.testing.backward_passes import Linearize, copies, require_unchanged
 from minigrad.testing.libraries import Pullback
 from minigrad.testing.verdicts import GradientMismatch, Inconclusive
-from minigrad.tree import leaves, refill
+from minigrad.tree import leaves, refill, tree_map
 
 
 def _arrays(out: Any) -> list[np.ndarray]:
@@ -21,9 +22,10 @@ class FlatFunction:
     """`value(x)` is f's floating-point output as one vector, and `claims(x, G)` is what the backward pass says.
 
     An output of minus infinity is taken to be masked out. The vector holds 0 for it, and its upstream gradient is 0.
+    `ignored` has the paths of the outputs that are to be treated like integers.
     """
 
-    def __init__(self, f: Function, linearize: Linearize, arguments: Arguments) -> None:
+    def __init__(self, f: Function, linearize: Linearize, arguments: Arguments, ignored: Collection[Path] = ()) -> None:
         self.f, self.linearize, self.arguments = f, linearize, arguments
         x = arguments.x
         for i in np.flatnonzero(~(np.abs(x) < 1e300))[:1]:
@@ -33,7 +35,8 @@ class FlatFunction:
             )
         self.out = linearize(*arguments.build(x))[0]
         self.outputs = [y.copy() for y in _arrays(self.out)]
-        floats = [y for y in self.outputs if y.dtype.kind == "f"]
+        self._counts = [y.dtype.kind == "f" and path not in ignored for path, y in zip(paths(self.out), self.outputs)]
+        floats = list(compress(self.outputs, self._counts))
         if not floats or any(y.dtype.kind == "c" for y in self.outputs):
             found = ", ".join(str(y.dtype) for y in self.outputs) or "None"
             raise Inconclusive(
@@ -86,7 +89,7 @@ class FlatFunction:
 
     def flat_output(self, out: Any) -> np.ndarray:
         """The floating-point parts of an output as one vector. A masked element that has come to life is NaN."""
-        floats = [y.ravel() for y, first in zip(_arrays(out), self.outputs, strict=True) if first.dtype.kind == "f"]
+        floats = [y.ravel() for y, counts in zip(_arrays(out), self._counts, strict=True) if counts]
         y = np.concatenate(floats, dtype=np.float64, casting="same_kind").reshape(self.size)
         if self.masked.size:
             y[self.masked] = np.where(y[self.masked] == -np.inf, 0, np.nan)
@@ -95,9 +98,8 @@ class FlatFunction:
     def output_spans(self) -> Iterator[tuple[str, slice]]:
         """The name of each floating-point output, and its place in the vector."""
         end = 0
-        for path, y in zip(paths(self.out), self.outputs):
-            if y.dtype.kind == "f":
-                yield name_of("output", path), slice(end, end := end + y.size)
+        for path, y in compress(zip(paths(self.out), self.outputs), self._counts):
+            yield name_of("output", path), slice(end, end := end + y.size)
 
     def value(self, x: np.ndarray) -> np.ndarray:
         """f at x. All NaN where f fails or changes its shape: a step may well have left its domain."""
@@ -122,8 +124,8 @@ class FlatFunction:
         """The vector g, shaped like f's output."""
         parts, end, g = [], 0, g.copy()
         g[self.masked] = 0
-        for y in self.outputs:
-            if y.dtype.kind == "f":
+        for y, counts in zip(self.outputs, self._counts):
+            if counts:
                 parts.append(g[end : (end := end + y.size)].reshape(y.shape).astype(y.dtype))
             else:
                 parts.append(np.zeros(y.shape))
@@ -134,7 +136,7 @@ class FlatFunction:
         rows = []
         for g in G:
             args = self.arguments.build(x, dtype)
-            rows.append(self._backward(self.linearize(*args)[1], args, x, g))
+            rows.append(self._backward(self.linearize(*args)[1], args, g))
         return np.array(rows)
 
     def run_backward(self, pullback: Pullback, upstream: Any) -> np.ndarray:
@@ -149,16 +151,14 @@ class FlatFunction:
         self.claim_eps = max(self.claim_eps, eps)
         return flat
 
-    def _backward(self, pullback: Pullback, args: Any, x: np.ndarray, g: np.ndarray) -> np.ndarray:
+    def _backward(self, pullback: Pullback, args: Any, g: np.ndarray) -> np.ndarray:
         """`run_backward`, which must leave its inputs as they were."""
         upstream = self.upstream(g)
-        flat = self.run_backward(pullback, upstream)
-        if name := self.arguments.changed(args, x):
-            raise changed_input(name)
         # Callers give a scalar as a Python number, which `g *= 2` does not change for them.
-        for now, before in zip(leaves(upstream), leaves(self.upstream(g))):
-            if before.ndim and not np.array_equal(now, before):
-                raise changed_input("the upstream gradient")
+        inputs = [*args, tree_map(lambda part: part if part.ndim else None, upstream)]
+        before = copies(inputs)
+        flat = self.run_backward(pullback, upstream)
+        require_unchanged([*self.arguments.names, "the upstream gradient"], inputs, before)
         return flat
 
     def require_no_side_effects(self, g: np.ndarray) -> None:
@@ -166,9 +166,9 @@ class FlatFunction:
         x = self.arguments.x
         args = self.arguments.build(x)
         pullback = self.linearize(*args)[1]
-        first = self._backward(pullback, args, x, g)
+        first = self._backward(pullback, args, g)
         try:
-            second = self._backward(pullback, args, x, g)
+            second = self._backward(pullback, args, g)
         except GradientMismatch:  # refusing to run twice is loud, and so does no harm
             second = first
         if self._differ(self.y, self.value(x), self.eps):

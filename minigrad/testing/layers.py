@@ -10,10 +10,10 @@ import numpy as np
 
 from minigrad.testing import layer_weights
 from minigrad.testing.arguments import as_numpy, is_float, names_of, positional_parameters
-from minigrad.testing.backward_passes import changed_input, copies
+from minigrad.testing.backward_passes import copies, require_unchanged
 from minigrad.testing.layer_weights import Attribute, Weight
 from minigrad.testing.libraries import Call, Pullback
-from minigrad.tree import leaves, tree_map
+from minigrad.tree import tree_map
 
 
 def is_layer(f: Any) -> bool:
@@ -80,9 +80,7 @@ class PureLayer:
 
         def backward(g: Any) -> tuple[Any, ...]:
             returned = self._backward(copy, out, g)
-            for name, now, before in zip(self.call.names, args, after_forward):
-                if not all(np.array_equal(a, b) for a, b in zip(leaves(now), leaves(before))):
-                    raise changed_input(name)
+            require_unchanged(self.call.names, args, after_forward)
             given = iter(returned if isinstance(returned, (tuple, list)) else [returned])
             every = isinstance(returned, (tuple, list)) and len(returned) == self.count
             grads = [next(given, None) if every or is_float(x) else None for x in args[: self.count]]

@@ -57,6 +57,10 @@ class Library:
         out, pullback = mg.vjp(f, *floats)
         return out, pullback
 
+    def outputs_without_gradient(self, forward: Callable[[], Any]) -> list[Path]:
+        """The floats in what `forward` returns that f has marked as having no gradient, beside some that have one."""
+        return []
+
 
 class Torch(Library):
     def __init__(self) -> None:
@@ -121,6 +125,13 @@ class Torch(Library):
             return self.torch.autograd.grad(ys, inputs, dys, **options)
 
         return out, pullback
+
+    def outputs_without_gradient(self, forward: Callable[[], Any]) -> list[Path]:
+        with self.torch.enable_grad():
+            out = forward()
+        floats = {p: y for p, y in zip(paths(out), leaves(out)) if self.torch.is_tensor(y) and y.is_floating_point()}
+        marked = [path for path, y in floats.items() if not y.requires_grad]
+        return marked if len(marked) < len(floats) else []
 
 
 class Jax(Library):
