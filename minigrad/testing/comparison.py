@@ -217,7 +217,7 @@ class Point:
         if line.is_element:
             slope = max(own, min(self._typical[line.slot][p], 500 * own))
         else:
-            slope = _norm(self.C[[p], line.span] * line.v)[0]
+            slope = max(own, 3 * _norm(self.C[[p], line.span] * line.v)[0])  # many gaps add like noise
         gap = abs(seen.claimed[p] - seen.measured[p])
         return float(gap / slope if gap <= SLIGHT * slope else (gap - excused) / slope)
 

@@ -1,4 +1,5 @@
 from contextlib import nullcontext
+from functools import partial
 from unittest import mock
 
 import numpy as np
@@ -129,13 +130,56 @@ def test_the_database_replays_a_failure_to_its_own_test_only():
     assert "H=2" in failure(affine, "x: N D, W: D H, b: H", squeezes, settings=replaying)
 
 
+def times(factor):
+    return lambda g, x: factor * g
+
+
+@pytest.mark.parametrize(
+    ("wrong", "right"),
+    [
+        ((lambda x: x * x, lambda g, x: g * x), (lambda x: 3 * x, lambda g, x: 3 * g)),
+        ((np.negative, times(1)), (np.negative, times(-1))),
+        ((partial(np.multiply, 2), times(3)), (partial(np.multiply, 3), times(3))),
+    ],
+    ids=["lambdas", "closures", "partials"],
+)
+def test_a_check_that_passes_leaves_the_saved_failure_of_another(wrong, right):
+    def run(f, vjp, **options):
+        return fuzz(f, "x: N", vjp, settings=settings(derandomize=False, database=database, **options))
+
+    database = InMemoryExampleDatabase()
+    with pytest.raises(GradientMismatch):
+        run(*wrong)
+    run(*right)
+    with pytest.raises(GradientMismatch):
+        run(*wrong, phases=[Phase.reuse])
+
+
+@pytest.mark.parametrize("vjp", [lambda g, x, W: (g @ W.T, g.T @ x), lambda g, x, W: (g @ W, x.T @ g)])
+def test_a_bug_that_shows_in_two_ways_is_one_mismatch(vjp):
+    assert "The smallest example has N=1" in failure(np.matmul, "x: N D, W: D H", vjp, max_examples=100)
+
+
+def test_a_constant_needs_no_gradient():
+    assert "gradient of y" in failure(np.multiply, "x: N, y: N", lambda g, x, y: (g * y, None))
+    for vjp in (lambda g, x, y: (g * y, None), lambda g, x, y: g * y):
+        assert fuzz(np.multiply, "x: N, y: N | constant", vjp, max_examples=5).passed == 5
+
+
+def test_a_bug_only_on_a_negative_axis():
+    def vjp(g, x, axis):
+        return np.broadcast_to(g.reshape(*x.shape[:axis], 1, *x.shape[axis + 1 :]), x.shape)
+
+    assert "\naxis = -1\n" in failure(np.sum, "x: N D, axis: axis of x", vjp)
+
+
 def test_second_order():
     cube = mg.primitive(lambda x: x**3, lambda g, out, x: 3 * g * x * mg.tensor(getattr(x, "data", x)))
     assert "order=2" in failure(cube, "x: N", order=2)
 
 
 @pytest.mark.parametrize("slope", [2, 2.001])
-def test_a_torch_function(slope):
+def test_a_torch_function_in_a_numpy_wrapper(slope):
     torch = pytest.importorskip("torch")
 
     class Square(torch.autograd.Function):
@@ -162,7 +206,7 @@ def test_a_torch_function(slope):
 
 
 @pytest.mark.parametrize("slope", [2, 2.001])
-def test_a_jax_custom_vjp(slope):
+def test_a_jax_function_on_numpy_arrays(slope):
     jax = pytest.importorskip("jax")
 
     @jax.custom_vjp

@@ -165,3 +165,50 @@ def test_saturated_gates_raise_no_false_alarm(seed):
     shapes = (1, 3), (1, 4, 4), (4, 9), (3, 9), (9,)
     args = [rng.normal(size=shape) * 10 ** rng.uniform(-1, 1.2, shape) for shape in shapes]
     gradcheck(lambda *args: mg.unroll(mg.gru_cell, *args)[1], *args)
+
+
+def test_a_vjp_with_one_argument_for_each_output():
+    def f(x):
+        return np.sin(x), np.cos(x)
+
+    gradcheck(f, x5, vjp=lambda dsin, dcos, x: dsin * np.cos(x) - dcos * np.sin(x))
+    gradcheck(f, x5, vjp=lambda g, x, unused=0: g[0] * np.cos(x) - g[1] * np.sin(x))
+
+
+def test_a_mismatch_says_which_output_it_came_through():
+    case = (lambda x: {"a": 2 * x, "n": 1, "b": x.sum()}, lambda g, x: 2 * g["a"] - g["b"], x5)
+    assert "  came through        output['b']" in str(failure(case)).splitlines()
+
+
+@pytest.mark.parametrize("constant", [["y"], [1], "y"])
+def test_a_constant_reaches_f_as_a_plain_array(constant):
+    report = gradcheck(lambda x, y: x * np.asarray(y, float), x5, x5, constant=constant, order=2)
+    assert list(report.uncertainty) == ["x"] and "Held constant: y." in report.notes
+
+
+def test_an_unknown_constant():
+    with pytest.raises(ValueError, match=r"arguments \(x\), not 'y'"):
+        gradcheck(np.sin, x5, constant=["y"])
+
+
+@pytest.mark.parametrize(
+    ("like", "text"),
+    [
+        (lambda x: (np.sin(x) * 1.0001, x.argmax()), r"at output\[0\]\[0\]"),
+        (lambda x: (np.sin(x), x.argmin()), r"at output\[1\]:"),
+        (lambda x: (np.sin(x)[None], x.argmax()), r"has shape \(5,\)"),
+        (np.sin, "the reference returns output"),
+    ],
+)
+def test_values_are_held_to_a_reference(like, text):
+    def f(x):
+        return np.sin(x), x.argmax()
+
+    gradcheck(f, np.float32(x5), like=f)
+    with pytest.raises(GradientMismatch, match=text):
+        gradcheck(f, x5, like=like)
+
+
+def test_an_overflow_that_the_reference_avoids_is_a_mismatch():
+    with pytest.raises(GradientMismatch, match=r"f +inf"):
+        gradcheck(lambda x: np.log(1 + np.exp(x)), np.array([800.0]), like=lambda x: np.logaddexp(0, x))

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from hypothesis import find, given
+from hypothesis import find, given, settings
 from hypothesis import strategies as st
 
 from minigrad.testing import fuzz, strategies
@@ -25,6 +25,19 @@ def test_domains_and_dtypes(example):
 def test_leading_axes_and_broadcasting(example):
     x, y = example.values()
     assert np.broadcast_shapes(x.shape, y.shape) == x.shape and x.shape[-1] == 4 and x.dtype == np.float32
+
+
+def test_every_valid_axis_is_drawn_as_a_python_int():
+    seen = set()
+
+    @given(strategies.arguments("axis: axis of x, x: ..., y: 1 | constant"))
+    @settings(max_examples=100)
+    def draw(example):
+        assert list(example) == ["axis", "x", "y"] and type(example["axis"]) is int and example.constant == ["y"]
+        seen.add((example["x"].ndim, example["axis"]))
+
+    draw()
+    assert seen == {(1, -1), (1, 0), (2, -2), (2, -1), (2, 0), (2, 1)}
 
 
 def test_empty_arrays_come_only_when_asked_for():
@@ -61,6 +74,9 @@ def test_single_arrays(x, ids):
         ("x: N | -2..-1 positive", "is empty"),
         ("x: N | <V float32", "integer ids"),
         ("x: N ...", "must come first"),
+        ("x: N, axis: axis of y", r"axis of y, which is not among .* \(x\)"),
+        ("x: (), axis: axis of x", "there are none"),
+        ("x: N, axis: axis of x | positive", "takes no options"),
         ("x: N-9", "No sizes make every axis"),
     ],
 )

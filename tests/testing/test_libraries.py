@@ -1,0 +1,179 @@
+"""`gradcheck` and `fuzz` on torch and JAX functions, with no wrapper."""
+
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from minigrad.testing import GradientMismatch, Inconclusive, fuzz, gradcheck
+from tests.testing.corpus import softmax, w43, x5, x34
+
+
+@pytest.fixture
+def torch():
+    return pytest.importorskip("torch")
+
+
+@pytest.fixture
+def jax():
+    return pytest.importorskip("jax")
+
+
+def product(torch, backward):
+    """x * w as a custom op, with `backward(g, x, w)`."""
+
+    class Product(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx, x, w):
+            ctx.save_for_backward(x, w)
+            return x * w
+
+        @staticmethod
+        def backward(ctx, g):
+            return backward(g, *ctx.saved_tensors)
+
+    return Product
+
+
+def test_neither_library_is_imported_for_numpy_arrays():
+    code = (
+        "import sys, numpy; from minigrad.testing import fuzz; fuzz(numpy.sin, 'x: N', max_examples=2);"
+        "sys.exit('torch' in sys.modules or 'jax' in sys.modules)"
+    )
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def test_an_unknown_library():
+    with pytest.raises(ValueError, match="'torch', 'jax', not 'pytorch'"):
+        fuzz(np.sin, "x: N", library="pytorch")
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+def test_a_right_torch_op(torch, dtype):
+    op = product(torch, lambda g, x, w: (g * w, g * x))
+    options = {"dtype": dtype, "order": 2, "like": np.multiply, "max_examples": 5}
+    assert fuzz(op.apply, "x: N D, w: N D", library="torch", **options).passed == 5
+
+
+TORCH_BUGS = {
+    "constant factor 1.0005": lambda g, x, w: (g * w, 1.0005 * g * x),
+    "gradient of w is wrong": lambda g, x, w: (g * w, None),
+    "upstream gradient is transposed": lambda g, x, w: (g.view(-1).view_as(x) * w, g * x),
+    "x is transposed": lambda g, x, w: (g * w, g * x.as_strided(x.shape, x.contiguous().stride())),
+    "changed its input, the upstream gradient": lambda g, x, w: (g * w, g.mul_(x)),
+    "second-order": lambda g, x, w: (g * w.detach(), g * x),
+}
+
+
+@pytest.mark.parametrize("text", TORCH_BUGS)
+def test_a_planted_bug_in_a_torch_op(torch, text):
+    with pytest.raises(GradientMismatch, match=text):
+        gradcheck(product(torch, TORCH_BUGS[text]), torch.tensor(x34), torch.tensor(w43.T.copy()), order=2)
+
+
+def test_the_printed_lines_repeat_a_torch_failure(torch):
+    Op = product(torch, lambda g, x, w: (g * x, None))
+    with pytest.raises(GradientMismatch) as caught:
+        fuzz(Op.apply, "x: N, w: N | constant", library="torch")
+    message, _, lines = str(caught.value).split("\n\n")
+    with pytest.raises(GradientMismatch) as again:
+        exec(lines, {"Op": Op})
+    assert str(again.value) == message
+
+
+def test_requires_grad_says_what_to_check(torch):
+    op = product(torch, lambda g, x, w: (g * w, None))
+    x, w = torch.tensor(x5, requires_grad=True), torch.tensor(x5)
+    with torch.no_grad():
+        report = gradcheck(lambda x, w, scale: scale * op.apply(x, w), x, w, 0.5)
+    assert list(report.uncertainty) == ["x"] and report.notes == ("Held constant: w, scale.",) and x.grad is None
+
+
+def test_a_module_has_its_parameters_checked_and_is_left_alone(torch):
+    class Scale(torch.nn.Module):
+        def __init__(self, backward):
+            super().__init__()
+            self.norm, self.op = torch.nn.BatchNorm1d(4), product(torch, backward)
+            self.weight = torch.nn.Parameter(torch.tensor(w43.T, dtype=torch.float32))
+
+        def forward(self, x):
+            return self.op.apply(self.norm(x), self.weight)
+
+    module = Scale(lambda g, x, w: (g * w, g * x))
+    assert list(gradcheck(module, torch.tensor(x34)).uncertainty) == ["x", "weight", "norm.weight", "norm.bias"]
+    assert not module.norm.running_mean.any() and module.weight.dtype == torch.float32
+    with pytest.raises(GradientMismatch, match="gradient of weight is wrong"):
+        gradcheck(Scale(lambda g, x, w: (g * w, -g * x)), torch.tensor(x34))
+
+
+def test_a_forward_pass_may_update_statistics_in_place(torch):
+    x, mean, variance = torch.tensor(x34, requires_grad=True), torch.zeros(4).double(), torch.ones(4).double()
+    gradcheck(lambda *args: torch.nn.functional.batch_norm(*args, training=True), x, mean, variance)
+    assert not mean.any()
+
+
+def test_an_output_with_no_gradient_is_named_unless_it_is_the_only_one(torch):
+    assert gradcheck(lambda x: (x.sin(), x.detach().mean()), torch.tensor(x5)).unchecked == ("output[1]",)
+    with pytest.raises(GradientMismatch, match="gives 0"):
+        gradcheck(lambda x: x.detach().sin(), torch.tensor(x5))
+
+
+def test_a_seeded_mask_that_follows_the_layout_is_no_fault(torch):
+    def dropout(x):
+        torch.manual_seed(0)
+        return torch.nn.functional.dropout(x)
+
+    assert "another output when x is transposed" in str(gradcheck(dropout, torch.tensor(x34)))
+
+
+def test_an_axis_and_a_reference(torch):
+    def reference(x, axis):
+        return softmax(x.swapaxes(axis, -1)).swapaxes(axis, -1)
+
+    shapes = "x: N D, axis: axis of x"
+    assert fuzz(torch.softmax, shapes, library="torch", like=reference, max_examples=10).passed == 10
+    with pytest.raises(GradientMismatch, match="differs from the reference"):
+        fuzz(lambda x, axis: torch.softmax(x, -1), shapes, library="torch", like=reference)
+
+
+def test_bfloat16_is_not_taken_for_a_constant(torch):
+    with pytest.raises(Inconclusive, match="bfloat16 is too coarse"):
+        gradcheck(lambda x, w: x * w, torch.ones(2), torch.ones(2).bfloat16())
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+def test_a_jax_op(jax, dtype):
+    def square(slope):
+        op = jax.custom_vjp(lambda x: x * x)
+        op.defvjp(lambda x: (x * x, x), lambda x, g: (slope * x * g,))
+        return op
+
+    options = {"library": "jax", "dtype": dtype, "sizes": {"N": 3}, "max_examples": 3}
+    tally = fuzz(square(2), "x: N", like=np.square, **options)
+    assert tally.passed == 3 and not jax.config.jax_enable_x64
+    with pytest.raises(GradientMismatch, match=r"constant factor 1\.0005"):
+        fuzz(jax.jit(square(2.001)), "x: N", **options)
+
+
+def test_jax_nests_keys_and_integer_outputs(jax):
+    def f(p, key):  # in float64 this key would draw another mask
+        return {"z": p["x"] ** 3 * jax.random.bernoulli(key, 0.5, (5,)), "a": p["x"].argmax()}
+
+    assert list(gradcheck(f, {"x": jax.numpy.array(x5)}, jax.random.key(0), order=2).uncertainty) == ["p['x']"]
+
+
+def test_libraries_cannot_be_mixed(torch):
+    with pytest.raises(TypeError, match="mixes jax and torch"):
+        gradcheck(torch.sin, torch.ones(2), library="jax")
+
+
+@pytest.mark.parametrize("library", ["torch", "jax"])
+def test_the_example_in_the_docs_runs(library):
+    """It is fenced as `py`, since the `python` blocks must run without these libraries."""
+    pytest.importorskip(library)
+    page = (Path(__file__).parents[2] / "docs" / "testing.md").read_text(encoding="utf-8")
+    (block,) = [block for block in re.findall(r"```py\n(.*?)```", page, re.DOTALL) if f"import {library}" in block]
+    exec(block, {"np": np, "fuzz": fuzz, "gradcheck": gradcheck})
