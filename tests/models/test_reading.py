@@ -204,6 +204,7 @@ def test_questions_are_lines_unless_they_come_as_the_training_file_did():
     assert questions("b_a\nb_\n", separator="_", column=2) == questions("a\n\n") == ["a", ""]
     assert questions("id,q\n1,\n\n,\n2,b\n", column="q") == ["", "", "", "b"]
     assert questions("b\n\ta\na\tb\n") == questions("Answer,Question\na,b\na,\nb,a\n") == ["b", "", "a"]
+    assert questions("Quiz\n\nid,question,answer\n1,a,b\n") == questions("```\na\n```\n") == ["a"]
     assert questions("a\nq\nb\n", column="q") == ["a", "q", "b"]
 
 

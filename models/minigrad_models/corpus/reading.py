@@ -19,7 +19,7 @@ TASKS = "names", "text", "words", "pairs"
 MAX_ITEM_LENGTH = 1000
 Columns = list[list[str]]
 _SEPARATOR_HINT = re.compile(r"\Asep=.(?=\n)")  # a first line that is meant for Excel, and is no row
-_CODE_FENCE = re.compile(r"\A(\s*)```\w* *(\n.*\n)```\s*\Z", re.DOTALL)  # around a list that was pasted from a chat
+_CODE_FENCE = re.compile(r"\A\s*```\w* *\n(.*\n)```\s*\Z", re.DOTALL)  # around a list that was pasted from a chat
 
 
 @dataclass(frozen=True)
@@ -75,7 +75,7 @@ class Reading:
         """The columns of `document`."""
         name = document.name
         if self.task in ("names", "pairs"):
-            document = replace(document, text=_CODE_FENCE.sub(r"\1\2", document.text))
+            document = _without_fence(document)
         if document.is_spreadsheet:
             document = replace(document, text=_SEPARATOR_HINT.sub("", document.text))
         columns = self._cells(document)
@@ -103,9 +103,10 @@ class Reading:
         It is a table if `is_table`, if it has the training file's header, or if it has that file's separator and
         this is not in `alphabet`, the model's characters.
         """
+        document = _without_fence(document)
         text, separator = document.text, self._separator or "\t"
         first_line = text.lstrip().partition("\n")[0]
-        column = self.column or question_label(first_line) or ("2" if self.target == "1" else "1")
+        column = self.column or question_label(text) or ("2" if self.target == "1" else "1")
         reading = replace(self, column=column)
         header = reading._header_line(text).strip()  # a lone word further down is a question, and not a header
         has_header = header and (header == first_line.strip() or find_separator(header, share=1))
@@ -183,6 +184,10 @@ def check_length(item: str, name: str) -> None:
             f"{name} has an item of {len(item):,} characters ({quoted(item)}), and the limit is {MAX_ITEM_LENGTH:,}. "
             "Shorten it, or train on running text with --task text."
         )
+
+
+def _without_fence(document: Document) -> Document:
+    return replace(document, text=_CODE_FENCE.sub(r"\1", document.text))
 
 
 def _trimmed(lines: list[str]) -> list[str]:

@@ -27,10 +27,10 @@ def is_label(cell: str) -> bool:
     return _key(cell) in _LABELS or bool(_LIST_LABEL.fullmatch(_key(cell)))
 
 
-def question_label(line: str) -> str | None:
-    """The name of the column of questions, if `line` is a usual header for questions and answers."""
-    cells = {_key(cell.strip('" ')) for cell in re.split("[\t;,]", line)}
-    return next((labels[0] for labels in _PAIR_LABELS if cells == set(labels)), None)
+def question_label(text: str) -> str | None:
+    """The name of the column of questions, if one of the first lines is a usual header for questions and answers."""
+    rows = [{_key(cell.strip('" ')) for cell in re.split("[\t;,]", line)} for line in text[:10_000].split("\n")[:10]]
+    return next((labels[0] for cells in rows for labels in _PAIR_LABELS if cells >= set(labels)), None)
 
 
 def is_position(column: str) -> bool:
