@@ -59,8 +59,12 @@ def floats_in(x: Any, path: Path = (), above: frozenset[int] = frozenset()) -> I
         parts = x
     elif isinstance(x, (list, tuple)):
         parts = dict(enumerate(x))
-    elif not (inspect.isroutine(x) or inspect.isclass(x) or inspect.ismodule(x)):
-        parts = {Attribute(name): value for name, value in getattr(x, "__dict__", {}).items()}
+    elif not (
+        isinstance(x, (np.ndarray, int, str)) or inspect.isroutine(x) or inspect.isclass(x) or inspect.ismodule(x)
+    ):
+        slots = [name for name, member in inspect.getmembers(type(x)) if inspect.ismemberdescriptor(member)]
+        names = [*getattr(x, "__dict__", ()), *[name for name in slots if not name.startswith("__")]]
+        parts = {Attribute(name): getattr(x, name, None) for name in names}
     if id(x) not in above:
         for key, part in parts.items():
             yield from floats_in(part, (*path, key), above | {id(x)})
@@ -71,13 +75,17 @@ def declared(layer: Any, finished: Any) -> list[Weight]:
     params, grads = getattr(layer, "params", None), getattr(finished, "grads", None)
     if not isinstance(params, (list, tuple, dict)) or not isinstance(grads, (list, tuple, dict)):
         return []
-    if isinstance(params, dict) and not (isinstance(grads, dict) and params.keys() <= grads.keys()):
+    if not _keys(params) <= _keys(grads):
         return []
     weights: dict[int, Weight] = {}
     for path, value in floats_in(params):
         weight = weights.setdefault(id(value), Weight((Attribute("params"), *path), value, []))
         weight.gradients.append((Attribute("grads"), *path))
     return list(weights.values())
+
+
+def _keys(container: list[Any] | tuple[Any, ...] | dict[Any, Any]) -> set[Any]:
+    return set(container if isinstance(container, dict) else range(len(container)))
 
 
 def discovered(layer: Any, forward: Callable[[Any], Any], finished: Any, known: list[Weight]) -> list[Weight]:

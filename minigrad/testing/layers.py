@@ -42,6 +42,10 @@ class PureLayer:
 
         listed = layer_weights.declared(layer, finished)
         others = layer_weights.discovered(layer, forward, finished, listed)
+        if not listed and not others:  # it may make its weights in its first forward pass
+            forward(started := deepcopy(layer))
+            if made := [w for w in layer_weights.discovered(started, forward, finished, []) if w.gradients]:
+                self.layer, layer, others = started, started, made
         self.weights = listed + [weight for weight in others if weight.gradients] + _carried(layer)
         # An author who lists the weights has said that the other arrays are constants.
         self.unchecked = () if listed else tuple(weight.name for weight in others if not weight.gradients)

@@ -162,6 +162,22 @@ def test_weights_are_found_without_params(names):
         gradcheck(Dense(names, slip=-1), x34)
 
 
+def test_weights_in_slots_that_the_first_forward_pass_makes():
+    class Late:
+        __slots__ = ("W", "dW", "x")
+
+        def forward(self, x):
+            self.x, self.W = x, self.W if hasattr(self, "W") else w44.copy()
+            return x @ self.W
+
+        def backward(self, g):
+            self.dW = -self.x.T @ g
+            return g @ self.W.T
+
+    with pytest.raises(GradientMismatch, match="gradient of W is wrong"):
+        gradcheck(Late(), x34)
+
+
 def test_weights_are_found_in_sublayers():
     report = gradcheck(Chain(Dense(), Tied(w44.copy())), x34)
     assert list(report.uncertainty) == ["x", "layers[0].W", "layers[0].b", "layers[1].params[0]"]
