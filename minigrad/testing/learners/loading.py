@@ -7,21 +7,26 @@ import builtins
 import copy
 import gc
 import linecache
+import re
 import sys
 from collections.abc import Iterator, Sequence
+from functools import partial
 from importlib.machinery import PathFinder
 from pathlib import Path
 from types import CodeType, ModuleType
 from typing import Any
 from unittest.mock import MagicMock
 
-from minigrad.errors import InputError
-from minigrad.testing.learners.file_guard import can_write_unseen, open_without_writing
-from minigrad.testing.learners.running import Crash, TooSlow, guarded, tick
+from minigrad.testing.learners import stand_ins
+from minigrad.testing.learners.file_guard import can_write_unseen
+from minigrad.testing.learners.functions import globals_read
+from minigrad.testing.learners.reading import Source, read
+from minigrad.testing.learners.sandbox import Crash, TooSlow, guarded, tick
 
 DEMO_SECONDS = 0.5
 INERT = {"matplotlib", "pylab", "seaborn", "IPython", "atexit", "signal"}  # these draw, or run code after the check
 TICK = "__minigrad_tick__"
+DEFINITIONS = ast.Import | ast.ImportFrom | ast.FunctionDef | ast.ClassDef
 
 
 class Loader:
@@ -30,28 +35,30 @@ class Loader:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.failures: list[Crash] = []  # of top-level statements
+        self.notes: list[str] = []
         self.modules: dict[Path, ModuleType] = {}
+        self.sources: list[Source] = []
         self.installed = list(sys.path)
+        ours = {"__import__": self.import_, "open": partial(stand_ins.open_or_make_up, self.notes), TICK: tick}
+        self.builtins = vars(builtins) | stand_ins.HELPERS | stand_ins.PYTHON_2 | ours
 
-    def load(self, path: Path) -> ModuleType:
-        """The module in a file, or the package in a folder."""
+    def load(self, path: Path, demos: bool = True) -> ModuleType:
+        """The module in a file, or the package in a folder. Without `demos`, only its definitions are run."""
         if path not in self.modules:
             module = self.modules[path] = ModuleType(f"minigrad_learner_{len(self.modules)}")
             sys.modules[module.__name__] = module  # dataclasses and pickle look for it there
-            source = path / "__init__.py" if path.is_dir() else path
-            module.__file__ = str(source)
-            vars(module)["__builtins__"] = vars(builtins) | {
-                "__import__": self.import_,
-                "open": open_without_writing,
-                TICK: tick,
-            }
-            if source == path or source.is_file():
-                self.run(source, module)
+            file = path / "__init__.py" if path.is_dir() else path
+            vars(module).update(__file__=str(file), __builtins__=self.builtins)
+            for source in read(file) if file.is_file() else ():
+                self.run(source, module, demos)
         return self.modules[path]
 
-    def run(self, source: Path, module: ModuleType) -> None:
+    def run(self, source: Source, module: ModuleType, demos: bool) -> None:
         """Runs each top-level statement, and goes on after those that fail."""
-        for statement in compile_statements(source):
+        self.sources.append(source)
+        linecache.cache[source.name] = len(source.text), None, [f"{line}\n" for line in source.lines], source.name
+        self.notes += [f"Python cannot read one part, which was left out. {fault}" for fault in source.unreadable]
+        for statement in compile_statements(source, demos):
             impatient = any(isinstance(failure.error, TooSlow) for failure in self.failures)
             try:
                 with guarded(DEMO_SECONDS / 10 if impatient else DEMO_SECONDS):
@@ -59,11 +66,32 @@ class Loader:
             except Crash as crash:
                 self.failures.append(crash)
 
+    def supply_missing(self, module: ModuleType) -> None:
+        """Takes the functions that a module lacks, such as its forward pass, from the files beside it."""
+        names = vars(module)
+        used = globals_read(names)
+        for name in sorted(used & stand_ins.HELPERS.keys() - names.keys()):
+            self.notes.append(f"{name} is not defined, so the usual one was used.")
+        wanted = used | {name.replace("backward", "forward") for name in names}
+        missing = wanted - names.keys() - self.builtins.keys()
+        for neighbour in sorted(self.path.parent.glob("*.py")) if missing else ():
+            defined = re.findall(rb"^def (\w+)", neighbour.read_bytes(), re.MULTILINE) if neighbour.is_file() else []
+            found = missing & {name.decode() for name in defined}
+            # A neighbour with a backward pass of its own is another attempt, whose cache would not fit this one.
+            if found and not any(name.encode() in defined for name in names if "backward" in name):
+                theirs = vars(self.load(neighbour, demos=False))
+                for name in sorted(found & theirs.keys()):
+                    names[name] = theirs[name]
+                    missing.remove(name)
+                    self.notes.append(f"{name} is not defined here, and was taken from {neighbour.name}.")
+
     def close(self) -> None:
         """Forgets the modules, and has their objects' `__del__` run now, while files are still guarded."""
         for module in self.modules.values():
             sys.modules.pop(module.__name__, None)
             vars(module).clear()
+        for source in self.sources:
+            linecache.cache.pop(source.name, None)
         self.failures.clear()
         gc.collect()
 
@@ -118,22 +146,17 @@ def find(folder: Path, name: str) -> Path | None:
     return folder / name if (folder / name).is_dir() else None
 
 
-def compile_statements(path: Path) -> Iterator[CodeType]:
-    """The top-level statements of a file, with a call of `tick` at the top of each loop."""
-    linecache.checkcache(str(path))  # the file may have been repaired since it was last shown
-    source = path.read_bytes()
-    try:
-        tree = ast.parse(source, str(path))
-        flags = compile(tree, str(path), "exec").co_flags & __future__.annotations.compiler_flag
-    except (SyntaxError, ValueError) as error:
-        raise InputError(unreadable(path, source, error)) from error
+def compile_statements(source: Source, demos: bool) -> Iterator[CodeType]:
+    """The top-level statements, with a call of `tick` at the top of each loop."""
+    tree = ast.parse(source.text, source.name)
     for loop in ast.walk(tree):
         if isinstance(loop, ast.For | ast.While):
             call = ast.Expr(ast.Call(ast.Name(TICK, ast.Load()), [], []))
             loop.body.insert(0, ast.fix_missing_locations(ast.copy_location(call, loop)))
     for statement in tree.body:
-        for piece in one_name_each(statement):
-            yield compile(ast.Module([piece], []), str(path), "exec", flags)
+        for piece in one_name_each(statement) if demos or isinstance(statement, DEFINITIONS) else ():
+            # Annotations are left unevaluated, so that a type which is missing costs no function.
+            yield compile(ast.Module([piece], []), source.name, "exec", __future__.annotations.compiler_flag)
 
 
 def one_name_each(statement: ast.stmt) -> Iterator[ast.stmt]:
@@ -145,10 +168,3 @@ def one_name_each(statement: ast.stmt) -> Iterator[ast.stmt]:
         piece = copy.copy(statement)
         piece.names = [alias]
         yield piece
-
-
-def unreadable(path: Path, source: bytes, error: SyntaxError | ValueError) -> str:
-    """Why Python cannot read the file, in one line."""
-    if not isinstance(error, SyntaxError) or b"\0" in source or "decode" in error.msg or not error.lineno:
-        return f"{path.name} is not UTF-8 text ({error}). Save it as a .py file in UTF-8."
-    return f"{path.name}, line {error.lineno}: {type(error).__name__}: {error.msg}. Correct that line and check again."

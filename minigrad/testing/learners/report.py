@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from textwrap import indent
+from pathlib import Path
+from textwrap import dedent, indent
 from typing import Any, NamedTuple
 
 
@@ -14,23 +15,51 @@ class Finding(NamedTuple):
     equations: tuple[str, ...] = ()
 
 
+class Change(NamedTuple):
+    """Lines of the learner's as they are and as they should be, and why."""
+
+    file: str  # for a notebook, with the cell
+    line: int  # the first of them, from 1
+    before: str
+    after: str
+    why: str
+    cause: str | None
+
+    def __str__(self) -> str:
+        before, after = (dedent(text).splitlines() for text in (self.before, self.after))
+        shown = [*(f"- {line}" for line in before), *(f"+ {line}" for line in after if line != "pass"), self.why]
+        return f"Change {Path(self.file).name}, line {self.line}:\n" + indent("\n".join(shown), "    ")
+
+
 @dataclass
 class Check:
     """The verdict on one implementation of one cell."""
 
-    cell: str  # "rnn" or "lstm"
-    convention: str  # "book", "cs231n" or "coursera"
+    cell: str  # "rnn", "lstm" or "gru"
+    convention: str  # "book", "cs231n", "coursera", or "own" for any other
+    title: str = ""
     ok: bool = False
     wrong: list[str] = field(default_factory=list)  # the names of the wrong gradients
     cause: str | None = None  # the one kind of slip that reproduces the numbers
     causes: list[str] = field(default_factory=list)  # every kind found, also where it takes two to reproduce them
     error: str | None = None  # why the code could not be run to the end
     lines: list[str] = field(default_factory=list)  # the report
+    is_plain_cell: bool = False  # whether the forward pass is known to be the plain RNN's or LSTM's
+    changes: list[Change] = field(default_factory=list)  # together they make every gradient right
+    line: int | None = None  # the line to change, if one line of the checked file is all that it takes
+    repair: str | None = None  # that line as it should be
+
+    def add_repair(self, changes: list[Change]) -> None:
+        """Shows the changes in the report."""
+        self.changes = changes
+        self.lines += map(str, changes)
+        these = "this change" if len(changes) == 1 else "these changes"
+        self.lines.append(f"With {these} every gradient is right, also on fresh numbers. Your file was not changed.")
 
     def __str__(self) -> str:
         verdict = "right" if self.ok else "does not run" if self.error and not self.wrong else "WRONG"
-        title = f"{self.cell.upper()}, {self.convention} style: {verdict}"
-        return printable(title + "\n" + indent("\n".join(self.lines), "  "))
+        title = self.title or f"{self.cell.upper()}, {self.convention} style"
+        return printable(f"{title}: {verdict}\n" + indent("\n".join(self.lines), "  "))
 
 
 @dataclass
@@ -47,7 +76,7 @@ class Diagnosis:
 
     def to_dict(self) -> dict[str, Any]:
         """What `minigrad check --json` prints."""
-        keys = ("cell", "convention", "ok", "wrong", "cause")
+        keys = ("cell", "convention", "ok", "wrong", "cause", "line", "repair")
         return {"ok": self.ok, "checks": [{key: getattr(check, key) for key in keys} for check in self.checks]}
 
     def __str__(self) -> str:

@@ -8,9 +8,9 @@ import pytest
 
 import minigrad as mg
 from minigrad.testing.learners import diagnose
-from minigrad.testing.learners.conventions import Book
-from minigrad.testing.learners.gathering import Prediction
-from minigrad.testing.learners.problem import draw
+from minigrad.testing.learners.courses.conventions import Book
+from minigrad.testing.learners.courses.problem import draw
+from minigrad.testing.learners.courses.simulator.sum_slips import Prediction
 from tests.testing.learners.specimens import (
     AGAIN,
     LOOP,

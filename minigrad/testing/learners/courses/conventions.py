@@ -8,22 +8,10 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from minigrad.testing.learners.problem import GATES, Problem, columns
-from minigrad.testing.learners.running import guarded
-
-ACCEPTED = """\
-  book      class TimeRNN or TimeLSTM, built with (Wx, Wh, b, stateful=False),
-            with set_state(h), forward(xs) -> hs, and backward(dhs) -> dxs, which sets .grads and .dh
-  cs231n    rnn_forward or lstm_forward(x, h0, Wx, Wh, b) -> (h, cache),
-            and rnn_backward or lstm_backward(dh, cache) -> (dx, dh0, dWx, dWh, db)
-  coursera  rnn_forward or lstm_forward(x, a0, parameters) -> (a, ..., caches),
-            and rnn_backward or lstm_backward(da, caches) -> dict of gradients"""
+from minigrad.testing.learners.courses.problem import GATES, Problem, columns
+from minigrad.testing.learners.sandbox import Unwritten, guarded
 
 Gradients = dict[str, np.ndarray]
-
-
-class Unwritten(Exception):
-    """A function is missing, or is still a stub."""
 
 
 class Malformed(Exception):
@@ -202,7 +190,7 @@ class Book(Convention):
     def forward(self, given: Gradients, problem: Problem, earlier: Any) -> tuple[Any, Any]:
         xs, h, *weights = given.values()
         forward = self.function("forward")
-        options = {"stateful": True} if takes(self.layer, 3, stateful=True) else {}
+        options = {"stateful": True} if self.states and takes(self.layer, 3, stateful=True) else {}
         with guarded():
             layer = self.layer(*weights, **options) if earlier is None else earlier
             if self.states:
@@ -222,24 +210,15 @@ class Book(Convention):
         return dict(zip(like, (dxs, dh, *grads)))
 
 
-def recognise(namespace: Any) -> tuple[list[Convention], list[str]]:
-    """The implementations in a module, and a note for each entry point that is in no known style."""
-    found: list[Convention] = []
-    notes = []
+def recognise(namespace: Any) -> Iterator[Convention]:
+    """The implementations in a module that have a course's names and numbers of arguments."""
     for cell in ("rnn", "lstm"):
-        title = f"Time{cell.upper()}"
-        if takes(getattr(namespace, title, None), 3):
-            found.append(Book(cell, namespace))
-        elif hasattr(namespace, title):
-            notes.append(f"{title} was not checked: it is not built with (Wx, Wh, b).")
+        layer = getattr(namespace, f"Time{cell.upper()}", None)
+        if takes(layer, 3):
+            yield Book(cell, namespace)
         forward, backward = (getattr(namespace, f"{cell}_{direction}", None) for direction in ("forward", "backward"))
         if (backward is None or takes(backward, 2)) and (takes(forward, 3) or takes(forward, 5)):
-            found.append(Coursera(cell, namespace) if takes(forward, 3) else Cs231n(cell, namespace))
-        elif forward is not None:
-            notes.append(f"{cell}_forward and {cell}_backward were not checked: they take other arguments.")
-        elif backward is not None:
-            notes.append(f"{cell}_backward was not checked: there is no {cell}_forward to make its cache.")
-    return found, notes
+            yield Coursera(cell, namespace) if takes(forward, 3) else Cs231n(cell, namespace)
 
 
 def takes(function: Any, count: int, **keywords: Any) -> bool:

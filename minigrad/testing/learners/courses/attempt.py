@@ -4,8 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from minigrad.testing.learners.conventions import Convention, Gradients, Malformed, Unwritten
-from minigrad.testing.learners.problem import Problem, Trial
+from minigrad.testing.learners.courses.conventions import Convention, Gradients, Malformed
+from minigrad.testing.learners.courses.problem import Problem, Trial
+from minigrad.testing.learners.sandbox import Unwritten
 
 
 class Attempt:

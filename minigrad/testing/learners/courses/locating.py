@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from minigrad.testing.learners.attempt import Attempt
-from minigrad.testing.learners.conventions import Convention
-from minigrad.testing.learners.gathering import Prediction
-from minigrad.testing.learners.problem import GATES, TOLERANCE, Trial, agree, fits
+from minigrad.testing.learners.courses.attempt import Attempt
+from minigrad.testing.learners.courses.conventions import Convention
+from minigrad.testing.learners.courses.problem import GATES, TOLERANCE, Trial, agree, fits
+from minigrad.testing.learners.courses.simulator.sum_slips import Prediction
 from minigrad.testing.learners.report import listed
 
 

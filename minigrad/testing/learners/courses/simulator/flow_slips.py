@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 import minigrad as mg
-from minigrad.testing.learners.graph import Change, Slip, with_rule
-from minigrad.testing.learners.problem import GATES, columns
+from minigrad.testing.learners.courses.problem import GATES, columns
+from minigrad.testing.learners.courses.simulator.cell_graph import Change, Slip, with_rule
 from minigrad.testing.learners.report import listed
 
 AGAIN = "The derivative of {} applies the activation again, to a value that is already activated."

@@ -11,10 +11,10 @@ from typing import Any
 
 import numpy as np
 
-from minigrad.testing.learners.conventions import Convention, Gradients
-from minigrad.testing.learners.graph import Guess, backpropagate, shares
-from minigrad.testing.learners.problem import GATES, Problem, columns
-from minigrad.testing.learners.slips import reorderings, untransposed
+from minigrad.testing.learners.courses.conventions import Convention, Gradients
+from minigrad.testing.learners.courses.problem import GATES, Problem, columns
+from minigrad.testing.learners.courses.simulator.cell_graph import Guess, backpropagate, shares
+from minigrad.testing.learners.courses.simulator.flow_slips import reorderings, untransposed
 
 NOT_SUMS = ("x", "h0")
 

@@ -1,21 +1,20 @@
 """Judges one implementation: its forward pass, then each gradient, then the cause."""
 
-import re
 from contextlib import suppress
 from dataclasses import replace
 
-from minigrad.testing.learners.attempt import Attempt
-from minigrad.testing.learners.causes import explain
-from minigrad.testing.learners.clipping import explain_clipping
-from minigrad.testing.learners.conventions import Book, Convention, Malformed, Unwritten
-from minigrad.testing.learners.equations import equations
-from minigrad.testing.learners.gathering import Prediction
-from minigrad.testing.learners.graph import backpropagate
-from minigrad.testing.learners.locating import difference, locate, wrong_steps
-from minigrad.testing.learners.problem import LARGE, SMALL, Problem, Trial, agree, draw
-from minigrad.testing.learners.repeating import repeat
+from minigrad.testing.learners.courses.attempt import Attempt
+from minigrad.testing.learners.courses.conventions import Book, Convention, Malformed
+from minigrad.testing.learners.courses.equations import equations
+from minigrad.testing.learners.courses.locating import difference, locate, wrong_steps
+from minigrad.testing.learners.courses.problem import LARGE, SMALL, Problem, Trial, agree, draw
+from minigrad.testing.learners.courses.second_call import repeat
+from minigrad.testing.learners.courses.simulator.cell_graph import backpropagate
+from minigrad.testing.learners.courses.simulator.clipping import explain_clipping
+from minigrad.testing.learners.courses.simulator.explaining import explain
+from minigrad.testing.learners.courses.simulator.sum_slips import Prediction
 from minigrad.testing.learners.report import Check, Finding
-from minigrad.testing.learners.running import Crash
+from minigrad.testing.learners.sandbox import Crash, Unwritten
 
 # N, T, D, H. No two sizes are alike, so no axis can pass for another. The long one shows up truncated sums.
 SIZES = [(2, 5, 17, 3), (4, 37, 29, 6)]
@@ -24,34 +23,28 @@ STALE = "The result depends on earlier calls. Start the sums, the carries and th
 
 
 def judge(convention: Convention) -> Check:
-    """The verdict on one implementation. Raises Unwritten if there is no backward pass to judge yet."""
+    """The verdict on one implementation. Raises Unwritten if it is still a stub."""
     check = Check(convention.cell, convention.name)
     try:
         examine(check, convention, SIZES)
     except (Crash, Malformed) as error:
-        if isinstance(error, Crash) and is_placeholder(error):
+        if isinstance(error, Crash) and error.is_placeholder:
             raise Unwritten(f"it still holds a placeholder\n  {error}") from error
         check.ok, check.error = False, str(error)
         check.lines.append(check.error)
-        if isinstance(error, Crash) and isinstance(error.error, ValueError):  # NumPy's complaint about shapes
-            add_missing_transpose(check, convention)
+        if isinstance(error, Crash):
+            try_square(check, convention)
     return check
 
 
-def is_placeholder(crash: Crash) -> bool:
-    """Whether the line that failed is one that an exercise leaves to be filled in."""
-    blank = "NoneType" in str(crash.error) and re.search(r"(=|range\()\s*None\b", crash.line)
-    return bool(blank) or isinstance(crash.error, NotImplementedError)
-
-
-def add_missing_transpose(check: Check, convention: Convention) -> None:
-    """Code that fails for lack of a transpose may have been tried on square weights only, where it runs."""
+def try_square(check: Check, convention: Convention) -> None:
+    """Code that fails on its shapes may have been tried on square weights only, where it runs."""
     square = Check(check.cell, check.convention)
     with suppress(Crash, Malformed, Unwritten):
         examine(square, convention, SQUARE)
-    if "missing-transpose" in square.causes:
-        check.wrong, check.cause, check.causes = square.wrong, square.cause, square.causes
-        check.lines += ["It does run when the input and the hidden state have the same size. Then:", *square.lines[1:]]
+        check.wrong, check.cause, check.causes, check.error = square.wrong, square.cause, square.causes, None
+        check.is_plain_cell = square.is_plain_cell
+        check.lines += ["It runs only when the input size D equals the hidden size H. Then:", *square.lines[1:]]
 
 
 def examine(check: Check, convention: Convention, sizes: list[tuple[int, int, int, int]]) -> None:
@@ -62,7 +55,9 @@ def examine(check: Check, convention: Convention, sizes: list[tuple[int, int, in
         if fault := forward_fault(convention, problem):
             check.lines += [f"Forward pass: wrong {fault}.", "The gradients are checked once it is right:"]
             check.lines += [f"    {line}" for line in equations(convention, [f"forward {convention.cell}"])]
+            check.is_plain_cell = "starts from zeros" in fault
             return
+    check.is_plain_cell = True
     check.lines.append(f"Forward pass: right.{layout_text(convention, usual)}")
     try:
         small = [Attempt(convention, problem).trial() for problem in problems]

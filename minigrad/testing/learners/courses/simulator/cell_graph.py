@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import minigrad as mg
-from minigrad.testing.learners.problem import GATES, Problem
+from minigrad.testing.learners.courses.problem import GATES, Problem
 
 Change = Callable[[Any, SimpleNamespace], Any]  # (the site's tensor, this step's tensors) -> what is differentiated
 

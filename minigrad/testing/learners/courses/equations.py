@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from minigrad.testing.learners.conventions import Convention, Coursera
+from minigrad.testing.learners.courses.conventions import Convention, Coursera
 
 BATCH_FIRST = {
     "forward rnn": "h = tanh(x @ Wx + h_prev @ Wh + b)",

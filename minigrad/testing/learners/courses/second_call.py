@@ -4,11 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from minigrad.testing.learners.attempt import Attempt
-from minigrad.testing.learners.conventions import Convention, Gradients, Malformed, Unwritten
-from minigrad.testing.learners.problem import Problem, agree
+from minigrad.testing.learners.courses.attempt import Attempt
+from minigrad.testing.learners.courses.conventions import Convention, Gradients, Malformed
+from minigrad.testing.learners.courses.problem import Problem, agree
 from minigrad.testing.learners.report import Finding, listed
-from minigrad.testing.learners.running import Crash
+from minigrad.testing.learners.sandbox import Crash, Unwritten
 
 CAUSE = "mutates-input"
 ADVICE = "Make a new array (a = a + b, not a += b), and read the cache without changing it or popping from it."

@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from minigrad.testing.learners.causes import Explanation, shortlist
-from minigrad.testing.learners.gathering import Prediction
-from minigrad.testing.learners.graph import Guess, Slip, with_rule
-from minigrad.testing.learners.problem import Trial, agree, fits
+from minigrad.testing.learners.courses.problem import Trial, agree, fits
+from minigrad.testing.learners.courses.simulator.cell_graph import Guess, Slip, with_rule
+from minigrad.testing.learners.courses.simulator.explaining import Explanation, shortlist
+from minigrad.testing.learners.courses.simulator.sum_slips import Prediction
 from minigrad.testing.learners.report import Finding, listed
 
 CAUSE = "clipped-inside-backward"

@@ -7,12 +7,12 @@ from itertools import combinations
 
 import numpy as np
 
-from minigrad.testing.learners.conventions import Convention
-from minigrad.testing.learners.gathering import Chain, Lapse, Prediction, chains
-from minigrad.testing.learners.graph import Guess, Slip, backpropagate
-from minigrad.testing.learners.problem import TOLERANCE, Trial, agree, fits
+from minigrad.testing.learners.courses.conventions import Convention
+from minigrad.testing.learners.courses.problem import TOLERANCE, Trial, agree, fits
+from minigrad.testing.learners.courses.simulator.cell_graph import Guess, Slip, backpropagate
+from minigrad.testing.learners.courses.simulator.flow_slips import flow_slips
+from minigrad.testing.learners.courses.simulator.sum_slips import Chain, Lapse, Prediction, chains
 from minigrad.testing.learners.report import Finding, listed
-from minigrad.testing.learners.slips import flow_slips
 
 SHORTLIST = 6
 

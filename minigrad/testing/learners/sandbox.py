@@ -1,23 +1,26 @@
 """Runs a learner's code without letting it disturb the caller, and says where it failed."""
 
+import linecache
 import os
+import re
 import sys
 import sysconfig
 import time
-import traceback
 import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, chdir, contextmanager, redirect_stderr, redirect_stdout, suppress
 from contextvars import ContextVar
 from pathlib import Path
+from types import CodeType, TracebackType
 from typing import IO
 from unittest.mock import patch
 
 import numpy as np
 
 from minigrad.testing.learners.file_guard import read_only
+from minigrad.testing.learners.stand_ins import NUMPY_1
 
-LIBRARIES = (sysconfig.get_path("stdlib"), str(Path(np.__file__).parents[1]), str(Path(__file__).parent), "<frozen")
+LIBRARIES = (sysconfig.get_path("stdlib"), str(Path(np.__file__).parents[1]), str(Path(__file__).parents[1]), "<frozen")
 
 _deadline = ContextVar("deadline", default=float("inf"))
 
@@ -26,21 +29,52 @@ class TooSlow(BaseException):
     """Stops a loop. It is no Exception, so that the loop's own `except Exception` lets it through."""
 
 
+class Unwritten(Exception):
+    """A function is missing, or is still a stub."""
+
+
 class Crash(Exception):
     """The learner's code raised `error`. The message shows the line of theirs that was running."""
 
     def __init__(self, error: BaseException) -> None:
-        frames = traceback.extract_tb(error.__traceback__)
-        theirs = [frame for frame in frames if not frame.filename.startswith(LIBRARIES)]
         self.error = error
-        self.line = (theirs[-1].line or "") if theirs else ""
-        if isinstance(error, TooSlow):
+        self.where: TracebackType | None = None  # the innermost call of theirs
+        entry = error.__traceback__
+        while entry:
+            self.where = entry if is_theirs(entry.tb_frame.f_code) else self.where
+            entry = entry.tb_next
+        code = self.where.tb_frame.f_code if self.where else None
+        self.lines = linecache.getlines(code.co_filename)[code.co_firstlineno - 1 : self.number] if code else []
+
+    @property
+    def number(self) -> int:
+        """The line that failed."""
+        return self.where.tb_lineno if self.where else 0
+
+    @property
+    def is_placeholder(self) -> bool:
+        """Whether the code failed on a blank that an exercise leaves to be filled in, such as `gradients = None`."""
+        if "NoneType" not in str(self.error) or not self.lines:
+            return isinstance(self.error, NotImplementedError)
+        blanks = re.findall(r"^\s*(\w+)\s*=\s*None\b", "".join(self.lines), re.MULTILINE)
+        variables = self.where.tb_frame.f_locals if self.where else {}
+        read = [name for name in re.findall(r"\w+", self.lines[-1]) if name in blanks and variables.get(name) is None]
+        return bool(read or re.search(r"(=|range\()\s*None\b", self.lines[-1]))
+
+    def __str__(self) -> str:
+        if isinstance(self.error, TooSlow):
             what = "this loop was still running, and was stopped"
         else:
-            what = f"{type(error).__name__}: {error}".strip().removesuffix(":")
-        if theirs:
-            what = f"{Path(theirs[-1].filename).name}, line {theirs[-1].lineno}: {what}\n    {self.line}"
-        super().__init__(what.rstrip())
+            what = f"{type(self.error).__name__}: {self.error}".strip().removesuffix(":")
+        if self.where:
+            file, line = Path(self.where.tb_frame.f_code.co_filename).name, "".join(self.lines[-1:]).strip()
+            what = f"{file}, line {self.number}: {what}\n    {line}"
+        return what.rstrip()
+
+
+def is_theirs(code: CodeType) -> bool:
+    """Whether this code is the learner's, and not a library's or the checker's."""
+    return not code.co_filename.startswith(LIBRARIES)
 
 
 def tick() -> None:
@@ -79,6 +113,9 @@ def isolated(path: Path | None) -> Iterator[None]:
         stack.enter_context(patch.dict(os.environ, MPLBACKEND="agg"))
         stack.enter_context(np.errstate(all="ignore"))
         stack.enter_context(np.printoptions())
+        for name in NUMPY_1.keys() - vars(np).keys():
+            setattr(np, name, NUMPY_1[name])
+            stack.callback(delattr, np, name)
         stack.callback(np.random.set_state, np.random.get_state())
         stack.enter_context(read_only())
         yield

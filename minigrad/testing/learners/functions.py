@@ -1,0 +1,82 @@
+"""What can be learnt of a learner's functions without running them."""
+
+import ast
+import dis
+import inspect
+import linecache
+from collections.abc import Iterator, Mapping
+from functools import lru_cache
+from types import CodeType, FunctionType
+from typing import Any
+
+from minigrad.testing.learners.sandbox import is_theirs
+
+
+def their_functions(value: Any) -> list[FunctionType]:
+    """A learner's function itself, or the methods of their class. For anything else, nothing."""
+    members = [member for _, member in inspect.getmembers_static(value)] if isinstance(value, type) else [value]
+    plain = [member.__func__ if isinstance(member, staticmethod) else member for member in members]
+    return [function for function in plain if isinstance(function, FunctionType) and is_theirs(function.__code__)]
+
+
+def with_nested(code: CodeType) -> Iterator[CodeType]:
+    """The code, and that of the lambdas and comprehensions within it."""
+    yield code
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from with_nested(constant)
+
+
+def names_in(function: FunctionType) -> set[str]:
+    """The globals and attributes that a function mentions."""
+    return {name for code in with_nested(function.__code__) for name in code.co_names}
+
+
+def globals_read(namespace: Mapping[str, Any]) -> set[str]:
+    """The global names that a module's own functions and methods read."""
+    own = [f for value in list(namespace.values()) for f in their_functions(value) if f.__globals__ is namespace]
+    instructions = (i for f in own for code in with_nested(f.__code__) for i in dis.get_instructions(code))
+    return {instruction.argval for instruction in instructions if instruction.opname == "LOAD_GLOBAL"}
+
+
+def reachable(start: FunctionType) -> list[FunctionType]:
+    """The function, and those of the learner's that it may call, going by their names."""
+    found = [start]
+    for function in found:
+        names = names_in(function)
+        for name, value in list(function.__globals__.items()):
+            for other in their_functions(value):
+                if other not in found and (other.__name__ if isinstance(value, type) else name) in names:
+                    found.append(other)
+    return found
+
+
+def definition(function: FunctionType) -> ast.FunctionDef | None:
+    """The function's syntax tree, if its source can be had."""
+    code = function.__code__
+    return definitions("".join(linecache.getlines(code.co_filename))).get(code.co_firstlineno)
+
+
+@lru_cache(maxsize=32)
+def definitions(text: str) -> dict[int, ast.FunctionDef]:
+    """Each function in a text, by the line of its `def` and of each decorator."""
+    try:
+        nodes = [node for node in ast.walk(ast.parse(text)) if isinstance(node, ast.FunctionDef)]
+    except SyntaxError:
+        return {}
+    return {part.lineno: node for node in nodes for part in (node, *node.decorator_list)}
+
+
+def returned_names(function: FunctionType) -> list[str]:
+    """The text of each thing in the function's last `return`."""
+    tree = definition(function)
+    returns = [node for node in ast.walk(tree) if isinstance(node, ast.Return) and node.value] if tree else []
+    if not returns:
+        return []
+    value = max(returns, key=lambda node: node.lineno).value
+    assert tree and value
+    if isinstance(value, ast.Name):  # as in `grads = dW, db`, and then `return grads`
+        assigned = [n.value for n in tree.body if isinstance(n, ast.Assign) and ast.unparse(n.targets[0]) == value.id]
+        if assigned and isinstance(assigned[-1], ast.Tuple | ast.List) and assigned[-1].elts:
+            value = assigned[-1]
+    return [ast.unparse(part) for part in (value.elts if isinstance(value, ast.Tuple | ast.List) else [value])]

@@ -1,0 +1,160 @@
+"""Calls a learner's forward and backward pass on guessed arguments, starting from the same state each time."""
+
+import ast
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from copy import deepcopy
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from minigrad.testing.learners.functions import definition
+from minigrad.testing.learners.own_forward.guesses import AS_IT_IS, DICTIONARY, maker
+from minigrad.testing.learners.own_forward.nests import arrays_in, is_data, stacked
+from minigrad.testing.learners.own_forward.pairs import Pair
+from minigrad.testing.learners.sandbox import guarded
+
+
+class Slot(NamedTuple):
+    """Something that must be guessed."""
+
+    place: str  # "size", "init", "setup", "forward", "key" (of the dict of parameters) or "global"
+    name: str
+
+
+@dataclass(frozen=True)
+class Call:
+    """A guess for every slot."""
+
+    pair: Pair
+    guesses: Mapping[Slot, str]
+
+    def having(self, guesses: Mapping[Slot, str]) -> "Call":
+        return replace(self, guesses={**self.guesses, **guesses})
+
+    def at(self, place: str) -> dict[str, str]:
+        return {slot.name: guess for slot, guess in self.guesses.items() if slot.place == place}
+
+    @property
+    def sizes(self) -> dict[str, int]:
+        sizes: dict[str, int] = {}
+        for name, guess in self.at("size").items():  # one may be given by those before it, as G is by H
+            sizes[name] = eval(guess, {}, sizes)
+        return sizes
+
+
+@dataclass
+class State:
+    """All that a forward pass reads: its object, its arguments and its global data."""
+
+    owner: Any
+    arguments: dict[str, Any]
+    globals: dict[str, Any]
+
+    def values(self) -> dict[str, Any]:
+        return self.arguments | {"self": self.owner} | self.globals
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        return arrays_in(self.values())
+
+    def copy(self) -> "State":
+        with guarded():
+            return deepcopy(self, {id(np): np})
+
+
+def build(call: Call, seed: int) -> State:
+    """The learner's object and arguments. Raises Crash if their constructor does."""
+    pair, namespace = call.pair, call.pair.forward.__globals__
+    make = maker(call.sizes, np.random.default_rng(seed))
+    keys = {name: make(guess) for name, guess in call.at("key").items()}
+    data = {name: namespace[name] for name in sorted(pair.names_read & namespace.keys()) if is_data(namespace[name])}
+
+    def arguments(place: str) -> Iterator[tuple[str, Any]]:
+        for parameter in pair.parameters(place):
+            name, guess = parameter.name, call.guesses.get(Slot(place, parameter.name), AS_IT_IS)
+            if guess == DICTIONARY:
+                names = unpacked(pair, name)
+                yield name, [keys[key] for key in names] if names else keys
+            elif guess != AS_IT_IS:
+                yield name, make(guess)
+            elif parameter.default is parameter.empty:
+                yield name, namespace[name]
+            elif place == "forward" and is_data(parameter.default):
+                yield name, parameter.default
+
+    missing = {name: make(guess) for name, guess in call.at("global").items()}
+    state = State(None, dict(arguments("forward")), data | missing).copy()
+    if pair.owner:
+        with running(pair, state):
+            state.owner = pair.owner(**dict(arguments("init")))
+            for method in filter(None, call.at("setup").values()):
+                getattr(state.owner, method)()
+    return state
+
+
+def unpacked(pair: Pair, name: str) -> list[str]:
+    """The names in `U, V, W = params`, if the forward pass has such a line."""
+    tree = definition(pair.forward)
+    for node in ast.walk(tree) if tree else ():
+        match node:
+            case ast.Assign(targets=[ast.Tuple(elts=parts) | ast.List(elts=parts)], value=ast.Name(id=found)):
+                if found == name:
+                    return [ast.unparse(part) for part in parts]
+    return []
+
+
+@contextmanager
+def running(pair: Pair, state: State) -> Iterator[None]:
+    """Lends the state's globals to the learner's module, and makes any dropout draw the same mask each time."""
+    namespace = pair.forward.__globals__
+    saved = dict(namespace)
+    namespace.update(state.globals)
+    np.random.seed(0)
+    try:
+        with guarded(1):
+            yield
+    finally:
+        state.globals = {name: namespace.get(name) for name in state.globals}
+        for name in namespace.keys() - saved.keys():
+            state.globals[name] = namespace.pop(name)
+        namespace.update(saved)
+
+
+class Run:
+    """One forward pass, which uses up `state`."""
+
+    def __init__(self, pair: Pair, state: State) -> None:
+        self.pair, self.state = pair, state
+        self.result = self.call(pair.forward, state.arguments)
+
+    def call(self, function: Callable[..., Any], arguments: Mapping[str, Any]) -> Any:
+        with running(self.pair, self.state):
+            bound = getattr(self.state.owner, function.__name__) if self.pair.owner else function
+            return bound(**arguments)
+
+    def returned(self) -> dict[str, Any]:
+        """What the forward pass returned, by the names in its `return`."""
+        return named(self.result, self.pair.forward_returns)
+
+    def outputs(self) -> dict[str, np.ndarray]:
+        """The arrays that the forward pass returned, and then those that it stored."""
+        stored = {f"self.{name}": value for name, value in getattr(self.state.owner, "__dict__", {}).items()}
+        values = self.returned()
+        for name, value in list(values.items()):
+            if isinstance(value, dict) and len(values) == 1:
+                values |= {f"{name}[{key!r}]": part for key, part in value.items() if isinstance(key, str)}
+        arrays = {name: stacked(value) for name, value in (values | stored).items()}
+        return {name: array for name, array in arrays.items() if array is not None}
+
+
+def named(result: Any, names: list[str]) -> dict[str, Any]:
+    """The parts of a result, under the names that the `return` has for them where those are plain."""
+    is_several = isinstance(result, tuple) or (isinstance(result, list) and len(result) == len(names) > 1)
+    parts = list(result) if is_several else [result]
+    names = names if len(names) == len(parts) else [""] * len(parts)
+    plain = [name.removeprefix("self.") if "(" not in name and " " not in name else "" for name in names]
+    return {
+        name or ("result" if len(parts) == 1 else f"result[{k}]"): part
+        for k, (name, part) in enumerate(zip(plain, parts))
+    }

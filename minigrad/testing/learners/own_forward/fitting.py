@@ -1,0 +1,202 @@
+"""Finds arguments on which a forward pass runs, by changing one guess at a time while that gets the code further."""
+
+import re
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import NamedTuple
+
+from minigrad.testing.learners.functions import their_functions
+from minigrad.testing.learners.own_forward import guesses
+from minigrad.testing.learners.own_forward.calls import Call, Run, Slot, build, unpacked
+from minigrad.testing.learners.own_forward.guesses import AS_IT_IS, DEFAULT_SIZES, DICTIONARY, Role, role_of
+from minigrad.testing.learners.own_forward.nests import arrays_in, is_data
+from minigrad.testing.learners.own_forward.pairs import Pair
+from minigrad.testing.learners.sandbox import Crash
+from minigrad.testing.learners.tracing import Trace
+
+# Sizes are made alike, or 1, only if the code runs in no other way, because that can hide a slip.
+RESTRICTIONS = {
+    "": {},
+    "the output is as large as the input": {"Y": "D"},
+    "there is one output": {"Y": "1"},
+    "there is one input and one output": {"D": "1", "Y": "1"},
+    "the batch holds one example": {"N": "1"},
+    "the input size D equals the hidden size H": {"H": "D", "Y": "D"},
+}
+
+
+class Progress(NamedTuple):
+    """How far a forward pass got. Of two, the greater got further."""
+
+    finished: bool
+    lines: int  # different ones
+    within_line: int
+
+
+class Fitter:
+    """Holds the options for each slot, and the crash that came latest in the code."""
+
+    def __init__(self, pair: Pair, deadline: float) -> None:
+        self.pair, self.deadline = pair, deadline
+        self.options: dict[Slot, list[str]] = {}
+        self.inputs = ""  # the guess for the first argument that holds data
+        self.furthest: tuple[Progress, Crash] | None = None
+
+    def calls(self, restriction: str) -> Iterator[Call]:
+        """A call that runs for each form of the inputs that allows one. Those that loop over T come first."""
+        timeless = []
+        has_inputs = self.input_name() is not None
+        for self.inputs in [*guesses.SEQUENCES, *guesses.ONE_STEP] if has_inputs else [""]:
+            if call := self.climb(self.first_call(RESTRICTIONS[restriction])):
+                if loops_over_time(call):
+                    yield call
+                    timeless = None
+                elif timeless is not None:
+                    timeless.append(call)
+        yield from sorted(timeless or [], key=lambda call: not is_one_step(call))
+
+    def input_name(self) -> str | None:
+        """The argument of the forward pass that holds the data. If it takes none, the constructor's."""
+        for place in ("forward", "init"):
+            names = [p.name for p in self.pair.parameters(place) if p.default is p.empty or p.default is None]
+            likely = [name for name in names if role_of(name) is Role.INPUT]
+            if place == "forward":
+                likely += [name for name in names if role_of(name) in (Role.UNKNOWN, Role.WEIGHT, Role.BIAS)]
+            if likely:
+                return likely[0]
+        return None
+
+    def first_call(self, restriction: dict[str, str]) -> Call:
+        """Sets the options, and gives the first of each."""
+        self.options = {Slot("size", name): [str(size)] for name, size in DEFAULT_SIZES.items()}
+        self.options |= {Slot("size", name): [guess] for name, guess in restriction.items()}
+        self.options[Slot("size", "G")] = ["H", "4 * H", "3 * H"]  # the width of the gates together
+        namespace, input_name = self.pair.forward.__globals__, self.input_name()
+        for place in ("init", "forward"):
+            for position, parameter in enumerate(self.pair.parameters(place)):
+                name, default, role = parameter.name, parameter.default, role_of(parameter.name)
+                is_size = role is Role.SIZE or (
+                    place == "init" and role in (Role.STATE, Role.INPUT, Role.TARGET, Role.UNKNOWN)
+                )
+                if name == input_name and not (place == "init" and guesses.size_hint(name) and len(name) > 3):
+                    options = [self.inputs]
+                elif default is not parameter.empty:
+                    is_ours = is_size and type(default) is int and guesses.size_hint(name) and "trunc" not in name
+                    options = [*guesses.sizes(name)[:1], AS_IT_IS] if is_ours else [AS_IT_IS]
+                    if role is Role.COUNT and re.search("epoch|iter", name):
+                        options = ["1"]
+                    elif default is None and role in (Role.TARGET, Role.STATE, Role.SIZE):
+                        options += guesses.options(name, role, self.inputs)
+                        options = [*options[1:], AS_IT_IS] if role is Role.TARGET else options
+                else:
+                    options = guesses.sizes(name, position) if is_size else []
+                    options += guesses.options(name, role, self.inputs)
+                    options += ["(T, D)"] * ("shape" in name)
+                    if name in namespace:
+                        is_theirs = role is Role.PARAMETERS and not isinstance(namespace[name], dict | list | tuple)
+                        options.insert(0 if is_theirs else len(options), AS_IT_IS)
+                self.options[Slot(place, name)] = list(dict.fromkeys(options))
+                for key in unpacked(self.pair, name) if DICTIONARY in options else ():
+                    self.add(Slot("key", key))
+        if self.pair.owner:
+            methods = [f for f in their_functions(self.pair.owner) if f.__code__.co_argcount == 1]
+            setups = [f.__name__ for f in methods if re.match(r"_?(init|build|reset|setup)", f.__name__)]
+            self.options[Slot("setup", "")] = ["", *setups]
+        return Call(self.pair, {slot: options[0] for slot, options in self.options.items()})
+
+    def add(self, slot: Slot) -> None:
+        """A key or a global that the code turned out to need."""
+        role = role_of(slot.name)
+        if slot.place == "key" and role not in (Role.BIAS, Role.SIZE, Role.RATE):
+            role = Role.BIAS if re.search(r"(?i)bias|_b$", slot.name) else Role.WEIGHT
+        self.options[slot] = guesses.options(slot.name, role, self.inputs)
+
+    def climb(self, call: Call) -> Call | None:
+        """The call that runs, if single changes lead to one."""
+        call, progress = self.attempt(call)
+        if not progress.finished:
+            self.offer_their_sizes(call)
+        while not progress.finished:
+            changes = [
+                {slot: guess}
+                for slot, options in self.options.items()
+                for guess in options
+                if slot in call.guesses and guess != call.guesses[slot]
+            ]
+            for change in changes:
+                if time.process_time() > self.deadline:
+                    return None
+                other, further = self.attempt(call.having(change))
+                if further > progress:
+                    call, progress = other, further
+                    break
+            else:
+                return None
+        return call
+
+    def offer_their_sizes(self, call: Call) -> None:
+        """Weights that are global, or of a fixed size, dictate the sizes."""
+        namespace = self.pair.forward.__globals__
+        values = {name: namespace[name] for name in sorted(self.pair.names_read & namespace.keys())}
+        with suppress(Crash):
+            state = build(call, 0)
+            values |= state.values() | getattr(state.owner, "__dict__", {})
+        numbers = [value for value in values.values() if type(value) is int]
+        numbers += [
+            size
+            for array in arrays_in({k: v for k, v in values.items() if is_data(v)}).values()
+            for size in array.shape
+        ]
+        ours = {*call.sizes.values(), call.sizes["D"] + call.sizes["H"], 4 * call.sizes["H"]}
+        if any(number > 1 and number not in ours for number in numbers) or not self.pair.parameters("init"):
+            theirs = [str(number) for number in dict.fromkeys(numbers) if 0 < number <= 10_000][:8]
+            for name in DEFAULT_SIZES:
+                self.options[Slot("size", name)] += [size for size in theirs if name in "DHY" or 1 < int(size) <= 128]
+
+    def attempt(self, call: Call) -> tuple[Call, Progress]:
+        """Runs the forward pass, adding a slot for each key or global that it misses."""
+        trace = Trace()
+        try:
+            with trace:
+                Run(self.pair, build(call, 0))
+        except Crash as crash:
+            if (slot := missing_slot(call, crash)) and slot not in call.guesses:
+                self.add(slot)
+                return self.attempt(call.having({slot: self.options[slot][0]}))
+            progress = Progress(False, len(trace.visits), crash.where.tb_lasti if crash.where else 0)
+            if self.furthest is None or progress > self.furthest[0]:
+                self.furthest = progress, crash
+            return call, progress
+        return call, Progress(True, 0, 0)
+
+
+def missing_slot(call: Call, crash: Crash) -> Slot | None:
+    """What the code looked for in vain, if it is something that can be made up."""
+    error = crash.error
+    if isinstance(error, KeyError) and isinstance(error.args[0], str) and DICTIONARY in call.guesses.values():
+        return Slot("key", error.args[0])
+    is_guessable = (Role.SIZE, Role.WEIGHT, Role.BIAS, Role.RATE, Role.VOCABULARY)
+    if type(error) is NameError and error.name and role_of(error.name) in is_guessable:
+        return None if f"{error.name}(" in "".join(crash.lines[-1:]) else Slot("global", error.name)
+    return None
+
+
+def is_one_step(call: Call) -> bool:
+    return any(
+        guess in guesses.ONE_STEP[:-1] for slot, guess in call.guesses.items() if role_of(slot.name) is Role.INPUT
+    )
+
+
+def loops_over_time(call: Call) -> bool:
+    """Whether a longer sequence takes more lines. If not, the code may have taken our T for its batch."""
+    if call.sizes["T"] != DEFAULT_SIZES["T"]:  # the code insists on a length of its own
+        return True
+    lines = []
+    for steps in (call.sizes["T"], call.sizes["T"] + 1):
+        with suppress(Crash):
+            state = build(call.having({Slot("size", "T"): str(steps)}), 0)
+            with Trace() as trace:
+                Run(call.pair, state)
+            lines.append(trace.steps)
+    return len(lines) == 2 and lines[1] > lines[0]

@@ -1,0 +1,220 @@
+"""The verdict on a backward pass of any style: find how to call it, compare, and look for a repair."""
+
+import re
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+
+import numpy as np
+
+from minigrad.testing.checking import gradcheck
+from minigrad.testing.learners.own_forward.calls import Call, Slot
+from minigrad.testing.learners.own_forward.fitting import RESTRICTIONS, Fitter
+from minigrad.testing.learners.own_forward.guesses import DEFAULT_SIZES
+from minigrad.testing.learners.own_forward.matching import Comparison, Way, backward
+from minigrad.testing.learners.own_forward.objectives import GRADIENT, Kind, readings
+from minigrad.testing.learners.own_forward.pairs import CELLS, Pair
+from minigrad.testing.learners.own_forward.slopes import DIRECTIONS, Slopes
+from minigrad.testing.learners.repair.functions import Editable, backward_code, restoring
+from minigrad.testing.learners.repair.intended import switch_off
+from minigrad.testing.learners.repair.search import Bench, Faults, find_repair
+from minigrad.testing.learners.report import Change, Check
+from minigrad.testing.learners.sandbox import Crash, Unwritten
+from minigrad.testing.learners.tracing import Trace
+from minigrad.testing.verdicts import GradientMismatch, Inconclusive
+
+SECONDS = 4.0  # of processor time, to find out how to call one pair
+FRESH_SIZES = {"N": 3, "T": 7, "D": 5, "H": 6, "Y": 4}
+
+
+class Uncallable(Exception):
+    """No way was found to call a pair. The message says what came closest."""
+
+
+@dataclass
+class Search:
+    """Tries calls and readings until one is convincing."""
+
+    pair: Pair
+    best: Comparison | None = None
+    restriction: str = ""
+    crash: tuple[int, Crash] | None = None  # of the backward pass, with the number of lines that it got through
+
+    def run(self) -> Comparison:
+        fitter = Fitter(self.pair, time.process_time() + SECONDS)
+        has_run = False
+        for restriction in RESTRICTIONS:
+            for call in fitter.calls(restriction):
+                has_run = True
+                for comparison in self.comparisons(call, fitter.deadline):
+                    if self.best is None or merit(comparison) > merit(self.best):
+                        self.best, self.restriction = comparison, restriction
+                    if comparison.right() and not comparison.wrong():
+                        break
+                if self.best and is_convincing(self.best) and (not self.best.wrong() or self.best.right()):
+                    return self.best
+            if self.best and is_convincing(self.best):
+                return self.best
+        crash = self.crash if has_run else fitter.furthest
+        if crash and crash[1].is_placeholder:
+            raise Unwritten(f"it still holds a placeholder\n  {crash[1]}")
+        if self.best:
+            raise Uncallable("it runs, but no usual loss has any of its gradients.")
+        raise Uncallable(
+            f"the best guess at its arguments ended here:\n  {crash[1]}" if crash else "no gradient was found."
+        )
+
+    def comparisons(self, call: Call, deadline: float) -> Iterator[Comparison]:
+        with suppress(Crash):
+            slopes = Slopes(call)
+            for group in readings(slopes) if slopes.live else ():
+                if time.process_time() > deadline:
+                    return
+                try:
+                    found = backward(slopes, group[0])
+                except Crash as crash:
+                    if self.crash is None or len(crash.lines) > self.crash[0]:
+                        self.crash = len(crash.lines), crash
+                    continue
+                yield from (c for reading in group if (c := Comparison(slopes, reading, found)).places)
+
+
+def merit(comparison: Comparison) -> tuple[int, bool, int]:
+    return len(comparison.right()), is_convincing(comparison), len(comparison.places)
+
+
+def is_convincing(comparison: Comparison) -> bool:
+    """Whether the objective is surely the learner's, so that a gradient which differs is their slip and not ours."""
+    reading = comparison.reading
+    if any(comparison.slopes.live[name].size > 1 for name in comparison.right()):
+        return True
+    if any(place.way in (Way.APPLIED, Way.LOCAL) for place in comparison.places.values()):
+        return False
+    fed = [name for name, argument in reading.arguments.items() if argument.objectives]
+    is_upstream = reading.objective.kind is Kind.UPSTREAM and all(GRADIENT.match(name) or len(fed) == 1 for name in fed)
+    return is_upstream or (
+        reading.objective.kind is Kind.OWN_LOSS and bool(re.search(r"(?i)loss|cost", reading.objective.text))
+    )
+
+
+def again(first: Comparison, sizes: dict[str, int], seed: int) -> Comparison:
+    """The same reading on other numbers. Only arrays with a gradient are drawn anew: a zero state stays zero."""
+    guesses = first.slopes.call.at("size")
+    free = {Slot("size", name): str(size) for name, size in sizes.items() if guesses[name] == str(DEFAULT_SIZES[name])}
+    slopes = Slopes(first.slopes.call.having(free), seed, first.places)
+    reading = next((r for group in readings(slopes) for r in group if r.label == first.reading.label), None)
+    if reading is None or slopes.live.keys() != first.places.keys():
+        raise Uncallable("it behaves differently on other numbers.")
+    return Comparison(slopes, reading, backward(slopes, reading), first.places)
+
+
+def variation(first: Comparison, choices: list[dict[str, int]], seed: int) -> Comparison | None:
+    """`again` with the first of these sizes that the code allows."""
+    for sizes in choices:
+        with suppress(Crash, Uncallable):
+            return again(first, sizes, seed)
+    return None
+
+
+def judge(pair: Pair) -> tuple[Check, set[str]]:
+    """The verdict, and the code that it covers. Raises Uncallable or Unwritten if there is none."""
+    functions = backward_code(pair.forward, pair.backward)
+    with restoring(functions):
+        functions, meant = switch_off(functions)
+        search = Search(pair)
+        found = search.run()
+        comparison = variation(found, [{}], 0) or found
+        with Trace() as trace:
+            backward(comparison.slopes, comparison.reading, with_locals=False)
+        covered = {code.co_qualname for code, _ in trace.visits}
+        check = report(pair, comparison)
+        check.lines += [note for function, note in meant if function.function.__qualname__ in covered]
+        if search.restriction:
+            check.lines.append(f"It ran only when {search.restriction}.")
+        if check.wrong and (changes := repair(functions, comparison)):
+            causes = {change.cause for change in changes}
+            check.causes = sorted(filter(None, causes))
+            check.cause = causes.pop() if len(causes) == 1 else None
+            check.lines += [f"Cause: {cause}" for cause in check.causes]
+            check.add_repair(changes)
+        elif check.wrong:
+            check.lines.append("Cause: unknown. No small edit was found that makes every gradient right.")
+    return check, covered
+
+
+def report(pair: Pair, comparison: Comparison) -> Check:
+    """A line for each gradient."""
+    names = CELLS.findall(f"{pair.title} {pair.forward.__code__.co_filename.rpartition('/')[2]}".lower())
+    check = Check(next((name for name in names if name in ("lstm", "gru")), "rnn"), "own", pair.title)
+    objective, factors, doubted = comparison.reading.objective, comparison.factors(), comparison.wrong()
+    check.lines.append(f"Compared with the slopes of your own forward pass, through {objective.text}.")
+    labels = {name: str(place).replace("self.", "") for name, place in comparison.places.items()}
+    width, unclear = max(map(len, labels.values())), 0
+    for name, label in labels.items():
+        verdict = second_opinion(comparison, name, factors[name]) if name in doubted else "right"
+        check.lines.append(f"{label:{width}}  {verdict}")
+        unclear += verdict.startswith("not checked")
+        if verdict.startswith("WRONG"):
+            is_update = comparison.places[name].way is Way.APPLIED
+            check.wrong.append(name.removeprefix("self.") if is_update else re.sub(r"^\w+\['(d\w+)'\]$", r"\1", label))
+    if unclear == len(labels):
+        raise Uncallable("the slopes of its forward pass cannot be measured. Is it random?")
+    check.ok = not check.wrong
+    ways = {place.way for place in comparison.places.values()}
+    shared = next(iter(factors.values()))
+    if Way.LOCAL in ways:
+        check.lines.append(
+            "These were read from the variables of backward. What it then does with them was not checked."
+        )
+    if Way.APPLIED in ways and shared < 0:
+        check.lines.append("The update goes up the slope, which is right only if the error is target minus output.")
+    elif Way.APPLIED not in ways and abs(shared - 1) > 1e-3:
+        check.lines.append(f"They share a factor of {shared:.4g}, which is taken to be part of your loss.")
+    return check
+
+
+def second_opinion(comparison: Comparison, name: str, factor: float) -> str:
+    """Nothing is called wrong until `gradcheck` agrees, which knows about kinks, rounding and randomness."""
+    slopes, upstream = comparison.slopes, comparison.reading.objective.upstream
+    claimed, measured = comparison.claimed(name, comparison.places[name]), comparison.measured[name]
+    if claimed is None or not np.isfinite(claimed).all():
+        return "WRONG: has the wrong shape" if claimed is None else "WRONG: holds NaN or infinity"
+    claim = claimed / factor
+    scale = 1 / np.sqrt(slopes.live[name].size)
+
+    def objective(distances: np.ndarray) -> np.floating:
+        outputs = slopes.outputs_at({name: np.tensordot(scale * distances, slopes.directions[name], 1)})
+        total = sum(np.sum(g * outputs[key]) for key, g in upstream.items())
+        return np.float32(total) if slopes.is_coarse else np.float64(total)
+
+    try:
+        gradcheck(objective, np.zeros(DIRECTIONS), vjp=lambda g, distances: (g * scale * claim,))
+    except (Inconclusive, Crash):
+        return "not checked: its slopes cannot be measured"
+    except GradientMismatch:
+        if not claim.any():
+            return "WRONG: all zeros"
+        if ratio := comparison.ratio(name, comparison.places[name]):
+            return f"WRONG: {ratio / factor:.4g} times the right one"
+        error = np.linalg.norm(claim - measured) / max(np.linalg.norm(measured), np.linalg.norm(claim))
+        return f"WRONG: off by about {100 * error:.2g}%".replace("1e+02", "100")
+    return "right"
+
+
+def repair(functions: list[Editable], comparison: Comparison) -> list[Change]:
+    def faults(start: Comparison) -> Faults:
+        with_locals = any(place.way is Way.LOCAL for place in start.places.values())
+
+        def run() -> set[str]:
+            found = backward(start.slopes, start.reading, with_locals)
+            return set(Comparison(start.slopes, start.reading, found, start.places).wrong())
+
+        return run
+
+    def confirm() -> bool:
+        fresh = variation(comparison, [FRESH_SIZES, {"T": FRESH_SIZES["T"]}, {}], 1)
+        return fresh is not None and not fresh.wrong()
+
+    one_step = variation(comparison, [{"T": 1}], 0)
+    return find_repair(functions, Bench(faults(comparison), faults(one_step) if one_step else None, confirm))

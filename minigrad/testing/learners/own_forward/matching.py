@@ -1,0 +1,184 @@
+"""Finds which array is the gradient of which, whether backward returns it, stores it, or applies it at once."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from enum import Enum
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+
+from minigrad.testing.learners.own_forward.calls import Run, named
+from minigrad.testing.learners.own_forward.nests import arrays_in
+from minigrad.testing.learners.own_forward.objectives import GRADIENT, Kind, Reading
+from minigrad.testing.learners.own_forward.slopes import DIRECTIONS, Slopes
+from minigrad.testing.learners.tracing import Trace
+
+TOLERANCE, COARSE_TOLERANCE = 1e-4, 1e-3  # of a gradient's size. The second is for a forward pass in float32.
+CONTAINERS = re.compile(r"(?i)self|result|model|net|p|.*param(eter)?s?|weights|d?grad(ient)?s?|deriv\w*|steps|sums")
+MARKS = re.compile(
+    r"(?i)^(d_?[lejc](oss)?_?d_?|grad(ient)?s?_?|delta_?|d_?|g_?)|_?(grad(ient)?s?|diff|delta|update|d)$"
+)
+
+
+class Way(Enum):
+    RETURNED = "returned"
+    STORED = "stored"
+    APPLIED = "applied"  # the change in the weight itself
+    LOCAL = "local"  # a variable of the backward pass, which an optimizer then used up
+
+
+class Place(NamedTuple):
+    way: Way
+    name: str
+
+    def __str__(self) -> str:
+        return f"the update of {self.name}" if self.way is Way.APPLIED else self.name
+
+
+Found = dict[Place, np.ndarray]
+
+
+def backward(slopes: Slopes, reading: Reading, with_locals: bool = True) -> Found:
+    """Runs both passes, and gives every array that could be a gradient."""
+    pair = slopes.call.pair
+    state = slopes.start.copy()
+    run = None if pair.is_joint else Run(pair, state)
+    arguments = {name: argument.value(run) for name, argument in reading.arguments.items() if run}
+    trace = Trace()
+    if with_locals:
+        with trace:
+            result = run.call(pair.backward, arguments) if run else Run(pair, state).result
+    else:
+        result = run.call(pair.backward, arguments) if run else Run(pair, state).result
+    found = {Place(Way.RETURNED, k): a for k, a in arrays_in(named(result, pair.backward_returns), True).items()}
+    for name, array in arrays_in(state.values(), stacks=True).items():
+        if name not in slopes.live:
+            found[Place(Way.STORED, name)] = array
+        elif array.shape == slopes.live[name].shape and not np.array_equal(array, slopes.live[name]):
+            found[Place(Way.APPLIED, name)] = slopes.live[name] - array
+    variables = {k: v for k, v in trace.at_return.get(pair.backward.__code__, {}).items() if k != "self"}
+    return found | {Place(Way.LOCAL, name): array for name, array in arrays_in(variables).items()}
+
+
+@cache
+def stem(name: str) -> str:
+    """`Wf` for `self.params['Wf']` and for `p.W_f.v`."""
+    words = re.findall(r"\w+", name)
+    if len(words) > 1 and name.endswith((".v", ".value", ".data", ".val")):
+        words.pop()
+    return "".join([word for word in words if not CONTAINERS.fullmatch(word)] or words[-1:]).replace("_", "")
+
+
+@cache
+def is_named_for(gradient: str, weight: str) -> bool:
+    """Whether a name is that of the weight's gradient, as `dWf`, `grads['Wf']` and `p.W_f.d` are."""
+    words = re.findall(r"\w+", gradient)
+    unmarked = [" ".join([*words[:k], MARKS.sub("", word, count=1), *words[k + 1 :]]) for k, word in enumerate(words)]
+    is_marked = [text for text in unmarked if text != " ".join(words)]
+    is_in_container = any(re.fullmatch(r"(?i)d?grad\w*|deriv\w*|steps|sums|result", word) for word in words[:-1])
+    stems = {stem(text) for text in [*is_marked, *[gradient] * is_in_container] if text.strip()}
+    return stem(weight) in stems or (len(stem(weight)) > 1 and stem(weight).lower() in {s.lower() for s in stems})
+
+
+@dataclass
+class Comparison:
+    """The claimed gradients of one reading, beside the slopes of its objective."""
+
+    slopes: Slopes
+    reading: Reading
+    found: Found
+    places: dict[str, Place] = field(default_factory=dict)  # where each array's gradient is
+
+    def __post_init__(self) -> None:
+        upstream = self.reading.objective.upstream
+        self.measured = {name: self.slopes.along_directions(name, upstream) for name in self.slopes.live}
+        self.tolerance = COARSE_TOLERANCE if self.slopes.is_coarse else TOLERANCE
+        self.floor = max(map(np.linalg.norm, self.measured.values()), default=0) * self.tolerance * 1e-2
+        self.places = self.places or self._match()
+
+    def claimed(self, name: str, place: Place) -> np.ndarray | None:
+        """The slopes that an array claims along the directions, or None if its shape does not fit."""
+        array, weight = self.found.get(place), self.slopes.live[name]
+        if array is None or np.squeeze(array).shape != np.squeeze(weight).shape:
+            return None
+        return self.slopes.directions[name].reshape(DIRECTIONS, -1) @ np.asarray(array, float).ravel()
+
+    def agrees(self, name: str, place: Place, factor: float) -> bool:
+        claimed, measured = self.claimed(name, place), self.measured[name]
+        allowed = self.tolerance * np.linalg.norm(measured) + self.floor
+        return claimed is not None and bool(np.linalg.norm(claimed / factor - measured) <= allowed)
+
+    def ratio(self, name: str, place: Place) -> float | None:
+        """The factor by which a claim is a multiple of the truth, if it is one."""
+        claimed, measured = self.claimed(name, place), self.measured[name]
+        if claimed is None or np.linalg.norm(measured) <= self.floor or self.slopes.live[name].size == 1:
+            return None
+        factor = float(claimed @ measured / (measured @ measured))
+        return factor if factor and self.agrees(name, place, factor) else None
+
+    def is_scaled(self, place: Place) -> bool:
+        """An update has a learning rate in it, and a loss that we guessed may be a mean or a sum."""
+        return place.way is Way.APPLIED or self.reading.objective.kind is Kind.GUESSED_LOSS
+
+    def factors(self) -> dict[str, float]:
+        """What each gradient may be multiplied by: 1, or the factor that most of its kind share."""
+        factors = dict.fromkeys(self.places, 1.0)
+        for is_update in (False, True):
+            group = {n: p for n, p in self.places.items() if self.is_scaled(p) and (p.way is Way.APPLIED) == is_update}
+            ratios = [ratio for name, place in group.items() if (ratio := self.ratio(name, place))]
+            if ratios:
+                shared = max(
+                    ratios, key=lambda ratio: (sum(self.agrees(*item, ratio) for item in group.items()), abs(ratio))
+                )
+                factors |= dict.fromkeys(group, shared)
+        return factors
+
+    def wrong(self) -> list[str]:
+        factors = self.factors()
+        return [name for name, place in self.places.items() if not self.agrees(name, place, factors[name])]
+
+    def right(self) -> list[str]:
+        """Those that are right and not zero, which is evidence that the reading is the true one."""
+        wrong = self.wrong()
+        return [name for name in self.places if name not in wrong and np.linalg.norm(self.measured[name]) > self.floor]
+
+    def _match(self) -> dict[str, Place]:
+        """By name first, so that two gradients in each other's places count as wrong. Then by value, then by shape."""
+        places: dict[str, Place] = {}
+        updates = [place for place in self.found if place.way is Way.APPLIED]
+        is_descent = any(self.ratio(place.name, place) for place in updates)
+        for rule in (self._by_name, self._by_value, self._by_update if is_descent else self._by_local, self._by_shape):
+            for name in (name for name in self.slopes.live if name not in places):
+                taken = [self.found[place] for place in places.values()]
+                free = (place for place in rule(name) if not any(self.found[place] is array for array in taken))
+                if place := next(free, None):
+                    places[name] = place
+        return {name: places[name] for name in self.slopes.live if name in places}
+
+    def _fitting(self, name: str, *ways: Way) -> list[Place]:
+        return [place for place in self.found if place.way in ways and self.claimed(name, place) is not None]
+
+    def _by_name(self, name: str) -> Iterator[Place]:
+        is_updated = Place(Way.APPLIED, name) in self.found
+        for place in self._fitting(name, Way.RETURNED, Way.STORED):
+            # After an update, a stored gradient has often been cleared for the next batch.
+            if is_named_for(place.name, name) and (self.found[place].any() or not is_updated):
+                yield place
+
+    def _by_value(self, name: str) -> Iterator[Place]:
+        return (place for place in self._fitting(name, Way.RETURNED, Way.STORED) if self.ratio(name, place))
+
+    def _by_update(self, name: str) -> Iterator[Place]:
+        return (place for place in [Place(Way.APPLIED, name)] if place in self.found)
+
+    def _by_local(self, name: str) -> Iterator[Place]:
+        places = self._fitting(name, Way.LOCAL) if name not in self.slopes.start.arguments else []
+        named = [place for place in places if is_named_for(place.name, name)]
+        return iter([*(place for place in places if self.ratio(name, place)), *named])
+
+    def _by_shape(self, name: str) -> Iterator[Place]:
+        for place in self._fitting(name, Way.RETURNED):
+            if GRADIENT.match(place.name) or (place.name.startswith("result") and not self.slopes.call.pair.is_joint):
+                yield place

@@ -1,0 +1,214 @@
+"""What a backward pass might take, and what it would then be the gradient of.
+
+Every objective is held as its gradient with respect to the forward pass's outputs, which is all that the chain rule
+needs. A backward pass that takes targets has a loss built in, so the usual losses are each tried.
+"""
+
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from enum import Enum, auto
+from itertools import chain, islice, product
+from typing import Any
+
+import numpy as np
+
+from minigrad.testing.learners.own_forward.calls import Run
+from minigrad.testing.learners.own_forward.guesses import Role, role_of, size_hint
+from minigrad.testing.learners.own_forward.nests import stacked
+from minigrad.testing.learners.own_forward.slopes import Arrays, Slopes
+
+MOST_READINGS = 300
+GRADIENT = re.compile(r"(?i)(?!data)d|.*(grad|delta|err|diff|upstream)")
+PARTS: dict[str, Any] = {"{}": ..., "the last step of {}": -1, "the last step of each {}": np.s_[:, -1]}
+
+
+class Kind(Enum):
+    UPSTREAM = auto()  # backward is handed the gradient of an output
+    OWN_LOSS = auto()  # the forward pass works out a loss
+    GUESSED_LOSS = auto()  # backward is handed targets
+
+
+@dataclass(frozen=True)
+class Objective:
+    kind: Kind
+    text: str
+    upstream: Arrays
+
+
+@dataclass(frozen=True)
+class Argument:
+    """One guess for one argument of the backward pass, with the objectives that it would imply."""
+
+    label: str  # the same for other sizes
+    value: Callable[[Run], Any]
+    objectives: tuple[Objective, ...] = ()
+
+
+@dataclass(frozen=True)
+class Reading:
+    """A guess for every argument of the backward pass, and one objective."""
+
+    arguments: dict[str, Argument]
+    objective: Objective
+
+    @property
+    def label(self) -> tuple[str, ...]:
+        return self.objective.text, *(argument.label for argument in self.arguments.values())
+
+
+def readings(slopes: Slopes) -> Iterator[list[Reading]]:
+    """The readings, in groups that share their arguments."""
+    pair, run = slopes.call.pair, slopes.run()
+    parameters = [] if pair.is_joint else pair.parameters("backward")
+    options = {p.name: list(arguments_for(p.name, p.default is p.empty, slopes, run)) for p in parameters}
+    options = {name: found for name, found in options.items() if found}
+    for choice in islice(product(*options.values()), MOST_READINGS):
+        implied = [argument.objectives for argument in choice if argument.objectives]
+        if not implied:
+            objectives = list(own_losses(slopes, run))
+        elif len(implied) == 1:
+            objectives = list(implied[0])
+        else:
+            firsts = [found[0] for found in implied]
+            upstream = {key: g for objective in firsts for key, g in objective.upstream.items()}
+            is_valid = len(upstream) == len(firsts) and all(o.kind is Kind.UPSTREAM for o in firsts)
+            objectives = [Objective(Kind.UPSTREAM, " and ".join(o.text for o in firsts), upstream)] * is_valid
+        if objectives:
+            yield [Reading(dict(zip(options, choice)), objective) for objective in objectives]
+
+
+def own_losses(slopes: Slopes, run: Run) -> Iterator[Objective]:
+    """The numbers that the forward pass gives. If it was handed targets and gives no loss, the usual losses."""
+    for key, output in slopes.outputs.items():
+        if (output.size == 1 and key in run.returned()) or re.search(r"(?i)loss|cost", key):
+            yield Objective(Kind.OWN_LOSS, key, {key: np.ones(output.shape)})
+    for name, targets in slopes.start.arrays().items():
+        for key, output in slopes.outputs.items():
+            if role_of(name.split(".")[-1]) is Role.TARGET and targets.size == output.size:
+                for text, g in losses(output, targets.reshape(output.shape), class_axes(output)[0]):
+                    yield Objective(Kind.GUESSED_LOSS, text.format(key), {key: g})
+
+
+def arguments_for(name: str, is_required: bool, slopes: Slopes, run: Run) -> Iterator[Argument]:
+    """The guesses for one argument of the backward pass. None at all leaves it at its default."""
+    role, given, returned = role_of(name), run.state.arguments, run.returned()
+    is_gradient = bool(GRADIENT.match(name)) and role not in (Role.SIZE, Role.RATE)
+    results = [Argument(key, lambda run, key=key: run.returned()[key]) for key in returned]  # type: ignore[misc]
+    inputs = [Argument(key, lambda run, key=key: run.state.arguments[key]) for key in given]  # type: ignore[misc]
+    if same := [argument for argument in [*results, *inputs] if argument.label == name]:
+        yield same[0]
+        if name in given or role is not Role.TARGET:
+            return
+    if not is_required and not (is_gradient or role is Role.TARGET):
+        return
+    if role is Role.RATE:
+        yield Argument("rate", lambda run: 0.125)
+    elif role in (Role.SIZE, Role.COUNT) and not is_gradient:
+        size = slopes.call.sizes[size_hint(name) or "T"] if role is Role.SIZE else 1
+        yield Argument("size", lambda run: size)
+    elif is_gradient:
+        yield from upstreams(name, slopes, run)
+        yield Argument("zero", lambda run: 0.0)
+        yield Argument("one", lambda run: 1.0)
+    else:
+        alike = [argument for argument in inputs if role_of(argument.label) is role]
+        whole = [Argument("result", lambda run: run.result)] * (len(results) > 1)
+        arrays = [argument for argument in results if stacked(returned[argument.label]) is not None]
+        caches = [argument for argument in results if argument not in arrays]
+        is_prediction = re.search(r"(?i)pred|hat|prob|out", name)
+        if role is Role.TARGET and not is_prediction:
+            yield from alike or targets(name, slopes, run)
+        elif role in (Role.INPUT, Role.PARAMETERS, Role.WEIGHT, Role.BIAS) and alike:
+            yield from alike
+        else:
+            yield from chain(caches[::-1], arrays, whole, alike)
+            if role is Role.UNKNOWN:
+                yield from chain(upstreams(name, slopes, run), targets(name, slopes, run), inputs)
+
+
+def parts(outputs: Arrays) -> Iterator[tuple[str, str, Any, np.ndarray]]:
+    """Each output whole and at its last step: its key, its description, the index, and the part."""
+    for (text, index), (key, output) in product(PARTS.items(), outputs.items()):
+        if index is ... or output.ndim > (1 if index == -1 else 2):
+            yield key, text.format(key), index, output[index]
+
+
+def placed(g: np.ndarray, index: Any, like: np.ndarray) -> np.ndarray:
+    whole = np.zeros(like.shape)
+    whole[index] = g
+    return whole
+
+
+def upstreams(name: str, slopes: Slopes, run: Run) -> Iterator[Argument]:
+    """A random gradient for an output. What forward only stores counts if it returns no array."""
+    returned = {key: output for key, output in slopes.outputs.items() if not key.startswith("self.")}
+    for key, text, index, part in parts(returned or slopes.computed()):
+        g = slopes.rng(name + key, 3).normal(size=part.shape)
+        meanings = {text: g}
+        # Backward often starts before a softmax or sigmoid, whose slope the loss has already taken care of.
+        if (axis := probability_axis(part)) is not None:
+            g = g - g.mean(axis=axis, keepdims=True)
+            meanings = {text: g, f"{text} before its softmax": g / part}
+        elif is_fractions(part):
+            meanings[f"{text} before its sigmoid"] = g / (part * (1 - part))
+        objectives = tuple(
+            Objective(Kind.UPSTREAM, t, {key: placed(m, index, slopes.outputs[key])}) for t, m in meanings.items()
+        )
+        for form, value in forms(g):
+            yield Argument(f"gradient {form}", lambda run, value=value: value.copy(), objectives)  # type: ignore[misc]
+
+
+def targets(name: str, slopes: Slopes, run: Run) -> Iterator[Argument]:
+    """Targets for an output, as one-hot arrays and as indices."""
+    for key, text, index, part in parts(slopes.computed()):
+        for axis in class_axes(part):
+            rng = slopes.rng(name + key, 4)
+            scores = rng.random(part.shape)
+            is_single = part.ndim == 0 or part.shape[axis] == 1
+            wanted = np.asarray(scores > 0.5 if is_single else scores == scores.max(axis, keepdims=True), float)
+            objectives = tuple(
+                Objective(Kind.GUESSED_LOSS, loss.format(text), {key: placed(g, index, slopes.outputs[key])})
+                for loss, g in losses(part, wanted, axis)
+            )
+            indices = [] if is_single else [("indices", np.squeeze(wanted.argmax(axis)))]
+            for form, value in [*indices, *forms(wanted)]:
+                yield Argument(f"targets {axis} {form}", lambda run, value=value: value.copy()[()], objectives)  # type: ignore[misc]
+
+
+def forms(array: np.ndarray) -> Iterator[tuple[str, np.ndarray]]:
+    yield "as it is", array
+    if 1 in array.shape:
+        yield "squeezed", np.squeeze(array)
+    if array.ndim == 1:
+        yield "as a column", array[:, None]
+
+
+def losses(output: np.ndarray, wanted: np.ndarray, axis: int) -> Iterator[tuple[str, np.ndarray]]:
+    """The usual losses, each with its gradient."""
+    if probability_axis(output) is not None:
+        yield "the cross-entropy of {}", -wanted / output
+    elif output.ndim:
+        e = np.exp(output - output.max(axis, keepdims=True))
+        yield "the cross-entropy of the softmax of {}", e / e.sum(axis, keepdims=True) - wanted
+    yield "half the squared error of {}", output - wanted
+    if is_fractions(output):
+        yield "the binary cross-entropy of {}", (output - wanted) / (output * (1 - output))
+    else:
+        yield "the binary cross-entropy of the sigmoid of {}", 1 / (1 + np.exp(-output)) - wanted
+
+
+def is_fractions(array: np.ndarray) -> bool:
+    return bool(np.all((array > 0) & (array < 1)))
+
+
+def probability_axis(array: np.ndarray) -> int | None:
+    """The axis along which the array holds probabilities, if it does."""
+    axes = range(array.ndim) if is_fractions(array) else ()
+    return next((axis for axis in axes if np.allclose(array.sum(axis), 1, atol=1e-4)), None)
+
+
+def class_axes(array: np.ndarray) -> list[int]:
+    if (axis := probability_axis(array)) is not None:
+        return [axis]
+    return [-1, -2] if array.ndim > 1 else [-1]

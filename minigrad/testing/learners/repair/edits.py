@@ -1,0 +1,348 @@
+"""The small edits that undo people's slips, from the plainest to the most far-fetched."""
+
+import ast
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from itertools import combinations, permutations, product
+
+import numpy as np
+
+from minigrad.testing.learners.repair.functions import Edit, Span
+from minigrad.testing.learners.repair.intended import clipped_value, is_clipping_statement
+from minigrad.testing.learners.repair.sites import Site, shape_of
+
+VARIABLES = ast.Name | ast.Attribute | ast.Subscript
+CLIPPED = "Return the true gradients, and clip them in the training loop.", "clipped-inside-backward"
+SUMMED = "Each example and each step adds its whole share, so a sum belongs here, not a mean.", "mean-for-sum"
+CARRIED = "The gradient that comes back from the later step must be added to this step's own."
+
+
+def carry_cause(name: str) -> str:
+    """Whether a carried gradient is the cell state's or the hidden state's can be told only from its name."""
+    is_cell = re.search(r"(?i)cell|(\b|_)(d|grad)_?(next_?|prev_?)?c(?![a-z])|\bdc(next|prev|t)", name)
+    return "cell-carry-dropped" if is_cell else "hidden-carry-dropped"
+
+
+def assignments(site: Site) -> Iterator[Edit]:
+    """`=`, `+=` and `-=` in each other's places, and clipping."""
+    statement, target = site.statement, site.target
+    if is_clipping_statement(statement):
+        yield site.replace(statement, "pass", *CLIPPED)
+    if not isinstance(statement, ast.Assign | ast.AugAssign):
+        return
+    first = statement.target if isinstance(statement, ast.AugAssign) else statement.targets[0]
+    between = site.function.span(first)[1], site.function.span(statement.value)[0]
+    gap = site.function.text[slice(*between)].decode()
+
+    def operator(new: str, why: str, cause: str | None = None) -> Edit:
+        return Edit(((*between, re.sub(r"[-+*/]?=", new, gap, count=1)),), why, cause)
+
+    if isinstance(statement, ast.AugAssign):
+        why = f"+= writes into {target}, which belongs to the caller or the cache."
+        if isinstance(statement.op, ast.Add):
+            yield site.replace(statement, f"{target} = {target} + {site.source(statement.value)}", why, "mutates-input")
+            yield operator("=", f"{target} must be set afresh, not added to.")
+            yield operator("-=", "The sign is wrong.")
+        else:
+            yield operator("+=", "The shares must be added.")
+    elif not isinstance(first, ast.Tuple):
+        reads = (n for n in ast.walk(site.loop or statement) if isinstance(getattr(n, "ctx", None), ast.Load))
+        if any(site.source(node) == target for node in reads):
+            yield operator("+=", CARRIED, carry_cause(target))
+        else:
+            why = f"= keeps one step's share of {target}, and the gradient is the sum over all steps."
+            yield operator("+=", why, "overwritten-not-accumulated")
+        if isinstance(statement.value, VARIABLES):
+            why = "Without a copy, a later line writes into the original."
+            yield site.replace(statement.value, f"{site.source(statement.value)}.copy()", why, "mutates-input")
+
+
+def transposes(site: Site) -> Iterator[Edit]:
+    """A `.T` that is missing or is one too many."""
+    for node in site.reads:
+        text = site.source(node)
+        if isinstance(node, ast.Attribute) and node.attr == "T":
+            yield site.replace(node, site.source(node.value), "This matrix must not be transposed.")
+        elif isinstance(node, VARIABLES) and getattr(site.function.parents[node], "attr", "") != "T":
+            value = site.value(text)
+            if value is None or getattr(value, "ndim", 0) == 2:
+                why = f"Going back through a product with {text} takes its transpose."
+                yield site.replace(node, f"{text}.T", why, "missing-transpose")
+
+
+def calls(site: Site) -> Iterator[Edit]:
+    """A function that is applied once too often, or is the wrong one."""
+    for node in site.reads:
+        if not isinstance(node, ast.Call):
+            continue
+        name, text = site.source(node.func), site.source(node)
+        if clipped := clipped_value(node):
+            yield site.replace(node, site.source(clipped), *CLIPPED)
+        elif name.endswith("mean"):
+            yield site.replace(node.func, f"{name[:-4]}sum", *SUMMED)
+        elif name.endswith(".pop"):
+            for index in (text for text, shape in site.at_hand.items() if shape == "int"):
+                why = "pop empties the cache, so a second call fails."
+                yield site.replace(node, f"{name[:-4]}[{index}]", why, "mutates-input")
+        elif len(node.args) == 1 and re.search(r"(?i)tanh|sig", name):
+            value, y = site.source(node.args[0]), site.atom(node.args[0])
+            why = f"{value} has been through the activation already, so its slope is worked out from {value} itself."
+            slope = f"1 - {y} ** 2" if "tanh" in name.lower() else f"{y} * (1 - {y})"
+            for new in (value, slope):
+                yield site.replace(node, new, why, "derivative-of-activated")
+        elif len(node.args) == 1:
+            yield site.replace(node, site.source(node.args[0]), f"{name} does not belong here.")
+        for old, new in permutations(("sigmoid", "tanh"), 2):
+            if old in name:
+                yield site.replace(node, text.replace(old, new, 1), f"The forward pass uses {new} here, not {old}.")
+
+
+def steps(site: Site) -> Iterator[Edit]:
+    """A loop or an index that is out by one."""
+    statement = site.statement
+    bounds = "The loop must visit every step, from the last one down to the first.", "loop-bounds"
+    heading = getattr(statement, "iter", None) or getattr(statement, "test", None)
+    for node in site.reads:
+        text, parent = site.source(node), site.function.parents[node]
+        is_index = getattr(parent, "slice", None) is node or isinstance(parent, ast.Tuple | ast.Slice)
+        if (heading or is_index) and site.shape(node) == "int":
+            why = bounds if heading else ("This reads the neighbouring step's value.", "state-off-by-one")
+            match node:
+                case ast.BinOp(left=left, right=ast.Constant(value=1)):
+                    options = [site.source(left)]
+                case ast.Constant() | ast.UnaryOp(operand=ast.Constant()):
+                    options = [str(site.value(text) + step) for step in (-1, 1)]
+                case _:
+                    options = [f"{text} - 1", f"{text} + 1"]
+            yield from (site.replace(node, new, *why) for new in options)
+        elif heading and isinstance(node, ast.Subscript) and isinstance(node.slice, ast.Slice):
+            for new in (site.source(node.value), f"{site.source(node.value)}[::-1]"):
+                yield site.replace(node, new, *bounds)
+    if isinstance(statement, ast.For):
+        yield site.replace(statement.iter, f"reversed({site.source(statement.iter)})", bounds[0])
+
+
+def formulas(site: Site) -> Iterator[Edit]:
+    """A term, a sign or a square that is wrong."""
+    for node in site.reads:
+        text = site.source(node)
+        if isinstance(node, ast.BinOp):
+            left, right = site.atom(node.left), site.atom(node.right)
+            if isinstance(node.op, ast.Div):
+                yield site.replace(node, site.source(node.left), *SUMMED)
+            for kept, dropped in ((node.left, right), (node.right, left)):
+                yield site.replace(node, site.source(kept), f"{dropped} does not belong here.")
+            for sign in {ast.Add: "-*", ast.Sub: "+", ast.Mult: "+", ast.Div: "*"}.get(type(node.op), ""):
+                yield site.replace(node, f"{left} {sign} {right}", f"The operator must be {sign}.")
+            if isinstance(node.op, ast.Sub):
+                yield site.replace(node, f"{right} - {left}", "The sign is wrong.")
+        elif isinstance(node, ast.UnaryOp):
+            yield site.replace(node, site.source(node.operand), "The sign is wrong.")
+        elif isinstance(node, VARIABLES) and isinstance(site.value(text), np.ndarray):
+            why = f"The output is made from tanh({text}), so the formula needs that, and not {text} itself."
+            yield site.replace(node, f"np.tanh({text})", why, "tanh-of-cell")
+            yield site.replace(node, f"{text} ** 2", "The slope of tanh is 1 minus the square of its output.")
+            yield site.replace(node, f"1 - {text}", f"The factor is 1 - {text}.")
+
+
+def orders(site: Site) -> Iterator[Edit]:
+    """Things that are listed, unpacked or multiplied in the wrong order."""
+    for node in site.nodes:
+        match node:
+            case ast.Tuple(elts=parts) | ast.List(elts=parts) | ast.Call(args=parts) if len(parts) > 1:
+                count = len(parts)
+                if count in (3, 4) and not isinstance(node, ast.Call) and len(set(map(site.shape, parts))) == 1:
+                    why = "These must come in the order that the forward pass has them in."
+                    is_stack = isinstance(site.function.parents[node], ast.Call)
+                    for order in list(permutations(parts))[1:]:
+                        spans = (site.function.span(old, site.source(new)) for old, new in zip(parts, order))
+                        yield Edit(tuple(spans), why, "gates-permuted" if is_stack else None)
+                else:
+                    yield from (swapped(site, one, other) for one, other in combinations(parts, 2))
+        match node:
+            case ast.BinOp(op=ast.MatMult(), left=left, right=right) | ast.Call(args=[left, right]):
+                yield swapped(site, left, right)
+                bare = [p.value if isinstance(p, ast.Attribute) and p.attr == "T" else p for p in (left, right)]
+                yield swapped(site, *bare)
+
+
+def swapped(site: Site, one: ast.expr, other: ast.expr) -> Edit:
+    spans = site.function.span(one, site.atom(other)), site.function.span(other, site.atom(one))
+    return Edit(spans, f"{site.source(one)} and {site.source(other)} are in each other's places.")
+
+
+def wrong_reads(site: Site) -> Iterator[Edit]:
+    return other_variables(site, site.reads)
+
+
+def wrong_targets(site: Site) -> Iterator[Edit]:
+    return other_variables(site, [node for node in site.nodes if node not in site.reads])
+
+
+def other_variables(site: Site, nodes: Sequence[ast.expr]) -> Iterator[Edit]:
+    """The wrong one of two variables with the same shape."""
+    for node in nodes:
+        old = site.source(node)
+        is_zero = old in ("0", "0.0")
+        is_index = is_zero and isinstance(site.function.parents[node], ast.Subscript | ast.Slice | ast.keyword)
+        if is_index or not (is_zero or isinstance(node, VARIABLES)):
+            continue
+        shape = site.shape(node)
+        is_unknown = is_zero or (site.value(old) is None and (node not in site.reads or not site.strict))
+        for new, other in site.at_hand.items():
+            is_alike = other == shape or (not site.strict and shape not in ("int", None) and other != "int")
+            if new != old and (is_alike or (is_unknown and other != "int")):
+                why, cause = f"{new} belongs here, not {old}.", None
+                if is_zero or isinstance(getattr(node, "ctx", None), ast.Store):
+                    if site.loop and is_set_before(site, new):
+                        why, cause = f"{new} carries the gradient from each step to the one before.", carry_cause(new)
+                elif is_other_step(old, new):
+                    why, cause = f"{old} is another step's value: {new} belongs here.", "state-off-by-one"
+                elif np.array_equal(site.value(f"np.tanh({old})"), site.value(new)) and site.value(new) is not None:
+                    cause = "tanh-of-cell"
+                yield Edit((site.function.span(node, new),), why, cause)
+
+
+def is_set_before(site: Site, name: str) -> bool:
+    """Whether a variable is started before the loop, as one that carries a gradient is."""
+    assert site.loop
+    return name.split("[")[0].encode() in site.function.text[: site.function.span(site.loop)[0]]
+
+
+def is_other_step(one: str, other: str) -> bool:
+    """Whether two names, such as h and h_prev, differ only in the step that they speak of."""
+    stems = {re.sub(r"(?i)self\.|prev(ious)?|next|old|new|last|curr?|_t\b|_", "", name) for name in (one, other)}
+    return len(stems) == 1 or stems in ({"before", "after"}, {""})
+
+
+def extensions(site: Site) -> Iterator[tuple[ast.expr, str]]:
+    """Each array expression that could lack a term or a factor, with each variable of the same shape."""
+    for node in site.reads:
+        parent, shape = site.function.parents[node], site.shape(node)
+        is_inner = isinstance(parent, ast.Attribute | ast.Subscript) or isinstance(getattr(parent, "op", 0), ast.Pow)
+        if not is_inner and isinstance(site.value(site.source(node)), np.ndarray):
+            yield from ((node, name) for name in site.arrays if site.at_hand[name] == shape)
+
+
+def is_operand(site: Site, node: ast.expr, operator: type[ast.operator]) -> bool:
+    """Whether the node is a part of a longer sum or product, which is then extended in its place."""
+    parent = site.function.parents[node]
+    return isinstance(parent, ast.BinOp) and isinstance(parent.op, operator)
+
+
+def times(site: Site, node: ast.expr, factor: str) -> str:
+    return f"{site.source(node) if isinstance(getattr(node, 'op', None), ast.Mult) else site.atom(node)} * {factor}"
+
+
+def missing_carries(site: Site) -> Iterator[Edit]:
+    """The gradient from the later step is not added."""
+    for node, name in extensions(site):
+        if not is_operand(site, node, ast.Add) and site.loop and is_set_before(site, name) and is_gradient(name):
+            yield site.replace(node, f"{site.source(node)} + {name}", CARRIED, carry_cause(name))
+
+
+def is_gradient(name: str) -> bool:
+    return bool(re.search(r"(?i)(^|[.'\"])d|grad|back|carry|delta", name))
+
+
+def missing_factors(site: Site) -> Iterator[Edit]:
+    """A gate that the gradient has to pass."""
+    for node, name in extensions(site):
+        if not is_operand(site, node, ast.Mult) and not is_gradient(name):
+            is_cell = carry_cause(site.target or site.source(node)) == "cell-carry-dropped"
+            cause = "forget-gate-missing-from-carry" if is_cell and re.match(r"(?i)(self\.)?f", name) else None
+            why = f"The forward pass multiplies by {name}, so the gradient is multiplied by it too."
+            yield site.replace(node, times(site, node, name), why, cause)
+
+
+def missing_slopes(site: Site) -> Iterator[Edit]:
+    """An activation that the gradient has to pass."""
+    for node, name in extensions(site):
+        if not is_operand(site, node, ast.Mult) and not is_gradient(name):
+            values = site.value(name)
+            is_gate = np.all((values > 0) & (values < 1))
+            slopes = [f"{name} * (1 - {name})", f"(1 - {name})"] if is_gate else []
+            slopes += [f"(1 - {name} ** 2)"] if np.all(np.abs(values) < 1) else []
+            for slope in [*slopes, *[f"(1 - np.tanh({name}) ** 2)"] * (not is_gate)]:
+                why = f"The gradient must pass through the activation, whose slope has the factor {slope}."
+                yield site.replace(node, times(site, node, slope), why, "gate-derivative-missing")
+
+
+def missing_terms(site: Site) -> Iterator[Edit]:
+    """Any other share that is not added."""
+    for node, name in extensions(site):
+        if not is_operand(site, node, ast.Add) and not is_operand(site, node, ast.Mult):
+            text = f"{site.source(node)} + {name}"
+            if name == site.target or re.search(r"(?i)next|prev", name) or (site.loop and is_set_before(site, name)):
+                yield site.replace(node, text, CARRIED, carry_cause(name))
+            else:
+                yield site.replace(node, text, f"The share that comes through {name} is missing.")
+
+
+def whole_lines(site: Site) -> Iterator[Edit]:
+    """A line that is one too many, or a carry that is never worked out."""
+    statement, function = site.statement, site.function
+    if isinstance(statement, ast.Assign | ast.AugAssign | ast.Expr):
+        yield site.replace(statement, "pass", "This line does not belong here.")
+    if not site.loop:
+        return
+    why = "Each step must hand this gradient to the one before."
+    if isinstance(statement, ast.Assign) and site.target in site.arrays and is_set_before(site, site.target):
+        for new in carries(site, site.target):
+            yield site.replace(statement.value, new, why, carry_cause(site.target))
+    if statement is site.loop.body[-1]:
+        stores = {n.id for n in ast.walk(site.loop) if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store)}
+        _, end, _ = function.span(statement)
+        end = function.text.index(b"\n", end)
+        for name in (name for name in site.arrays if name.isidentifier() and name not in stores):
+            if not site.value(name).any():
+                start = function.line_starts[statement.lineno - 1]
+                indent = function.text[start : start + statement.col_offset].decode()
+                for new in carries(site, name):
+                    yield Edit(((end, end, f"\n{indent}{name} = {new}"),), why, carry_cause(name))
+
+
+def carries(site: Site, target: str) -> Iterator[str]:
+    """The usual ways to work out a carry, where they have the target's shape."""
+    shape = site.at_hand[target]
+    alike = [name for name in site.arrays if site.at_hand[name] == shape and name != target]
+    yield from alike
+    yield from (f"{one} * {other}" for one, other in combinations(alike, 2))
+    for gradient, weight in product(site.arrays, repeat=2):
+        if np.ndim(site.value(weight)) == 2 and gradient.isidentifier():
+            options = f"{weight}.T @ {gradient}", f"{gradient} @ {weight}.T"
+            yield from (new for new in options if shape_of(site.value(new)) == shape)
+
+
+def with_repeats(edits: Sequence[tuple[Site, Edit]]) -> Iterator[tuple[Site, Edit]]:
+    """The edits, and then each that fits several places made in all of them, within a line or a function."""
+    yield from edits
+    groups: dict[tuple[object, ...], dict[Span, tuple[Site, Edit]]] = defaultdict(dict)
+    for site, edit in edits:
+        if len(edit.spans) == 1:
+            start, end, new = span = edit.spans[0]
+            old = site.function.text[start:end]
+            parent = next((site.function.parents[n] for n in site.reads if site.function.span(n, new) == span), None)
+            context = site.source(parent) if isinstance(parent, ast.expr) else None
+            for within in (site, site.function, (site.function, context)):
+                groups[within, old, new][span] = site, edit
+    distinct = {tuple(group): next(iter(group.values())) for group in groups.values() if len(group) > 1}
+    yield from ((site, edit._replace(spans=spans)) for spans, (site, edit) in distinct.items())
+
+
+TIERS: list[list[Callable[[Site], Iterator[Edit]]]] = [
+    [assignments, transposes, calls, steps, orders],
+    [missing_carries],
+    [wrong_reads, wrong_targets],
+    [missing_factors, missing_slopes],
+    [formulas],
+    [missing_terms],
+    [whole_lines],
+]
+
+
+def tiers(sites: Sequence[Site]) -> Iterator[Iterator[tuple[Site, Edit]]]:
+    """All the edits, in groups of about the same plainness."""
+    for kinds in TIERS:
+        yield with_repeats([(site, edit) for kind in kinds for site in sites for edit in kind(site)])

@@ -1,0 +1,145 @@
+"""A learner's function as text that can be edited and put to work at once."""
+
+import __future__
+
+import ast
+import linecache
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import cached_property
+from itertools import accumulate
+from types import FunctionType
+from typing import Any, NamedTuple
+
+from minigrad.testing.learners.functions import definition, reachable, with_nested
+from minigrad.testing.learners.report import Change
+
+Span = tuple[int, int, str]  # from this byte to that one, and the new text
+
+
+class Edit(NamedTuple):
+    """Replacements in one function, and what they put right."""
+
+    spans: tuple[Span, ...]
+    why: str
+    cause: str | None = None
+
+
+class Editable:
+    """One version of a function's text. `install` makes the function itself run it, wherever it is called from."""
+
+    def __init__(self, function: FunctionType, text: bytes, origins: list[int], whole: bool = True) -> None:
+        self.function, self.text = function, text
+        self.origins = origins  # the line of the file that each line of the text comes from
+        self.whole = whole  # or else the function begins with a forward pass, which is left alone
+
+    @cached_property
+    def tree(self) -> ast.FunctionDef:
+        return next(node for node in ast.walk(ast.parse(self.text)) if isinstance(node, ast.FunctionDef))
+
+    @cached_property
+    def parents(self) -> dict[ast.AST, ast.AST]:
+        return {child: node for node in ast.walk(self.tree) for child in ast.iter_child_nodes(node)}
+
+    @cached_property
+    def line_starts(self) -> list[int]:
+        return [0, *accumulate(map(len, self.text.splitlines(keepends=True)))]
+
+    @cached_property
+    def statements(self) -> list[ast.stmt]:
+        """The statements of the backward pass, inner ones included, from top to bottom."""
+        nodes = [node for node in ast.walk(self.tree) if isinstance(node, ast.stmt) and node is not self.tree]
+        loops = [node for node in nodes if isinstance(node, ast.For) and not self.whole]
+        start = min((loop.lineno for loop in loops if runs_backwards(loop)), default=0)
+        start = max((end for loop in loops if (end := loop.end_lineno or 0) < start), default=0)
+        return sorted((node for node in nodes if node.lineno > start), key=lambda node: node.lineno)
+
+    def span(self, node: Any, new: str = "") -> Span:
+        """Where a node stands in the text, with what is to replace it."""
+        starts = self.line_starts
+        return starts[node.lineno - 1] + node.col_offset, starts[node.end_lineno - 1] + node.end_col_offset, new
+
+    def source(self, node: ast.AST) -> str:
+        """A node as the learner wrote it."""
+        start, end, _ = self.span(node)
+        return self.text[start:end].decode()
+
+    def edited(self, spans: Sequence[Span]) -> bytes:
+        """The text after some replacements."""
+        text = self.text
+        for start, end, new in sorted(spans, reverse=True):
+            text = text[:start] + new.encode() + text[end:]
+        return text
+
+    def install(self, text: bytes) -> None:
+        """Makes the function run `text`. Raises SyntaxError or ValueError if it cannot."""
+        old = self.function.__code__
+        module = compile(text, old.co_filename, "exec", __future__.annotations.compiler_flag)
+        self.function.__code__ = next(code for code in with_nested(module) if code.co_name == old.co_name)
+
+    def apply(self, edit: Edit) -> tuple["Editable", list[Change]]:
+        """The version after an edit, and the lines that differ."""
+        spans = [self.without_needless_brackets(span) for span in edit.spans]
+        text = self.edited(spans)
+        old, new = self.text.decode().split("\n"), text.decode().split("\n")
+        differing = [k for k, (a, b) in enumerate(zip(old, new)) if a != b]
+        origins = self.origins
+        if len(old) == len(new):
+            parts = [(k, old[k : k + 1], new[k : k + 1]) for k in differing]
+        else:
+            first = self.text.count(b"\n", 0, min(spans)[0])
+            kept = self.text.count(b"\n", max(spans)[1])
+            parts = [(first, old[first : len(old) - kept], new[first : len(new) - kept])]
+            origins = origins[:first] + [origins[first]] * len(parts[0][2]) + origins[len(old) - kept :]
+        file = self.function.__code__.co_filename
+        changes = [
+            Change(file, self.origins[k], "\n".join(before), "\n".join(after), edit.why, edit.cause)
+            for k, before, after in parts
+        ]
+        return Editable(self.function, text, origins, self.whole), changes
+
+    def without_needless_brackets(self, span: Span) -> Span:
+        """Edits put brackets around what they write, to be safe. They are shown only where they matter."""
+        start, end, new = span
+        bare = start, end, new[1:-1]
+        try:
+            same = ast.dump(ast.parse(self.edited([bare]))) == ast.dump(ast.parse(self.edited([span])))
+        except SyntaxError:
+            return span
+        return bare if same and new.startswith("(") else span
+
+
+def runs_backwards(loop: ast.For) -> bool:
+    """Whether a loop goes from the last step to the first."""
+    return bool(re.search(r"reversed\(|::-1\]|, -1\)$|flip", ast.unparse(loop.iter)))
+
+
+def backward_code(forward: Any, backward: Any) -> list[Editable]:
+    """The functions that only the backward pass uses. `backward` is `forward` itself if one function does both."""
+    if not isinstance(forward, FunctionType) or not isinstance(backward, FunctionType):
+        return []
+    shared = [] if forward is backward else reachable(forward)
+    found = []
+    for function in reachable(backward):
+        tree, code = definition(function), function.__code__
+        is_forward = function is not backward and (function in shared or re.match(r"(?!.*back).*forward", code.co_name))
+        if tree and not is_forward and set(code.co_freevars) <= {"__class__"}:
+            lines = linecache.getlines(code.co_filename)[tree.lineno - 1 : tree.end_lineno]
+            # A method is compiled within its class, and every line keeps its number, for messages.
+            header = f"class {function.__qualname__.split('.')[0]}:" if tree.col_offset else ""
+            text = header + "\n" * (tree.lineno - 1) + "".join(lines)
+            origins = list(range(1, text.count("\n") + 2))
+            found.append(Editable(function, text.encode(), origins, function is not forward))
+    return found
+
+
+@contextmanager
+def restoring(functions: Sequence[Editable]) -> Iterator[None]:
+    """Gives the functions their present code back afterwards."""
+    originals = [(editable.function, editable.function.__code__) for editable in functions]
+    try:
+        yield
+    finally:
+        for function, code in originals:
+            function.__code__ = code

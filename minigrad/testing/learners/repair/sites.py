@@ -1,0 +1,101 @@
+"""A statement that may hold a slip, with the values that it had to hand when it last ran."""
+
+import ast
+import re
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from minigrad.testing.learners.repair.functions import Edit, Editable
+from minigrad.testing.learners.tracing import Scope
+
+ATOMS = ast.Name | ast.Attribute | ast.Subscript | ast.Call | ast.Constant
+Shape = tuple[Any, ...] | str | None
+
+
+def shape_of(value: Any) -> Shape:
+    """What a replacement must share with a value: an array's shape, a list's shapes, or being a small int."""
+    if isinstance(value, np.ndarray):
+        return value.shape
+    if isinstance(value, list | tuple) and value:
+        return ("list", *map(shape_of, value))
+    if isinstance(value, dict):
+        return ("dict", *map(shape_of, value.values()))
+    return "int" if isinstance(value, int | np.integer) and abs(value) < 200 else None  # a large one could eat memory
+
+
+class Site:
+    """Without `strict`, shapes are not trusted to rule an edit out, because the code fails on its shapes."""
+
+    def __init__(self, function: Editable, statement: ast.stmt, scope: Scope, strict: bool) -> None:
+        self.function, self.statement, self.strict = function, statement, strict
+        self.locals, self.scope = scope, function.function.__globals__ | scope
+        self.source = function.source
+
+    def value(self, text: str) -> Any:
+        """What an expression gives here, or None if it fails."""
+        try:
+            return eval(f"({text})", self.scope)
+        except Exception:
+            return None
+
+    def shape(self, node: ast.AST) -> Shape:
+        return shape_of(self.value(self.source(node)))
+
+    def atom(self, node: ast.AST) -> str:
+        """A node's text, in brackets unless it binds tightly."""
+        return self.source(node) if isinstance(node, ATOMS) else f"({self.source(node)})"
+
+    def replace(self, node: ast.AST, new: str, why: str, cause: str | None = None) -> Edit:
+        return Edit((self.function.span(node, f"({new})" if isinstance(node, ast.expr) else new),), why, cause)
+
+    @cached_property
+    def nodes(self) -> list[ast.expr]:
+        """The statement's expressions, without those of the statements within it, and without what is called."""
+        parts = [part for part in ast.iter_child_nodes(self.statement) if isinstance(part, ast.expr)]
+        nodes = [node for part in parts for node in ast.walk(part) if isinstance(node, ast.expr)]
+        return [node for node in nodes if getattr(self.function.parents[node], "func", None) is not node]
+
+    @cached_property
+    def reads(self) -> list[ast.expr]:
+        """The expressions that give a value, as against those that are assigned to."""
+        nodes = [node for node in self.nodes if not isinstance(getattr(node, "ctx", None), ast.Store)]
+        return [node for node in nodes if not isinstance(node, ast.Slice | ast.Starred)]
+
+    @cached_property
+    def loop(self) -> ast.For | ast.While | None:
+        """The outermost loop around the statement."""
+        loops = (node for node in self.function.statements if isinstance(node, ast.For | ast.While))
+        return next((loop for loop in loops if loop.lineno < self.statement.lineno <= (loop.end_lineno or 0)), None)
+
+    @cached_property
+    def target(self) -> str:
+        """What the statement assigns to, if anything."""
+        if isinstance(self.statement, ast.Assign):
+            return self.source(self.statement.targets[0])
+        return self.source(self.statement.target) if isinstance(self.statement, ast.AugAssign) else ""
+
+    @cached_property
+    def at_hand(self) -> dict[str, Shape]:
+        """The shape of each thing that the statement could have used, by its text."""
+        shapes = {text: shape_of(self.value(text)) for text in self._spellings()}
+        return {text: shape for text, shape in shapes.items() if shape is not None}
+
+    @cached_property
+    def arrays(self) -> list[str]:
+        return [text for text in self.at_hand if isinstance(self.value(text), np.ndarray)]
+
+    def _spellings(self) -> Iterator[str]:
+        yield from self.locals
+        for node in ast.walk(self.function.tree):
+            if isinstance(node, ast.Subscript | ast.Attribute | ast.Name) and "(" not in (text := self.source(node)):
+                yield re.sub(r"\.T$", "", text)
+        for name, value in self.locals.items():
+            if name == "self":
+                yield from (f"self.{attribute}" for attribute in getattr(value, "__dict__", ()))
+            elif isinstance(value, dict):
+                yield from (f'{name}["{key}"]' for key in value if isinstance(key, str))
+        if not self.function.whole:  # a script's weights are global
+            yield from (name for name in self.function.function.__globals__ if isinstance(self.scope[name], np.ndarray))

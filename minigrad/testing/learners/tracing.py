@@ -1,0 +1,44 @@
+"""Watches a learner's code line by line: how far it gets, and what its variables hold."""
+
+import sys
+from collections import Counter
+from types import CodeType, FrameType
+from typing import Any, Self
+
+from minigrad.testing.learners.sandbox import TooSlow, is_theirs
+
+Scope = dict[str, Any]
+
+
+class Trace:
+    """A context manager that stops the code after `limit` lines. With `scopes`, it keeps variables line by line."""
+
+    def __init__(self, limit: int = 100_000, scopes: bool = False) -> None:
+        self.limit, self.keeps_scopes = limit, scopes
+        self.steps = 0
+        self.visits: Counter[tuple[CodeType, int]] = Counter()
+        self.scopes: dict[tuple[CodeType, int], Scope] = {}  # as each line last found them
+        self.at_return: dict[CodeType, Scope] = {}
+
+    def __enter__(self) -> Self:
+        self.previous = sys.gettrace()
+        sys.settrace(self._enter_frame)
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        sys.settrace(self.previous)
+
+    def _enter_frame(self, frame: FrameType, event: str, argument: Any) -> Any:
+        return self._step if is_theirs(frame.f_code) else None
+
+    def _step(self, frame: FrameType, event: str, argument: Any) -> Any:
+        if event == "line":
+            self.steps += 1
+            self.visits[frame.f_code, frame.f_lineno] += 1
+            if self.steps > self.limit:
+                raise TooSlow
+            if self.keeps_scopes:
+                self.scopes[frame.f_code, frame.f_lineno] = dict(frame.f_locals)
+        elif event == "return":
+            self.at_return[frame.f_code] = dict(frame.f_locals)
+        return self._step
