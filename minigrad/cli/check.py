@@ -1,4 +1,4 @@
-"""`minigrad check`: judge a hand-written RNN or LSTM backward pass."""
+"""`minigrad check`: judge a hand-written backward pass."""
 
 import json
 import sys
@@ -7,15 +7,15 @@ import click
 
 
 @click.command()
-@click.argument("file", metavar="FILE.py")
+@click.argument("file", metavar="FILE")
 @click.option("--json", "as_json", is_flag=True, help="Print the verdicts as JSON, and the report to standard error.")
 def command(file: str, as_json: bool) -> None:
-    """Check your own RNN or LSTM backward pass, and name the mistake.
+    """Check your own RNN, LSTM or GRU backward pass, and show the line to change.
 
-    This runs FILE.py and the helpers that it imports, so give it only code that you trust.
+    This runs FILE, a .py file or a notebook, and the helpers that it imports, so give it only code that you trust.
+    None of your files is changed.
 
-    The file may be written in the style of Deep Learning from Scratch 2 (TimeRNN, TimeLSTM), of cs231n or of Coursera's
-    Sequence Models (rnn_forward, rnn_backward, lstm_forward, lstm_backward).
+    Any style will do: functions from a course, a script with global weights, or a class of your own.
 
     The exit status is 0 if all that was checked is right, 1 if something is wrong, and 2 if the code does not run.
     """

@@ -29,8 +29,8 @@ def check(tmp_path):
         (WRONG, 1, "dWh += h_prev.T @ dz"),
         (RIGHT.replace("np.tanh(zg)", "zg"), 1, "Forward pass: wrong"),
         (RIGHT.replace("caches[t])", "caches.pop())"), 1, "mutates-input"),
-        ("from gone import sigmoid\n" + RIGHT.replace("def sigmoid", "def other"), 2, "No module named 'gone'"),
-        ("def lstm(x): pass", 2, "class TimeRNN or TimeLSTM"),
+        ("from gone import squash\n" + RIGHT.replace("sigmoid(zf)", "squash(zf)"), 2, "No module named 'gone'"),
+        ("def lstm(x): pass", 2, "def minigrad_check():"),
         ("def f(:", 2, "line 1"),
     ],
     ids=["right", "wrong", "forward", "mutates", "crash", "style", "syntax"],
@@ -48,7 +48,7 @@ def test_no_such_file(tmp_path, name):
 
 
 def test_help_says_that_the_file_is_run():
-    assert "runs FILE.py" in CliRunner().invoke(main, ["check", "--help"]).stdout
+    assert "runs FILE" in CliRunner().invoke(main, ["check", "--help"]).stdout
 
 
 def test_json_is_alone_on_standard_output_whatever_the_file_prints(tmp_path):
@@ -58,6 +58,8 @@ def test_json_is_alone_on_standard_output_whatever_the_file_prints(tmp_path):
     environment = os.environ | {"PYTHONIOENCODING": "cp1252"}
     result = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, check=False)
     verdict = {"ok": False, "wrong": ["dWh"], "cause": "overwritten-not-accumulated"}
+    line = (noise + WRONG).splitlines().index("        dWh = dWh_t") + 1
+    verdict |= {"line": line, "repair": "        dWh += dWh_t"}
     assert json.loads(result.stdout) == {"ok": False, "checks": [{"cell": "lstm", "convention": "cs231n"} | verdict]}
     assert result.returncode == 1
     assert rb"input('\u5b66')" in result.stderr

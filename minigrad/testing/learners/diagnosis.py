@@ -8,8 +8,7 @@ from types import FunctionType, ModuleType
 from minigrad.errors import InputError
 from minigrad.testing.learners.courses import judging as courses
 from minigrad.testing.learners.courses.conventions import Book, Convention, recognise
-from minigrad.testing.learners.courses.repairing import repair
-from minigrad.testing.learners.functions import reachable
+from minigrad.testing.learners.courses.repairing import functions_run, repair
 from minigrad.testing.learners.loading import Loader
 from minigrad.testing.learners.own_forward import judging as own_forward
 from minigrad.testing.learners.own_forward.instructions import instructions
@@ -99,7 +98,7 @@ class Examination:
         elif not check.ok and (changes := repair(convention, check)):
             check.add_repair(changes)
         self.checks.append(check)
-        self.covered |= {function.__qualname__ for function in reachable(pair.backward)} if pair else set()
+        self.covered |= functions_run(convention) | ({pair.backward.__qualname__} if pair else set())
 
     def check_own(self, pairs: list[Pair]) -> None:
         reasons: list[tuple[Pair, Exception]] = []

@@ -32,11 +32,16 @@ def names_in(function: FunctionType) -> set[str]:
     return {name for code in with_nested(function.__code__) for name in code.co_names}
 
 
+def globals_of(function: FunctionType) -> set[str]:
+    """The global names that a function reads."""
+    instructions = (i for code in with_nested(function.__code__) for i in dis.get_instructions(code))
+    return {instruction.argval for instruction in instructions if instruction.opname == "LOAD_GLOBAL"}
+
+
 def globals_read(namespace: Mapping[str, Any]) -> set[str]:
     """The global names that a module's own functions and methods read."""
     own = [f for value in list(namespace.values()) for f in their_functions(value) if f.__globals__ is namespace]
-    instructions = (i for f in own for code in with_nested(f.__code__) for i in dis.get_instructions(code))
-    return {instruction.argval for instruction in instructions if instruction.opname == "LOAD_GLOBAL"}
+    return {name for function in own for name in globals_of(function)}
 
 
 def reachable(start: FunctionType) -> list[FunctionType]:

@@ -17,6 +17,8 @@ from types import CodeType, ModuleType
 from typing import Any
 from unittest.mock import MagicMock
 
+import numpy as np
+
 from minigrad.testing.learners import stand_ins
 from minigrad.testing.learners.file_guard import can_write_unseen
 from minigrad.testing.learners.functions import globals_read
@@ -105,6 +107,9 @@ class Loader:
         if folder is None:
             if parts[0] in INERT:
                 return MagicMock()
+            if name == "cupy":  # the same calls, on a graphics card
+                self.notes.append("NumPy stood in for CuPy.")
+                return np
             library = PathFinder.find_spec(parts[0], self.installed)
             if library and parts[0] not in sys.stdlib_module_names and can_write_unseen(library):
                 raise ImportError(f"{parts[0]} is not loaded, because it could change files unseen")

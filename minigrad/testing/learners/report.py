@@ -27,8 +27,10 @@ class Change(NamedTuple):
 
     def __str__(self) -> str:
         before, after = (dedent(text).splitlines() for text in (self.before, self.after))
-        shown = [*(f"- {line}" for line in before), *(f"+ {line}" for line in after if line != "pass"), self.why]
-        return f"Change {Path(self.file).name}, line {self.line}:\n" + indent("\n".join(shown), "    ")
+        kept = before if after[: len(before)] == before else []  # lines are only added
+        shown = [f"{' ' if kept else '-'} {line}" for line in before]
+        shown += [f"+ {line}" for line in after[len(kept) :] if line != "pass"]
+        return f"Change {Path(self.file).name}, line {self.line}:\n" + indent("\n".join([*shown, self.why]), "    ")
 
 
 @dataclass
@@ -92,3 +94,8 @@ def listed(items: Sequence[str], noun: str = "") -> str:
     """`a, b and c`, after the noun in the singular or plural if one is given."""
     words = items[0] if len(items) == 1 else f"{', '.join(items[:-1])} and {items[-1]}"
     return f"{noun}{'s' * (len(items) > 1)} {words}" if noun else words
+
+
+def rounded(number: float) -> str:
+    """Two significant digits, with an exponent only where one is needed."""
+    return f"{float(f'{number:.2g}'):g}"

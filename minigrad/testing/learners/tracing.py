@@ -2,6 +2,8 @@
 
 import sys
 from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
 from types import CodeType, FrameType
 from typing import Any, Self
 
@@ -18,7 +20,11 @@ class Trace:
         self.steps = 0
         self.visits: Counter[tuple[CodeType, int]] = Counter()
         self.scopes: dict[tuple[CodeType, int], Scope] = {}  # as each line last found them
-        self.at_return: dict[CodeType, Scope] = {}
+
+    @property
+    def functions(self) -> set[str]:
+        """The qualified names of those that ran."""
+        return {code.co_qualname for code, _ in self.visits}
 
     def __enter__(self) -> Self:
         self.previous = sys.gettrace()
@@ -39,6 +45,21 @@ class Trace:
                 raise TooSlow
             if self.keeps_scopes:
                 self.scopes[frame.f_code, frame.f_lineno] = dict(frame.f_locals)
-        elif event == "return":
-            self.at_return[frame.f_code] = dict(frame.f_locals)
         return self._step
+
+
+@contextmanager
+def variables_at_return(code: CodeType) -> Iterator[Scope]:
+    """A dict that is filled with a function's variables when it returns."""
+    variables: Scope = {}
+
+    def watch(frame: FrameType, event: str, argument: Any) -> None:
+        if event == "return" and frame.f_code is code:
+            variables.update(frame.f_locals)
+
+    previous = sys.getprofile()
+    sys.setprofile(watch)
+    try:
+        yield variables
+    finally:
+        sys.setprofile(previous)

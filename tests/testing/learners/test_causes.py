@@ -73,7 +73,8 @@ def test_the_shared_files(shared):
     for name, answer in answers.items():
         ok = answer["cause"] == "none"
         expected = answer | {"ok": ok, "cause": None if ok else answer["cause"]}
-        assert diagnose(folder / name).to_dict() == {"ok": ok, "checks": [expected]}, name
+        (found,) = diagnose(folder / name).to_dict()["checks"]
+        assert (found.pop("line") is None, found.pop("repair") is None, found) == (ok, ok, expected), name
 
 
 @pytest.mark.parametrize("cell", CELLS)

@@ -9,6 +9,7 @@ import pytest
 from minigrad import InputError
 from minigrad.testing.learners import diagnose, loading
 from tests.testing.learners.specimens import Bug, module, source
+from tests.testing.learners.styles import HEADER, ONE_STEP
 
 RNN = source("cs231n", "rnn")
 LSTM = source("cs231n", "lstm")
@@ -62,10 +63,12 @@ def test_a_demo_before_or_after_does_not_matter(write, capfd, monkeypatch, demo,
         RNN.replace("\n", "\r\n").encode(),
         f"# coding: gbk\n# 反向传播\n{RNN}".encode("gbk"),
         f"from __future__ import annotations\nimport dataclasses\n@dataclasses.dataclass\nclass A:\n    a: B\n{RNN}",
+        RNN.encode("utf-16"),
+        f"# dérivée\n{RNN}".encode("cp1252"),
     ],
-    ids=["bom", "crlf", "gbk", "future"],
+    ids=["bom", "crlf", "gbk", "future", "utf16", "cp1252"],
 )
-def test_whatever_python_reads_is_read(write, content):
+def test_any_usual_encoding_is_read(write, content):
     diagnosis = diagnose(write(content))
     assert diagnosis.ok and not diagnosis.notes
 
@@ -134,7 +137,6 @@ BACKWARD = "def lstm_backward(dh, cache):\n    "
         FORWARD + "h, c = lstm_step_forward(x)\ndef lstm_step_forward(x):\n    pass",
         "class TimeLSTM:\n    def __init__(self, Wx, Wh, b): pass\n    def forward(self, xs): pass",
         BACKWARD + "pass",
-        "def lstm_forward(X, Y, a0, parameters): pass",
     ],
 )
 def test_a_stub_is_noted_and_the_rest_is_checked(write, stub):
@@ -144,16 +146,50 @@ def test_a_stub_is_noted_and_the_rest_is_checked(write, stub):
 
 
 @pytest.mark.parametrize(
-    "text",
+    "backward",
     [
-        LSTM + BACKWARD + "return None, None, None, None, None",
-        source("book", "rnn") + "    def backward(self, dhs): pass",
+        "return None, None, None, None, None",
+        "for t in range(2):\n        gradients = None\n        dx = gradients['dxt']\n    gradients = {}",
     ],
-    ids=["functions", "class"],
+    ids=["returns None", "blank in the loop"],
 )
-def test_a_file_of_stubs_is_no_pass(write, text):
-    with pytest.raises(InputError, match=r"no finished backward pass(.|\n)*forward pass is right"):
-        diagnose(write(text))
+def test_a_file_of_stubs_is_no_pass(write, backward):
+    forward_only = LSTM.replace("def step_backward", "def unused").replace("def run_backward", "def spare")
+    with pytest.raises(InputError, match=r"no finished backward pass(.|\n)*The LSTM was not checked"):
+        diagnose(write(forward_only.replace("reversed", "list") + BACKWARD + backward))
+
+
+def test_a_finished_step_is_checked_while_the_loop_is_a_stub(write):
+    diagnosis = diagnose(write(HEADER + ONE_STEP + FORWARD + "pass\n" + BACKWARD + "pass"))
+    assert [(check.title, check.ok) for check in diagnosis.checks] == [("lstm_step_forward and lstm_step_backward", True)]
+    assert "The LSTM was not checked" in diagnosis.notes[0]
+
+
+@pytest.mark.parametrize(
+    "text, note",
+    [
+        (f"from rnn_utils import *\n{WITHOUT_SIGMOID}", "sigmoid is not defined, so the usual one was used"),
+        (LSTM.replace("np.float64", "np.float_").replace("range(", "xrange("), None),
+        (LSTM.replace("(z):", "(z: np.gone):"), None),
+        (LSTM.replace("    dh0 = dh_back", "    dh0 = dh_back\n    if 0: print 'db is %s' % (\n    db)"), None),
+        (f"{LSTM}try:\n    pass\nexcept OSError, error:\n    raise OSError, 'old'\n", None),
+        (f"def broken(:\n    pass\n{LSTM}", "mine.py, line 1: SyntaxError"),
+        (LSTM.replace("\n        dWx +=", "\n\tdWx +="), None),
+        (LSTM.replace("import numpy", "import cupy"), "NumPy stood in for CuPy"),
+    ],
+    ids=["helper", "old names", "annotation", "print", "except", "syntax", "tabs", "cupy"],
+)
+def test_old_or_incomplete_code_is_taken_as_it_is(write, text, note):
+    diagnosis = diagnose(write(text))
+    assert diagnosis.ok and (note in diagnosis.notes[0] if note else not diagnosis.notes)
+    assert not hasattr(np, "float_")
+
+
+def test_a_forward_pass_in_the_file_beside_is_found(write):
+    forward, backward = RNN.split("def rnn_backward")
+    write(f"{forward}\nraise SystemExit", "course/week/part1.py")
+    diagnosis = diagnose(write(forward.replace("def rnn_forward", "def unused") + "def rnn_backward" + backward))
+    assert diagnosis.ok and diagnosis.notes == ["rnn_forward is not defined here, and was taken from part1.py."]
 
 
 def test_renamed_keys_are_matched():
@@ -204,13 +240,11 @@ def test_a_malformed_result_is_described(old, new, words):
     [
         ("x = 1\ndef f(:\n", "a.py", "a.py, line 2: SyntaxError"),
         ("if 1:\nx = 1\n", "a.py", "line 2: IndentationError"),
-        (RNN.encode("utf-16"), "a.py", "UTF-8"),
-        ("name = 'é'".encode("cp1252"), "a.py", "UTF-8"),
-        ("{}", "a.ipynb", "nbconvert"),
-        ("", "a.py", r"lstm_forward\(x, h0, Wx, Wh, b\)"),
-        ("def rnn_forward(X, Y, a0, p, V=27): pass\ndef rnn_backward(X, Y, p, cache): pass", "a.py", "other arguments"),
+        (b"\x93NUMPY\x01\x00v\x00", "a.py", "not text"),
+        ("{}", "a.ipynb", "not a whole notebook"),
+        ("", "a.py", "No backward pass was found"),
     ],
-    ids=["syntax", "indent", "utf16", "cp1252", "notebook", "empty", "style"],
+    ids=["syntax", "indent", "binary", "notebook", "empty"],
 )
 def test_a_file_that_cannot_be_checked_says_why(write, content, name, words):
     with pytest.raises(InputError, match=words):

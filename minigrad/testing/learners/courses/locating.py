@@ -6,7 +6,7 @@ from minigrad.testing.learners.courses.attempt import Attempt
 from minigrad.testing.learners.courses.conventions import Convention
 from minigrad.testing.learners.courses.problem import GATES, TOLERANCE, Trial, agree, fits
 from minigrad.testing.learners.courses.simulator.sum_slips import Prediction
-from minigrad.testing.learners.report import listed
+from minigrad.testing.learners.report import listed, rounded
 
 
 def wrong_steps(got: np.ndarray, right: np.ndarray) -> np.ndarray:
@@ -17,11 +17,6 @@ def wrong_steps(got: np.ndarray, right: np.ndarray) -> np.ndarray:
 def wrong_gates(error: np.ndarray, order: str, allowed: float) -> list[str]:
     """The column blocks of `error` that are larger than is allowed."""
     return [gate for gate, block in zip(order, np.split(error, 4, axis=-1)) if np.abs(block).max() > allowed]
-
-
-def rounded(number: float) -> str:
-    """Two significant digits, with an exponent only where one is needed."""
-    return f"{float(f'{number:.2g}'):g}"
 
 
 def difference(convention: Convention, name: str, got: np.ndarray | None, right: np.ndarray) -> str:

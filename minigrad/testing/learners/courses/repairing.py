@@ -9,9 +9,10 @@ from minigrad.testing.learners.courses.problem import LARGE, SMALL, agree, draw
 from minigrad.testing.learners.courses.second_call import repeat
 from minigrad.testing.learners.courses.simulator.sum_slips import Prediction
 from minigrad.testing.learners.repair.functions import backward_code
-from minigrad.testing.learners.repair.search import Bench, Faults, find_repair
+from minigrad.testing.learners.repair.search import Bench, Probe, find_repair
 from minigrad.testing.learners.report import Change, Check
 from minigrad.testing.learners.sandbox import Crash, Unwritten
+from minigrad.testing.learners.tracing import Trace
 
 FRESH = [(3, 7, 5, 4), (5, 2, 3, 7)]  # N, T, D, H
 
@@ -23,12 +24,12 @@ def repair(convention: Convention, check: Check) -> list[Change]:
         convention = best_layout(convention, problem)
         if not forward_fault(convention, problem):
             twice = "mutates-input" in check.causes or any("earlier calls" in line for line in check.lines)
-            bench = Bench(faults(convention, 4, twice), faults(convention, 1, False), lambda: is_right(convention))
+            bench = Bench([probe(convention, steps, twice) for steps in (1, 2, 4)], lambda: is_right(convention))
             return find_repair(backward_code(convention.function("forward"), convention.function("backward")), bench)
     return []
 
 
-def faults(convention: Convention, steps: int, twice: bool) -> Faults:
+def probe(convention: Convention, steps: int, twice: bool) -> Probe:
     """A quick test on one problem, whose gradients are large enough to be clipped."""
     problem = convention.adapt(draw(convention.cell, 2, steps, 5, 3)).scaled(2**10 / SMALL)
     truth = Prediction(convention, problem).gradients()
@@ -51,3 +52,10 @@ def is_right(convention: Convention) -> bool:
     problems = [convention.adapt(draw(convention.cell, *size)) for size in FRESH]
     trials = [Attempt(convention, p.scaled(scale)).trial() for p in problems for scale in (1, LARGE[-1] / SMALL)]
     return not compare(convention, trials)[0] and repeat(convention, problems[0], []) == (None, [])
+
+
+def functions_run(convention: Convention) -> set[str]:
+    """The qualified names of the functions that a check of this implementation covers."""
+    with Trace() as trace, suppress(Crash, Malformed, Unwritten):
+        Attempt(convention, convention.adapt(draw(convention.cell, 2, 2, 3, 3))).backward()
+    return trace.functions

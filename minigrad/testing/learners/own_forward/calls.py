@@ -66,7 +66,7 @@ class State:
 def build(call: Call, seed: int) -> State:
     """The learner's object and arguments. Raises Crash if their constructor does."""
     pair, namespace = call.pair, call.pair.forward.__globals__
-    make = maker(call.sizes, np.random.default_rng(seed))
+    make = maker(call.sizes, np.random.default_rng(seed), namespace)
     keys = {name: make(guess) for name, guess in call.at("key").items()}
     data = {name: namespace[name] for name in sorted(pair.names_read & namespace.keys()) if is_data(namespace[name])}
 
@@ -77,11 +77,11 @@ def build(call: Call, seed: int) -> State:
                 names = unpacked(pair, name)
                 yield name, [keys[key] for key in names] if names else keys
             elif guess != AS_IT_IS:
-                yield name, make(guess)
+                with guarded():
+                    value = make(guess)
+                yield name, value
             elif parameter.default is parameter.empty:
                 yield name, namespace[name]
-            elif place == "forward" and is_data(parameter.default):
-                yield name, parameter.default
 
     missing = {name: make(guess) for name, guess in call.at("global").items()}
     state = State(None, dict(arguments("forward")), data | missing).copy()
@@ -109,7 +109,9 @@ def running(pair: Pair, state: State) -> Iterator[None]:
     """Lends the state's globals to the learner's module, and makes any dropout draw the same mask each time."""
     namespace = pair.forward.__globals__
     saved = dict(namespace)
-    namespace.update(state.globals)
+    # A notebook's backward pass often reads, as a global, what was last passed to forward under the same name.
+    namespace.update(state.globals | {name: value for name, value in state.arguments.items() if name in pair.strays})
+    bind_defaults(pair)
     np.random.seed(0)
     try:
         with guarded(1):
@@ -118,7 +120,16 @@ def running(pair: Pair, state: State) -> Iterator[None]:
         state.globals = {name: namespace.get(name) for name in state.globals}
         for name in namespace.keys() - saved.keys():
             state.globals[name] = namespace.pop(name)
+        state.globals = {name: value for name, value in state.globals.items() if name not in pair.strays}
         namespace.update(saved)
+        bind_defaults(pair)
+
+
+def bind_defaults(pair: Pair) -> None:
+    """Makes each default that is a global follow that global."""
+    for function, k, name in pair.bound_defaults:
+        defaults = function.__defaults__ or ()
+        function.__defaults__ = (*defaults[:k], pair.forward.__globals__[name], *defaults[k + 1 :])
 
 
 class Run:
@@ -126,7 +137,13 @@ class Run:
 
     def __init__(self, pair: Pair, state: State) -> None:
         self.pair, self.state = pair, state
-        self.result = self.call(pair.forward, state.arguments)
+        if pair.by_step and state.arguments:
+            name, steps = next(iter(state.arguments.items()))
+            with guarded():
+                results = [self.call(pair.forward, state.arguments | {name: step}) for step in steps]
+            self.result = tuple(map(list, zip(*results))) if isinstance(results[0], tuple) else results
+        else:
+            self.result = self.call(pair.forward, state.arguments)
 
     def call(self, function: Callable[..., Any], arguments: Mapping[str, Any]) -> Any:
         with running(self.pair, self.state):

@@ -46,8 +46,10 @@ class Fitter:
     def calls(self, restriction: str) -> Iterator[Call]:
         """A call that runs for each form of the inputs that allows one. Those that loop over T come first."""
         timeless = []
-        has_inputs = self.input_name() is not None
-        for self.inputs in [*guesses.SEQUENCES, *guesses.ONE_STEP] if has_inputs else [""]:
+        forms = [*guesses.SEQUENCES, *guesses.ONE_STEP]
+        if self.pair.by_step:
+            forms = sorted((form for form in forms if "(T" in form), key=lambda form: "N" in form)
+        for self.inputs in forms if self.input_name() else [""]:
             if call := self.climb(self.first_call(RESTRICTIONS[restriction])):
                 if loops_over_time(call):
                     yield call
@@ -90,7 +92,8 @@ class Fitter:
                         options += guesses.options(name, role, self.inputs)
                         options = [*options[1:], AS_IT_IS] if role is Role.TARGET else options
                 else:
-                    options = guesses.sizes(name, position) if is_size else []
+                    options = guesses.made_by_their_code(name, namespace)
+                    options += guesses.sizes(name, position) if is_size else []
                     options += guesses.options(name, role, self.inputs)
                     options += ["(T, D)"] * ("shape" in name)
                     if name in namespace:

@@ -3,14 +3,17 @@
 A name only decides which guesses are made, and in which order. Running the code decides which one stands.
 """
 
+import inspect
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from enum import Enum, auto
 from functools import cache
-from types import CodeType
+from types import CodeType, SimpleNamespace
 from typing import Any
 
 import numpy as np
+
+from minigrad.testing.learners.functions import their_functions
 
 
 class Role(Enum):
@@ -48,6 +51,7 @@ SIZE_HINTS = {
     "Y": r"out|class|label|(^|_|^n)y(_|$)",
     "D": r"in|vocab|feat|word|char|emb|(^|_|^n)(x|d)(_|$)",
 }
+LOSSES = r"(?i)loss|cost|criterion|squared|mse|entropy"
 DEFAULT_SIZES = {"N": 2, "T": 5, "D": 4, "H": 3, "Y": 8}  # batch, steps, input, hidden, output: no two are alike
 
 # Batches come before single examples, because a mean over one example passes for a sum.
@@ -61,11 +65,11 @@ SEQUENCES = [
     "normal(T, D)",
     "normal(T, 1, D)",
     "normal(D, T)",
+    "normal(N, T)",
+    "normal(T)",
     "index_array(N, T)",
     "index_array(T, N)",
     "index_array(T)",
-    "normal(T)",
-    "normal(N, T)",
     "letters(T)",
 ]
 ONE_STEP = ["normal(N, D)", "normal(D, N)", "normal(D, 1)", "normal(1, D)", "normal(D)", "1"]
@@ -94,6 +98,8 @@ DICTIONARY, AS_IT_IS = "{}", "..."  # a dict whose keys are learnt by running; t
 def role_of(name: str) -> Role:
     if name in ("N", "T", "D", "H"):
         return Role.SIZE
+    if re.match(r"[WUV]|w_|b_", name) and not re.search(r"size|dim", name):  # as in W_input and b_hidden
+        return Role.BIAS if name[0] == "b" else Role.WEIGHT
     return next((role for role, pattern in PATTERNS.items() if re.match(pattern, name.lower())), Role.UNKNOWN)
 
 
@@ -104,6 +110,8 @@ def size_hint(name: str) -> str | None:
 
 def sizes(name: str, position: int = 0) -> list[str]:
     """Without a hint, sizes usually come as input, hidden, output."""
+    if re.match(r"z_|concat", name):
+        return ["D + H"]
     return list(dict.fromkeys([size_hint(name) or "DHY"[position % 3], *"DHYTN", "D + H"]))
 
 
@@ -147,15 +155,38 @@ def options(name: str, role: Role, inputs: str) -> list[str]:
     return ["None", "True", *options(name, Role.STATE, inputs)[:5], "1", DICTIONARY]
 
 
+def made_by_their_code(name: str, namespace: Mapping[str, Any]) -> list[str]:
+    """Weights from the learner's own initializer, or an activation or a loss of theirs."""
+    guesses = []
+    for key, value in namespace.items():
+        if not their_functions(value):
+            continue
+        required = [p.name for p in inspect.signature(value).parameters.values() if p.default is p.empty]
+        if role_of(name) is Role.PARAMETERS and re.search(r"(?i)init|param|weight", key):
+            if all(role_of(size) in (Role.SIZE, Role.UNKNOWN) for size in required):
+                sizes_given = (sizes(size, position)[0] for position, size in enumerate(required))
+                guesses.append(f"theirs.{key}({', '.join(sizes_given)})")
+        elif is_like(name, key, r"(?i)act|nonlin|func|fn", r"(?i)^(tanh|sigmoid|relu)") or is_like(
+            name, key, LOSSES, LOSSES
+        ):
+            guesses += [f"theirs.{key}()"] * (isinstance(value, type) and not required) + [f"theirs.{key}"]
+    return sorted(guesses, key=lambda guess: "tanh" not in guess.lower())
+
+
+def is_like(name: str, key: str, name_pattern: str, key_pattern: str) -> bool:
+    return bool(re.search(name_pattern, name) and re.search(key_pattern, key))
+
+
 @cache
 def compiled(guess: str) -> CodeType:
     return compile(guess, __file__, "eval")
 
 
-def maker(size: dict[str, int], rng: np.random.Generator) -> Callable[[str], Any]:
-    """A function that turns a guess into a value."""
-    classes = min(size["D"], size["Y"])
+def maker(size: dict[str, int], rng: np.random.Generator, namespace: dict[str, Any]) -> Callable[[str], Any]:
+    """A function that turns a guess into a value. `theirs` in a guess is the learner's namespace."""
+    classes = max(2, min(size["D"], size["Y"]))
     names = size | {
+        "theirs": SimpleNamespace(**{name: value for name, value in namespace.items() if callable(value)}),
         "normal": lambda *shape: rng.normal(0, 0.6, shape),
         "index_array": lambda *shape: rng.integers(classes, size=shape),
         "indices": lambda count: rng.integers(classes, size=count).tolist(),

@@ -13,19 +13,20 @@ from minigrad.testing.learners.own_forward.calls import Call, Slot
 from minigrad.testing.learners.own_forward.fitting import RESTRICTIONS, Fitter
 from minigrad.testing.learners.own_forward.guesses import DEFAULT_SIZES
 from minigrad.testing.learners.own_forward.matching import Comparison, Way, backward
-from minigrad.testing.learners.own_forward.objectives import GRADIENT, Kind, readings
-from minigrad.testing.learners.own_forward.pairs import CELLS, Pair
+from minigrad.testing.learners.own_forward.objectives import Kind, readings
+from minigrad.testing.learners.own_forward.pairs import CELLS, LOSS, Pair
 from minigrad.testing.learners.own_forward.slopes import DIRECTIONS, Slopes
 from minigrad.testing.learners.repair.functions import Editable, backward_code, restoring
 from minigrad.testing.learners.repair.intended import switch_off
-from minigrad.testing.learners.repair.search import Bench, Faults, find_repair
-from minigrad.testing.learners.report import Change, Check
+from minigrad.testing.learners.repair.search import Bench, Probe, find_repair
+from minigrad.testing.learners.report import Change, Check, listed, rounded
 from minigrad.testing.learners.sandbox import Crash, Unwritten
 from minigrad.testing.learners.tracing import Trace
 from minigrad.testing.verdicts import GradientMismatch, Inconclusive
 
-SECONDS = 4.0  # of processor time, to find out how to call one pair
-FRESH_SIZES = {"N": 3, "T": 7, "D": 5, "H": 6, "Y": 4}
+MOST_UNPROVEN = 12
+SECONDS = 3.0  # of processor time, to find out how to call one pair
+FRESH_SIZES = [{"N": 3, "T": 7, "D": 5, "H": 6, "Y": 4}, {"T": 7}, {}]  # the first that the code allows
 
 
 class Uncallable(Exception):
@@ -37,39 +38,47 @@ class Search:
     """Tries calls and readings until one is convincing."""
 
     pair: Pair
-    best: Comparison | None = None
     restriction: str = ""
+    has_gradients: bool = False
     crash: tuple[int, Crash] | None = None  # of the backward pass, with the number of lines that it got through
 
     def run(self) -> Comparison:
         fitter = Fitter(self.pair, time.process_time() + SECONDS)
         has_run = False
-        for restriction in RESTRICTIONS:
-            for call in fitter.calls(restriction):
+        for self.restriction in RESTRICTIONS:
+            unproven: list[Comparison] = []
+            for call in fitter.calls(self.restriction):
                 has_run = True
+                comparisons = []
                 for comparison in self.comparisons(call, fitter.deadline):
-                    if self.best is None or merit(comparison) > merit(self.best):
-                        self.best, self.restriction = comparison, restriction
-                    if comparison.right() and not comparison.wrong():
-                        break
-                if self.best and is_convincing(self.best) and (not self.best.wrong() or self.best.right()):
-                    return self.best
-            if self.best and is_convincing(self.best):
-                return self.best
+                    if is_proven(comparison) and not comparison.wrong() and not comparison.unmatched():
+                        return comparison
+                    comparisons.append(comparison)
+                if proven := list(filter(is_proven, comparisons)):
+                    return max(proven, key=lambda comparison: (len(comparison.right()), len(comparison.places)))
+                unproven += comparisons
+            self.has_gradients |= bool(unproven)
+            for comparison in sorted(unproven, key=lambda comparison: -comparison.closeness())[:MOST_UNPROVEN]:
+                if is_likely(comparison):
+                    return comparison
         crash = self.crash if has_run else fitter.furthest
         if crash and crash[1].is_placeholder:
             raise Unwritten(f"it still holds a placeholder\n  {crash[1]}")
-        if self.best:
-            raise Uncallable("it runs, but no usual loss has any of its gradients.")
+        if self.has_gradients:
+            raise Uncallable(
+                "it runs, but none of its gradients is right for any usual loss, so its loss is not known."
+            )
         raise Uncallable(
             f"the best guess at its arguments ended here:\n  {crash[1]}" if crash else "no gradient was found."
         )
 
     def comparisons(self, call: Call, deadline: float) -> Iterator[Comparison]:
+        """One for each reading that runs and gives the gradients of most of the weights."""
         with suppress(Crash):
-            slopes = Slopes(call)
-            for group in readings(slopes) if slopes.live else ():
-                if time.process_time() > deadline:
+            slopes, has_run = Slopes(call), False
+            for group in sorted(readings(slopes) if slopes.live else (), key=lambda group: group[0].has_zero):
+                # An upstream gradient of zero hides every slip on its way, so it is the last resort.
+                if time.process_time() > deadline or (has_run and group[0].has_zero):
                     return
                 try:
                     found = backward(slopes, group[0])
@@ -77,31 +86,38 @@ class Search:
                     if self.crash is None or len(crash.lines) > self.crash[0]:
                         self.crash = len(crash.lines), crash
                     continue
-                yield from (c for reading in group if (c := Comparison(slopes, reading, found)).places)
+                has_run |= not group[0].has_zero
+                comparisons = (Comparison(slopes, reading, found) for reading in group)
+                yield from (c for c in comparisons if c.places and len(c.places) >= len(c.unmatched()))
 
 
-def merit(comparison: Comparison) -> tuple[int, bool, int]:
-    return len(comparison.right()), is_convincing(comparison), len(comparison.places)
+def is_proven(comparison: Comparison) -> bool:
+    """One right gradient shows that the objective is the learner's, so the wrong ones are their slips and not ours."""
+    return any(comparison.slopes.live[name].size > 1 for name in comparison.right())
 
 
-def is_convincing(comparison: Comparison) -> bool:
-    """Whether the objective is surely the learner's, so that a gradient which differs is their slip and not ours."""
-    reading = comparison.reading
-    if any(comparison.slopes.live[name].size > 1 for name in comparison.right()):
-        return True
-    if any(place.way in (Way.APPLIED, Way.LOCAL) for place in comparison.places.values()):
-        return False
-    fed = [name for name, argument in reading.arguments.items() if argument.objectives]
-    is_upstream = reading.objective.kind is Kind.UPSTREAM and all(GRADIENT.match(name) or len(fed) == 1 for name in fed)
-    return is_upstream or (
-        reading.objective.kind is Kind.OWN_LOSS and bool(re.search(r"(?i)loss|cost", reading.objective.text))
-    )
+def is_likely(comparison: Comparison) -> bool:
+    """Whether a reading with no right gradient is the learner's all the same."""
+    reading, slopes = comparison.reading, comparison.slopes
+    if reading.objective.kind is Kind.OWN_LOSS and slopes.call.pair.is_joint:
+        return bool(LOSS.search(reading.objective.text))
+    if reading.objective.kind is Kind.UPSTREAM:  # gradients are proportional to an upstream gradient, not to targets
+        with suppress(Crash, KeyError):
+            twice = backward(slopes, reading.doubled())
+            if all(np.allclose(twice[p], 2 * comparison.found[p], 1e-3) for p in comparison.places.values()):
+                return True
+    one_step = variation(comparison, [{"T": 1}], 0)
+    return one_step is not None and is_proven(one_step)
 
 
 def again(first: Comparison, sizes: dict[str, int], seed: int) -> Comparison:
     """The same reading on other numbers. Only arrays with a gradient are drawn anew: a zero state stays zero."""
     guesses = first.slopes.call.at("size")
-    free = {Slot("size", name): str(size) for name, size in sizes.items() if guesses[name] == str(DEFAULT_SIZES[name])}
+    free = {
+        Slot("size", name): str(size)
+        for name, size in sizes.items()
+        if guesses[name] == str(DEFAULT_SIZES[name]) or name == "T"
+    }
     slopes = Slopes(first.slopes.call.having(free), seed, first.places)
     reading = next((r for group in readings(slopes) for r in group if r.label == first.reading.label), None)
     if reading is None or slopes.live.keys() != first.places.keys():
@@ -125,11 +141,15 @@ def judge(pair: Pair) -> tuple[Check, set[str]]:
         search = Search(pair)
         found = search.run()
         comparison = variation(found, [{}], 0) or found
+        if not comparison.wrong() and (larger := variation(found, FRESH_SIZES, 2)) and larger.wrong():
+            comparison = larger  # with few units, a ReLU that is off can hide a slip
         with Trace() as trace:
             backward(comparison.slopes, comparison.reading, with_locals=False)
-        covered = {code.co_qualname for code, _ in trace.visits}
+        covered = trace.functions
         check = report(pair, comparison)
         check.lines += [note for function, note in meant if function.function.__qualname__ in covered]
+        if unmatched := [name.removeprefix("self.") for name in found.unmatched()]:
+            check.lines.append(f"Not checked: no gradient was found for {listed(unmatched)}.")
         if search.restriction:
             check.lines.append(f"It ran only when {search.restriction}.")
         if check.wrong and (changes := repair(functions, comparison)):
@@ -198,12 +218,12 @@ def second_opinion(comparison: Comparison, name: str, factor: float) -> str:
         if ratio := comparison.ratio(name, comparison.places[name]):
             return f"WRONG: {ratio / factor:.4g} times the right one"
         error = np.linalg.norm(claim - measured) / max(np.linalg.norm(measured), np.linalg.norm(claim))
-        return f"WRONG: off by about {100 * error:.2g}%".replace("1e+02", "100")
+        return f"WRONG: off by about {rounded(100 * error)}%"
     return "right"
 
 
 def repair(functions: list[Editable], comparison: Comparison) -> list[Change]:
-    def faults(start: Comparison) -> Faults:
+    def probe(start: Comparison) -> Probe:
         with_locals = any(place.way is Way.LOCAL for place in start.places.values())
 
         def run() -> set[str]:
@@ -213,8 +233,8 @@ def repair(functions: list[Editable], comparison: Comparison) -> list[Change]:
         return run
 
     def confirm() -> bool:
-        fresh = variation(comparison, [FRESH_SIZES, {"T": FRESH_SIZES["T"]}, {}], 1)
+        fresh = variation(comparison, FRESH_SIZES, 1)
         return fresh is not None and not fresh.wrong()
 
-    one_step = variation(comparison, [{"T": 1}], 0)
-    return find_repair(functions, Bench(faults(comparison), faults(one_step) if one_step else None, confirm))
+    shorter = [variation(comparison, [{"T": steps}], 0) for steps in (1, 2)]
+    return find_repair(functions, Bench([probe(start) for start in [*shorter, comparison] if start], confirm))

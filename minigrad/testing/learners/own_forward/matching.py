@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from enum import Enum
 from functools import cache
@@ -13,10 +14,10 @@ from minigrad.testing.learners.own_forward.calls import Run, named
 from minigrad.testing.learners.own_forward.nests import arrays_in
 from minigrad.testing.learners.own_forward.objectives import GRADIENT, Kind, Reading
 from minigrad.testing.learners.own_forward.slopes import DIRECTIONS, Slopes
-from minigrad.testing.learners.tracing import Trace
+from minigrad.testing.learners.tracing import variables_at_return
 
 TOLERANCE, COARSE_TOLERANCE = 1e-4, 1e-3  # of a gradient's size. The second is for a forward pass in float32.
-CONTAINERS = re.compile(r"(?i)self|result|model|net|p|.*param(eter)?s?|weights|d?grad(ient)?s?|deriv\w*|steps|sums")
+CONTAINERS = re.compile(r"(?i)self|result|model|net|p|.*param(eter)?s?|weights?|d?grad(ient)?s?|deriv\w*|steps|sums")
 MARKS = re.compile(
     r"(?i)^(d_?[lejc](oss)?_?d_?|grad(ient)?s?_?|delta_?|d_?|g_?)|_?(grad(ient)?s?|diff|delta|update|d)$"
 )
@@ -46,19 +47,16 @@ def backward(slopes: Slopes, reading: Reading, with_locals: bool = True) -> Foun
     state = slopes.start.copy()
     run = None if pair.is_joint else Run(pair, state)
     arguments = {name: argument.value(run) for name, argument in reading.arguments.items() if run}
-    trace = Trace()
-    if with_locals:
-        with trace:
-            result = run.call(pair.backward, arguments) if run else Run(pair, state).result
-    else:
+    with variables_at_return(pair.backward.__code__) if with_locals else nullcontext({}) as variables:
         result = run.call(pair.backward, arguments) if run else Run(pair, state).result
+    variables.pop("self", None)
     found = {Place(Way.RETURNED, k): a for k, a in arrays_in(named(result, pair.backward_returns), True).items()}
     for name, array in arrays_in(state.values(), stacks=True).items():
         if name not in slopes.live:
             found[Place(Way.STORED, name)] = array
         elif array.shape == slopes.live[name].shape and not np.array_equal(array, slopes.live[name]):
-            found[Place(Way.APPLIED, name)] = slopes.live[name] - array
-    variables = {k: v for k, v in trace.at_return.get(pair.backward.__code__, {}).items() if k != "self"}
+            if slopes.is_weight(name) or name in slopes.tables:
+                found[Place(Way.APPLIED, name)] = slopes.live[name] - array
     return found | {Place(Way.LOCAL, name): array for name, array in arrays_in(variables).items()}
 
 
@@ -100,7 +98,8 @@ class Comparison:
 
     def claimed(self, name: str, place: Place) -> np.ndarray | None:
         """The slopes that an array claims along the directions, or None if its shape does not fit."""
-        array, weight = self.found.get(place), self.slopes.live[name]
+        weight = self.slopes.live[name]
+        array = self.found.get(place, np.zeros_like(weight) if place.way is Way.APPLIED else None)
         if array is None or np.squeeze(array).shape != np.squeeze(weight).shape:
             return None
         return self.slopes.directions[name].reshape(DIRECTIONS, -1) @ np.asarray(array, float).ravel()
@@ -144,6 +143,11 @@ class Comparison:
         wrong = self.wrong()
         return [name for name in self.places if name not in wrong and np.linalg.norm(self.measured[name]) > self.floor]
 
+    def closeness(self) -> float:
+        """How nearly the claims point along the truth: the sum of their squared cosines."""
+        pairs = [(self.claimed(name, place), self.measured[name]) for name, place in self.places.items()]
+        return float(np.nansum([(a @ b) ** 2 / (a @ a * (b @ b)) for a, b in pairs if a is not None]))
+
     def _match(self) -> dict[str, Place]:
         """By name first, so that two gradients in each other's places count as wrong. Then by value, then by shape."""
         places: dict[str, Place] = {}
@@ -179,6 +183,13 @@ class Comparison:
         return iter([*(place for place in places if self.ratio(name, place)), *named])
 
     def _by_shape(self, name: str) -> Iterator[Place]:
-        for place in self._fitting(name, Way.RETURNED):
-            if GRADIENT.match(place.name) or (place.name.startswith("result") and not self.slopes.call.pair.is_joint):
+        """Anything that looks like a gradient. An input's must be returned, since much is stored in its shape."""
+        for place in self._fitting(name, Way.RETURNED, *[Way.STORED] * self.slopes.is_weight(name)):
+            is_unnamed = place.name.startswith("result") and not self.slopes.call.pair.is_joint
+            is_in_cache = place.way is Way.STORED and (place.name.count(".") > 1 or not self.found[place].any())
+            if (GRADIENT.match(place.name.removeprefix("self.")) or is_unnamed) and not is_in_cache:
                 yield place
+
+    def unmatched(self) -> list[str]:
+        """The weights for which no gradient was found."""
+        return [name for name in self.slopes.live if name not in self.places and self.slopes.is_weight(name)]

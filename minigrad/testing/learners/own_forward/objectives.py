@@ -6,7 +6,7 @@ needs. A backward pass that takes targets has a loss built in, so the usual loss
 
 import re
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum, auto
 from itertools import chain, islice, product
 from typing import Any
@@ -16,6 +16,7 @@ import numpy as np
 from minigrad.testing.learners.own_forward.calls import Run
 from minigrad.testing.learners.own_forward.guesses import Role, role_of, size_hint
 from minigrad.testing.learners.own_forward.nests import stacked
+from minigrad.testing.learners.own_forward.pairs import LOSS
 from minigrad.testing.learners.own_forward.slopes import Arrays, Slopes
 
 MOST_READINGS = 300
@@ -56,6 +57,18 @@ class Reading:
     def label(self) -> tuple[str, ...]:
         return self.objective.text, *(argument.label for argument in self.arguments.values())
 
+    @property
+    def has_zero(self) -> bool:
+        return any(argument.label == "zero" for argument in self.arguments.values())
+
+    def doubled(self) -> "Reading":
+        """With twice the upstream gradient."""
+
+        def twice(argument: Argument) -> Argument:
+            return replace(argument, value=lambda run: 2 * argument.value(run)) if argument.objectives else argument
+
+        return replace(self, arguments={name: twice(argument) for name, argument in self.arguments.items()})
+
 
 def readings(slopes: Slopes) -> Iterator[list[Reading]]:
     """The readings, in groups that share their arguments."""
@@ -81,8 +94,10 @@ def readings(slopes: Slopes) -> Iterator[list[Reading]]:
 def own_losses(slopes: Slopes, run: Run) -> Iterator[Objective]:
     """The numbers that the forward pass gives. If it was handed targets and gives no loss, the usual losses."""
     for key, output in slopes.outputs.items():
-        if (output.size == 1 and key in run.returned()) or re.search(r"(?i)loss|cost", key):
-            yield Objective(Kind.OWN_LOSS, key, {key: np.ones(output.shape)})
+        if (output.size == 1 and key in run.returned()) or LOSS.search(key):
+            # A loss that is worked out apart, for display, is often a mean where backward takes the sum.
+            is_apart = not run.pair.is_joint and LOSS.search(run.pair.forward.__name__)
+            yield Objective(Kind.GUESSED_LOSS if is_apart else Kind.OWN_LOSS, key, {key: np.ones(output.shape)})
     for name, targets in slopes.start.arrays().items():
         for key, output in slopes.outputs.items():
             if role_of(name.split(".")[-1]) is Role.TARGET and targets.size == output.size:
@@ -96,7 +111,8 @@ def arguments_for(name: str, is_required: bool, slopes: Slopes, run: Run) -> Ite
     is_gradient = bool(GRADIENT.match(name)) and role not in (Role.SIZE, Role.RATE)
     results = [Argument(key, lambda run, key=key: run.returned()[key]) for key in returned]  # type: ignore[misc]
     inputs = [Argument(key, lambda run, key=key: run.state.arguments[key]) for key in given]  # type: ignore[misc]
-    if same := [argument for argument in [*results, *inputs] if argument.label == name]:
+    known = [*results, *inputs]
+    if same := [a for a in known if a.label == name] or [a for a in known if singular(a.label) == singular(name)]:
         yield same[0]
         if name in given or role is not Role.TARGET:
             return
@@ -110,7 +126,6 @@ def arguments_for(name: str, is_required: bool, slopes: Slopes, run: Run) -> Ite
     elif is_gradient:
         yield from upstreams(name, slopes, run)
         yield Argument("zero", lambda run: 0.0)
-        yield Argument("one", lambda run: 1.0)
     else:
         alike = [argument for argument in inputs if role_of(argument.label) is role]
         whole = [Argument("result", lambda run: run.result)] * (len(results) > 1)
@@ -125,6 +140,11 @@ def arguments_for(name: str, is_required: bool, slopes: Slopes, run: Run) -> Ite
             yield from chain(caches[::-1], arrays, whole, alike)
             if role is Role.UNKNOWN:
                 yield from chain(upstreams(name, slopes, run), targets(name, slopes, run), inputs)
+
+
+def singular(name: str) -> str:
+    """`h` for `hs` and `h_s`."""
+    return name.replace("_", "").rstrip("s") or name
 
 
 def parts(outputs: Arrays) -> Iterator[tuple[str, str, Any, np.ndarray]]:

@@ -1,7 +1,9 @@
 """How the outputs of a forward pass move when each array that it reads is moved along a few random directions."""
 
+import re
 from collections.abc import Collection, Mapping
 from contextlib import suppress
+from functools import cached_property
 from zlib import crc32
 
 import numpy as np
@@ -18,14 +20,15 @@ class Slopes:
     """A call with fresh numbers in it. `live` holds the arrays that the outputs depend on.
 
     Weights are drawn anew, because the usual tiny starting weights make every activation linear, which hides slips.
-    `redrawn` names those to draw, and is by default all that are live.
+    `redrawn` names those to draw, and is by default all that are live, except masks and one-hot `tables`.
     """
 
     def __init__(self, call: Call, seed: int = 0, redrawn: Collection[str] | None = None) -> None:
         self.call, self.seed = call, seed
         self.start = build(call, seed)
         names = list(redrawn) if redrawn is not None else self._live_names()
-        self._redraw(self.start, names)
+        self.tables = {name for name, array in self.start.arrays().items() if set(np.unique(array)) == {0, 1}}
+        self._redraw(self.start, names if redrawn is not None else set(names) - self.tables)
         self.outputs = self.outputs_at({})
         self.live = {name: array for name, array in self.start.arrays().items() if name in names}
         self.directions = {name: self.rng(name, 1).normal(size=(DIRECTIONS, *a.shape)) for name, a in self.live.items()}
@@ -39,6 +42,18 @@ class Slopes:
         """The outputs that the forward pass worked out, as against weights that its object merely holds."""
         arrays = self.start.arrays()
         return {key: output for key, output in self.outputs.items() if self._is_computed(key, output, arrays)}
+
+    def is_weight(self, name: str) -> bool:
+        """As against an input or a starting state, whose gradient is often not wanted."""
+        role = role_of(re.findall(r"[A-Za-z_]\w*", name)[-1])
+        is_named_so = role not in (Role.INPUT, Role.STATE, Role.SIZE) or "weight" in name.lower()
+        return is_named_so and name not in self.tables and name not in self.carried
+
+    @cached_property
+    def carried(self) -> set[str]:
+        """The arrays that the forward pass itself changes: states that it keeps for the next call."""
+        after = self.live if self.call.pair.is_joint else self.run().state.arrays()
+        return {name for name, array in self.live.items() if not np.array_equal(array, after.get(name, []))}
 
     def run(self) -> Run:
         return Run(self.call.pair, self.start.copy())
@@ -84,7 +99,7 @@ class Slopes:
     def _live_names(self) -> list[str]:
         """Sums of gradients and an optimizer's memory are arrays too, but the forward pass does not read them."""
         state = self.start.copy()
-        names = [name for name, array in state.arrays().items() if not is_constant(name, array)]
+        names = [name for name in state.arrays() if role_of(name.split(".")[-1]) is not Role.TARGET]
         self._redraw(state, names)
         arrays = state.arrays()
         before = self.outputs_at({}, state)
@@ -110,9 +125,3 @@ class Slopes:
                 array[...] = self.rng(name, 0).normal(
                     0, 1 / np.sqrt(max(array.shape)) if is_matrix else 0.3, array.shape
                 )
-
-
-def is_constant(name: str, array: np.ndarray) -> bool:
-    """Targets, masks and one-hot tables are left as they are."""
-    is_weight = role_of(name.split(".")[-1]) is Role.WEIGHT
-    return (set(np.unique(array)) == {0, 1} and not is_weight) or role_of(name.split(".")[-1]) is Role.TARGET

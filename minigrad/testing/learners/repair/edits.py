@@ -15,6 +15,7 @@ from minigrad.testing.learners.repair.sites import Site, shape_of
 VARIABLES = ast.Name | ast.Attribute | ast.Subscript
 CLIPPED = "Return the true gradients, and clip them in the training loop.", "clipped-inside-backward"
 SUMMED = "Each example and each step adds its whole share, so a sum belongs here, not a mean.", "mean-for-sum"
+HANDED_BACK = "Each step must hand this gradient to the one before."
 CARRIED = "The gradient that comes back from the later step must be added to this step's own."
 
 
@@ -239,7 +240,7 @@ def missing_carries(site: Site) -> Iterator[Edit]:
     """The gradient from the later step is not added."""
     for node, name in extensions(site):
         if not is_operand(site, node, ast.Add) and site.loop and is_set_before(site, name) and is_gradient(name):
-            yield site.replace(node, f"{site.source(node)} + {name}", CARRIED, carry_cause(name))
+            yield site.replace(node, f"{site.source(node).removesuffix(' + 0')} + {name}", CARRIED, carry_cause(name))
 
 
 def is_gradient(name: str) -> bool:
@@ -280,27 +281,29 @@ def missing_terms(site: Site) -> Iterator[Edit]:
                 yield site.replace(node, text, f"The share that comes through {name} is missing.")
 
 
+def missing_lines(site: Site) -> Iterator[Edit]:
+    """A carry that starts as zeros, and that the loop never sets."""
+    function, statement = site.function, site.statement
+    if not site.loop or statement is not site.loop.body[-1]:
+        return
+    names = [node for node in ast.walk(site.loop) if isinstance(node, ast.Name)]
+    only_read = {node.id for node in names} - {node.id for node in names if isinstance(node.ctx, ast.Store)}
+    end = function.text.index(b"\n", function.span(statement)[1])
+    start = function.line_starts[statement.lineno - 1]
+    indent = function.text[start : start + statement.col_offset].decode()
+    for name in sorted(only_read & set(site.arrays)):
+        for new in carries(site, name) if not site.value(name).any() else ():
+            yield Edit(((end, end, f"\n{indent}{name} = {new}"),), HANDED_BACK, carry_cause(name))
+
+
 def whole_lines(site: Site) -> Iterator[Edit]:
-    """A line that is one too many, or a carry that is never worked out."""
-    statement, function = site.statement, site.function
+    """A line that is one too many, or a carry that is worked out from the wrong things."""
+    statement = site.statement
     if isinstance(statement, ast.Assign | ast.AugAssign | ast.Expr):
         yield site.replace(statement, "pass", "This line does not belong here.")
-    if not site.loop:
-        return
-    why = "Each step must hand this gradient to the one before."
-    if isinstance(statement, ast.Assign) and site.target in site.arrays and is_set_before(site, site.target):
-        for new in carries(site, site.target):
-            yield site.replace(statement.value, new, why, carry_cause(site.target))
-    if statement is site.loop.body[-1]:
-        stores = {n.id for n in ast.walk(site.loop) if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store)}
-        _, end, _ = function.span(statement)
-        end = function.text.index(b"\n", end)
-        for name in (name for name in site.arrays if name.isidentifier() and name not in stores):
-            if not site.value(name).any():
-                start = function.line_starts[statement.lineno - 1]
-                indent = function.text[start : start + statement.col_offset].decode()
-                for new in carries(site, name):
-                    yield Edit(((end, end, f"\n{indent}{name} = {new}"),), why, carry_cause(name))
+    if isinstance(statement, ast.Assign) and site.loop and site.target in site.arrays:
+        for new in carries(site, site.target) if is_set_before(site, site.target) else ():
+            yield site.replace(statement.value, new, HANDED_BACK, carry_cause(site.target))
 
 
 def carries(site: Site, target: str) -> Iterator[str]:
@@ -333,10 +336,10 @@ def with_repeats(edits: Sequence[tuple[Site, Edit]]) -> Iterator[tuple[Site, Edi
 
 TIERS: list[list[Callable[[Site], Iterator[Edit]]]] = [
     [assignments, transposes, calls, steps, orders],
-    [missing_carries],
+    [missing_carries, missing_lines],
+    [formulas],
     [wrong_reads, wrong_targets],
     [missing_factors, missing_slopes],
-    [formulas],
     [missing_terms],
     [whole_lines],
 ]
@@ -345,4 +348,6 @@ TIERS: list[list[Callable[[Site], Iterator[Edit]]]] = [
 def tiers(sites: Sequence[Site]) -> Iterator[Iterator[tuple[Site, Edit]]]:
     """All the edits, in groups of about the same plainness."""
     for kinds in TIERS:
-        yield with_repeats([(site, edit) for kind in kinds for site in sites for edit in kind(site)])
+        # A factor can go on any line that the gradient passes through, and is plainest on the last.
+        in_order = sorted(sites[::-1], key=lambda site: not site.target) if missing_factors in kinds else sites
+        yield with_repeats([(site, edit) for kind in kinds for site in in_order for edit in kind(site)])

@@ -50,7 +50,7 @@ class Editable:
     def statements(self) -> list[ast.stmt]:
         """The statements of the backward pass, inner ones included, from top to bottom."""
         nodes = [node for node in ast.walk(self.tree) if isinstance(node, ast.stmt) and node is not self.tree]
-        loops = [node for node in nodes if isinstance(node, ast.For) and not self.whole]
+        loops = [node for node in nodes if isinstance(node, ast.For | ast.While) and not self.whole]
         start = min((loop.lineno for loop in loops if runs_backwards(loop)), default=0)
         start = max((end for loop in loops if (end := loop.end_lineno or 0) < start), default=0)
         return sorted((node for node in nodes if node.lineno > start), key=lambda node: node.lineno)
@@ -110,8 +110,10 @@ class Editable:
         return bare if same and new.startswith("(") else span
 
 
-def runs_backwards(loop: ast.For) -> bool:
+def runs_backwards(loop: ast.For | ast.While) -> bool:
     """Whether a loop goes from the last step to the first."""
+    if isinstance(loop, ast.While):
+        return any(ast.unparse(statement).endswith(" -= 1") for statement in loop.body)
     return bool(re.search(r"reversed\(|::-1\]|, -1\)$|flip", ast.unparse(loop.iter)))
 
 

@@ -12,17 +12,18 @@ from minigrad.testing.learners.report import Change
 from minigrad.testing.learners.sandbox import guarded
 from minigrad.testing.learners.tracing import Trace
 
-SECONDS = 10.0  # of processor time, for one backward pass
-MOST_EDITS = 6
+SECONDS = 9.0  # of processor time, for one backward pass
+PATIENCE = 3.0  # how long to hope for a single edit before settling for one that mends a part
+MOST_EDITS = 8
 
-Faults = Callable[[], set[str]]  # runs the code as it now is, and names what is wrong
+Probe = Callable[[], set[str]]  # runs the code as it now is on one problem, and names what is wrong
+Faults = set[str] | None  # None if the code does not run
 
 
 class Bench(NamedTuple):
     """The tests that an edit must pass."""
 
-    sequence: Faults
-    one_step: Faults | None  # with nothing to carry, a slip within a step shows apart from a slip in the loop
+    probes: list[Probe]  # on longer and longer sequences. One step has nothing to carry, so slips show up apart.
     confirm: Callable[[], bool]  # on problems that the search has not seen
 
 
@@ -37,14 +38,13 @@ class Search:
 
     def __init__(self, functions: Sequence[Editable], bench: Bench) -> None:
         self.functions, self.bench = list(functions), bench
-        self.deadline = time.process_time() + SECONDS
-        self.limit = 100_000  # lines that one try may run
+        self.began = time.process_time()
+        self.limit = 100_000  # lines that one try may run, so that an edit cannot loop or fill the memory
 
     def run(self) -> list[Change]:
         changes: list[Change] = []
         for _ in range(MOST_EDITS):
-            found = self.best_edit(self.bench.sequence) or (self.bench.one_step and self.best_edit(self.bench.one_step))
-            if not found:
+            if not (found := self.best_edit(hurry=bool(changes))):
                 break
             function, edit = found
             edited, lines = function.apply(edit)
@@ -55,52 +55,61 @@ class Search:
                 return changes
         return []
 
-    def best_edit(self, test: Faults) -> tuple[Editable, Edit] | None:
+    def best_edit(self, hurry: bool) -> tuple[Editable, Edit] | None:
         """The first edit that leaves no fault, or else the one that mends the most and breaks nothing."""
         for function in self.functions:
             function.install(function.text)  # so that traced line numbers are those of this text
         trace = Trace(scopes=True)
-        start = self.faults(test, trace)
-        if start == set():
-            return None
+        runs = self.faults(self.bench.probes[-1], trace) is not None
         self.limit = 20 * trace.steps + 2000
-        best, fewest = None, start
-        for tier in tiers(self.sites(trace, strict=start is not None)):
+        start = {probe: faults for probe in self.bench.probes if (faults := self.faults(probe)) is not None and runs}
+        first = next((probe for probe in start if start[probe]), self.bench.probes[-1])
+        best, fewest = None, float("inf")
+        for tier in tiers(self.sites(trace, strict=runs)):
             for site, edit in tier:
-                if time.process_time() > self.deadline:
-                    return None
-                function = site.function
-                with restoring([function]), suppress(SyntaxError, ValueError):
-                    function.install(function.edited(edit.spans))
-                    left = self.faults(test, Trace(self.limit))
-                    if left == set() and test is self.bench.sequence and self.is_confirmed():
-                        return function, edit
-                    is_accident = left == set() and test is self.bench.sequence
-                    if left is None or is_accident or (start is not None and not left < start):
-                        continue
-                    if fewest is None or len(left) < len(fewest):
-                        best, fewest = (function, edit), left
+                elapsed = time.process_time() - self.began
+                if elapsed > SECONDS or (best and elapsed > PATIENCE and not hurry):
+                    return best if elapsed < SECONDS else None
+                with restoring([site.function]), suppress(SyntaxError, ValueError):
+                    site.function.install(site.function.edited(edit.spans))
+                    left = self.left_over(first, start)
+                    if left == 0 and self.is_confirmed():
+                        return site.function, edit
+                    if 0 < left < fewest:  # with none left and no confirmation, it was right by accident
+                        best, fewest = (site.function, edit), left
+            if best and hurry:
+                break
         return best
+
+    def left_over(self, first: Probe, start: dict[Probe, set[str]]) -> float:
+        """How many faults an edit leaves: infinity unless it mends some in the first probe that fails, and adds none."""
+        faults = self.faults(first)
+        if faults is None or (start and not faults < start[first]):
+            return float("inf")
+        left = len(faults)
+        for probe in start.keys() - {first}:
+            if (faults := self.faults(probe)) is None or not faults <= start[probe]:
+                return float("inf")
+            left += len(faults)
+        return left
 
     def sites(self, trace: Trace, strict: bool) -> list[Site]:
         """The statements that ran."""
-        found = []
-        for function in self.functions:
-            code = function.function.__code__
-            for statement in function.statements:
-                if scope := trace.scopes.get((code, statement.lineno)):
-                    found.append(Site(function, statement, scope, strict))
-        return found
+        return [
+            Site(function, statement, scope, strict)
+            for function in self.functions
+            for statement in function.statements
+            if (scope := trace.scopes.get((function.function.__code__, statement.lineno)))
+        ]
 
-    def faults(self, test: Faults, trace: Trace) -> set[str] | None:
-        """What is wrong, or None if the code does not run."""
-        with suppress(Exception), guarded(), trace:
-            return test()
+    def faults(self, probe: Probe, trace: Trace | None = None) -> Faults:
+        with suppress(Exception), guarded(), trace or Trace(self.limit):
+            return probe()
         return None
 
     def is_confirmed(self) -> bool:
         with suppress(Exception), guarded(), Trace(100 * self.limit):
-            return not self.bench.sequence() and self.bench.confirm()
+            return not self.bench.probes[-1]() and self.bench.confirm()
         return False
 
 
@@ -109,8 +118,10 @@ def merged(earlier: list[Change], later: list[Change]) -> list[Change]:
     changes = {(change.file, change.line): change for change in earlier}
     for change in later:
         if first := changes.get((change.file, change.line)):
-            cause = change.cause if change.cause == first.cause else None
-            why = " ".join(dict.fromkeys([first.why, change.why]))
-            change = change._replace(before=first.before, why=why, cause=cause)
+            change = first._replace(
+                after=first.after.replace(change.before, change.after),
+                why=" ".join(dict.fromkeys([first.why, change.why])),
+                cause=change.cause if change.cause == first.cause else None,
+            )
         changes[change.file, change.line] = change
     return sorted(changes.values(), key=lambda change: change[:2])

@@ -12,6 +12,10 @@ from minigrad.testing.learners.repair.functions import Edit, Editable
 from minigrad.testing.learners.tracing import Scope
 
 ATOMS = ast.Name | ast.Attribute | ast.Subscript | ast.Call | ast.Constant
+HARMLESS = re.compile(
+    r"(np|numpy)\.(?!copyto|add\.at|random)[\w.]+|len|range|reversed|int|min|max|sum|list|tuple|zip"
+    r"|.*\.(dot|sum|mean|reshape|transpose|copy|ravel|flatten|squeeze|astype)|(?i:.*(sig|tanh|relu|softmax)\w*)"
+)
 Shape = tuple[Any, ...] | str | None
 
 
@@ -35,7 +39,9 @@ class Site:
         self.source = function.source
 
     def value(self, text: str) -> Any:
-        """What an expression gives here, or None if it fails."""
+        """What an expression gives here, or None if it fails or might change something."""
+        if "out=" in text or not all(map(HARMLESS.fullmatch, re.findall(r"([\w.]+)\(", text))):
+            return None
         try:
             return eval(f"({text})", self.scope)
         except Exception:
