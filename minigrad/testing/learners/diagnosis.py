@@ -98,6 +98,8 @@ class Examination:
         elif not check.ok and (changes := repair(convention, check)):
             check.add_repair(changes)
         self.checks.append(check)
+        if pair and check.error:  # its helpers would only fail in the same way
+            self.covered |= {f.__qualname__ for f in pair.functions if "." not in f.__qualname__}
         self.covered |= functions_run(convention) | ({pair.backward.__qualname__} if pair else set())
 
     def check_own(self, pairs: list[Pair]) -> None:

@@ -69,7 +69,7 @@ def definitions(text: str) -> dict[int, ast.FunctionDef]:
         nodes = [node for node in ast.walk(ast.parse(text)) if isinstance(node, ast.FunctionDef)]
     except SyntaxError:
         return {}
-    return {part.lineno: node for node in nodes for part in (node, *node.decorator_list)}
+    return {line: node for node in nodes for line in (node.lineno, *(mark.lineno for mark in node.decorator_list))}
 
 
 def returned_names(function: FunctionType) -> list[str]:

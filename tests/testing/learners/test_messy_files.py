@@ -161,7 +161,9 @@ def test_a_file_of_stubs_is_no_pass(write, backward):
 
 def test_a_finished_step_is_checked_while_the_loop_is_a_stub(write):
     diagnosis = diagnose(write(HEADER + ONE_STEP + FORWARD + "pass\n" + BACKWARD + "pass"))
-    assert [(check.title, check.ok) for check in diagnosis.checks] == [("lstm_step_forward and lstm_step_backward", True)]
+    assert [(check.title, check.ok) for check in diagnosis.checks] == [
+        ("lstm_step_forward and lstm_step_backward", True)
+    ]
     assert "The LSTM was not checked" in diagnosis.notes[0]
 
 
@@ -187,7 +189,7 @@ def test_old_or_incomplete_code_is_taken_as_it_is(write, text, note):
 
 def test_a_forward_pass_in_the_file_beside_is_found(write):
     forward, backward = RNN.split("def rnn_backward")
-    write(f"{forward}\nraise SystemExit", "course/week/part1.py")
+    write(forward.replace("backward", "other") + "raise SystemExit", "course/week/part1.py")
     diagnosis = diagnose(write(forward.replace("def rnn_forward", "def unused") + "def rnn_backward" + backward))
     assert diagnosis.ok and diagnosis.notes == ["rnn_forward is not defined here, and was taken from part1.py."]
 

@@ -44,19 +44,26 @@ class Fitter:
         self.furthest: tuple[Progress, Crash] | None = None
 
     def calls(self, restriction: str) -> Iterator[Call]:
-        """A call that runs for each form of the inputs that allows one. Those that loop over T come first."""
-        timeless = []
+        """A call that runs for each form of the inputs that allows one. Those that loop over T, if any do."""
         forms = [*guesses.SEQUENCES, *guesses.ONE_STEP]
         if self.pair.by_step:
             forms = sorted((form for form in forms if "(T" in form), key=lambda form: "N" in form)
-        for self.inputs in forms if self.input_name() else [""]:
-            if call := self.climb(self.first_call(RESTRICTIONS[restriction])):
-                if loops_over_time(call):
-                    yield call
-                    timeless = None
-                elif timeless is not None:
-                    timeless.append(call)
-        yield from sorted(timeless or [], key=lambda call: not is_one_step(call))
+        timeless, has_loop = [], False
+        for inputs in forms if self.input_name() else [""]:
+            self.inputs = inputs
+            call = None if self.is_hopeless() else self.climb(self.first_call(RESTRICTIONS[restriction]))
+            if call and loops_over_time(call):
+                has_loop = True
+                yield call
+            elif call:
+                timeless.append(call)
+        if not has_loop:
+            yield from sorted(timeless, key=lambda call: not is_one_step(call))
+
+    def is_hopeless(self) -> bool:
+        """Whether time is up, or the code lacks a name, which no argument can mend."""
+        lacks_name = self.furthest is not None and type(self.furthest[1].error) in (NameError, ModuleNotFoundError)
+        return lacks_name or time.process_time() > self.deadline
 
     def input_name(self) -> str | None:
         """The argument of the forward pass that holds the data. If it takes none, the constructor's."""
@@ -128,7 +135,7 @@ class Fitter:
                 if slot in call.guesses and guess != call.guesses[slot]
             ]
             for change in changes:
-                if time.process_time() > self.deadline:
+                if self.is_hopeless():
                     return None
                 other, further = self.attempt(call.having(change))
                 if further > progress:

@@ -190,7 +190,7 @@ def maker(size: dict[str, int], rng: np.random.Generator, namespace: dict[str, A
         "normal": lambda *shape: rng.normal(0, 0.6, shape),
         "index_array": lambda *shape: rng.integers(classes, size=shape),
         "indices": lambda count: rng.integers(classes, size=count).tolist(),
-        "letters": lambda count: "".join(chr(97 + k) for k in rng.integers(classes, size=count)),
+        "letters": lambda count: "".join(chr(97 + k) for k in rng.integers(classes, size=(count,))),
         "one_hot": lambda *shape: np.eye(shape[-1])[rng.integers(shape[-1], size=shape[:-1])],
     }
     return lambda guess: eval(compiled(guess), names)

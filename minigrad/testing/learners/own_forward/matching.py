@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from contextlib import nullcontext
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from enum import Enum
 from functools import cache
@@ -47,17 +47,21 @@ def backward(slopes: Slopes, reading: Reading, with_locals: bool = True) -> Foun
     state = slopes.start.copy()
     run = None if pair.is_joint else Run(pair, state)
     arguments = {name: argument.value(run) for name, argument in reading.arguments.items() if run}
-    with variables_at_return(pair.backward.__code__) if with_locals else nullcontext({}) as variables:
+    with ExitStack() as stack:
+        variables = stack.enter_context(variables_at_return(pair.backward.__code__)) if with_locals else {}
         result = run.call(pair.backward, arguments) if run else Run(pair, state).result
     variables.pop("self", None)
     found = {Place(Way.RETURNED, k): a for k, a in arrays_in(named(result, pair.backward_returns), True).items()}
     for name, array in arrays_in(state.values(), stacks=True).items():
         if name not in slopes.live:
             found[Place(Way.STORED, name)] = array
-        elif array.shape == slopes.live[name].shape and not np.array_equal(array, slopes.live[name]):
-            if slopes.is_weight(name) or name in slopes.tables:
-                found[Place(Way.APPLIED, name)] = slopes.live[name] - array
+        elif is_moved(array, slopes.live[name]) and (slopes.is_weight(name) or name in slopes.tables):
+            found[Place(Way.APPLIED, name)] = slopes.live[name] - array
     return found | {Place(Way.LOCAL, name): array for name, array in arrays_in(variables).items()}
+
+
+def is_moved(array: np.ndarray, original: np.ndarray) -> bool:
+    return array.shape == original.shape and not np.array_equal(array, original)
 
 
 @cache

@@ -35,7 +35,7 @@ def arrays_in(values: Mapping[str, Any], stacks: bool = False) -> dict[str, np.n
     seen = set()
     level = list(values.items())
     for _ in range(DEPTH):
-        deeper = []
+        deeper: list[tuple[str, Any]] = []
         for name, value in level:
             if id(value) not in seen:
                 seen.add(id(value))

@@ -108,7 +108,7 @@ class Slopes:
             with suppress(Crash):
                 after = self.outputs_at({name: self.rng(name, 2).normal(0, 0.1, arrays[name].shape)}, state)
                 # An array that is only stored shows up among the outputs as itself.
-                moved = [key for key in before if not np.array_equal(before[key], after.get(key), equal_nan=True)]
+                moved = [key for key in before if not np.array_equal(before[key], after.get(key, []), equal_nan=True)]
                 if any(self._is_computed(key, before[key], arrays) for key in moved):
                     live.append(name)
         return live

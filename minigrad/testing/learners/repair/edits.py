@@ -349,5 +349,5 @@ def tiers(sites: Sequence[Site]) -> Iterator[Iterator[tuple[Site, Edit]]]:
     """All the edits, in groups of about the same plainness."""
     for kinds in TIERS:
         # A factor can go on any line that the gradient passes through, and is plainest on the last.
-        in_order = sorted(sites[::-1], key=lambda site: not site.target) if missing_factors in kinds else sites
+        in_order = sorted(sites, key=lambda site: bool(site.target))[::-1] if missing_factors in kinds else sites
         yield with_repeats([(site, edit) for kind in kinds for site in in_order for edit in kind(site)])

@@ -82,7 +82,7 @@ class Search:
         return best
 
     def left_over(self, first: Probe, start: dict[Probe, set[str]]) -> float:
-        """How many faults an edit leaves: infinity unless it mends some in the first probe that fails, and adds none."""
+        """How many faults an edit leaves: infinity unless it mends some in the first failing probe and adds none."""
         faults = self.faults(first)
         if faults is None or (start and not faults < start[first]):
             return float("inf")

@@ -27,7 +27,9 @@ def shape_of(value: Any) -> Shape:
         return ("list", *map(shape_of, value))
     if isinstance(value, dict):
         return ("dict", *map(shape_of, value.values()))
-    return "int" if isinstance(value, int | np.integer) and abs(value) < 200 else None  # a large one could eat memory
+    return (
+        "int" if isinstance(value, int | np.integer) and abs(int(value)) < 200 else None
+    )  # a large one could eat memory
 
 
 class Site:
