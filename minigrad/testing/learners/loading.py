@@ -28,7 +28,6 @@ from minigrad.testing.learners.sandbox import Crash, TooSlow, guarded, tick
 DEMO_SECONDS = 0.5
 INERT = {"matplotlib", "pylab", "seaborn", "IPython", "atexit", "signal"}  # these draw, or run code after the check
 TICK = "__minigrad_tick__"
-DEFINITIONS = ast.Import | ast.ImportFrom | ast.FunctionDef | ast.ClassDef
 
 
 class Loader:
@@ -159,9 +158,15 @@ def compile_statements(source: Source, demos: bool) -> Iterator[CodeType]:
             call = ast.Expr(ast.Call(ast.Name(TICK, ast.Load()), [], []))
             loop.body.insert(0, ast.fix_missing_locations(ast.copy_location(call, loop)))
     for statement in tree.body:
-        for piece in one_name_each(statement) if demos or isinstance(statement, DEFINITIONS) else ():
+        for piece in one_name_each(statement) if demos or is_definition(statement) else ():
             # Annotations are left unevaluated, so that a type which is missing costs no function.
             yield compile(ast.Module([piece], []), source.name, "exec", __future__.annotations.compiler_flag)
+
+
+def is_definition(statement: ast.stmt) -> bool:
+    """An import, a function, a class or a constant."""
+    is_constant = isinstance(statement, ast.Assign) and not any(isinstance(n, ast.Call) for n in ast.walk(statement))
+    return is_constant or isinstance(statement, ast.Import | ast.ImportFrom | ast.FunctionDef | ast.ClassDef)
 
 
 def one_name_each(statement: ast.stmt) -> Iterator[ast.stmt]:
