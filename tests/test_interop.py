@@ -68,6 +68,17 @@ def test_a_compiled_scan_trains_as_torchs_own_lstm_does():
         assert_allclose(ours.detach(), theirs, atol=1e-10)
 
 
+@pytest.mark.filterwarnings("error")  # and so does a jit
+def test_a_jitted_function():
+    x, W = randn(2, 3), randn(3, 4)
+    layer = as_torch(mg.jit(lambda x, W: np.tanh(x @ W)))
+    ours, theirs = layer(x, W), torch.tanh(x @ W)
+    with torch.no_grad():
+        torch.testing.assert_close(layer(-x, W), -theirs)  # a later call, which must not disturb the first
+    torch.testing.assert_close(ours, theirs)
+    torch.testing.assert_close(torch.autograd.grad(ours.sum(), (x, W)), torch.autograd.grad(theirs.sum(), (x, W)))
+
+
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
 def test_dtypes_are_kept(dtype):
     x = torch.ones(3, dtype=dtype, requires_grad=True)

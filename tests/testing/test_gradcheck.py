@@ -148,8 +148,8 @@ def test_an_error_of_half_a_permille_in_one_of_thousands_is_found(at):
 
 
 def test_an_error_in_f_is_the_callers_to_see():
-    with pytest.raises(TypeError, match=r"numpy\.median"):
-        gradcheck(np.median, x5)
+    with pytest.raises(KeyError, match="bias"):
+        gradcheck(lambda p: p["W"] + p["bias"], {"W": x5})
     with pytest.raises(TypeError, match="needs a function or a layer first"):
         gradcheck(x5, np.sin)
 
