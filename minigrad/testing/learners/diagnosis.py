@@ -9,6 +9,7 @@ from minigrad.errors import InputError
 from minigrad.testing.learners.courses import judging as courses
 from minigrad.testing.learners.courses.conventions import Book, Convention, recognise
 from minigrad.testing.learners.courses.repairing import functions_run, repair
+from minigrad.testing.learners.functions import their_functions
 from minigrad.testing.learners.loading import Loader
 from minigrad.testing.learners.own_forward import judging as own_forward
 from minigrad.testing.learners.own_forward.instructions import instructions
@@ -116,6 +117,9 @@ class Examination:
         pair, why = reasons[0]
         self.notes.append(f"{pair.backward.__qualname__} was not checked: {why}")
         self.uncallable += [pair] * isinstance(why, Uncallable)
+        # A method of it that takes nothing is a part of it, and cannot be called alone.
+        parts = their_functions(pair.owner)
+        self.covered |= {f.__qualname__ for f in pair.functions if f in parts and f.__code__.co_argcount == 1}
 
     def name_the_line(self, check: Check) -> None:
         """`line` and `repair` speak of the file that was given, and of a single change."""

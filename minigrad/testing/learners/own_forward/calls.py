@@ -114,7 +114,7 @@ def running(pair: Pair, state: State) -> Iterator[None]:
     bind_defaults(pair)
     np.random.seed(0)
     try:
-        with guarded(1):
+        with guarded():
             yield
     finally:
         state.globals = {name: namespace.get(name) for name in state.globals}

@@ -63,7 +63,7 @@ class Fitter:
     def is_hopeless(self) -> bool:
         """Whether time is up, or the code lacks a name, which no argument can mend."""
         lacks_name = self.furthest is not None and type(self.furthest[1].error) in (NameError, ModuleNotFoundError)
-        return lacks_name or time.process_time() > self.deadline
+        return lacks_name or time.thread_time() > self.deadline
 
     def input_name(self) -> str | None:
         """The argument of the forward pass that holds the data. If it takes none, the constructor's."""

@@ -32,7 +32,7 @@ class Role(Enum):
 
 
 PATTERNS = {  # the first that matches the name in lower case
-    Role.COUNT: r".*(epoch|iter|seed|layers)",
+    Role.COUNT: r".*(epoch|iter|seed)|(n|num|nb)_?layers",
     Role.RATE: r"lr|.*(rate|alpha|eta$|scale|std|momentum|decay|eps|clip|lambda|reg$|drop)",
     Role.VOCABULARY: r".*(_to_|2i|2c|2w|stoi|itos)",
     Role.SIZE: r"(n|num|nb|no)_|n(in|out|h|x|y|hid)|.*(size|dim|len|units|neurons|steps|_ct$|count|_num$|nodes|trunc)",
@@ -122,7 +122,7 @@ def options(name: str, role: Role, inputs: str) -> list[str]:
     is_read_out = bool(re.search(r"(?i)y|out|^v$|_v$", name))
     match role:
         case Role.COUNT:
-            return ["1"]
+            return ["2" if "layers" in name else "1"]
         case Role.RATE:
             return ["0.0" if re.search(r"drop|reg|decay|lambda|momentum", name) else "0.125"]
         case Role.SIZE:
@@ -135,7 +135,9 @@ def options(name: str, role: Role, inputs: str) -> list[str]:
         case Role.STATE:
             order = sorted(STATES, key=lambda state: (("N" in state) != is_batched, ("(H" in state) != in_columns))
             order = ["normal(H)", *order] if re.fullmatch(r"normal\((T, )?D\)", inputs) else order
-            return [*order, *(f"({state}, {state})" for state in order)]
+            order = [state for state in order if is_batched or "N" not in state]
+            pairs = [f"({state}, {state})" for state in order]  # h and c, or two layers
+            return [*order, *(f"stack({pair})" for pair in pairs), *pairs]
         case Role.TARGET:
             return sorted(TARGETS, key=lambda target: ("N" in target) != is_batched)
         case Role.WEIGHT:
@@ -187,6 +189,7 @@ def maker(size: dict[str, int], rng: np.random.Generator, namespace: dict[str, A
     classes = max(2, min(size["D"], size["Y"]))
     names = size | {
         "theirs": SimpleNamespace(**{name: value for name, value in namespace.items() if callable(value)}),
+        "stack": np.stack,
         "normal": lambda *shape: rng.normal(0, 0.6, shape),
         "index_array": lambda *shape: rng.integers(classes, size=shape),
         "indices": lambda count: rng.integers(classes, size=count).tolist(),

@@ -43,7 +43,7 @@ class Search:
     crash: tuple[int, Crash] | None = None  # of the backward pass, with the number of lines that it got through
 
     def run(self) -> Comparison:
-        fitter = Fitter(self.pair, time.process_time() + SECONDS)
+        fitter = Fitter(self.pair, time.thread_time() + SECONDS)
         has_run = False
         for self.restriction in RESTRICTIONS:
             unproven: list[Comparison] = []
@@ -78,7 +78,7 @@ class Search:
             slopes, has_run = Slopes(call), False
             for group in sorted(readings(slopes) if slopes.live else (), key=lambda group: group[0].has_zero):
                 # An upstream gradient of zero hides every slip on its way, so it is the last resort.
-                if time.process_time() > deadline or (has_run and group[0].has_zero):
+                if time.thread_time() > deadline or (has_run and group[0].has_zero):
                     return
                 try:
                     found = backward(slopes, group[0])
@@ -88,7 +88,7 @@ class Search:
                     continue
                 has_run |= not group[0].has_zero
                 comparisons = (Comparison(slopes, reading, found) for reading in group)
-                yield from (c for c in comparisons if c.places and len(c.places) >= len(c.unmatched()))
+                yield from (c for c in comparisons if c.floor and c.places and len(c.places) >= len(c.unmatched()))
 
 
 def is_proven(comparison: Comparison) -> bool:
@@ -100,7 +100,7 @@ def is_likely(comparison: Comparison) -> bool:
     """Whether a reading with no right gradient is the learner's all the same."""
     reading, slopes = comparison.reading, comparison.slopes
     if reading.objective.kind is Kind.OWN_LOSS and slopes.call.pair.is_joint:
-        return bool(LOSS.search(reading.objective.text))
+        return bool(LOSS.search(reading.objective.text)) and not reading.objective.text.startswith("self.")
     if reading.objective.kind is Kind.UPSTREAM:  # gradients are proportional to an upstream gradient, not to targets
         with suppress(Crash, KeyError):
             twice = backward(slopes, reading.doubled())
@@ -181,7 +181,7 @@ def report(pair: Pair, comparison: Comparison) -> Check:
     if unclear == len(labels):
         raise Uncallable("the slopes of its forward pass cannot be measured. Is it random?")
     check.ok = not check.wrong
-    ways = {place.way for place in comparison.places.values()}
+    ways = {place.way for name, place in comparison.places.items() if comparison.slopes.is_weight(name)}
     shared = next(iter(factors.values()))
     if Way.LOCAL in ways:
         check.lines.append(

@@ -47,6 +47,9 @@ def backward(slopes: Slopes, reading: Reading, with_locals: bool = True) -> Foun
     state = slopes.start.copy()
     run = None if pair.is_joint else Run(pair, state)
     arguments = {name: argument.value(run) for name, argument in reading.arguments.items() if run}
+    if run and pair.loss:
+        run.call(pair.loss, arguments)
+        arguments = {}
     with ExitStack() as stack:
         variables = stack.enter_context(variables_at_return(pair.backward.__code__)) if with_locals else {}
         result = run.call(pair.backward, arguments) if run else Run(pair, state).result

@@ -112,10 +112,10 @@ def arguments_for(name: str, is_required: bool, slopes: Slopes, run: Run) -> Ite
     results = [Argument(key, lambda run, key=key: run.returned()[key]) for key in returned]  # type: ignore[misc]
     inputs = [Argument(key, lambda run, key=key: run.state.arguments[key]) for key in given]  # type: ignore[misc]
     known = [*results, *inputs]
-    if same := [a for a in known if a.label == name] or [a for a in known if singular(a.label) == singular(name)]:
+    if same := [a for a in known if a.label == name] or [a for a in known if is_alike(a.label, name)]:
         yield same[0]
-        if name in given or role is not Role.TARGET:
-            return
+        if name in given or not (role is Role.TARGET or re.search(r"(?i)out", name)):
+            return  # a caller may also turn the output into its gradient, and pass it under the same name
     if not is_required and not (is_gradient or role is Role.TARGET):
         return
     if role is Role.RATE:
@@ -142,9 +142,10 @@ def arguments_for(name: str, is_required: bool, slopes: Slopes, run: Run) -> Ite
                 yield from chain(upstreams(name, slopes, run), targets(name, slopes, run), inputs)
 
 
-def singular(name: str) -> str:
-    """`h` for `hs` and `h_s`."""
-    return name.replace("_", "").rstrip("s") or name
+def is_alike(label: str, name: str) -> bool:
+    """`h`, `hs` and `h_s` are alike, and so are `hidden_states` and `rnn_hidden_states`."""
+    stems = {text.replace("_", "").rstrip("s") or text for text in (label, name)}
+    return len(stems) == 1 or (len(label) > 3 and name.endswith(f"_{label}") and not GRADIENT.match(name))
 
 
 def parts(outputs: Arrays) -> Iterator[tuple[str, str, Any, np.ndarray]]:

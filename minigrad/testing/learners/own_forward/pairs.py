@@ -38,6 +38,7 @@ class Pair:
     forward: FunctionType
     backward: FunctionType
     by_step: bool = False  # whether forward is called once for each step, and backward once for them all
+    loss: FunctionType | None = None  # a method between the two that is handed the targets, if backward takes nothing
 
     @property
     def is_joint(self) -> bool:
@@ -84,12 +85,16 @@ class Pair:
     def parameters(self, place: str) -> list[inspect.Parameter]:
         """What "init", "forward" or "backward" takes, without `self`."""
         init = inspect.getattr_static(self.owner, "__init__") if self.owner else None
-        function = {"init": init, "forward": self.forward, "backward": self.backward}[place]
+        function = {"init": init, "forward": self.forward, "backward": self.loss or self.backward}[place]
         if not isinstance(function, FunctionType):
             return []
         is_method = self.owner and not isinstance(inspect.getattr_static(self.owner, function.__name__), staticmethod)
         every = list(inspect.signature(function).parameters.values())[bool(is_method) :]
-        return [p for p in every if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)]
+        plain = [p for p in every if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)]
+        if every and every[-1].kind is every[-1].VAR_KEYWORD and (tree := definition(function)):
+            keys = dict.fromkeys(re.findall(rf"\b{every[-1].name}\['([A-Za-z]\w*)'\]", ast.unparse(tree)))
+            plain += [inspect.Parameter(key, inspect.Parameter.KEYWORD_ONLY) for key in keys]
+        return plain
 
 
 def find_pairs(namespace: dict[str, Any]) -> list[list[Pair]]:
@@ -111,10 +116,13 @@ def pairs_among(owner: type | None, functions: list[FunctionType]) -> Iterator[l
         name, joint = backward.__name__.lower(), Pair(owner, backward, backward)
         if BACKWARD.match(name) and "forward" not in name:
             pairs = [Pair(owner, forward, backward) for forward in forwards_for(backward, functions)]
-            if owner and pairs and has_loop(backward) and not has_loop(pairs[0].forward):
+            if owner and pairs and count_loops(backward) and not count_loops(pairs[0].forward):
                 pairs.append(Pair(owner, pairs[0].forward, backward, by_step=True))
-            yield [*pairs, joint]
-        elif BACKWARD.match(name) or (has_backward_loop(backward) and not FORWARD.match(name)):
+            if owner and pairs and len(argument_names(backward)) == 1:
+                losses = [f for f in functions if LOSS.search(f.__name__) and len(argument_names(f)) > 1]
+                pairs += [Pair(owner, pairs[0].forward, backward, loss=loss) for loss in losses[:1]]
+            yield [*pairs, joint] if count_loops(backward) > 1 or not pairs else pairs
+        elif BACKWARD.match(name) or holds_backward_pass(backward):
             yield [joint, *(Pair(owner, forward, backward) for forward in forwards_for(backward, functions))]
 
 
@@ -134,9 +142,16 @@ def argument_names(function: FunctionType) -> tuple[str, ...]:
     return function.__code__.co_varnames[: function.__code__.co_argcount]
 
 
-def has_loop(function: FunctionType) -> bool:
+def count_loops(function: FunctionType) -> int:
     tree = definition(function)
-    return tree is not None and any(isinstance(node, ast.For | ast.While) for node in ast.walk(tree))
+    return sum(isinstance(node, ast.For | ast.While) for node in ast.walk(tree)) if tree else 0
+
+
+def holds_backward_pass(function: FunctionType) -> bool:
+    """A function that is named as a forward pass may merely read its input both ways, so it must sum gradients too."""
+    tree = definition(function)
+    sums_gradients = tree is not None and bool(re.search(r"\b(d|grad)\S* \+=", ast.unparse(tree)))
+    return has_backward_loop(function) and (sums_gradients or not FORWARD.match(function.__name__))
 
 
 def has_backward_loop(function: FunctionType) -> bool:

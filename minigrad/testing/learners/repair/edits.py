@@ -257,6 +257,11 @@ def missing_factors(site: Site) -> Iterator[Edit]:
             yield site.replace(node, times(site, node, name), why, cause)
 
 
+def ungated_carries(site: Site) -> Iterator[Edit]:
+    """The same where a carry is set, which is common enough to be tried early."""
+    return missing_factors(site) if is_gradient(site.target) and re.search(r"(?i)next|prev", site.target) else iter(())
+
+
 def missing_slopes(site: Site) -> Iterator[Edit]:
     """An activation that the gradient has to pass."""
     for node, name in extensions(site):
@@ -282,7 +287,7 @@ def missing_terms(site: Site) -> Iterator[Edit]:
 
 
 def missing_lines(site: Site) -> Iterator[Edit]:
-    """A carry that starts as zeros, and that the loop never sets."""
+    """A carry that is started before the loop, which reads it but never sets it."""
     function, statement = site.function, site.statement
     if not site.loop or statement is not site.loop.body[-1]:
         return
@@ -292,7 +297,7 @@ def missing_lines(site: Site) -> Iterator[Edit]:
     start = function.line_starts[statement.lineno - 1]
     indent = function.text[start : start + statement.col_offset].decode()
     for name in sorted(only_read & set(site.arrays)):
-        for new in carries(site, name) if not site.value(name).any() else ():
+        for new in carries(site, name) if is_gradient(name) or not site.value(name).any() else ():
             yield Edit(((end, end, f"\n{indent}{name} = {new}"),), HANDED_BACK, carry_cause(name))
 
 
@@ -336,7 +341,7 @@ def with_repeats(edits: Sequence[tuple[Site, Edit]]) -> Iterator[tuple[Site, Edi
 
 TIERS: list[list[Callable[[Site], Iterator[Edit]]]] = [
     [assignments, transposes, calls, steps, orders],
-    [missing_carries, missing_lines],
+    [missing_carries, ungated_carries, missing_lines],
     [formulas],
     [wrong_reads, wrong_targets],
     [missing_factors, missing_slopes],

@@ -38,7 +38,7 @@ class Search:
 
     def __init__(self, functions: Sequence[Editable], bench: Bench) -> None:
         self.functions, self.bench = list(functions), bench
-        self.began = time.process_time()
+        self.began = time.thread_time()
         self.limit = 100_000  # lines that one try may run, so that an edit cannot loop or fill the memory
 
     def run(self) -> list[Change]:
@@ -67,7 +67,7 @@ class Search:
         best, fewest = None, float("inf")
         for tier in tiers(self.sites(trace, strict=runs)):
             for site, edit in tier:
-                elapsed = time.process_time() - self.began
+                elapsed = time.thread_time() - self.began
                 if elapsed > SECONDS or (best and elapsed > PATIENCE and not hurry):
                     return best if elapsed < SECONDS else None
                 with restoring([site.function]), suppress(SyntaxError, ValueError):
