@@ -62,4 +62,4 @@ def variables_at_return(code: CodeType) -> Iterator[Scope]:
     try:
         yield variables
     finally:
-        sys.setprofile(previous)
+        sys.setprofile(previous if callable(previous) else None)  # cProfile cannot be set again from Python

@@ -11,6 +11,7 @@ from minigrad.testing.learners import diagnose
 from minigrad.testing.learners.courses.conventions import Book
 from minigrad.testing.learners.courses.problem import draw
 from minigrad.testing.learners.courses.simulator.sum_slips import Prediction
+from minigrad.testing.learners.own_forward import judging
 from tests.testing.learners.specimens import (
     AGAIN,
     LOOP,
@@ -26,6 +27,12 @@ from tests.testing.learners.specimens import (
 )
 
 CELLS = ("rnn", "lstm")
+
+
+@pytest.fixture(autouse=True)
+def short_search(monkeypatch):
+    """A broken cell is also tried as a variant that is meant, which here is bound to fail."""
+    monkeypatch.setattr(judging, "SECONDS", 0.2)
 
 
 def check(style, cell, *edits, **options):

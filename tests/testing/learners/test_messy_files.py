@@ -8,6 +8,8 @@ import pytest
 
 from minigrad import InputError
 from minigrad.testing.learners import diagnose, loading
+from minigrad.testing.learners.own_forward import judging
+from minigrad.testing.learners.repair import search
 from tests.testing.learners.specimens import Bug, module, source
 from tests.testing.learners.styles import HEADER, ONE_STEP
 
@@ -15,6 +17,13 @@ RNN = source("cs231n", "rnn")
 LSTM = source("cs231n", "lstm")
 WITHOUT_SIGMOID = LSTM.replace("def sigmoid", "def unused")
 SIGMOID = "import numpy as np\ndef sigmoid(z):\n    return 1 / (1 + np.exp(-z))\n"
+
+
+@pytest.fixture(autouse=True)
+def short_searches(monkeypatch):
+    """These tests are about reading the file, so a search that is bound to fail need not run its course."""
+    monkeypatch.setattr(judging, "SECONDS", 0.3)
+    monkeypatch.setattr(search, "SECONDS", 0.1)
 
 
 @pytest.fixture

@@ -239,7 +239,8 @@ def times(site: Site, node: ast.expr, factor: str) -> str:
 def missing_carries(site: Site) -> Iterator[Edit]:
     """The gradient from the later step is not added."""
     for node, name in extensions(site):
-        if not is_operand(site, node, ast.Add) and site.loop and is_set_before(site, name) and is_gradient(name):
+        is_carry = is_set_before(site, name) if site.loop else re.search(r"(?i)next|prev", name)
+        if is_carry and is_gradient(name) and not is_operand(site, node, ast.Add):
             yield site.replace(node, f"{site.source(node).removesuffix(' + 0')} + {name}", CARRIED, carry_cause(name))
 
 
@@ -273,6 +274,15 @@ def missing_slopes(site: Site) -> Iterator[Edit]:
             for slope in [*slopes, *[f"(1 - np.tanh({name}) ** 2)"] * (not is_gate)]:
                 why = f"The gradient must pass through the activation, whose slope has the factor {slope}."
                 yield site.replace(node, times(site, node, slope), why, "gate-derivative-missing")
+
+
+def unused_terms(site: Site) -> Iterator[Edit]:
+    """A share that is worked out and then never added."""
+    names = [node for node in ast.walk(site.function.tree) if isinstance(node, ast.Name)]
+    unused = {node.id for node in names} - {node.id for node in names if isinstance(node.ctx, ast.Load)}
+    for node, name in extensions(site):
+        if name in unused and node is getattr(site.statement, "value", None):
+            yield site.replace(node, f"{site.source(node)} + {name}", f"{name} is worked out, but never added.")
 
 
 def missing_terms(site: Site) -> Iterator[Edit]:
@@ -339,20 +349,25 @@ def with_repeats(edits: Sequence[tuple[Site, Edit]]) -> Iterator[tuple[Site, Edi
     yield from ((site, edit._replace(spans=spans)) for spans, (site, edit) in distinct.items())
 
 
-TIERS: list[list[Callable[[Site], Iterator[Edit]]]] = [
-    [assignments, transposes, calls, steps, orders],
-    [missing_carries, ungated_carries, missing_lines],
+Kind = Callable[[Site], Iterator[Edit]]
+PLAINEST: list[Kind] = [assignments, transposes, calls, steps, orders, missing_lines]
+LATER: list[list[Kind]] = [
+    [missing_carries, ungated_carries, unused_terms],
     [formulas],
+    [missing_slopes],
     [wrong_reads, wrong_targets],
-    [missing_factors, missing_slopes],
+    [missing_factors],
     [missing_terms],
     [whole_lines],
 ]
 
 
-def tiers(sites: Sequence[Site]) -> Iterator[Iterator[tuple[Site, Edit]]]:
-    """All the edits, in groups of about the same plainness."""
-    for kinds in TIERS:
+def tiers(sites: Sequence[Site], is_suspect: Callable[[Site], bool]) -> Iterator[Iterator[tuple[Site, Edit]]]:
+    """All the edits, in groups of about the same plainness. The many later ones are made only on suspect lines."""
+    yield with_repeats([(site, edit) for kind in PLAINEST for site in sites for edit in kind(site)])
+    suspects = list(filter(is_suspect, sites))
+    for kinds in LATER:
         # A factor can go on any line that the gradient passes through, and is plainest on the last.
-        in_order = sorted(sites, key=lambda site: bool(site.target))[::-1] if missing_factors in kinds else sites
+        is_factor = missing_factors in kinds or missing_slopes in kinds
+        in_order = sorted(suspects, key=lambda site: bool(site.target))[::-1] if is_factor else suspects
         yield with_repeats([(site, edit) for kind in kinds for site in in_order for edit in kind(site)])

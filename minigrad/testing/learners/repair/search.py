@@ -1,5 +1,6 @@
 """Tries edits until the gradients are right, and confirms the result on fresh problems."""
 
+import ast
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -65,7 +66,7 @@ class Search:
         start = {probe: faults for probe in self.bench.probes if (faults := self.faults(probe)) is not None and runs}
         first = next((probe for probe in start if start[probe]), self.bench.probes[-1])
         best, fewest = None, float("inf")
-        for tier in tiers(self.sites(trace, strict=runs)):
+        for tier in tiers(self.sites(trace, strict=runs), lambda site: self.is_suspect(site, first, start)):
             for site, edit in tier:
                 elapsed = time.thread_time() - self.began
                 if elapsed > SECONDS or (best and elapsed > PATIENCE and not hurry):
@@ -92,6 +93,19 @@ class Search:
                 return float("inf")
             left += len(faults)
         return left
+
+    def is_suspect(self, site: Site, first: Probe, start: dict[Probe, set[str]]) -> bool:
+        """A line that feeds a right gradient is right itself. Spoiling the line shows whether it does."""
+        statement = site.statement
+        if not start or not isinstance(statement, ast.Assign | ast.AugAssign) or site.target not in site.arrays:
+            return True
+        # A slip in a carry may spare a gradient over two steps, though not over many.
+        probe = first if first is self.bench.probes[0] else self.bench.probes[-1]
+        with restoring([site.function]):
+            spoilt = site.function.span(statement.value, f"({site.source(statement.value)}) * 1.5")
+            site.function.install(site.function.edited([spoilt]))
+            faults = self.faults(probe)
+        return faults is None or faults <= start[probe]
 
     def sites(self, trace: Trace, strict: bool) -> list[Site]:
         """The statements that ran."""
