@@ -301,7 +301,8 @@ def missing_lines(site: Site) -> Iterator[Edit]:
     function, statement = site.function, site.statement
     if not site.loop or statement is not site.loop.body[-1]:
         return
-    names = [node for node in ast.walk(site.loop) if isinstance(node, ast.Name)]
+    names = [node for part in site.loop.body for node in ast.walk(part) if isinstance(node, ast.Name)]
+    names += [node for node in ast.walk(getattr(site.loop, "target", site.loop)) if isinstance(node, ast.Name)]
     only_read = {node.id for node in names} - {node.id for node in names if isinstance(node.ctx, ast.Store)}
     end = function.text.index(b"\n", function.span(statement)[1])
     start = function.line_starts[statement.lineno - 1]
