@@ -181,6 +181,12 @@ def wrong_targets(site: Site) -> Iterator[Edit]:
     return other_variables(site, [node for node in site.nodes if node not in site.reads])
 
 
+def unused_targets(site: Site) -> Iterator[Edit]:
+    """A result that is put in a new variable, and belongs in an old one."""
+    nodes = [node for node in site.nodes if getattr(node, "id", None) in site.function.unused]
+    return (edit for edit in other_variables(site, nodes) if edit.spans[0][2].isidentifier())
+
+
 def other_variables(site: Site, nodes: Sequence[ast.expr]) -> Iterator[Edit]:
     """The wrong one of two variables with the same shape."""
     for node in nodes:
@@ -278,10 +284,8 @@ def missing_slopes(site: Site) -> Iterator[Edit]:
 
 def unused_terms(site: Site) -> Iterator[Edit]:
     """A share that is worked out and then never added."""
-    names = [node for node in ast.walk(site.function.tree) if isinstance(node, ast.Name)]
-    unused = {node.id for node in names} - {node.id for node in names if isinstance(node.ctx, ast.Load)}
     for node, name in extensions(site):
-        if name in unused and node is getattr(site.statement, "value", None):
+        if name in site.function.unused and node is getattr(site.statement, "value", None):
             yield site.replace(node, f"{site.source(node)} + {name}", f"{name} is worked out, but never added.")
 
 
@@ -351,7 +355,8 @@ def with_repeats(edits: Sequence[tuple[Site, Edit]]) -> Iterator[tuple[Site, Edi
 
 
 Kind = Callable[[Site], Iterator[Edit]]
-PLAINEST: list[Kind] = [assignments, transposes, calls, steps, orders, missing_lines]
+PLAINEST: list[Kind] = [assignments, transposes, calls, steps, orders]
+UNSET: list[Kind] = [unused_targets, missing_lines]  # for a carry that is worked out and never handed on
 LATER: list[list[Kind]] = [
     [missing_carries, ungated_carries, unused_terms],
     [formulas],
@@ -366,9 +371,16 @@ LATER: list[list[Kind]] = [
 def tiers(sites: Sequence[Site], is_suspect: Callable[[Site], bool]) -> Iterator[Iterator[tuple[Site, Edit]]]:
     """All the edits, in groups of about the same plainness. The many later ones are made only on suspect lines."""
     yield with_repeats([(site, edit) for kind in PLAINEST for site in sites for edit in kind(site)])
+    yield with_repeats([(site, edit) for kind in UNSET for site in sites if site.loop for edit in kind(site)])
     suspects = list(filter(is_suspect, sites))
     for kinds in LATER:
-        # A factor can go on any line that the gradient passes through, and is plainest on the last.
-        is_factor = missing_factors in kinds or missing_slopes in kinds
-        in_order = sorted(suspects, key=lambda site: bool(site.target))[::-1] if is_factor else suspects
-        yield with_repeats([(site, edit) for kind in kinds for site in in_order for edit in kind(site)])
+        edits = [(site, edit) for kind in kinds for site in suspects for edit in kind(site)]
+        if missing_factors in kinds or missing_slopes in kinds:
+            # A factor can go anywhere that the gradient passes, and is plainest at the end of the last assignment.
+            edits.reverse()
+            edits.sort(key=lambda pair: not (pair[0].target and is_whole_value(*pair)))
+        yield with_repeats(edits)
+
+
+def is_whole_value(site: Site, edit: Edit) -> bool:
+    return edit.spans[0][:2] == site.function.span(getattr(site.statement, "value", site.statement))[:2]

@@ -55,6 +55,12 @@ class Editable:
         start = max((end for loop in loops if (end := loop.end_lineno or 0) < start), default=0)
         return sorted((node for node in nodes if node.lineno > start), key=lambda node: node.lineno)
 
+    @cached_property
+    def unused(self) -> set[str]:
+        """The variables that are set and never read, which often point to the slip."""
+        names = [node for node in ast.walk(self.tree) if isinstance(node, ast.Name)]
+        return {node.id for node in names} - {node.id for node in names if isinstance(node.ctx, ast.Load)}
+
     def span(self, node: Any, new: str = "") -> Span:
         """Where a node stands in the text, with what is to replace it."""
         starts = self.line_starts
