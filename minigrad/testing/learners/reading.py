@@ -10,8 +10,9 @@ import webencodings
 
 from minigrad.errors import InputError
 
-# What to make of a line that Python rejects: a notebook's magic or shell command, or a statement of Python 2.
+# What to make of a line that Python rejects: a web page's non-breaking space, a notebook's magic, or Python 2.
 REWRITES = [
+    (re.compile("\xa0"), " "),
     (re.compile(r"^(\s*)%time\s+"), r"\1"),
     (re.compile(r"^(\s*)(?:[%!?]|\w+\s*=\s*[%!]|pip install |[\w.]+\?+$).*"), r"\1pass"),
     (re.compile(r"^(\s*except\s+[\w.]+)\s*,\s*(\w+\s*:)"), r"\1 as \2"),
@@ -92,7 +93,7 @@ def syntax_error(source: Source) -> SyntaxError | None:
 def rewrite(lines: list[str], at: int) -> None:
     """Applies the first rewrite that fits the line."""
     for pattern, replacement in REWRITES:
-        if pattern.match(lines[at]):
+        if pattern.search(lines[at]):
             lines[at] = pattern.sub(replacement, lines[at])
             return
     if match := OLD_PRINT.match(lines[at]):

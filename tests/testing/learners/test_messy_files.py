@@ -186,9 +186,10 @@ def test_a_finished_step_is_checked_while_the_loop_is_a_stub(write):
         (f"{LSTM}try:\n    pass\nexcept OSError, error:\n    raise OSError, 'old'\n", None),
         (f"def broken(:\n    pass\n{LSTM}", "mine.py, line 1: SyntaxError"),
         (LSTM.replace("\n        dWx +=", "\n\tdWx +="), None),
+        (LSTM.replace("    dz = ", "\xa0\xa0\xa0\xa0dz\xa0= "), None),
         (LSTM.replace("import numpy", "import cupy"), "NumPy stood in for CuPy"),
     ],
-    ids=["helper", "old names", "annotation", "print", "except", "syntax", "tabs", "cupy"],
+    ids=["helper", "old names", "annotation", "print", "except", "syntax", "tabs", "nbsp", "cupy"],
 )
 def test_old_or_incomplete_code_is_taken_as_it_is(write, text, note):
     diagnosis = diagnose(write(text))
