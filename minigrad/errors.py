@@ -1,5 +1,32 @@
-"""The error for a user's bad file or option."""
+"""The errors and warnings that several packages share."""
+
+import os
+from collections.abc import Iterable, Iterator
+from inspect import currentframe
+from pathlib import Path
+from traceback import walk_stack
+
+import numpy as np
+
+_LIBRARIES = (f"{Path(__file__).parent}{os.sep}", f"{Path(np.__file__).parent}{os.sep}")
 
 
 class InputError(ValueError):
     """Input that cannot be used. The message is one line that names the cause and the way out."""
+
+
+class NotCompiledWarning(UserWarning):
+    """`scan` or `jit` ran a function uncompiled. The results are the same, but they come more slowly."""
+
+
+def users_line(frames: Iterable[tuple[str, int]] | None = None) -> tuple[str, int]:
+    """The file and line from which the user's code called minigrad or NumPy. `frames` is a stack, innermost first."""
+    line = ("", 0)
+    for line in _stack() if frames is None else frames:
+        if not line[0].startswith(_LIBRARIES):
+            break
+    return line
+
+
+def _stack() -> Iterator[tuple[str, int]]:
+    return ((frame.f_code.co_filename, number) for frame, number in walk_stack(currentframe()))

@@ -4,8 +4,9 @@ from collections.abc import Callable, Iterable
 from functools import cache, partial
 from itertools import chain
 from types import NoneType
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TypeAlias
 
+Nest: TypeAlias = Any  # an array, or a list, tuple or dict of nests
 NESTS = (tuple, list, dict)
 _is_leaf: Any = cache(lambda kind: kind is not NoneType and not issubclass(kind, NESTS))
 

@@ -1,4 +1,20 @@
-"""The engine: tensors, the backward pass, and the transforms built on it.
+"""The engine: reverse-mode differentiation. docs/architecture.md follows one expression through it.
 
-Read in this order: `tensor` records a graph, `backward` walks it, `transforms` wraps the two as `vjp` and `grad`.
+A first reading needs four files, in this order:
+
+    backward.py     the backward pass, and the nodes of the graph that it walks
+    op.py           an op: a NumPy function, and a rule for the gradient of each operand
+    tensor.py       a tensor, and how running an op on tensors adds a node to the graph
+    derivatives.py  `vjp` and `grad`, which put the three together
+
+Each of the others holds one complication, and can wait:
+
+    levels.py       derivatives of derivatives, and how they mix with `vmap` and `jit`
+    sums.py         adding up the gradients that reach one node, so that a loop over `x[t]` stays quick
+    masks.py        why what `where` discards contributes exactly 0
+    batching.py     `vmap`, the other level that the engine has
+    compound.py     ops with several outputs, such as `scan`
+    copies.py       keeping the graph's arrays apart from the caller's
+    arraylike.py    how `np.tanh(t)` and `t + 1` find our ops
+    mode.py         `no_grad`, and the watchers behind `profile` and `detect_anomaly`
 """

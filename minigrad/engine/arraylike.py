@@ -1,83 +1,155 @@
-"""How tensors, and the compiler's stand-ins, join NumPy: each call and operator is looked up in one table."""
+"""How our values join NumPy. `np.tanh(t)`, `t + 1` and `t.sum()` all look up our version of a function in one table."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from math import prod
 from operator import getitem
 from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias
 
 import numpy as np
 
-Array: TypeAlias = Any  # an ndarray, a Tensor or a stand-in: code written for one runs on the others
+Array: TypeAlias = Any  # an ndarray, a number or a tensor: code that is written for one runs on the others
+Shape = tuple[int, ...]
+Function = Callable[..., Array]
+
+# A NumPy function -> our version of it. A ufunc's methods are found under (ufunc, "reduce") and the like, and SciPy's
+# ufuncs under their names, since we do not import SciPy. The files of `minigrad.ops` are the table's entries.
+NUMPY: dict[object, Function] = {}
 
 
-def refuse(call: str) -> NoReturn:
-    raise TypeError(f"minigrad does not support {call}. Use .data if no gradient is needed, or mg.primitive to add it")
+class Unsupported(TypeError):
+    """A call that has no entry in the table, or an option that its entry lacks."""
+
+    def __init__(
+        self, call: str, instead: str = "Use mg.primitive to add it, or .data if no gradient is needed"
+    ) -> None:
+        super().__init__(f"minigrad does not support {call}. {instead}")
+        self.call = call
 
 
-class Table(dict[Any, Callable[..., Any]]):
-    def __missing__(self, function: Any) -> NoReturn:
-        refuse(f"{getattr(function, '__module__', 'numpy')}.{function.__name__}")
+def as_array(x: object) -> Array:
+    """Arrays and tensors as they are; lists and numbers as arrays."""
+    if type(x) is np.ndarray or isinstance(x, ArrayLike):
+        return x
+    if isinstance(x, np.ma.MaskedArray):
+        raise TypeError("minigrad does not support masked arrays. Use np.where with the mask, on plain arrays")
+    return np.asarray(x)
 
 
-NUMPY = Table()  # a NumPy function -> our version of it. `minigrad.ops` fills it.
+def as_operand(x: object) -> Array:
+    """`as_array`, except that a Python number stays one, so that float32 times 0.5 is float32 as in NumPy."""
+    return x if type(x) in (float, int, bool) else as_array(x)
 
 
-def _binary(ufunc: np.ufunc) -> tuple[Any, Any]:
-    return lambda x, y: NUMPY[ufunc](x, y), lambda x, y: NUMPY[ufunc](y, x)
+def _is_foreign(x: object) -> bool:
+    """Whether x is of some other type, which should get its own turn at an operator."""
+    if isinstance(x, (ArrayLike, np.ndarray, float, int, complex, np.generic, list, tuple, range)):
+        return False
+    return getattr(x, "__array_ufunc__", True) is None or not hasattr(x, "__array__")
 
 
-def _method(function: Any) -> Any:
-    return lambda x, *args, **options: NUMPY[function](x, *args, **options)
+def _operator(ufunc: np.ufunc, reflected: bool = False) -> Function:
+    def operate(self: Array, other: Array) -> Array:
+        if type(other) is not type(self) and type(other) is not float:
+            if _is_foreign(other):
+                return NotImplemented
+            other = as_operand(other)
+        return NUMPY[ufunc](other, self) if reflected else NUMPY[ufunc](self, other)
+
+    return operate
+
+
+def _method(function: object) -> Function:
+    return lambda self, *args, **options: NUMPY[function](self, *args, **options)
+
+
+def _name_of(ufunc: np.ufunc) -> str:
+    return f"numpy.{ufunc.__name__}" if getattr(np, ufunc.__name__, None) is ufunc else f"the ufunc {ufunc.__name__}"
 
 
 class ArrayLike:
     """The operators and methods of an ndarray, for anything that has a shape and a dtype."""
 
     __slots__ = ()
+    __pandas_priority__ = 5000  # so that `series - tensor` is left to the tensor
+    __array_priority__ = 5000
+    __hash__ = object.__hash__
+
     if TYPE_CHECKING:
-        shape: Any
-        dtype: Any
 
-    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **options: Any) -> Any:
-        if options or method != "__call__":
-            if "out" in options:
-                raise TypeError("`array += tensor` and out= would drop the graph. Write `array = array + tensor`")
-            refuse(
-                f"numpy.{ufunc.__name__}" + (f" with {', '.join(options)}=" if method == "__call__" else f".{method}")
-            )
-        return NUMPY[ufunc](*args)
+        @property
+        def shape(self) -> Shape: ...
+        @property
+        def dtype(self) -> np.dtype: ...
 
-    def __array_function__(self, function: Any, types: Any, args: Any, options: dict[str, Any]) -> Any:
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: object, **options: object) -> Array:
+        if any(map(_is_foreign, args)):
+            return NotImplemented
+        if "out" in options:
+            raise Unsupported("`array += tensor` or out=", "It would drop the graph. Write `array = array + tensor`")
+        ours = NUMPY.get(ufunc, NUMPY.get(ufunc.__name__)) if method == "__call__" else NUMPY.get((ufunc, method))
+        if ours is None:
+            raise Unsupported(_name_of(ufunc) + ("" if method == "__call__" else f".{method}"))
+        if options and method == "__call__":
+            raise Unsupported(f"{_name_of(ufunc)} with {', '.join(options)}=")
+        return ours(*map(as_operand, args), **options)
+
+    def __array_function__(
+        self, function: Function, types: Collection[type], args: tuple[object, ...], options: dict[str, object]
+    ) -> Array:
+        if not all(issubclass(kind, (ArrayLike, np.ndarray)) for kind in types):
+            return NotImplemented
         if options.pop("out", None) is not None:
-            raise TypeError(f"out= would drop the graph. Use the result of numpy.{function.__name__} instead")
+            raise Unsupported("out=", f"It would drop the graph. Use the result of numpy.{function.__name__} instead")
+        if function not in NUMPY:
+            raise Unsupported(f"{function.__module__}.{function.__name__}")
         return NUMPY[function](*args, **options)
 
-    __add__, __radd__ = _binary(np.add)
-    __sub__, __rsub__ = _binary(np.subtract)
-    __mul__, __rmul__ = _binary(np.multiply)
-    __truediv__, __rtruediv__ = _binary(np.divide)
-    __pow__, __rpow__ = _binary(np.power)
-    __matmul__, __rmatmul__ = _binary(np.matmul)
-    __and__, __rand__ = _binary(np.bitwise_and)
-    __or__, __ror__ = _binary(np.bitwise_or)
-    __lt__, __gt__ = _binary(np.less)
-    __le__, __ge__ = _binary(np.less_equal)
-    __floordiv__, __mod__ = _method(np.floor_divide), _method(np.remainder)  # refused, by name
-    __eq__, __ne__ = _method(np.equal), _method(np.not_equal)
-    __neg__, __pos__, __abs__, __invert__ = map(_method, (np.negative, np.positive, np.absolute, np.invert))
-    __getitem__, __hash__ = _method(getitem), object.__hash__
-    sum, mean, prod, max, min, var, std = map(_method, (np.sum, np.mean, np.prod, np.max, np.min, np.var, np.std))
-    cumsum, clip, dot, repeat, astype = map(_method, (np.cumsum, np.clip, np.dot, np.repeat, np.astype))
-    ravel, flatten, squeeze, swapaxes, copy = map(_method, (np.ravel, np.ravel, np.squeeze, np.swapaxes, np.copy))
-    argmax, argmin, argsort, any, all = map(_method, (np.argmax, np.argmin, np.argsort, np.any, np.all))
-    T, mT = property(_method(np.transpose)), property(lambda x: x.swapaxes(-1, -2))
-    ndim = property(lambda x: len(x.shape))
-    size = property(lambda x: prod(x.shape))
+    __add__, __radd__ = _operator(np.add), _operator(np.add, reflected=True)
+    __sub__, __rsub__ = _operator(np.subtract), _operator(np.subtract, reflected=True)
+    __mul__, __rmul__ = _operator(np.multiply), _operator(np.multiply, reflected=True)
+    __truediv__, __rtruediv__ = _operator(np.divide), _operator(np.divide, reflected=True)
+    __floordiv__, __rfloordiv__ = _operator(np.floor_divide), _operator(np.floor_divide, reflected=True)
+    __mod__, __rmod__ = _operator(np.remainder), _operator(np.remainder, reflected=True)
+    __pow__, __rpow__ = _operator(np.power), _operator(np.power, reflected=True)
+    __matmul__, __rmatmul__ = _operator(np.matmul), _operator(np.matmul, reflected=True)
+    __and__, __rand__ = _operator(np.bitwise_and), _operator(np.bitwise_and, reflected=True)
+    __or__, __ror__ = _operator(np.bitwise_or), _operator(np.bitwise_or, reflected=True)
+    __xor__, __rxor__ = _operator(np.bitwise_xor), _operator(np.bitwise_xor, reflected=True)
+    __lt__, __le__ = _operator(np.less), _operator(np.less_equal)
+    __gt__, __ge__ = _operator(np.greater), _operator(np.greater_equal)
+    __eq__, __ne__ = _operator(np.equal), _operator(np.not_equal)
+    __neg__, __pos__ = _method(np.negative), _method(np.positive)
+    __abs__, __invert__ = _method(np.absolute), _method(np.invert)
+    __getitem__ = _method(getitem)
 
-    def reshape(self, *shape: Any, **options: Any) -> Array:
+    sum, mean, prod, cumsum = _method(np.sum), _method(np.mean), _method(np.prod), _method(np.cumsum)
+    max, min, var, std = _method(np.max), _method(np.min), _method(np.var), _method(np.std)
+    argmax, argmin, argsort = _method(np.argmax), _method(np.argmin), _method(np.argsort)
+    any, all = _method(np.any), _method(np.all)
+    clip, dot, astype, copy = _method(np.clip), _method(np.dot), _method(np.astype), _method(np.copy)
+    ravel, flatten, squeeze = _method(np.ravel), _method(np.ravel), _method(np.squeeze)
+    swapaxes, repeat = _method(np.swapaxes), _method(np.repeat)
+
+    @property
+    def T(self) -> Array:
+        return self.transpose()
+
+    @property
+    def mT(self) -> Array:
+        return self.swapaxes(-1, -2)
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        return prod(self.shape)
+
+    def reshape(self, *shape: int | Shape, **options: str) -> Array:
         return NUMPY[np.reshape](self, shape[0] if len(shape) == 1 else shape, **options)
 
-    def transpose(self, *axes: Any) -> Array:
+    def transpose(self, *axes: int | Shape) -> Array:
         return NUMPY[np.transpose](self, axes[0] if len(axes) == 1 else axes or None)
 
     def __len__(self) -> int:
@@ -88,12 +160,8 @@ class ArrayLike:
     def __iter__(self) -> Iterator[Array]:
         return (self[i] for i in range(len(self)))
 
-    def __setitem__(self, index: Any, value: Any) -> NoReturn:
-        raise TypeError("tensors cannot be changed in place. Use np.where or np.concatenate, or .assign() on a weight")
+    def __contains__(self, value: Array) -> bool:
+        return bool(np.any(self == value))
 
-
-class StandIn(ArrayLike):
-    """An array whose values are not known yet. An op that meets one hands itself over to `trace`."""
-
-    __slots__ = ()
-    trace: Callable[..., Any]  # (op, args) -> the stand-in for the result
+    def __setitem__(self, index: object, value: Array) -> NoReturn:
+        raise Unsupported("changing a tensor in place", "Use np.where or np.concatenate, or .assign() on a weight")

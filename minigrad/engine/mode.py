@@ -1,28 +1,101 @@
-"""Whether ops are being recorded, and who is watching them. Each thread has its own mode."""
+"""What is in force in this thread: whether ops are recorded, who watches them, and which `vmap` or `jit` is running."""
 
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
-from contextvars import ContextVar
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar, copy_context
+from functools import partial
+from threading import get_ident
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
+
+from minigrad.engine.arraylike import Array, Shape
+from minigrad.engine.levels import Level
+
+if TYPE_CHECKING:
+    from minigrad.engine.backward import Node, Shares
+    from minigrad.engine.op import Op
+    from minigrad.engine.sums import Gradient
+
+PullBack = Callable[["Node", "Gradient"], "Shares"]
+Result = TypeVar("Result")
+
+
+class Watcher:
+    """Sees each op on tensors, forward and backward. `profile` and `detect_anomaly` are watchers."""
+
+    needs_each_op = False  # whether `scan` and `jit` must run uncompiled, so that it sees their ops
+
+    def forward(self, op: "Op", values: Sequence[Array], run: Callable[[], Array]) -> Array:
+        """Call `run`, which computes the op on these values, and give its result."""
+        return run()
+
+    def recorded(self, node: "Node") -> None:
+        """This node has just been added to a graph."""
+
+    def backward(self, pull_back: PullBack, node: "Node", gradient: "Gradient") -> "Shares":
+        """Call `pull_back(node, gradient)`, and give its result."""
+        return pull_back(node, gradient)
 
 
 class Mode(NamedTuple):
-    recording: bool = True
-    watchers: tuple[Callable[..., Any], ...] = ()  # each is (op, is it being recorded, keep) -> the op, instrumented
+    paused_below: int = 0  # levels of a smaller depth record nothing
+    watchers: tuple[Watcher, ...] = ()
+    enclosing: Level | None = None  # the innermost `vmap`, `jit` or `scan` whose function is running
+    thread: int = 0
 
 
-MODE = ContextVar("mode", default=Mode())  # noqa: B039 (a tuple is immutable)
+DEFAULT = Mode()
+_mode = ContextVar("mode", default=DEFAULT)
+
+
+def current() -> Mode:
+    mode = _mode.get()
+    # On some builds of Python a new thread inherits its parent's context, but not the end of the parent's `with` block.
+    return mode if mode is DEFAULT or mode.thread == get_ident() else DEFAULT
 
 
 @contextmanager
-def using(**changes: Any) -> Iterator[None]:
-    token = MODE.set(MODE.get()._replace(**changes))
+def using(mode: Mode) -> Iterator[None]:
+    token = _mode.set(mode._replace(thread=get_ident()))
     try:
         yield
     finally:
-        MODE.reset(token)
+        _mode.reset(token)
 
 
-def no_grad() -> AbstractContextManager[None]:
-    """Stop recording in this thread, as a `with` block or a decorator. Nothing is kept for backward."""
-    return using(recording=False)
+def run_inside(level: Level | None, f: Callable[..., Result], *args: Array) -> Result:
+    """`f(*args)`, with this level as the enclosing one. There is nothing to undo, so Ctrl-C cannot leave it in force."""
+    context = copy_context()
+    context.run(_mode.set, current()._replace(enclosing=level, thread=get_ident()))
+    return context.run(f, *args)
+
+
+@contextmanager
+def no_grad() -> Iterator[None]:
+    """Stop recording in this thread, as a `with` block or a decorator. Nothing is kept for backward.
+
+    >>> with mg.no_grad():
+    ...     w -= 0.1 * w.grad
+    """
+    with using(current()._replace(paused_below=Level().depth)):  # a `grad` that begins inside still records
+        yield
+
+
+def supply(make: Callable[[Shape], Array], shape: Shape = (), random: bool = False) -> Array:
+    """`make(shape)`, for a value that comes from no operand, such as a dropout mask or a learning rate.
+
+    Under `jit` it is made again at each call. Under `vmap`, a `random` value is made for each example.
+    """
+    level = current().enclosing
+    return make(shape) if level is None else level.supply(make, shape, random)
+
+
+def watched_forward(op: "Op", values: Sequence[Array], run: Callable[[], Array]) -> Array:
+    for watcher in current().watchers:
+        run = partial(watcher.forward, op, values, run)
+    return run()
+
+
+def watched_backward(pull_back: PullBack) -> PullBack:
+    for watcher in current().watchers:
+        pull_back = partial(watcher.backward, pull_back)
+    return pull_back

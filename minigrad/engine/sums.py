@@ -1,67 +1,106 @@
-"""Adding up the gradients that reach one tensor."""
+"""Adding up the shares of gradient that reach one node.
 
-from typing import Any
+Most shares are arrays, and are simply added. But the gradient of `x[t]` is zero everywhere except at `t`. Writing out
+those zeros at each of T steps would take T² time. So such a share stays a `Piece`, and all the pieces are put in place
+together when the node's gradient is needed.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple, Self, TypeAlias
 
 import numpy as np
-from numpy import ndarray  # quicker to look up than np.ndarray
 
-from minigrad.buffers import add_rows, copy, zeros
-from minigrad.engine.arraylike import Array
-from minigrad.engine.memory import Part, is_basic
-from minigrad.engine.tensor import Op, Tensor
+from minigrad import buffers
+from minigrad.engine.arraylike import Array, Shape
 
 
-def _add_all(target: ndarray, indices: Any, pieces: Any) -> ndarray:
-    for index, values in zip(indices, pieces):
-        if type(index) is Part or is_basic(index):
-            target[index] += values
-        elif type(index) is ndarray and index.dtype.kind in "iu" and target.size:
-            add_rows(target, index, values)
-        else:
-            np.add.at(target, index, values)
-    return target
+class Masked(NamedTuple):
+    """A gradient that came through `where`: see `masks.py`. `keep` is 0 for the elements that were discarded."""
+
+    gradient: Array
+    keep: Array
 
 
-def _scatter(shape: tuple[int, ...], dtype: Any, indices: tuple[Any, ...], *pieces: Any) -> ndarray:
-    if type(indices[0]) is Part and [*map(id, indices)] == [*map(id, indices[0].siblings)]:
-        return np.concatenate(pieces[::-1], len(indices[0]) - 1)
-    return _add_all(zeros(shape, np.dtype(dtype)), indices, pieces)
+class Piece:
+    """A share that is zero except for `values`, which belong at some index. Each kind of indexing has its own."""
 
+    __slots__ = ()
+    values: Array
 
-# Zeros with each piece added at its index: the reverse of indexing.
-scatter = Op("scatter", _scatter, joint=lambda g, out, *a: [None] * 3 + [g[i] for i in a[2]], kind="linear").apply
+    def add_to(self, target: np.ndarray) -> bool:
+        """Add the values at their index, in place, if they and the index are plain arrays. Says whether it did."""
+        raise NotImplementedError
+
+    @classmethod
+    def assemble(cls, pieces: Sequence[Self], shape: Shape) -> Array:
+        """The sum of these pieces as a whole array, by ops that can be differentiated again."""
+        raise NotImplementedError
 
 
 class Sum:
-    """A gradient still being added up: an array that nobody else holds, plus pieces of the form (index, values).
-
-    Leaving the pieces unplaced until the end is what keeps a loop over `x[t]` linear in the number of steps.
-    """
+    """Shares that are being added up: `dense`, which is an array that nobody else holds or None, and some pieces."""
 
     __slots__ = ("dense", "pieces")
 
-    def __init__(self, dense: Array = None, *pieces: tuple[Any, Array]) -> None:
-        self.dense, self.pieces = dense, list(pieces)
+    def __init__(self, dense: Array = None) -> None:
+        self.dense = dense
+        self.pieces: list[Piece] = []
 
-    def total(self, like: Tensor) -> Array:
-        if not self.pieces:
-            return self.dense
-        indices, pieces = zip(*self.pieces)
-        if type(self.dense) is ndarray and self.dense.flags.c_contiguous and {*map(type, pieces)} == {ndarray}:
-            return _add_all(self.dense, indices, pieces)
-        placed = scatter(like.shape, like.dtype, indices, *pieces)
-        return placed if self.dense is None else placed + self.dense
+    def include(self, share: "Share") -> Self:
+        if isinstance(share, Sum):
+            self.pieces += share.pieces
+            share = share.dense
+        if isinstance(share, Piece):
+            self.pieces.append(share)
+        elif self.dense is None:
+            self.dense = buffers.copy(share) if type(share) is np.ndarray else share
+        elif type(self.dense) is np.ndarray and type(share) is np.ndarray:
+            self.dense += share
+        elif share is not None:
+            self.dense = self.dense + share
+        return self
+
+    def total(self, shape: Shape, dtype: np.dtype) -> Array:
+        dense = self.dense
+        boxed: dict[type[Piece], list[Piece]] = {}
+        for piece in self.pieces:
+            if dense is None and isinstance(piece.values, np.ndarray | np.generic):
+                dense = buffers.zeros(shape, dtype)
+            if type(dense) is not np.ndarray or not piece.add_to(dense):
+                boxed.setdefault(type(piece), []).append(piece)
+        for kind, pieces in boxed.items():
+            whole = kind.assemble(pieces, shape)
+            dense = whole if dense is None else dense + whole
+        return dense
 
 
-def add(a: Any, b: Any) -> Sum:
-    """The sum of two gradients, each an array or a Sum. A Sum is reused."""
-    if type(a) is not Sum:
-        return add(b, a) if type(b) is Sum else Sum(a + b)
-    if type(b) is Sum:
-        a.pieces += b.pieces
-        b = b.dense
-    if type(a.dense) is ndarray and type(b) is ndarray:
-        a.dense += b
-    elif b is not None:
-        a.dense = (copy(b) if type(b) is ndarray else b.copy()) if a.dense is None else a.dense + b
-    return a
+Gradient: TypeAlias = Array | Masked  # all that reached one node
+Share: TypeAlias = Array | Masked | Piece | Sum  # a part of that
+
+
+def add(a: Share, b: Share) -> Share:
+    if type(a) is Masked and type(b) is Masked:
+        return Masked(add(a.gradient, b.gradient), add(a.keep, b.keep))
+    a, b = unmasked(a), unmasked(b)  # an element is discarded only if every use discards it
+    if isinstance(a, Sum):
+        return a.include(b)
+    if isinstance(b, Sum):
+        return b.include(a)
+    if isinstance(a, Piece) or isinstance(b, Piece):
+        return Sum().include(a).include(b)
+    return Sum(a + b)
+
+
+def total(share: Share, shape: Shape, dtype: np.dtype) -> Gradient:
+    """The gradient, with every piece in its place. Call it once for a sum: the pieces are added in place."""
+    if type(share) is np.ndarray:
+        return share
+    if isinstance(share, Masked):
+        return Masked(total(share.gradient, shape, dtype), total(share.keep, shape, dtype))
+    if isinstance(share, Piece):
+        share = Sum().include(share)
+    return share.total(shape, dtype) if isinstance(share, Sum) else share
+
+
+def unmasked(share: Share) -> Share:
+    return share.gradient if type(share) is Masked else share

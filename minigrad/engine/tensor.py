@@ -1,114 +1,206 @@
-"""Tensors, and the ops that record a graph of them."""
+"""A tensor is a value together with the node that says how it was made. Running an op on tensors records a new node."""
 
 import warnings
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from itertools import count
-from operator import attrgetter
-from typing import Any, Literal
+import weakref
+from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
 
-from minigrad.engine.arraylike import NUMPY, Array, ArrayLike, StandIn
-from minigrad.engine.memory import Data, Part, is_basic, read_only, snapshot
-from minigrad.engine.mode import MODE
+from minigrad.engine import mode, sums
+from minigrad.engine.arraylike import NUMPY, Array, Function, Shape, as_array, as_operand
+from minigrad.engine.backward import Edge, Node, backward
+from minigrad.engine.compound import Compound, record_compound
+from minigrad.engine.copies import Data, own_array, read_only, snapshot
+from minigrad.engine.levels import Box, Level, Options, innermost
+from minigrad.engine.op import Op
 
-CLOCK = count(1)  # numbers the tensors that need a gradient, in order of creation
-CONSTANT = 1 << 60  # the `origin` of a tensor that needs none
-NO_TENSOR = CONSTANT + 1
-IMMUTABLE = {float, int, Part}
+
+class Tape(Level):
+    """The level that records a graph. Each call of `vjp` has one, and all weights share the outermost."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.is_finished = False
+
+    def apply(self, op: Op, operands: Sequence[Array], options: Options) -> Array:
+        """Compute the op on the tensors' values, and record a node with an edge to each operand that needs a gradient."""
+        values, parents = self.unbox(operands)
+        now = mode.current()
+        if now.watchers and op.rules and innermost(values) is None:
+            out = mode.watched_forward(op, values, lambda: op(*values, **options))
+        else:
+            out = op(*values, **options)
+        if not op.rules:  # such as a comparison
+            return out
+
+        edges: list[Edge] = []
+        if self.is_recording(now):
+            for position, parent in enumerate(parents):
+                if parent is not None and (rule := op.rule(position)):
+                    saved = [_read(name, operands, values, options, position, out) for name in rule.reads]
+                    edges.append((parent, rule.function, saved))
+        if not edges:
+            return box(out, self, None)
+        if out.dtype.kind != "f":
+            raise TypeError(f"{op.name} gave {out.dtype}, but minigrad supports only real numbers, not complex ones")
+        node = Node(out.shape, out.dtype, op, edges)
+        for watcher in now.watchers:
+            watcher.recorded(node)
+        return box(out, self, node)
+
+    def apply_compound(self, op: Compound, operands: Sequence[Array]) -> list[Array]:
+        values, parents = self.unbox(operands)
+        if not self.is_recording(mode.current()):
+            parents = [None] * len(parents)
+        outputs, nodes = record_compound(op, values, parents, lambda k: _kept(operands[k], values[k]))
+        return [box(y, self, node) if y.dtype.kind == "f" else y for y, node in zip(outputs, nodes)]
+
+    def unbox(self, operands: Sequence[Array]) -> tuple[list[Array], list[Node | None]]:
+        """The value of each operand, and its node. Anything that is not on this tape is a constant, and has none."""
+        values, nodes = [], []
+        for x in operands:
+            is_ours = type(x) is Tensor and (x.level is self or x.node is None)
+            values.append(x.value if is_ours else x)
+            nodes.append(x.node if is_ours else None)
+        return values, nodes
+
+    def is_recording(self, now: mode.Mode) -> bool:
+        return self.depth >= now.paused_below and not self.is_finished
 
 
-def _in_place(ufunc: np.ufunc) -> Any:
-    """`t += y` makes a new tensor. On a weight that would silently leave the weight as it was."""
+_POSITIONS = {"x": 0, "y": 1, "z": 2}
+
+
+def _read(
+    name: str, operands: Sequence[Array], values: Sequence[Array], options: Options, position: int, out: Array
+) -> Array:
+    """What a rule means by this parameter. `Rule` lists the names."""
+    if name in _POSITIONS:
+        return _kept(operands[_POSITIONS[name]], values[_POSITIONS[name]])
+    if name == "out":
+        return out
+    if name == "x_shape":
+        return values[position].shape
+    if name == "position":
+        return position
+    if name in ("operands", "ids"):
+        first = 1 if name == "ids" else 0
+        return tuple(map(_kept, operands[first:], values[first:]))
+    return options[name]
+
+
+def _kept(operand: Array, value: Array) -> Array:
+    """What was inside a tensor never changes. Anything else is the caller's, who may change it later."""
+    return snapshot(operand) if value is operand else value
+
+
+WEIGHTS = Tape()
+
+
+def _in_place(ufunc: np.ufunc) -> Function:
+    """`t += y` makes a new tensor. On a weight, that would silently leave the weight itself as it was."""
 
     def update(t: "Tensor", y: Array) -> "Tensor":
-        if t.op or not t.requires_grad:
-            return NUMPY[ufunc](t, y)
-        if MODE.get().recording:
+        if type(t.node) is not Weight:
+            return NUMPY[ufunc](t, as_operand(y))
+        if WEIGHTS.is_recording(mode.current()):
             raise TypeError("a weight cannot be changed in place while recording. Use w.assign(w.data - lr * w.grad)")
-        t.assign(NUMPY[ufunc](t, y))
+        t.assign(NUMPY[ufunc](t, as_operand(y)))
         return t
 
     return update
 
 
-class Tensor(ArrayLike):
-    """An immutable array that remembers how it was made. `grad` is filled for tensors made with `requires_grad`."""
+class Tensor(Box):
+    """An immutable array that remembers how it was made. Make one with `mg.tensor`."""
 
-    __slots__ = ("__weakref__", "_args", "_graded", "_value", "grad", "inputs", "op", "order", "origin")
-    _value: Any  # never written to, and never handed out writable
-    op: "Op | None"  # what made it,
-    inputs: Sequence[Any]  # from these tensors and constants,
-    _args: Sequence[Any]  # which had these values then
-    order: int  # its time of creation, or -1 if it needs no gradient
-    origin: int  # the earliest `order` that it depends on
-    grad: Any
-    _graded: Any  # its value when `grad` was last added to
+    __slots__ = ("__weakref__", "grad", "node", "value")
+    value: Array  # an array that is never written to; or, inside nested transforms, a box of an outer level
+    node: Node | None  # None if it needs no gradient
+    grad: np.ndarray | None  # filled by `backward`, for weights only
 
-    def __init__(self, data: Any, requires_grad: bool = False, dtype: Any = None) -> None:
-        value = own(data, "f" if requires_grad else "fiub", dtype)
-        self._value, self.op, self.inputs, self._args, self.grad, self._graded = value, None, (), (), None, value
-        self.order = next(CLOCK) if requires_grad else -1
-        self.origin = self.order if requires_grad else CONSTANT
+    def __init__(self, data: ArrayLike, requires_grad: bool = False, dtype: DTypeLike | None = None) -> None:
+        self.value = own_array(data, "f" if requires_grad else "fiub", None if dtype is None else np.dtype(dtype))
+        self.level, self.grad = WEIGHTS, None
+        self.node = Weight(self) if requires_grad else None
 
-    shape, dtype = property(attrgetter("_value.shape")), property(attrgetter("_value.dtype"))
-    requires_grad = property(lambda t: t.order >= 0)
-    __iadd__, __isub__, __imul__, __itruediv__ = map(_in_place, (np.add, np.subtract, np.multiply, np.divide))
+    def backward(self, grad: ArrayLike | None = None) -> None:
+        """Add this tensor's gradient to the `grad` of each weight that it depends on.
 
-    @property
-    def data(self) -> np.ndarray:
-        """The value, as a read-only array outside the graph."""
-        return read_only(np.asarray(self._value)).view(Data)
-
-    @data.setter
-    def data(self, value: Any) -> None:
-        raise AttributeError("a tensor's .data is read-only. Give it a new value with .assign(value)")
-
-    def item(self) -> Any:
-        """The only element, as a Python number outside the graph."""
-        return self._value.item()
-
-    def tolist(self) -> Any:
-        """The elements as Python numbers, for a tensor that needs no gradient."""
-        return self.__array__().tolist()
-
-    def detach(self) -> "Tensor":
-        """The same value, as a tensor that no gradient passes through."""
-        return node(self._value)
-
-    def assign(self, value: Any) -> None:
-        """Give this tensor a new value of the same shape. Existing graphs keep the old one."""
-        if self.op:
-            raise TypeError(f"this tensor is the result of {self.op.name}; only one made by mg.tensor can be assigned")
-        value = np.asarray(snapshot(value_of(value)))
-        if value.shape != self.shape:
-            raise ValueError(f"assign expected shape {self.shape}, got {value.shape}")
-        self._value = value.astype(self.dtype, casting="same_kind", copy=False)
-
-    def backward(self, grad: Any = None) -> None:
-        """Add this tensor's gradient to the `grad` of each weight. `grad` has this tensor's shape; 1 for a scalar."""
-        from minigrad.engine.backward import backpropagate, fresh, seed
-
-        if not self.requires_grad:
+        `grad` is the gradient that arrives from later on. It has this tensor's shape, and is 1 for a scalar if left out.
+        """
+        on_weights = self
+        while on_weights.level is not WEIGHTS and type(on_weights.value) is Tensor:
+            on_weights = on_weights.value
+        if on_weights.level is not WEIGHTS or on_weights.node is None:
             raise ValueError(
                 "this tensor has no graph. Make inputs with requires_grad=True, and compute outside no_grad"
             )
         if grad is None and self.size != 1:
             raise ValueError(f"backward() needs a scalar, got shape {self.shape}. Sum it first, or pass backward(grad)")
-        grad = np.ones(self.shape, self.dtype) if grad is None else seed(self, value_of(grad))
-        for weight, g, _ in backpropagate([(self, grad, None)]).values():
-            if weight._graded is not weight._value and np.any(weight.grad):
-                warnings.warn(
-                    "adding to a grad from before assign(). Set w.grad = None after each update", stacklevel=2
-                )
-            g = value_of(fresh(g, weight))
-            weight.grad, weight._graded = g if weight.grad is None else np.add(g, weight.grad, out=g), weight._value
+        seed = np.ones(self.shape, self.dtype) if grad is None else as_seed(value_of(grad), self)
+        for weight, received in backward([(on_weights.node, seed)]).items():
+            assert isinstance(weight, Weight), "weights are the only leaves on their tape"
+            weight.add_to_grad(callers_own(received, weight))
 
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+    @property
+    def shape(self) -> Shape:
+        return self.value.shape
+
+    @property
+    def dtype(self) -> np.dtype:
+        return self.value.dtype
+
+    @property
+    def requires_grad(self) -> bool:
+        """Whether a gradient can pass through this tensor."""
+        return type(outside(self)) is Tensor
+
+    @property
+    def data(self) -> np.ndarray:
+        """The value, as a read-only array outside the graph."""
+        return read_only(np.asarray(value_of(self))).view(Data)
+
+    @data.setter
+    def data(self, value: Array) -> None:
+        raise AttributeError("a tensor's .data is read-only. Give it a new value with .assign(value)")
+
+    def item(self) -> float:
+        """The only element, as a Python number outside the graph."""
+        return self.value.item()
+
+    def tolist(self) -> Array:
+        """The elements as Python numbers, for a tensor that needs no gradient."""
+        return self.__array__().tolist()
+
+    def detach(self) -> "Tensor":
+        """The same value, as a tensor that no gradient passes through."""
+        return NUMPY["stop_gradient"](self)
+
+    def assign(self, value: ArrayLike) -> None:
+        """Give this tensor a new value of the same shape. Existing graphs keep the old one."""
+        if self.node is not None and type(self.node) is not Weight:
+            origin = f"the result of {self.node.op.name}" if self.node.op else "an argument of a transform"
+            raise TypeError(f"this tensor is {origin}; only one made by mg.tensor can be assigned")
+        new = own_array(value_of(value), "fiub")
+        if new.shape != self.shape:
+            raise ValueError(f"assign expected shape {self.shape}, got {new.shape}")
+        self.value = new.astype(self.dtype, casting="same_kind", copy=False)
+
+    def frozen(self) -> "Tensor":
+        return box(self.value, self.level, self.node)  # `assign` gives the old tensor a new value, but not this one
+
+    __iadd__, __isub__ = _in_place(np.add), _in_place(np.subtract)
+    __imul__, __itruediv__ = _in_place(np.multiply), _in_place(np.divide)
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> np.ndarray:
         if self.requires_grad:
-            raise TypeError("converting this tensor would drop its graph. Use .item() or .detach() if you mean to")
-        return np.array(read_only(self._value), dtype, copy=copy)
+            raise TypeError(
+                "converting this tensor would drop its graph. To join tensors use np.stack, and to multiply them use @. "
+                "Use .item() or .detach() only if no gradient is needed"
+            )
+        return np.array(read_only(value_of(self)), dtype, copy=copy)
 
     def __float__(self) -> float:
         return float(self.__array__().item())
@@ -117,84 +209,88 @@ class Tensor(ArrayLike):
         return int(self.__array__().item())
 
     def __bool__(self) -> bool:
-        return bool(self._value)
+        return bool(self.value)
 
-    def __reduce__(self) -> tuple[Any, ...]:  # a copy of a weight is a new weight, with an `order` of its own
-        return Tensor, (self.__array__() if self.op else self._value, self.requires_grad)
+    def __reduce__(self) -> tuple[type, tuple[np.ndarray, bool]]:  # a copy of a weight is a new weight
+        is_weight = type(self.node) is Weight
+        return Tensor, (self.value if is_weight else self.__array__(), is_weight)
 
     def __format__(self, spec: str) -> str:
-        return format(self.item() if self.size == 1 else self._value, spec) if spec else repr(self)
+        return format(self.item() if self.size == 1 else self.data, spec) if spec else repr(self)
 
     def __repr__(self) -> str:
-        note = f", op={self.op.name}" if self.op else ", requires_grad=True" if self.requires_grad else ""
-        return f"tensor({np.array2string(self.data, separator=', ', prefix='tensor(')}{note})"
+        value = value_of(self)
+        text = repr(value) if isinstance(value, Box) else np.array2string(self.data, separator=", ", prefix="tensor(")
+        if self.node is None:
+            return f"tensor({text})"
+        return f"tensor({text}, op={self.node.op.name})" if self.node.op else f"tensor({text}, requires_grad=True)"
 
 
-def tensor(data: Any, requires_grad: bool = False, dtype: Any = None) -> Tensor:
-    """A tensor holding a copy of `data`. With `requires_grad`, `backward()` fills its `grad`, of the same shape."""
+class Weight(Node):
+    """The leaf of a tensor that was made with `requires_grad`."""
+
+    __slots__ = ("graded_value", "tensor")
+
+    def __init__(self, tensor: Tensor) -> None:
+        super().__init__(tensor.shape, tensor.dtype)
+        self.tensor = weakref.ref(tensor)  # the tensor holds this node, so a strong reference would make a cycle
+        self.graded_value = tensor.value  # its value when `grad` was last added to
+
+    def add_to_grad(self, gradient: np.ndarray) -> None:
+        if (tensor := self.tensor()) is None:
+            return
+        if tensor.grad is not None:
+            if self.graded_value is not tensor.value and np.any(tensor.grad):
+                warnings.warn(
+                    "adding to a grad from before assign(). Set w.grad = None after each update", stacklevel=3
+                )
+            gradient += tensor.grad
+        tensor.grad, self.graded_value = gradient, tensor.value
+
+
+def tensor(data: ArrayLike, requires_grad: bool = False, dtype: DTypeLike | None = None) -> Tensor:
+    """A tensor that holds a copy of `data`. With `requires_grad` it is a weight, and `backward()` fills its `grad`.
+
+    >>> x = mg.tensor([1.0, 2.0], requires_grad=True)
+    >>> np.sum(x * x).backward()
+    >>> x.grad
+    array([2., 4.])
+    """
     return Tensor(data, requires_grad, dtype)
 
 
-def node(value: Any, op: "Op | None" = None, inputs: Any = (), args: Any = (), origin: int = CONSTANT) -> Tensor:
-    """A tensor around `value` itself: the result of `op`, or a constant."""
-    t = object.__new__(Tensor)
-    t._value, t.op, t.inputs = value, op, inputs
-    t._args, t.origin, t.grad = args, origin, None
-    t.order = next(CLOCK) if op else -1
+def box(value: Array, tape: Level, node: Node | None) -> Tensor:
+    """A tensor around `value` itself, with no copy."""
+    t = Tensor.__new__(Tensor)
+    t.value, t.level, t.node, t.grad = value, tape, node, None
     return t
 
 
-def own(data: Any, kinds: str, dtype: Any = None) -> np.ndarray:
-    """A copy of `data` as an array, whose dtype must be of one of these kinds."""
-    value = np.asarray(snapshot(data), dtype)
-    if value.dtype.kind not in kinds:
-        raise TypeError(f"expected floating-point data, got {value.dtype}. Write 1.0 for 1, or use .astype(float)")
-    return value
+def value_of(x: Array) -> Array:
+    """x without any of the tensors around it."""
+    while type(x) is Tensor:
+        x = x.value
+    return x
 
 
-def value_of(x: Any) -> Any:
-    return x._value if type(x) is Tensor else x
+def outside(x: Array) -> Array:
+    """x without the tensors around it that no longer matter: constants, and those whose `vjp` has returned."""
+    while type(x) is Tensor and (x.node is None or (isinstance(x.level, Tape) and x.level.is_finished)):
+        x = x.value
+    return x
 
 
-@dataclass(slots=True, eq=False)
-class Op:
-    """A function of arrays, with its derivatives. One that has neither `rules` nor `joint` gives plain results."""
+def as_seed(gradient: Array, output: Array) -> Array:
+    """A caller's gradient for `output`, checked."""
+    gradient = as_array(gradient)
+    if gradient.shape != output.shape:
+        raise ValueError(f"the gradient must have the output's shape {output.shape}, got {gradient.shape}")
+    return gradient if gradient.dtype == output.dtype else gradient.astype(output.dtype)
 
-    name: str
-    forward: Callable[..., Any]
-    rules: Sequence[Any] = ()  # (g, out, *args) -> gradient, for each leading argument; or None
-    joint: Any = None  # instead of `rules`: (g, out, *args) -> the gradients of all the arguments
-    kind: Literal["elementwise", "linear", "where", "output", "user", "other"] = "other"  # see backward.masked
 
-    def apply(self, *inputs: Any) -> Array:
-        """Run the op, and record it if an input needs a gradient."""
-        args: list[Any] = []
-        origin, loose = NO_TENSOR, []  # loose: the positions of constants that their owner could change
-        for x in inputs:
-            if type(x) is Tensor:
-                if x.origin < origin:
-                    origin = x.origin
-                x = x._value
-            elif type(x) not in IMMUTABLE:
-                if isinstance(x, StandIn):
-                    return x.trace(self, inputs)
-                if type(x) is np.ndarray or len(args) < len(self.rules) or not is_basic(x):
-                    loose.append(len(args))
-            args.append(x)
-        if origin is NO_TENSOR or not (self.rules or self.joint):
-            return self.forward(*args)
-        recording, watchers = MODE.get()
-        recording = recording and origin < CONSTANT
-        if loose and recording:
-            inputs = list(inputs)  # type: ignore[assignment]
-            for i in loose:
-                inputs[i], args[i] = None, self._keep(i, args[i])  # type: ignore[index]
-        op, values = self, tuple(args)  # the cycle collector learns to skip a tuple of arrays, but not a list
-        for watch in watchers:
-            op = watch(op, recording, None)
-        out = op.forward(*values)
-        return node(out, self, inputs, values, origin) if recording else node(out)
-
-    def _keep(self, i: int, constant: Any) -> Any:
-        is_operand = i < len(self.rules) and self.rules[i] and self.kind != "user" and not np.isscalar(constant)
-        return np.asarray(snapshot(constant)) if is_operand else snapshot(constant)
+def callers_own(received: sums.Share, leaf: Node) -> Array:
+    """What reached a leaf, as an array that shares no memory with anything else."""
+    received = sums.unmasked(received)
+    gradient = leaf.total(received)
+    is_new = isinstance(received, sums.Sum | sums.Piece) and type(gradient) is np.ndarray
+    return gradient if is_new else snapshot(as_array(outside(gradient)))

@@ -1,5 +1,5 @@
-"""The table of derivatives, one file per family. Importing this package teaches tensors their NumPy functions."""
+"""The table of ops, one file for each family. Importing this package teaches tensors their NumPy functions."""
 
-from minigrad.ops import elementwise, indexing, products, questions, reductions, shapes
+from minigrad.ops import elementwise, indexing, nondifferentiable, products, rearranging, reductions, shapes, sorting
 
-__all__ = ["elementwise", "indexing", "products", "questions", "reductions", "shapes"]
+__all__ = ["elementwise", "indexing", "nondifferentiable", "products", "rearranging", "reductions", "shapes", "sorting"]

@@ -1,33 +1,82 @@
-"""The ways to define an op: `primitive` for users, and `builtin` and `implements` for the files beside this one."""
+"""What the files beside this one use to define ops, and to enter them in the table that NumPy's calls look up."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from inspect import Parameter, signature
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
-from minigrad.engine.arraylike import NUMPY, Array, ArrayLike, refuse
-from minigrad.engine.memory import read_only, snapshot
-from minigrad.engine.tensor import Op, Tensor, value_of
+from minigrad.engine.arraylike import NUMPY, Array, ArrayLike, Function, Unsupported, as_array
+from minigrad.engine.levels import Option
+from minigrad.engine.op import ArrayType, Kind, Op, Rule
 
-Function = Callable[..., Any]
 F = TypeVar("F", bound=Function)
+Batched = Sequence[bool]  # for each operand of a batching rule: whether its first axis is the batch
+Dtypes = Callable[..., Sequence[np.dtype]]
 
 
-def builtin(forward: Function, *rules: Any, name: str = "", joint: Any = None, kind: Any = "other") -> Function:
-    """An op with one rule `(g, out, *args) -> gradient` per argument. A ufunc is also registered with NumPy."""
-    apply = Op(name or forward.__name__.lstrip("_"), forward, rules, joint, kind).apply
+def rules(*functions: Function | None) -> tuple[Rule | None, ...]:
+    return tuple(None if function is None else Rule(function) for function in functions)
+
+
+def elementwise(
+    forward: Function,
+    *gradients: Function | None,
+    name: str = "",
+    dtypes: Dtypes | None = None,
+    kind: Kind = Kind.ELEMENTWISE,
+) -> Op:
+    """An op that treats each element on its own, with a rule for each operand. All such ops broadcast and batch alike.
+
+    A ufunc knows its own `dtypes`, and is entered in the table. Any other function has those of `np.exp` by default.
+    """
+    dtypes_of = dtypes or dtypes_like(forward if isinstance(forward, np.ufunc) else np.exp)
+
+    def infer(*operands: ArrayType, **options: Option) -> ArrayType:
+        shape = np.broadcast_shapes(*[x.shape for x in operands])
+        return ArrayType(shape, dtypes_of(*[x.dtype for x in operands], **options)[-1])
+
+    def batch(batched: Batched, *operands: Array, **options: Option) -> Array:
+        return op(*aligned(batched, operands), **options)
+
+    op = Op(name or forward.__name__.lstrip("_"), forward, rules(*gradients), kind, False, infer, batch, dtypes_of)
     if isinstance(forward, np.ufunc):
-        NUMPY[forward] = apply
-    return apply
+        NUMPY[forward] = op
+    return op
 
 
-def implements(*functions: Any) -> Callable[[F], F]:
+def dtypes_like(ufunc: np.ufunc) -> Dtypes:
+    return lambda *dtypes, **_: ufunc.resolve_dtypes((*dtypes, None))
+
+
+def aligned(batched: Batched, operands: Sequence[Array]) -> list[Array]:
+    """The operands, with axes of size 1 added after the batch axis, so that they broadcast as one example's would."""
+    ndim = max(np.ndim(x) - is_batched for x, is_batched in zip(operands, batched))
+    return [
+        x.reshape(x.shape[:1] + (1,) * (ndim + 1 - x.ndim) + x.shape[1:]) if is_batched and x.ndim <= ndim else x
+        for x, is_batched in zip(operands, batched)
+    ]
+
+
+def all_batched(batched: Batched, operands: Sequence[Array]) -> list[Array]:
+    """The operands, with those that lack the batch axis repeated along one."""
+    size = next(len(x) for x, is_batched in zip(operands, batched) if is_batched)
+    return [x if is_batched else np.broadcast_to(x, (size, *np.shape(x))) for x, is_batched in zip(operands, batched)]
+
+
+def blank(shape: Sequence[int]) -> np.ndarray:
+    """An array of this shape that takes no memory. Rearranging it shows what shape NumPy would give, or its error."""
+    return np.empty(shape, [])
+
+
+def implements(*functions: object) -> Callable[[F], F]:
     """Make the decorated function what these NumPy functions do when they meet a tensor."""
 
     def register(ours: F) -> F:
-        NUMPY.update({f: ours if isinstance(f, np.ufunc) else _in_any_spelling(f, ours) for f in functions})
+        for function in functions:
+            is_plain_call = isinstance(function, np.ufunc) or not callable(function)
+            NUMPY[function] = ours if is_plain_call else _in_any_spelling(function, ours)  # type: ignore[arg-type]
         return ours
 
     return register
@@ -36,7 +85,7 @@ def implements(*functions: Any) -> Callable[[F], F]:
 def _in_any_spelling(function: Function, ours: Function) -> Function:
     """`ours`, which lists only the options that it supports, made to read a call as NumPy's `function` does."""
 
-    def call(*args: Any, **options: Any) -> Array:
+    def call(*args: Array, **options: Option) -> Array:
         try:
             return ours(*args, **options)
         except TypeError as error:
@@ -49,68 +98,22 @@ def _in_any_spelling(function: Function, ours: Function) -> Function:
             given |= given.pop("kwargs", {})
             given = {k: v for k, v in given.items() if k in supported or not _is_default(theirs.parameters.get(k), v)}
         for name in given.keys() - supported.keys():
-            refuse(f"numpy.{function.__name__} with {name}=")
+            raise Unsupported(f"numpy.{function.__name__} with {name}=")
         return ours(**given)
 
     return call
 
 
-def _is_default(parameter: Parameter | None, value: Any) -> bool:
+def _is_default(parameter: Parameter | None, value: Option) -> bool:
     return parameter is not None and type(value) is type(parameter.default) and value == parameter.default
 
 
-def as_array(x: Any) -> Array:
-    """Tensors as they are; lists and numbers as arrays."""
-    return x if isinstance(x, ArrayLike) else np.asarray(x)
-
-
-def is_float(x: Any) -> bool:
+def is_float(x: object) -> bool:
     """Whether x is a floating-point number, array or tensor: something that can have a gradient."""
-    return isinstance(x, float) or (isinstance(x, (np.ndarray, np.generic, Tensor)) and x.dtype.kind == "f")
+    return isinstance(x, float) or (isinstance(x, (np.ndarray, np.generic, ArrayLike)) and x.dtype.kind == "f")
 
 
-def as_float(x: Any) -> Array:
+def as_float(x: object) -> Array:
     """`as_array`, with integers and booleans as float64: they would wrap around when subtracted."""
-    x = as_array(x)
-    return x if x.dtype.kind == "f" else x.astype(np.float64)
-
-
-def primitive(forward: Function, *rules: Function | None) -> Function:
-    """Your own op: `forward(*args)` on arrays, and one rule `(g, out, *args) -> gradient` per argument.
-
-    g has the shape of `out`. A rule's result has its argument's shape, or a shape that the argument was broadcast to.
-    Give None for an argument with no gradient. Keywords go to `forward` and to each rule. Rules written in the NumPy
-    calls that minigrad supports can be differentiated again, and compiled by `scan`.
-
-    This is `builtin`, guarded: the functions see read-only arrays, and what they return is copied.
-    """
-    name = getattr(forward, "__name__", "primitive").replace("<lambda>", "primitive")
-
-    def guard(f: Function, what: str, options: dict[str, Any]) -> Function:
-        def guarded(*args: Any) -> Array:
-            result = f(*map(read_only, args), **options)
-            if isinstance(result, ArrayLike) and (f is not forward or type(result) is not Tensor):
-                return result
-            if result is None or isinstance(result, tuple):
-                raise TypeError(f"{what} must return one array, got {result!r:.60}")
-            return np.asarray(snapshot(result))
-
-        return guarded
-
-    def call(*args: Any, **options: Any) -> Array:
-        for i, x in enumerate(args):
-            if type(x) is Tensor and x.requires_grad and i >= len(rules):
-                raise TypeError(f"{name} has no rule for argument {i}. Give it one, or None if it has no gradient")
-        options = snapshot(options)
-        guarded = [
-            guard(rule, f"rule {i} of {name}", options) if rule else _no_gradient for i, rule in enumerate(rules)
-        ]
-        out = Op(name, guard(forward, name, options), guarded, kind="user").apply(*args)
-        return value_of(out).copy() if type(out) is Tensor and out.dtype.kind != "f" else out
-
-    call.__name__, call.__doc__ = name, forward.__doc__
-    return call
-
-
-def _no_gradient(*args: Any) -> None:
-    return None
+    array = as_array(x)
+    return array if array.dtype.kind == "f" else array.astype(np.float64)

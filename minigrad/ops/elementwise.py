@@ -1,106 +1,88 @@
 """Ops that treat each element on its own."""
 
-from functools import partial
-from typing import Any
-
 import numpy as np
+from numpy.typing import DTypeLike
 
-from minigrad.engine.arraylike import Array
-from minigrad.engine.tensor import Tensor, value_of
-from minigrad.ops.define import Function, as_array, builtin, implements
+from minigrad.engine.arraylike import NUMPY, Array, Unsupported, as_array, as_operand
+from minigrad.engine.op import Kind
+from minigrad.ops.define import elementwise, implements
+from minigrad.tree import Nest, tree_map
 
-elementwise = partial(builtin, kind="elementwise")
-# Where exp is still finite but the sigmoid rounds to 1; and 1. NumPy takes arrays faster than Python numbers.
-_CAP_AND_ONE = {np.dtype(t): (np.array(11 if t == "e" else 80, t), np.array(1, t)) for t in "efd"}
-
-
-def _sigmoid(x: Any) -> Any:
-    cap, one = _CAP_AND_ONE.get(getattr(x, "dtype", None), (80.0, 1.0))  # type: ignore[arg-type]
-    large = type(x) is np.ndarray and x.size > 4096  # `clip` is slower to start, and then three times as quick
-    e = np.exp(x.clip(-np.inf, cap) if large else np.minimum(x, cap))
-    return e / (e + one)
-
-
-def _select(condition: Any, x: Any, y: Any) -> Any:
-    """np.where. That branches on each element, which is slow on a large irregular mask; this picks bits instead."""
-    if type(condition) is not np.ndarray or condition.size < 4096 or condition.dtype != bool:
-        return np.where(condition, x, y)
-    x, y = (a if isinstance(a, (int, float)) else np.asarray(a) for a in (x, y))
-    dtype = np.result_type(x, y)
-    if dtype not in (np.float32, np.float64):
-        return np.where(condition, x, y)
-    x, y = (np.asarray(a, dtype).view(f"i{dtype.itemsize}") for a in (x, y))
-    if not y.ndim and not y:
-        return (x * condition).view(dtype)
-    if not x.ndim and not x:
-        return (y * ~condition).view(dtype)
-    bits = (x ^ y) * condition
-    bits ^= y
-    return bits.view(dtype)
+elementwise(np.add, lambda g: g, lambda g: g)
+elementwise(np.subtract, lambda g: g, lambda g: -g)
+elementwise(np.multiply, lambda g, y: g * y, lambda g, x: g * x)
+elementwise(np.divide, lambda g, y: g / y, lambda g, y, out: -(g / y) * out)
+elementwise(np.positive, lambda g: g)
+elementwise(np.negative, lambda g: -g)
+elementwise(np.absolute, lambda g, x: g * np.sign(x))
+elementwise(np.square, lambda g, x: g * 2 * x)
+elementwise(np.sqrt, lambda g, out: g * 0.5 / out)
+elementwise(np.reciprocal, lambda g, out: -g * out * out)
+elementwise(np.exp, lambda g, out: g * out)
+elementwise(np.expm1, lambda g, x: g * np.exp(x))
+elementwise(np.log, lambda g, x: g / x)
+elementwise(np.log1p, lambda g, x: g / (1.0 + x))
+elementwise(np.sin, lambda g, x: g * np.cos(x))
+elementwise(np.cos, lambda g, x: -g * np.sin(x))
+elementwise(np.tanh, lambda g, out: g * (1.0 - out * out))
 
 
 def _as_precise(x: Array, out: Array) -> Array:
     """x in the result's dtype. Left alone, NumPy would take the logarithm of an int8 in float16."""
-    return x.astype(out.dtype) if hasattr(x, "dtype") and x.dtype != out.dtype else x
+    return x if isinstance(x, int | float) else x.astype(out.dtype)
 
 
-def _power_by_base(g: Array, out: Array, x: Array, y: Array) -> Array:
-    if isinstance(y, (int, float)):
-        return g * y * (x if y == 2 else x ** (y - 1)) if y else g * 0
-    x, y = _as_precise(x, out), _as_precise(y, out)
+def _power_by_base(g: Array, x: Array, y: Array) -> Array:
+    x, y = _as_precise(x, g), _as_precise(y, g)
     return g * y * x ** np.where((x == 0) & (y == 0), 1, y - 1.0)
 
 
-def _power_by_exponent(g: Array, out: Array, x: Array, y: Array) -> Array:
+def _power_by_exponent(g: Array, x: Array, out: Array) -> Array:
     return g * out * np.log(np.where(x == 0, 1, _as_precise(x, out)))
 
 
+_power = elementwise(np.power, _power_by_base, _power_by_exponent)
+_fixed_power = elementwise(
+    lambda x, exponent: np.power(x, exponent),
+    lambda g, x, exponent: g * exponent * (x if exponent == 2 else x ** (exponent - 1)) if exponent else g * 0,
+    name="power",
+    dtypes=lambda x, exponent: np.power.resolve_dtypes((x, type(exponent), None))[::2],
+)
+
+
+@implements(np.power)
+def power(x: Array, y: Array) -> Array:
+    """An exponent that is a Python number is an option of the op, so that `x**2` compiles to a multiplication."""
+    return _fixed_power(x, exponent=y) if type(y) in (int, float) else _power(x, y)
+
+
 def _share(g: Array, loses: Array, ties: Array) -> Array:
-    return _where(loses, 0, np.where(ties, g * 0.5, g))
+    return np.where(loses, 0, np.where(ties, g * 0.5, g))
 
 
 def _logaddexp_by_first(g: Array, x: Array, y: Array) -> Array:
     return g * sigmoid(np.where((x == y) & np.isinf(x), 0, x - y))  # equal infinities tie
 
 
-elementwise(np.add, lambda g, out, x, y: g, lambda g, out, x, y: g)
-elementwise(np.subtract, lambda g, out, x, y: g, lambda g, out, x, y: -g)
-elementwise(np.multiply, lambda g, out, x, y: g * y, lambda g, out, x, y: g * x)
-elementwise(np.divide, lambda g, out, x, y: g / y, lambda g, out, x, y: -(g / y) * out)
-elementwise(np.power, _power_by_base, _power_by_exponent)
-elementwise(np.positive, lambda g, out, x: g)
-elementwise(np.negative, lambda g, out, x: -g)
-elementwise(np.absolute, lambda g, out, x: g * np.sign(x))
-elementwise(np.square, lambda g, out, x: g * 2 * x)
-elementwise(np.sqrt, lambda g, out, x: g * 0.5 / out)
-elementwise(np.reciprocal, lambda g, out, x: -g * out * out)
-elementwise(np.exp, lambda g, out, x: g * out)
-elementwise(np.expm1, lambda g, out, x: g * np.exp(x))
-elementwise(np.log, lambda g, out, x: g / x)
-elementwise(np.log1p, lambda g, out, x: g / (1.0 + x))
-elementwise(np.sin, lambda g, out, x: g * np.cos(x))
-elementwise(np.cos, lambda g, out, x: -g * np.sin(x))
-elementwise(np.tanh, lambda g, out, x: g * (1.0 - out * out))
-elementwise(np.maximum, lambda g, out, x, y: _share(g, x < y, x == y), lambda g, out, x, y: _share(g, y < x, x == y))
-elementwise(np.minimum, lambda g, out, x, y: _share(g, x > y, x == y), lambda g, out, x, y: _share(g, y > x, x == y))
-elementwise(
-    np.logaddexp, lambda g, out, x, y: _logaddexp_by_first(g, x, y), lambda g, out, x, y: _logaddexp_by_first(g, y, x)
-)
-_logistic = elementwise(_sigmoid, lambda g, out, x: g * out * (1.0 - out))
-_astype = elementwise(lambda x, dtype: x.astype(dtype), lambda g, out, x, dtype: g, name="astype")
-_where: Function = builtin(
-    _select,
-    None,
-    lambda g, out, condition, x, y: _where(condition, g, 0),
-    lambda g, out, condition, x, y: _where(condition, 0, g),
-    name="where",
-    kind="where",
-)
+elementwise(np.maximum, lambda g, x, y: _share(g, x < y, x == y), lambda g, x, y: _share(g, y < x, x == y))
+elementwise(np.minimum, lambda g, x, y: _share(g, x > y, x == y), lambda g, x, y: _share(g, y > x, x == y))
+elementwise(np.logaddexp, _logaddexp_by_first, lambda g, x, y: _logaddexp_by_first(g, y, x))
+
+
+def _sigmoid(x: Array) -> Array:
+    x = np.asarray(x)
+    e = np.exp(
+        np.minimum(x, 11.0 if x.dtype == np.float16 else 80.0)
+    )  # exp is still finite, but the result rounds to 1
+    return e / (e + 1)
+
+
+_logistic = elementwise(_sigmoid, lambda g, out: g * out * (1.0 - out))
 
 
 def sigmoid(x: Array) -> Array:
     """1 / (1 + exp(-x)), for each element, without overflow."""
-    return _logistic(x)
+    return _logistic(as_operand(x))
 
 
 def relu(x: Array) -> Array:
@@ -108,10 +90,25 @@ def relu(x: Array) -> Array:
     return np.maximum(x, 0)
 
 
+def _where_dtypes(condition: np.dtype, x: np.dtype | type, y: np.dtype | type) -> tuple[np.dtype, ...]:
+    common = np.result_type(*[kind() if isinstance(kind, type) else kind for kind in (x, y)])
+    return np.dtype(bool), common, common, common
+
+
+_where = elementwise(
+    np.where,
+    None,
+    lambda g, x: np.where(x, g, 0),  # the first operand, x, is the condition
+    lambda g, x: np.where(x, 0, g),
+    dtypes=_where_dtypes,
+    kind=Kind.WHERE,
+)
+
+
 @implements(np.where)
 def where(condition: Array, *branches: Array) -> Array:
-    condition = value_of(condition)
-    return _where(condition, *branches) if branches else np.nonzero(condition)
+    condition = as_array(condition) != 0 if np.result_type(as_array(condition)) != bool else as_array(condition)
+    return _where(condition, *map(as_operand, branches)) if branches else np.nonzero(condition)
 
 
 @implements(np.clip)
@@ -123,16 +120,38 @@ def clip(a: Array, a_min: Array = None, a_max: Array = None, *, min: Array = Non
     return a if high is None else np.minimum(a, high)
 
 
+def _unchanged(x: np.dtype | type, **_: object) -> tuple[np.dtype, np.dtype]:
+    return np.dtype(x), np.dtype(x)
+
+
+def _astype(x: Array, dtype: np.dtype) -> Array:
+    return (x if isinstance(x, np.ndarray | np.generic) else np.asarray(x)).astype(dtype)
+
+
+to_float = elementwise(_astype, lambda g: g, dtypes=lambda x, dtype: (np.dtype(x), dtype))
+to_whole = elementwise(_astype, dtypes=to_float.dtypes)  # integers and booleans have no gradient
+
+
 @implements(np.astype)
-def astype(x: Array, dtype: Any, *, copy: bool = True) -> Array:
+def astype(x: Array, dtype: DTypeLike, *, copy: bool = True) -> Array:
     dtype = np.dtype(dtype)
-    if dtype.kind != "f" and type(x) is Tensor:
-        if dtype.kind not in "iub":
-            raise TypeError(f"minigrad does not support astype({dtype}). Tensors hold real numbers")
-        return value_of(x).astype(dtype)  # whole numbers have no gradient
-    return _astype(x, dtype)
+    if dtype.kind not in "fiub":
+        raise Unsupported(f"astype({dtype})", "Tensors hold real numbers")
+    return (to_float if dtype.kind == "f" else to_whole)(x, dtype=dtype)
 
 
 @implements(np.copy)
 def copy(a: Array, order: str = "K") -> Array:
-    return _astype(a, a.dtype)
+    return astype(a, a.dtype)
+
+
+NUMPY["stop_gradient"] = held_constant = elementwise(lambda x: x, None, name="stop_gradient", dtypes=_unchanged)
+
+
+def stop_gradient(x: Nest) -> Nest:
+    """x with no gradient: the same values, as constants. x may be an array, a tensor, or a nest of them.
+
+    >>> mg.grad(lambda x: x * mg.stop_gradient(x))(3.0)
+    array(3.)
+    """
+    return tree_map(held_constant, x)

@@ -1,85 +1,214 @@
-"""Indexing, and the ops that are indexing in disguise."""
+"""Indexing. It has two ops, and each has a reverse, which is its rule:
 
-from operator import getitem
-from typing import Any
+getitem  x[2, 1:, None]   by integers and slices    place    zeros, with values added at such indices
+gather   x[rows, columns] by arrays, on first axes  scatter  zeros, with values added at such arrays
+"""
+
+import operator
+from collections.abc import Sequence
+from functools import reduce
+from types import EllipsisType
+from typing import Self
 
 import numpy as np
-from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
-from minigrad.engine.arraylike import NUMPY, Array, refuse
-from minigrad.engine.sums import Sum, scatter
-from minigrad.engine.tensor import value_of
-from minigrad.ops.define import as_array, builtin, implements
-from minigrad.ops.shapes import along
+from minigrad import buffers
+from minigrad.engine.arraylike import NUMPY, Array, Shape, as_array
+from minigrad.engine.levels import Box
+from minigrad.engine.op import ArrayType, Kind, Op
+from minigrad.engine.sums import Piece
+from minigrad.engine.tensor import Tensor, value_of
+from minigrad.ops.define import Batched, aligned, all_batched, blank, rules
 
-NUMPY[getitem] = builtin(getitem, lambda g, out, x, index: Sum(None, (index, g)), kind="linear")
-
-
-def _flat_if_none(a: Array, axis: int | None) -> tuple[Array, int]:
-    a = as_array(a)
-    return (a.ravel(), 0) if axis is None else (a, normalize_axis_index(axis, a.ndim))
+Part = int | slice | EllipsisType | None
+ALL = slice(None)
 
 
-@implements(np.flip)
-def flip(m: Array, axis: Any = None) -> Array:
-    axes = range(m.ndim) if axis is None else normalize_axis_tuple(axis, m.ndim)
-    return m[tuple(slice(None, None, -1 if i in axes else 1) for i in range(m.ndim))]
+class Index(tuple[Part, ...]):
+    """An index of only Python integers, slices of them, None and `...`. Unlike a plain tuple of slices, it hashes."""
+
+    __slots__ = ()
+
+    def __hash__(self) -> int:
+        return hash(tuple([(part.start, part.stop, part.step) if type(part) is slice else part for part in self]))
 
 
-@implements(np.repeat)
-def repeat(a: Array, repeats: Any, axis: int | None = None) -> Array:
-    a, axis = _flat_if_none(a if np.ndim(a) else a.ravel(), axis)
-    return a[along(axis, np.repeat(np.arange(a.shape[axis]), value_of(repeats)))]
+def along(axis: int, part: Array) -> tuple[Array, ...]:
+    """The index that applies `part` to one axis, counted from 0."""
+    return (ALL,) * axis + (part,)
 
 
-@implements(np.take_along_axis)
-def take_along_axis(arr: Array, indices: Any, axis: int | None = -1) -> Array:
-    arr, axis = _flat_if_none(arr, axis)
-    indices = np.asarray(indices)
-    if indices.ndim != arr.ndim or indices.dtype.kind not in "iu":
-        raise ValueError(
-            f"take_along_axis needs integer indices with {arr.ndim} axes, got {indices.dtype} {indices.shape}"
-        )
-    grid = np.indices([1 if i == axis else n for i, n in enumerate(arr.shape)], sparse=True)
-    return arr[(*grid[:axis], indices, *grid[axis + 1 :])]
+class Sliced(Piece):
+    __slots__ = ("index", "values")
+
+    def __init__(self, values: Array, index: Index) -> None:
+        self.values, self.index = values, index
+
+    def add_to(self, target: np.ndarray) -> bool:
+        if isinstance(self.values, Box):
+            return False
+        target[self.index] += self.values
+        return True
+
+    @classmethod
+    def assemble(cls, pieces: Sequence[Self], shape: Shape) -> Array:
+        return place(*[piece.values for piece in pieces], indices=tuple(piece.index for piece in pieces), shape=shape)
 
 
-@implements(np.pad)
-def pad(array: Array, pad_width: Any, mode: Any = "constant", *, constant_values: Any = 0) -> Array:
-    if mode not in ("constant", "edge", "reflect", "symmetric", "wrap"):
-        refuse(f"numpy.pad with mode={mode!r}")
-    if mode != "constant":
-        if np.any(constant_values):
-            raise ValueError(f"constant_values has no meaning for numpy.pad with mode={mode!r}")
-        return array.ravel()[np.pad(np.arange(array.size).reshape(array.shape), pad_width, mode)]
-    border = np.pad(np.zeros(array.shape, array.dtype), pad_width, constant_values=constant_values)
-    (before,) = np.argwhere(np.pad(np.ones((1,) * array.ndim), pad_width))  # NumPy reads the many forms of pad_width
-    inside = tuple(slice(int(a), int(a) + n) for a, n in zip(before, array.shape))
-    return scatter(border.shape, array.dtype, (inside,), array) + border
+def _place(*pieces: Array, indices: Sequence[Index], shape: Shape) -> np.ndarray:
+    whole = buffers.zeros(shape, pieces[0].dtype)
+    for values, index in zip(pieces, indices):
+        whole[index] += values
+    return whole
 
 
-def _unsort(g: Array, out: Array, x: Array) -> Array:
-    """Send each gradient back to where its element came from. Equal elements share theirs evenly."""
-    ordered = value_of(out)
-    repeats = np.zeros(ordered.shape, bool)
-    repeats[..., 1:] = ordered[..., 1:] == ordered[..., :-1]
-    repeats, g = repeats.ravel(), g.ravel()
-    (tied,) = np.nonzero(repeats | np.roll(repeats, -1))
-    sources = np.arange(g.size).reshape(ordered.shape)  # where in g each sorted element's gradient is
-    places = np.argsort(x) + sources[..., :1]
-    if len(tied):  # each run of equal elements gets a mean, after the end of g
-        run = np.cumsum(~repeats[tied]) - 1
-        sources.flat[tied], sizes = g.size + run, np.bincount(run).astype(g.dtype)
-        g = np.concatenate([g, scatter(sizes.shape, g.dtype, (run,), g[tied]) / sizes])
-    picks = np.empty(ordered.size, np.intp)
-    picks[places] = sources
-    return g[picks].reshape(ordered.shape)
+def _place_batch(batched: Batched, *pieces: Array, indices: Sequence[Index], shape: Shape) -> Array:
+    batches = all_batched(batched, pieces)
+    return place(*batches, indices=tuple(Index((ALL, *index)) for index in indices), shape=(len(batches[0]), *shape))
 
 
-_sort = builtin(np.sort, _unsort, kind="linear")
+getitem: Op = Op(
+    "getitem",
+    lambda x, index: x[index],
+    rules(lambda g, index: Sliced(g, index)),
+    Kind.MOVES,
+    infer=lambda x, index: ArrayType(np.shape(blank(x.shape)[index]), x.dtype),
+    batch=lambda _, x, index: getitem(x, index=Index((ALL, *index))),
+)
+place: Op = Op(  # each piece has exactly the shape that its index selects, and all have one dtype
+    "place",
+    _place,
+    rules(lambda g, position, indices: getitem(g, index=indices[position])),
+    Kind.MOVES,
+    variadic=True,
+    infer=lambda *pieces, indices, shape: ArrayType(shape, pieces[0].dtype),
+    batch=_place_batch,
+)
 
 
-@implements(np.sort)
-def sort(a: Array, axis: int | None = -1, kind: str | None = None, *, stable: bool | None = None) -> Array:
-    a, axis = _flat_if_none(a, axis)
-    return _sort(a.swapaxes(axis, -1)).swapaxes(axis, -1)
+class Gathered(Piece):
+    __slots__ = ("ids", "values")
+
+    def __init__(self, values: Array, ids: Sequence[Array]) -> None:
+        self.values, self.ids = values, ids
+
+    def add_to(self, target: np.ndarray) -> bool:
+        if any(isinstance(x, Box) for x in (self.values, *self.ids)):
+            return False
+        _add_at(target, self.ids, self.values)
+        return True
+
+    @classmethod
+    def assemble(cls, pieces: Sequence[Self], shape: Shape) -> Array:
+        return reduce(operator.add, [scatter(piece.values, *piece.ids, shape=shape) for piece in pieces])
+
+
+def _add_at(target: np.ndarray, ids: Sequence[np.ndarray], values: np.ndarray) -> np.ndarray:
+    """`np.add.at(target, ids, values)`, which is many times quicker on a flat array."""
+    if not target.flags.c_contiguous or not target.size:
+        np.add.at(target, tuple(ids), values)
+        return target
+    rows = np.ravel_multi_index(tuple(ids), target.shape[: len(ids)], mode="wrap")
+    row = np.arange(np.prod(target.shape[len(ids) :], dtype=int))
+    np.add.at(target.reshape(-1), np.add.outer(rows * len(row), row).ravel(), np.ravel(values))
+    return target
+
+
+def _gather_type(x: ArrayType, *ids: ArrayType) -> ArrayType:
+    return ArrayType(np.broadcast_shapes(*[i.shape for i in ids]) + x.shape[len(ids) :], x.dtype)
+
+
+def _with_example_numbers(size: int, batched: Batched, ids: Sequence[Array]) -> list[Array]:
+    """The ids, after one more that picks each example's own table."""
+    return aligned([True, *batched], [np.arange(size), *ids])
+
+
+def _gather_batch(batched: Batched, x: Array, *ids: Array) -> Array:
+    return gather(x, *(_with_example_numbers(len(x), batched[1:], ids) if batched[0] else aligned(batched[1:], ids)))
+
+
+def _scatter_batch(batched: Batched, values: Array, *ids: Array, shape: Shape) -> Array:
+    values = all_batched(batched, [values, *ids])[0]
+    return scatter(values, *_with_example_numbers(len(values), batched[1:], ids), shape=(len(values), *shape))
+
+
+gather: Op = Op(
+    "gather",
+    lambda x, *ids: np.array(x[ids]) if not any(map(np.ndim, ids)) else x[ids],  # NumPy would give a view for 0-d ids
+    rules(lambda g, ids: Gathered(g, ids)),
+    Kind.MOVES,
+    infer=_gather_type,
+    batch=_gather_batch,
+)
+scatter: Op = Op(  # the values have exactly the shape that `gather` would give, and the ids are in range
+    "scatter",
+    lambda values, *ids, shape: _add_at(buffers.zeros(shape, values.dtype), ids, values),
+    rules(lambda g, ids: gather(g, *ids)),
+    Kind.MOVES,
+    infer=lambda values, *ids, shape: ArrayType(shape, values.dtype),
+    batch=_scatter_batch,
+)
+
+
+def _plain(part: object) -> object:
+    """One part of an index, with Python integers for any other kind of integer, and an array for a list."""
+    if part is None or part is ... or type(part) is int:
+        return part
+    if type(part) is slice:
+        return slice(*[None if n is None else operator.index(value_of(n)) for n in (part.start, part.stop, part.step)])
+    if isinstance(part, np.integer):
+        return int(part)
+    array = value_of(part) if type(part) is Tensor else as_array(part)
+    if array.dtype.kind not in "iub" and array.size:
+        raise IndexError(f"an index must be made of integers, slices or booleans, got {array.dtype}")
+    return array if array.dtype.kind in "iub" else array.astype(np.intp)
+
+
+def subscript(x: Array, index: object) -> Array:
+    """`x[index]`, for any index that NumPy takes."""
+    parts = [*map(_plain, index if isinstance(index, tuple) else (index,))]
+    if all(part is None or part is ... or type(part) in (int, slice) for part in parts):
+        return getitem(x, index=Index(parts))  # type: ignore[arg-type]
+    return _by_arrays(x, parts)
+
+
+def _by_arrays(x: Array, parts: list[Array]) -> Array:
+    """Apply the slices, move the axes that arrays index to the front, gather, and put the result where NumPy does."""
+    picks = [k for k, part in enumerate(parts) if not (part is None or part is ... or type(part) is slice)]
+    are_adjacent = picks[-1] - picks[0] < len(picks)
+    widths = [part.ndim if _is_mask(part) else int(part is not None and part is not ...) for part in parts]
+    if sum(widths) > x.ndim:
+        raise IndexError(f"too many indices: the array has {x.ndim} axes, but {sum(widths)} were indexed")
+
+    slices: list[Part] = []  # for each axis of the sliced array
+    ids: dict[int, Array] = {}  # by those axes
+    masks: dict[int, Shape] = {}
+    for k, part in enumerate(parts):
+        if part is ...:
+            slices += [ALL] * (x.ndim - sum(widths))
+        elif k not in picks:
+            slices.append(part)
+        elif _is_mask(part):  # it stands for the positions at which it is true. One with no axes adds an axis.
+            masks[len(slices)] = part.shape
+            ids.update(enumerate(np.nonzero(np.atleast_1d(np.asarray(part))), len(slices)))
+            slices += [ALL] * part.ndim or [None]
+        else:
+            ids[len(slices)] = as_array(part)
+            slices.append(ALL)
+    if any(part != ALL for part in slices):
+        x = getitem(x, index=Index(slices))
+    for axis, shape in masks.items():
+        if x.shape[axis : axis + len(shape)] != shape:
+            raise IndexError(f"a boolean index of shape {shape} does not match an array of shape {x.shape}")
+
+    first, order = min(ids), [*ids, *[axis for axis in range(x.ndim) if axis not in ids]]
+    result = gather(x if order == sorted(order) else x.transpose(order), *ids.values())
+    gathered = range(result.ndim - (x.ndim - len(ids)))
+    return np.moveaxis(result, gathered, [first + i for i in gathered]) if are_adjacent and first else result
+
+
+def _is_mask(part: Array) -> bool:
+    return isinstance(part, np.ndarray | Box) and part.dtype == bool
+
+
+NUMPY[operator.getitem] = subscript

@@ -1,5 +1,7 @@
-"""Matrix products. Only `matmul` has rules; the rest rearrange their operands and call it."""
+"""Matrix products. One op, `contract`, has rules; `@`, `dot`, `tensordot` and `einsum` name their axes and call it."""
 
+from collections.abc import Callable
+from functools import lru_cache
 from math import prod
 from string import ascii_letters
 from typing import Any
@@ -7,40 +9,87 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from minigrad.engine.arraylike import Array, refuse
-from minigrad.engine.tensor import Tensor
-from minigrad.ops.define import Function, as_array, builtin, implements
+from minigrad.engine.arraylike import Array, Shape, Unsupported, as_array
+from minigrad.engine.op import ArrayType, Op
+from minigrad.ops.define import Batched, implements, rules
 
-LARGE = 1 << 20  # multiply-adds
-MULTIPLIERS: list[Function] = [np.matmul]  # the last one does the large products: `nn/products.py` adds the compiler's
-
-
-def _product(forward: Function, times: Function) -> Function:
-    return builtin(forward, lambda g, out, a, b: times(g, b.mT), lambda g, out, a, b: times(a.mT, g), name="matmul")
-
-
-_small = _product(np.ndarray.dot, np.dot)  # for two matrices, this is quicker than np.matmul
-_any: Function = _product(lambda a, b: MULTIPLIERS[-1](a, b), lambda a, b: _any(a, b))
 Labelled = tuple[Array, str]  # an operand of einsum, and a letter for each of its axes
+
+
+@lru_cache(1024)
+def _as_matmul(left: str, right: str, result: str, x_shape: Shape, y_shape: Shape) -> Callable[..., Array]:
+    """A function that does this contraction as one `np.matmul`, which is far quicker than `np.einsum`."""
+    size = dict(zip(left + right, x_shape + y_shape))
+    stack = [c for c in result if c in left and c in right]
+    rows, columns = [c for c in result if c not in right], [c for c in result if c not in left]
+    inner = [c for c in left if c not in result]
+
+    def matrices(letters: str, down: list[str], across: list[str]) -> tuple[list[int], list[int]]:
+        shape = [size[c] for c in stack] + [prod(size[c] for c in group) for group in (down, across)]
+        return [letters.index(c) for c in stack + down + across], shape
+
+    (x_axes, x_matrices), (y_axes, y_matrices) = matrices(left, rows, inner), matrices(right, inner, columns)
+    made = stack + rows + columns
+    made_shape, axes = [size[c] for c in made], [made.index(c) for c in result]
+
+    def multiply(x: np.ndarray, y: np.ndarray) -> Array:
+        product = x.transpose(x_axes).reshape(x_matrices) @ y.transpose(y_axes).reshape(y_matrices)
+        return product.reshape(made_shape).transpose(axes)
+
+    return multiply
+
+
+def _contracted_type(x: ArrayType, y: ArrayType, left: str, right: str, result: str) -> ArrayType:
+    size = dict(zip(left + right, x.shape + y.shape))
+    return ArrayType(tuple(size[c] for c in result), x.dtype)
+
+
+def _contract_batch(batched: Batched, x: Array, y: Array, left: str, right: str, result: str) -> Array:
+    n = next(c for c in ascii_letters if c not in left + right)
+    return contract(x, y, left=n * batched[0] + left, right=n * batched[1] + right, result=n + result)
+
+
+# `np.einsum(f"{left},{right}->{result}", x, y)`, where x and y have one dtype, a letter has one size, and each letter
+# is in at least two of the three strings, once. The rules are the same op, with the strings changing places.
+contract: Op = Op(
+    "matmul",
+    lambda x, y, left, right, result: _as_matmul(left, right, result, x.shape, y.shape)(x, y),
+    rules(
+        lambda g, y, left, right, result: contract(g, y, left=result, right=right, result=left),
+        lambda g, x, left, right, result: contract(x, g, left=left, right=result, result=right),
+    ),
+    infer=_contracted_type,
+    batch=_contract_batch,
+)
+
+
+def _in_common_dtype(a: Array, b: Array) -> tuple[Array, Array]:
+    if a.dtype == b.dtype:
+        return a, b
+    dtype = np.promote_types(a.dtype, b.dtype)
+    return a if a.dtype == dtype else a.astype(dtype), b if b.dtype == dtype else b.astype(dtype)
 
 
 @implements(np.matmul)
 def matmul(a: Array, b: Array) -> Array:
-    if type(a) is not Tensor or type(b) is not Tensor:
-        a, b = as_array(a), as_array(b)
+    a, b = _in_common_dtype(as_array(a), as_array(b))
     left, right = a.shape, b.shape
-    if len(left) == len(right) == 2 and left[1] == right[0]:
-        outputs = left[0] * right[1]  # np.dot takes a 1 by 1 matrix for a scalar, and then makes 0 of 0 times NaN
-        return (_small if left[1] > 1 and 1 < outputs < LARGE / left[1] else _any)(a, b)
     if not left or not right or left[-1] != right[-2 if len(right) > 1 else 0]:
         raise ValueError(f"matmul cannot multiply shapes {left} and {right}: the inner sizes must be equal")
-    if len(right) == 1:
-        return matmul(a, b.reshape(right[0], 1)).reshape(left[:-1])
-    if len(right) == 2:  # one large product, not a stack of small ones
-        return matmul(a.reshape(prod(left[:-1]), left[-1]), b).reshape((*left[:-1], right[1]))
-    if len(left) == 1:
-        return _any(a.reshape(1, left[0]), b).reshape((*right[:-2], right[-1]))
-    return _any(a, b)
+    stack = ""  # letters for the axes before the last two
+    if len(left) > 2 or len(right) > 2:
+        sizes = np.broadcast_shapes(left[:-2], right[:-2])
+        stack = ascii_letters[26:][: len(sizes)]
+        a, b = _stretched(a, sizes), _stretched(b, sizes)
+    rows, columns = "i" * (len(left) > 1), "k" * (len(right) > 1)
+    of_a, of_b = stack[len(stack) + 2 - len(left) :] + rows + "j", stack[len(stack) + 2 - len(right) :] + "j" + columns
+    return contract(a, b, left=of_a, right=of_b, result=stack + rows + columns)
+
+
+def _stretched(x: Array, stack: Shape) -> Array:
+    """x with the axes that it has before its last two at their full sizes."""
+    shape = stack[len(stack) + 2 - x.ndim :] + x.shape[-2:]
+    return x if shape == x.shape else np.broadcast_to(x, shape)
 
 
 @implements(np.dot)
@@ -65,14 +114,14 @@ def tensordot(a: Array, b: Array, axes: Any = 2) -> Array:
         raise ValueError(f"tensordot cannot pair axes {left} of shape {a.shape} with axes {right} of shape {b.shape}")
     of_a = ascii_letters[: a.ndim]
     of_b = "".join(of_a[left[right.index(i)]] if i in right else ascii_letters[a.ndim + i] for i in range(b.ndim))
-    return _contract((a, of_a), (b, of_b), "".join(set(of_a) ^ set(of_b)))[0]
+    return _contract((a, of_a), (b, of_b), "".join(c for c in of_a + of_b if (c in of_a) != (c in of_b)))[0]
 
 
 @implements(np.einsum)
 def einsum(subscripts: Any, *operands: Array, optimize: Any = False) -> Array:
     """Contracts the operands in pairs, from left to right."""
     if not isinstance(subscripts, str):
-        refuse("numpy.einsum with lists of axes in place of a subscript string")
+        raise Unsupported("numpy.einsum with lists of axes in place of a subscript string")
     operands = tuple(map(as_array, operands))
     np.einsum(subscripts, *[np.zeros((1,) * x.ndim) for x in operands])  # NumPy checks the syntax
     terms, result = _parse(subscripts.replace(" ", ""), operands)
@@ -122,16 +171,10 @@ def _arrange(operand: Labelled, wanted: str) -> Array:
 
 
 def _contract(a: Labelled, b: Labelled, needed: str) -> Labelled:
-    """Multiply two operands, and sum over the letters that are not needed later."""
-    size = dict(zip(a[1] + b[1], a[0].shape + b[0].shape))
-    batch = "".join(c for c in a[1] if c in b[1] and c in needed)
-    inner = "".join(c for c in a[1] if c in b[1] and c not in needed)
-    rows = "".join(c for c in a[1] if c not in b[1] and c in needed)
-    columns = "".join(c for c in b[1] if c not in a[1] and c in needed)
-
-    def matrices(operand: Labelled, down: str, across: str) -> Array:
-        shape = [size[c] for c in batch] + [prod(size[c] for c in group) for group in (down, across)]
-        return _arrange(operand, batch + down + across).reshape(shape)
-
-    term = batch + rows + columns
-    return matmul(matrices(a, rows, inner), matrices(b, inner, columns)).reshape([size[c] for c in term]), term
+    """Multiply two operands, and sum over the letters that are not needed later, which come in the order of `needed`."""
+    left = "".join(c for c in a[1] if c in b[1] or c in needed)
+    right = "".join(c for c in b[1] if c in a[1] or c in needed)
+    result = "".join(dict.fromkeys(c for c in needed if c in left + right))
+    x, y = _in_common_dtype(a[0], b[0])
+    x, y = _in_common_dtype(_arrange((x, a[1]), left), _arrange((y, b[1]), right))
+    return contract(x, y, left=left, right=right, result=result), result

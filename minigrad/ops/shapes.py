@@ -1,40 +1,65 @@
-"""Ops that rearrange, join and split."""
+"""Ops that change an array's shape, and that join arrays."""
 
 import operator
 from collections.abc import Sequence
-from functools import lru_cache
-from itertools import accumulate, pairwise
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
-from minigrad.engine.arraylike import NUMPY, Array, refuse
-from minigrad.engine.memory import Part
-from minigrad.ops.define import as_array, builtin, implements
+from minigrad.engine.arraylike import Array, Shape, Unsupported, as_array
+from minigrad.engine.op import ArrayType, Kind, Op
+from minigrad.ops.define import Batched, all_batched, blank, implements, rules
+from minigrad.ops.indexing import Index, along, getitem
 
-
-def along(axis: int, index: Any) -> tuple[Any, ...]:
-    """The index that applies `index` to one axis, counted from 0."""
-    return (slice(None),) * axis + (index,)
-
-
-def _pieces(g: Array, out: Array, axis: int, *arrays: Array) -> list[Array]:
-    ends = accumulate([x.shape[axis] for x in arrays], initial=0)
-    return [None] + [g[along(axis, slice(a, b))] for a, b in pairwise(ends)]
-
-
-_reshape = builtin(
-    lambda x, shape: x.reshape(shape), lambda g, out, x, _: g.reshape(x.shape), name="reshape", kind="linear"
+_reshape: Op = Op(
+    "reshape",
+    lambda x, shape: x.reshape(shape),
+    rules(lambda g, x_shape: g.reshape(x_shape)),
+    Kind.MOVES,
+    infer=lambda x, shape: ArrayType(shape, x.dtype),
+    batch=lambda _, x, shape: _reshape(x, shape=(len(x), *shape)),
 )
-_transpose = builtin(
+_transpose: Op = Op(
+    "transpose",
     lambda x, axes: x.transpose(axes),
-    lambda g, out, x, axes: g.transpose(tuple(map(axes.index, range(len(axes))))),
-    name="transpose",
-    kind="linear",
+    rules(lambda g, axes: g.transpose(tuple(map(axes.index, range(len(axes)))))),
+    Kind.MOVES,
+    infer=lambda x, axes: ArrayType(tuple(x.shape[i] for i in axes), x.dtype),
+    batch=lambda _, x, axes: _transpose(x, axes=(0, *[i + 1 for i in axes])),
 )
-_broadcast_to = builtin(np.broadcast_to, lambda g, out, x, shape: g, kind="linear")
-_concatenate = builtin(lambda axis, *xs: np.concatenate(xs, axis), name="concatenate", joint=_pieces, kind="linear")
+
+
+def _broadcast_batch(_: Batched, x: Array, shape: Shape) -> Array:
+    padded = x.reshape((len(x),) + (1,) * (len(shape) + 1 - x.ndim) + x.shape[1:])
+    return _broadcast_to(padded, shape=(len(x), *shape))
+
+
+_broadcast_to: Op = Op(
+    "broadcast_to",
+    np.broadcast_to,
+    rules(lambda g: g),  # the backward pass sums over whatever was broadcast, for any op
+    Kind.MOVES,
+    infer=lambda x, shape: ArrayType(shape, x.dtype),
+    batch=_broadcast_batch,
+)
+
+
+def _joined_type(*parts: ArrayType, axis: int, cuts: Sequence[int]) -> ArrayType:
+    (rest,) = {x.shape[:axis] + x.shape[axis + 1 :] for x in parts}
+    return ArrayType((*rest[:axis], cuts[-1], *rest[axis:]), parts[0].dtype)
+
+
+_concatenate: Op = Op(  # part k lies from cuts[k] to cuts[k + 1], and all have one dtype
+    "concatenate",
+    lambda *parts, axis, cuts: np.concatenate(parts, axis),
+    rules(lambda g, position, axis, cuts: getitem(g, index=Index(along(axis, slice(*cuts[position : position + 2]))))),
+    Kind.MOVES,
+    variadic=True,
+    infer=_joined_type,
+    batch=lambda batched, *parts, axis, cuts: _concatenate(*all_batched(batched, parts), axis=axis + 1, cuts=cuts),
+)
 
 
 def _axis_numbers(a: Array) -> np.ndarray:
@@ -46,10 +71,11 @@ def _axis_numbers(a: Array) -> np.ndarray:
 def reshape(a: Array, shape: Any = None, order: str = "C", *, newshape: Any = None, copy: Any = None) -> Array:
     shape = newshape if shape is None else shape  # its name before NumPy 2.1
     if order == "F":
-        return _reshape(a.T, tuple(np.ravel(shape).astype(int)[::-1])).T
+        return reshape(a.T, tuple(np.ravel(shape).astype(int)[::-1])).T
     if order != "C":
-        refuse(f"numpy.reshape or ravel with order={order!r}")
-    return _reshape(a, shape)
+        raise Unsupported(f"numpy.reshape or ravel with order={order!r}")
+    shape = blank(a.shape).reshape(shape).shape
+    return _reshape(a, shape=shape)
 
 
 @implements(np.ravel)
@@ -59,32 +85,32 @@ def ravel(a: Array, order: str = "C") -> Array:
 
 @implements(np.transpose)
 def transpose(a: Array, axes: Any = None) -> Array:
-    return _transpose(a, tuple(range(a.ndim))[::-1] if axes is None else normalize_axis_tuple(axes, a.ndim))
+    return _transpose(a, axes=tuple(range(a.ndim))[::-1] if axes is None else normalize_axis_tuple(axes, a.ndim))
 
 
 @implements(np.swapaxes)
 def swapaxes(a: Array, axis1: int, axis2: int) -> Array:
-    return _transpose(a, _axis_numbers(a).swapaxes(axis1, axis2).shape)
+    return _transpose(a, axes=_axis_numbers(a).swapaxes(axis1, axis2).shape)
 
 
 @implements(np.moveaxis)
 def moveaxis(a: Array, source: Any, destination: Any) -> Array:
-    return _transpose(a, np.moveaxis(_axis_numbers(a), source, destination).shape)
+    return _transpose(a, axes=np.moveaxis(_axis_numbers(a), source, destination).shape)
 
 
 @implements(np.expand_dims)
 def expand_dims(a: Array, axis: Any) -> Array:
-    return _reshape(a, np.expand_dims(np.empty(a.shape, []), axis).shape)  # the dtype [] takes no memory
+    return _reshape(a, shape=np.expand_dims(blank(a.shape), axis).shape)
 
 
 @implements(np.squeeze)
 def squeeze(a: Array, axis: Any = None) -> Array:
-    return _reshape(a, np.empty(a.shape, []).squeeze(axis).shape)
+    return _reshape(a, shape=blank(a.shape).squeeze(axis).shape)
 
 
 @implements(np.broadcast_to)
 def broadcast_to(array: Array, shape: Any) -> Array:
-    return _broadcast_to(array, shape)
+    return _broadcast_to(array, shape=np.broadcast_to(blank(array.shape), shape).shape)
 
 
 @implements(np.tile)
@@ -98,7 +124,13 @@ def tile(A: Array, reps: Any) -> Array:
 @implements(np.concatenate)
 def concatenate(arrays: Sequence[Array], axis: int | None = 0) -> Array:
     arrays = [as_array(x).ravel() if axis is None else as_array(x) for x in arrays]
-    return _concatenate(normalize_axis_index(axis or 0, arrays[0].ndim), *arrays)
+    axis = normalize_axis_index(axis or 0, arrays[0].ndim)
+    shapes = {x.shape for x in arrays}
+    if len({(len(shape), shape[:axis], shape[axis + 1 :]) for shape in shapes}) > 1:
+        raise ValueError(f"concatenate needs shapes that differ only along axis {axis}, got {sorted(shapes)}")
+    dtype = np.result_type(*{x.dtype for x in arrays})
+    cuts = tuple(accumulate([x.shape[axis] for x in arrays], initial=0))
+    return _concatenate(*[x if x.dtype == dtype else x.astype(dtype) for x in arrays], axis=axis, cuts=cuts)
 
 
 @implements(np.stack)
@@ -108,9 +140,7 @@ def stack(arrays: Sequence[Array], axis: int = 0) -> Array:
     if any(x.shape != shape for x in arrays):
         raise ValueError(f"stack needs arrays of one shape, got {sorted({x.shape for x in arrays})}")
     axis = normalize_axis_index(axis, len(shape) + 1)
-    if axis == len(shape):
-        return _concatenate(axis, *[_reshape(x, (*shape, 1)) for x in arrays])
-    return _reshape(_concatenate(axis, *arrays), (*shape[:axis], len(arrays), *shape[axis:]))
+    return concatenate([x.reshape((*shape[:axis], 1, *shape[axis:])) for x in arrays], axis)
 
 
 def _at_least(ndim: int, arrays: Sequence[Array]) -> list[Array]:
@@ -126,26 +156,3 @@ def hstack(tup: Sequence[Array]) -> Array:
 @implements(np.vstack)
 def vstack(tup: Sequence[Array]) -> Array:
     return concatenate(_at_least(2, tup), 0)
-
-
-@implements(np.split)
-def split(ary: Array, indices_or_sections: Any, axis: int = 0) -> list[Array]:
-    shape, take = ary.shape, NUMPY[operator.getitem]
-    if isinstance(indices_or_sections, int) or np.ndim(indices_or_sections) == 0:
-        return [take(ary, part) for part in _equal_parts(shape, float(indices_or_sections), operator.index(axis))]
-    axis = normalize_axis_index(axis, len(shape))
-    cuts = [0, *map(operator.index, indices_or_sections), shape[axis]]
-    return [ary[along(axis, slice(a, b))] for a, b in pairwise(cuts)]
-
-
-@lru_cache(256)
-def _equal_parts(shape: tuple[int, ...], count: float, axis: int) -> tuple[Part, ...]:
-    axis = normalize_axis_index(axis, len(shape))
-    if count < 1 or shape[axis] % count or not count.is_integer():
-        raise ValueError(f"cannot split axis {axis} of shape {shape} into {count:g} equal parts")
-    size = shape[axis] // int(count)
-    parts = tuple(Part(along(axis, slice(k * size, (k + 1) * size))) for k in range(int(count)))
-    siblings = parts[::-1]
-    for part in parts:
-        part.siblings = siblings
-    return parts

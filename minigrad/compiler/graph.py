@@ -1,0 +1,198 @@
+"""The typed graph: values, each with an op, arguments, a shape and a dtype. With its printer, checker and interpreter."""
+
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from contextvars import ContextVar, copy_context
+from functools import cached_property
+from itertools import count
+from math import prod
+
+import numpy as np
+
+from minigrad.engine.arraylike import Array, Shape
+from minigrad.engine.compound import Compound
+from minigrad.engine.levels import Options
+from minigrad.engine.op import ArrayType, Op
+
+Line = tuple[str, int]  # a file of the user's, and a line number
+NO_LINE: Line = ("", 0)
+LINE: ContextVar[Line | None] = ContextVar("line", default=None)  # while a graph is run: the line of its current value
+
+INPUT = Op("input", NotImplemented)
+CONSTANT = Op("constant", lambda array: array.array)
+RESULT = Op("result", lambda results, position: results[position])  # one of the outputs of a compound op
+
+
+class NotCompilable(Exception):
+    """The function does something that the compiler has no form for. The message says what, after "because"."""
+
+    def __init__(self, reason: str, line: Line = NO_LINE) -> None:
+        super().__init__(reason)
+        self.reason, self.line = reason, line
+
+
+class Constant:
+    """An array that is part of a graph. Small ones are equal if their bits are."""
+
+    def __init__(self, array: np.ndarray) -> None:
+        self.array = array
+        self.key = (array.shape, array.dtype, array.tobytes() if array.size <= 1024 else id(self))
+
+    def __hash__(self) -> int:
+        return hash(self.key)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Constant) and self.key == other.key
+
+    def __repr__(self) -> str:
+        return str(self.array) if not self.array.ndim else "[...]"
+
+
+_births = count()
+
+
+class Value:
+    """The result of one op. An elementwise op's arguments already have the dtypes in which it is computed."""
+
+    __slots__ = ("args", "birth", "dtype", "line", "op", "options", "shape")
+
+    def __init__(
+        self, op: Op | Compound, args: Sequence["Value"], options: Options, kind: ArrayType, line: Line = NO_LINE
+    ) -> None:
+        self.op, self.args, self.options, self.line = op, tuple(args), options, line
+        self.shape: Shape = kind.shape
+        self.dtype: np.dtype = kind.dtype
+        self.birth = next(_births)
+
+    @property
+    def type(self) -> ArrayType:
+        return ArrayType(self.shape, self.dtype)
+
+    @property
+    def size(self) -> int:
+        return prod(self.shape)
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * self.dtype.itemsize
+
+    def with_args(self, args: Sequence["Value"]) -> "Value":
+        return Value(self.op, args, self.options, self.type, self.line)
+
+
+SEVERAL = ArrayType((), np.dtype(object))  # the type of a compound op, whose RESULTs have types of their own
+
+
+def new_input(kind: ArrayType) -> Value:
+    return Value(INPUT, (), {}, kind)
+
+
+def needed_for(outputs: Iterable[Value], given: Iterable[Value] = ()) -> list[Value]:
+    """The values that lead from `given` to `outputs`, each after its arguments."""
+    seen, found, stack = set(given), [], list(outputs)
+    while stack:
+        value = stack.pop()
+        if value not in seen:
+            seen.add(value)
+            found.append(value)
+            stack += value.args
+    return sorted(found, key=lambda value: value.birth)
+
+
+class Graph:
+    """A function from some values to others. Two graphs are equal if they do the same ops on the same types."""
+
+    def __init__(self, inputs: Sequence[Value], outputs: Sequence[Value]) -> None:
+        self.inputs, self.outputs = tuple(inputs), tuple(outputs)
+        self.values = needed_for(outputs, inputs)  # all but the inputs
+
+    @cached_property
+    def _key(self) -> tuple[int, Hashable]:
+        number = {value: i for i, value in enumerate((*self.inputs, *self.values))}.__getitem__
+        steps = [(value.op, *map(number, value.args), *value.options.values()) for value in self.values]
+        key = tuple([(x.shape, x.dtype) for x in self.inputs]), tuple(steps), tuple(map(number, self.outputs))
+        return hash(key), key
+
+    def __hash__(self) -> int:
+        return self._key[0]
+
+    def __eq__(self, other: object) -> bool:
+        return self is other or (isinstance(other, Graph) and self._key == other._key)
+
+    def __call__(self, *args: Array, constant: Callable[[np.ndarray], Array] = np.asarray) -> list[Array]:
+        """Run the ops one by one, on arrays or on boxes of any level."""
+        return copy_context().run(self._run, args, constant)
+
+    def _run(self, args: Sequence[Array], constant: Callable[[np.ndarray], Array]) -> list[Array]:
+        known = dict(zip(self.inputs, args, strict=True))
+        for value in self.values:
+            LINE.set(value.line)
+            operands = [known[arg] for arg in value.args]
+            if value.op is CONSTANT:
+                known[value] = constant(value.options["array"].array)
+            elif value.op is RESULT:
+                known[value] = operands[0][value.options["position"]]
+            else:
+                known[value] = value.op(*operands, **value.options)
+        return [known[value] for value in self.outputs]
+
+    def users(self) -> dict[Value, list[Value | None]]:
+        """For each value, the values that it is an argument of, with None for each time that it is an output."""
+        users: dict[Value, list[Value | None]] = {value: [] for value in (*self.inputs, *self.values)}
+        for value in self.values:
+            for arg in value.args:
+                users[arg].append(value)
+        for value in self.outputs:
+            users[value].append(None)
+        return users
+
+    def __str__(self) -> str:
+        names = {value: f"v{i}" for i, value in enumerate((*self.inputs, *self.values))}
+        lines = [f"graph({', '.join(f'{names[x]}: {type_text(x.type)}' for x in self.inputs)}):"]
+        for value in self.values:
+            arguments = [*map(names.__getitem__, value.args), *[f"{k}={v}" for k, v in value.options.items()]]
+            head, *inner = (str(value.op) if isinstance(value.op, Compound) else value.op.name).split("\n")
+            annotation = "" if value.type == SEVERAL else f": {type_text(value.type)}"
+            lines += [f"  {names[value]}{annotation} = {head}({', '.join(arguments)})", *[f"    {s}" for s in inner]]
+        return "\n".join([*lines, f"  return {', '.join(names[y] for y in self.outputs)}"])
+
+    def check(self) -> None:
+        """Hold each value's type to its op's shape rule. Kernels check no bounds, so this stands in front of them."""
+        for value in self.values:
+            assert value.op is not INPUT, "the graph reads a value that is not among its inputs"
+            if isinstance(value.op, Typed):
+                value.op.check([arg.type for arg in value.args])
+            elif value.op is RESULT:
+                compound = value.args[0].op
+                assert isinstance(compound, Typed) and value.type == compound.result_types[value.options["position"]]
+            elif isinstance(value.op, Op) and value.op.infer:
+                expected = value.op.infer(*[arg.type for arg in value.args], **value.options)
+                assert value.type == expected, f"{value.op.name} has type {value.type}, but its rule gives {expected}"
+
+
+class Typed(Compound):
+    """A compound op that can stand in a graph, because it knows its types."""
+
+    @property
+    def result_types(self) -> list[ArrayType]:
+        raise NotImplementedError
+
+    def check(self, operands: Sequence[ArrayType]) -> None:
+        raise NotImplementedError
+
+
+def type_text(kind: ArrayType) -> str:
+    name = "bool" if kind.dtype == bool else f"{kind.dtype.kind}{8 * kind.dtype.itemsize}"
+    return f"{name}[{', '.join(map(str, kind.shape))}]"
+
+
+def type_of(x: Array) -> ArrayType:
+    return ArrayType(x.shape, x.dtype)
+
+
+def dependents(graph: Graph, sources: Iterable[Value]) -> set[Value]:
+    """The sources, and every value of the graph that depends on one of them."""
+    found = set(sources)
+    for value in graph.values:
+        if not found.isdisjoint(value.args):
+            found.add(value)
+    return found

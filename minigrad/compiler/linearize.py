@@ -1,0 +1,133 @@
+"""The gradient of a graph, found by running the engine's own backward pass on symbols."""
+
+import threading
+from collections.abc import Collection, Sequence
+from contextvars import copy_context
+from enum import Enum, auto
+
+import numpy as np
+
+from minigrad.compiler.graph import CONSTANT, LINE, RESULT, Graph, Line, Value, needed_for
+from minigrad.compiler.tracing import Symbol, Trace
+from minigrad.engine import mode
+from minigrad.engine.arraylike import Array
+from minigrad.engine.backward import Node, Shares
+from minigrad.engine.compound import Gradients
+from minigrad.engine.derivatives import Recording
+from minigrad.engine.op import ArrayType, Op
+from minigrad.engine.sums import Gradient, Masked
+
+
+class Form(Enum):
+    """What a gradient consists of. A backward graph is made for each combination that its outputs' gradients have."""
+
+    ABSENT = auto()
+    PLAIN = auto()  # an array
+    MASKED = auto()  # an array, and a mask of the same shape
+    FLAGGED = auto()  # an array, and one number that is the mask of all its elements
+
+
+def form_of(gradient: Gradient | None) -> Form:
+    return Form.ABSENT if gradient is None else Form.MASKED if isinstance(gradient, Masked) else Form.PLAIN
+
+
+def flatten(gradients: Gradients) -> list[Array]:
+    """The arrays that these gradients consist of."""
+    return [part for g in gradients if g is not None for part in (g if isinstance(g, Masked) else [g])]
+
+
+def unflatten(forms: Sequence[Form], arrays: Sequence[Array]) -> list[Gradient | None]:
+    parts = iter(arrays)
+    return [
+        None if form is Form.ABSENT else next(parts) if form is Form.PLAIN else Masked(next(parts), next(parts))
+        for form in forms
+    ]
+
+
+class _Lines(mode.Watcher):
+    """Gives each value of the backward pass the user's line of the op that it differentiates."""
+
+    def __init__(self) -> None:
+        self.lines: dict[Node, Line | None] = {}
+
+    def recorded(self, node: Node) -> None:
+        self.lines[node] = LINE.get()
+
+    def backward(self, pull_back: mode.PullBack, node: Node, gradient: Gradient) -> Shares:
+        LINE.set(self.lines.get(node, LINE.get()))
+        return pull_back(node, gradient)
+
+
+class Linearization:
+    """A graph, traced again with a tape on top. Its backward pass can then be traced for any forms of gradient."""
+
+    def __init__(self, graph: Graph, wanted: Sequence[bool]) -> None:
+        self._trace, self._recording = Trace(), Recording()
+        self._mode, self._lock = mode.Mode(watchers=(_Lines(),)), threading.Lock()
+        symbols = [self._trace.input(x.type) for x in graph.inputs]
+        self._boxed = [self._recording.enter(x) if want else x for x, want in zip(symbols, wanted)]
+        with mode.using(self._mode):
+            self._results = self._trace.inline(graph, *self._boxed)
+            self._recording.finish()
+            self.inputs = [x.value for x in symbols]
+            self.outputs = [self._trace.value(y) for y in self._results]
+        self.varies = [self._recording.node_of(y) is not None for y in self._results]
+        self._end_of_forward = self._trace.input(ArrayType((), np.dtype(bool))).value.birth
+
+    def backward(self, forms: Sequence[Form]) -> tuple[list[Value], list[Gradient | None]]:
+        """New inputs for the outputs' gradients, flat; and the gradient of each input, made of symbols."""
+        with self._lock, mode.using(self._mode):
+            seeds = [self._seed(y.type, form) for y, form in zip(self.outputs, forms, strict=True)]
+            whole = [Masked(g[0], np.broadcast_to(g[1], g[0].shape)) if isinstance(g, Masked) else g for g in seeds]
+            gradients = copy_context().run(self._recording.gradients, self._boxed, self._results, whole)
+            symbols = unflatten([*map(form_of, gradients)], [*map(self._trace.symbol, flatten(gradients))])
+        return [x.value for x in flatten(seeds)], symbols
+
+    def _seed(self, kind: ArrayType, form: Form) -> Gradient | None:
+        if form is Form.ABSENT:
+            return None
+        g = self._trace.input(kind)
+        if form is Form.PLAIN:
+            return g
+        return Masked(g, self._trace.input(kind if form is Form.MASKED else kind._replace(shape=())))
+
+    def symbol(self, x: Array) -> Symbol:
+        with self._lock, mode.using(self._mode):
+            return self._trace.symbol(x)
+
+    def to_save(self, free: Collection[Value], recomputes: bool = False) -> list[Value]:
+        """The forward values that the backward pass starts from. `free` ones cost nothing to keep.
+
+        A value is computed again if that takes fewer bytes to be saved, unless a product or the like lies on the way.
+        With `recomputes`, only inputs are saved.
+        """
+        _, gradients = self.backward([Form.PLAIN if varies else Form.ABSENT for varies in self.varies])
+        values = needed_for([g.value for g in flatten(gradients)])
+        forward = [value for value in values if value.birth < self._end_of_forward]
+        if recomputes:
+            return [value for value in forward if value in self.inputs]
+        read = {arg for value in values if value.birth > self._end_of_forward for arg in value.args}
+        saved = set(free)
+        sources: dict[Value, frozenset[Value]] = {}  # the cheapest set of values to save, from which each one follows
+        for value in forward:
+            sources[value] = frozenset([value])
+            if value not in saved and _is_cheap(value):
+                instead = frozenset().union(*[sources[arg] for arg in value.args])
+                if sum(x.nbytes for x in instead - saved) < value.nbytes or not value.size:
+                    sources[value] = instead
+            if value in read:
+                saved |= sources[value]
+        used = set().union(*[sources[value] for value in forward if value in read])
+        return [value for value in forward if value in used]
+
+
+def _is_cheap(value: Value) -> bool:
+    """Whether computing this value takes about as long as reading it from memory."""
+    if value.op is CONSTANT:
+        return True
+    if not isinstance(value.op, Op) or value.op is RESULT or not value.args:
+        return False
+    if value.op.name == "matmul":  # an outer product
+        return set(value.options["left"]) <= set(value.options["result"])
+    moves = ("reshape", "transpose", "broadcast_to", "getitem", "gather", "concatenate", "place", "custom")
+    return value.op.dtypes is not None or value.op.name in moves

@@ -1,0 +1,110 @@
+"""Running a function on a whole batch of examples at once, by each op's batching rule."""
+
+from collections.abc import Callable, Sequence
+from functools import wraps
+from typing import NoReturn
+
+import numpy as np
+
+from minigrad.engine import mode
+from minigrad.engine.arraylike import Array, Shape, as_array
+from minigrad.engine.compound import Compound
+from minigrad.engine.copies import snapshot
+from minigrad.engine.derivatives import NestFunction
+from minigrad.engine.levels import Box, Level, Options
+from minigrad.engine.op import Op
+from minigrad.engine.tensor import Tensor, outside
+from minigrad.tree import Nest, leaves, tree_map
+
+
+class Example(Box):
+    """What f sees of a batch. It has the shape of one example, and holds them all along the first axis of `batch`."""
+
+    __slots__ = ("batch",)
+
+    def __init__(self, batch: Array, level: Level) -> None:
+        self.batch, self.level = batch, level
+
+    @property
+    def shape(self) -> Shape:
+        return self.batch.shape[1:]
+
+    @property
+    def dtype(self) -> np.dtype:
+        return self.batch.dtype
+
+    def frozen(self) -> "Example":
+        return Example(snapshot(self.batch), self.level)
+
+    def _has_no_one_value(self, *args: object, **options: object) -> NoReturn:
+        raise TypeError("under vmap this value differs from example to example. Choose between values with np.where")
+
+    __array__ = __bool__ = __float__ = __int__ = __index__ = item = _has_no_one_value
+
+    def __repr__(self) -> str:
+        return f"one of {len(self.batch)} examples, of shape {self.shape}"
+
+
+class Batch(Level):
+    def __init__(self, size: int) -> None:
+        super().__init__()
+        self.size, self.outer = size, mode.current().enclosing
+
+    def unbox(self, operands: Sequence[Array]) -> tuple[tuple[bool, ...], list[Array]]:
+        batched = tuple([type(x) is Example and x.level is self for x in operands])
+        return batched, [x.batch if is_batched else x for x, is_batched in zip(operands, batched)]
+
+    def apply(self, op: Op, operands: Sequence[Array], options: Options) -> Array:
+        batched, values = self.unbox(operands)
+        if op.batch:
+            return Example(op.batch(batched, *values, **options), self)
+        examples = ([x[n] if is_batched else x for x, is_batched in zip(values, batched)] for n in range(self.size))
+        return Example(np.stack([op(*example, **options) for example in examples]), self)
+
+    def apply_compound(self, op: Compound, operands: Sequence[Array]) -> list[Array]:
+        return [Example(y, self) for y in op.batch(*self.unbox(operands))]
+
+    def supply(self, make: Callable[[Shape], Array], shape: Shape, random: bool) -> Array:
+        shape = (self.size, *shape) if random else shape
+        value = make(shape) if self.outer is None else self.outer.supply(make, shape, random)
+        return Example(value, self) if random else value
+
+    def results(self, y: Array) -> Array:
+        """All the examples of one of f's results."""
+        y = outside(y) if type(y) is Tensor and y.level.depth > self.depth else y
+        if type(y) is Example and y.level is self:
+            return snapshot(y.batch)
+        return np.broadcast_to(y, (self.size, *np.shape(y))).copy()
+
+
+def vmap(f: NestFunction, in_axes: int | Sequence[int | None] = 0) -> NestFunction:
+    """f, applied to each example along one axis of its arguments. The results are stacked on axis 0.
+
+    `in_axes` is that axis, or has an axis for each argument, with None for one that all the examples share.
+
+    >>> loss = lambda w, x: np.sum(w * x) ** 2
+    >>> mg.vmap(mg.grad(loss), in_axes=(None, 0))(np.ones(3), np.ones((8, 3))).shape  # a gradient for each example
+    (8, 3)
+    """
+
+    @wraps(f)
+    def batched(*args: Nest, **options: Nest) -> Nest:
+        axes = in_axes if isinstance(in_axes, Sequence) else [in_axes] * len(args)
+        if len(axes) != len(args):
+            raise ValueError(f"in_axes has {len(axes)} entries, but the function was given {len(args)} arguments")
+        moved = [None if axis is None else _batch_first(arg, axis) for arg, axis in zip(args, axes)]
+        sizes = {len(x) for x in leaves(moved)}
+        if len(sizes) != 1:
+            raise ValueError(
+                f"vmap needs one number of examples along in_axes={in_axes}, got {sorted(sizes) or 'none'}"
+            )
+        level = Batch(sizes.pop())
+        examples = tree_map(lambda x: Example(x, level), moved)
+        given = [arg if axis is None else example for arg, example, axis in zip(args, examples, axes)]
+        return tree_map(level.results, mode.run_inside(level, lambda: f(*given, **options)))
+
+    return batched
+
+
+def _batch_first(arg: Nest, axis: int) -> Nest:
+    return tree_map(lambda x: np.moveaxis(as_array(x), axis, 0), arg)

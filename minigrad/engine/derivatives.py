@@ -1,0 +1,157 @@
+"""Derivatives of functions: run the function on new tensors, and then run the backward pass from its results."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from minigrad.engine.arraylike import Array, as_array
+from minigrad.engine.backward import Node, backward
+from minigrad.engine.compound import Gradients, Linearized
+from minigrad.engine.copies import own_array, snapshot
+from minigrad.engine.levels import Box
+from minigrad.engine.sums import Gradient, Share
+from minigrad.engine.tensor import Tape, Tensor, as_seed, box, callers_own, outside
+from minigrad.tree import NESTS, Nest, leaves, pairs, tree_map
+
+NestFunction = Callable[..., Nest]
+Argnums = int | Sequence[int]
+
+
+class Recording:
+    """One run of a function on a tape of its own. `enter` its arguments, call it, `finish`, and then `pull_back`."""
+
+    def __init__(self) -> None:
+        self.tape = Tape()
+
+    def enter(self, value: Array) -> Tensor:
+        """A leaf of the graph, around a value that will not change."""
+        return box(value, self.tape, Node(value.shape, value.dtype))
+
+    def finish(self) -> None:
+        self.tape.is_finished = True
+
+    def node_of(self, y: Array) -> Node | None:
+        """The node of a result, or None if it does not depend on the arguments."""
+        while type(y) is Tensor and y.level.depth > self.tape.depth:  # it was left over from a `vjp` further in
+            y = y.value
+        return y.node if type(y) is Tensor and y.level is self.tape else None
+
+    def pull_back(self, outputs: Sequence[Node | None], gradients: Gradients) -> dict[Node, Share]:
+        return backward([(node, g) for node, g in zip(outputs, gradients) if node is not None and g is not None])
+
+    def gradients(self, inputs: Sequence[Array], outputs: Sequence[Array], seeds: Gradients) -> list[Gradient | None]:
+        """The gradient of each input, with its mask if it has one, or None if nothing reached it."""
+        reached = self.pull_back([self.node_of(y) for y in outputs], seeds)
+        nodes = [self.node_of(x) for x in inputs]
+        return [node.total(reached[node]) if node is not None and node in reached else None for node in nodes]
+
+
+def linearized(f: Callable[..., Sequence[Array]], wanted: Sequence[bool], values: Sequence[Array]) -> Linearized:
+    """f's outputs and the way back from them, for a compound op that is to be differentiated as the function f."""
+    recording = Recording()
+    inputs = [recording.enter(x) if want else x for x, want in zip(values, wanted)]
+    results = f(*inputs)
+    recording.finish()
+    varies = [recording.node_of(y) is not None for y in results]
+    return Linearized([*map(outside, results)], varies, (), lambda gs: recording.gradients(inputs, results, gs))
+
+
+def vjp(f: NestFunction, *args: Nest, has_aux: bool = False) -> tuple[Nest, ...]:
+    """`(output, pullback)` for `f(*args)`. The name is short for vector-Jacobian product.
+
+    `pullback(g)`, with g shaped like the output, gives a tuple with the gradient of each argument. With `has_aux`, f
+    returns `(output, aux)`, and aux comes back third, with no gradient.
+
+    >>> y, pullback = mg.vjp(np.exp, np.zeros(2))
+    >>> pullback(np.array([1.0, 2.0]))
+    (array([1., 2.]),)
+    """
+    recording = Recording()
+    inputs = tree_map(lambda x: recording.enter(_own_floats(x)), args)
+    try:
+        result = f(*inputs)
+    finally:
+        recording.finish()
+    if has_aux and not (isinstance(result, tuple | list) and len(result) == 2):
+        raise TypeError(f"with has_aux, the function must return a pair (value, aux), got {type(result).__name__}")
+    out, aux = result if has_aux else (result, None)
+    input_nodes = tree_map(recording.node_of, inputs)
+    output_nodes = [recording.node_of(y) for y in leaves(out)]
+    layout = tree_map(lambda _: 0, out)  # the pullback holds nodes and no values, so that those can be freed
+
+    def pullback(g: Nest) -> tuple[Nest, ...]:
+        given = zip(output_nodes, pairs(layout, g))
+        seeds = [None if node is None or part is None else as_seed(part, node) for node, (_, part) in given]
+        reached = recording.pull_back(output_nodes, seeds)
+        return tree_map(
+            lambda x: callers_own(reached[x], x) if x in reached else np.zeros(x.shape, x.dtype), input_nodes
+        )
+
+    output = tree_map(_for_the_caller, out)
+    return (output, pullback, tree_map(_for_the_caller, aux)) if has_aux else (output, pullback)
+
+
+def _own_floats(x: Array) -> Array:
+    x = outside(x)
+    if isinstance(x, Box) and x.dtype.kind != "f":
+        raise TypeError(f"expected floating-point data, got {x.dtype}. Write 1.0 for 1, or use .astype(float)")
+    return np.positive(x) if isinstance(x, Box) else own_array(x, "f")  # a copy, in either case
+
+
+def _for_the_caller(y: Array) -> Array:
+    inner = outside(y)
+    return snapshot(as_array(inner) if inner is not y else y)
+
+
+def vjp_at(
+    f: NestFunction, argnums: Argnums, args: Sequence[Nest], options: dict[str, Nest], has_aux: bool = False
+) -> tuple[Nest, ...]:
+    """`vjp` of f as a function of one argument: `args[argnums]`, or a tuple of those."""
+    positions = [i + len(args) if i < 0 else i for i in leaves(argnums)]
+    if len(set(positions) & set(range(len(args)))) != len(positions):
+        raise ValueError(f"argnums={argnums} must name distinct positions among the {len(args)} arguments given")
+
+    def of_chosen(chosen: Nest) -> Nest:
+        every = list(args)
+        for position, value in pairs(argnums, chosen):
+            every[position] = value
+        return f(*every, **options)
+
+    return vjp(of_chosen, tree_map(args.__getitem__, argnums), has_aux=has_aux)
+
+
+def value_and_grad(f: NestFunction, argnums: Argnums = 0, has_aux: bool = False) -> Callable[..., tuple[Nest, Nest]]:
+    """A function that gives `(value, gradient)` of the scalar f. The gradient has the form of `args[argnums]`.
+
+    With `has_aux`, f returns `(value, aux)`, and the function gives `((value, aux), gradient)`.
+
+    >>> mg.value_and_grad(lambda x: np.sum(x * x))(np.array([1.0, 2.0]))
+    (array(5.), array([2., 4.]))
+    """
+
+    def value_and_gradient(*args: Nest, **options: Nest) -> tuple[Nest, Nest]:
+        value, pullback, *aux = vjp_at(f, argnums, args, options, has_aux)
+        if value is None or isinstance(value, NESTS) or np.size(value) != 1:
+            got = type(value).__name__ if value is None or isinstance(value, NESTS) else f"shape {np.shape(value)}"
+            raise ValueError(f"grad needs a function that returns a scalar, got {got}. Sum it, or use vjp or jacobian")
+        (gradient,) = pullback(np.ones(np.shape(value)))
+        return ((value, *aux) if has_aux else value), gradient
+
+    return value_and_gradient
+
+
+def grad(f: NestFunction, argnums: Argnums = 0, has_aux: bool = False) -> NestFunction:
+    """A function that gives the gradient of the scalar f. The gradient has the form of `args[argnums]`.
+
+    With `has_aux`, f returns `(value, aux)`, and the function gives `(gradient, aux)`.
+
+    >>> mg.grad(lambda x: np.sum(x * x))(np.array([1.0, 2.0]))
+    array([2., 4.])
+    """
+    both = value_and_grad(f, argnums, has_aux)
+
+    def gradient_of(*args: Nest, **options: Nest) -> Nest:
+        result, gradient = both(*args, **options)
+        return (gradient, result[1]) if has_aux else gradient
+
+    return gradient_of

@@ -1,0 +1,77 @@
+"""An op is a function of arrays, together with a rule for the gradient of each operand."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from enum import Enum, auto
+from inspect import signature
+from typing import NamedTuple
+
+import numpy as np
+
+from minigrad.engine.arraylike import Array, Shape
+from minigrad.engine.levels import Option, innermost
+
+
+class Rule:
+    """One operand's share of the gradient, as a function of `g`, the gradient of the op's result.
+
+    The function's other parameters say what it reads, and the graph keeps only that. For `x * y` the rules are
+    `lambda g, y: g * y` and `lambda g, x: g * x`. These names can be asked for:
+
+        x, y, z    the first three operands
+        operands   all of them, and `ids` for all but the first
+        out        the result
+        x_shape    the shape of the operand that this rule is for, and `position` for its place among the operands
+
+    Any other name is one of the op's options, such as `axis`.
+    """
+
+    def __init__(self, function: Callable[..., Array]) -> None:
+        self.function = function
+        self.reads = tuple(signature(function).parameters)[1:]
+
+
+class Kind(Enum):
+    """How the elements of an op's result depend on those of its operands. `masks.py` needs to know."""
+
+    ELEMENTWISE = auto()  # each on the elements at the same place
+    WHERE = auto()  # likewise, but on only one of two operands
+    MOVES = auto()  # elements are only moved about, repeated or added
+    OTHER = auto()
+
+
+class ArrayType(NamedTuple):
+    """All that is known of an array, short of its values."""
+
+    shape: Shape
+    dtype: np.dtype
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Op:
+    """Call it as `op(*operands, **options)`. Operands are arrays or numbers, and options are settings such as `axis`."""
+
+    name: str
+    forward: Callable[..., Array]  # the op on plain arrays
+    rules: Sequence[Rule | None] = ()  # None for an operand with no gradient. With no rules, results are plain arrays.
+    kind: Kind = Kind.OTHER
+    variadic: bool = False  # whether the last rule serves all further operands too
+
+    # For `jit` and `scan`: (*operands' types, **options) -> the result's type.
+    infer: Callable[..., ArrayType] | None = None
+    # For `vmap`: (which operands are batched, *operands, **options) -> the results. A batch is always the first axis.
+    batch: Callable[..., Array] | None = None
+    # For an elementwise op: (*operands' dtypes, **options) -> those in which NumPy computes it, and then the result's.
+    # A Python number is given as its type, `float` or `int`.
+    dtypes: Callable[..., Sequence[np.dtype]] | None = None
+
+    def __call__(self, *operands: Array, **options: Option) -> Array:
+        level = innermost(operands)
+        if level is None:
+            return self.forward(*operands, **options)
+        return level.apply(self, operands, options)
+
+    def rule(self, position: int) -> Rule | None:
+        if position < len(self.rules):
+            return self.rules[position]
+        return self.rules[-1] if self.variadic else None

@@ -1,0 +1,61 @@
+"""Ops that users define."""
+
+from copy import deepcopy
+
+import numpy as np
+
+from minigrad.engine.arraylike import Array, Function, as_array
+from minigrad.engine.copies import read_only, snapshot
+from minigrad.engine.levels import Box, Option
+from minigrad.engine.op import Op, Rule
+from minigrad.engine.tensor import Tensor, value_of
+
+
+class UserOp(Op):
+    """An op of `primitive`. It has no shape rule, so `jit` and `scan` trace its functions, whose rules read `out` and `operands`."""
+
+    __slots__ = ()
+
+
+def primitive(forward: Function, *rules: Function | None) -> Function:
+    """Your own op: `forward(*args)` on arrays, and one rule `(g, out, *args) -> gradient` for each argument.
+
+    g has the shape of `out`. A rule's result has its argument's shape, or a shape that the argument was broadcast to.
+    Give None for an argument with no gradient. Keywords go to `forward` and to each rule. Rules written in the NumPy
+    calls that minigrad supports can be differentiated again, and compiled by `scan` and `jit`.
+
+    >>> cube = mg.primitive(lambda x: x**3, lambda g, out, x: g * 3 * x**2)
+    >>> mg.grad(cube)(2.0)
+    array(12.)
+    """
+    name = getattr(forward, "__name__", "primitive").replace("<lambda>", "primitive")
+
+    def call(*args: Array, **options: Option) -> Array:
+        for i, x in enumerate(args):
+            if type(x) is Tensor and x.requires_grad and i >= len(rules):
+                raise TypeError(f"{name} has no rule for argument {i}. Give it one, or None if it has no gradient")
+        options = {
+            key: snapshot(value) if isinstance(value, Box) else deepcopy(value) for key, value in options.items()
+        }
+        guarded = [rule and _as_rule(_guarded(rule, f"rule {i} of {name}", options)) for i, rule in enumerate(rules)]
+        out = UserOp(name, _guarded(forward, name, options), guarded)(*args)
+        return value_of(out) if type(out) is Tensor and out.dtype.kind != "f" else out
+
+    call.__name__, call.__doc__ = name, forward.__doc__
+    return call
+
+
+def _guarded(f: Function, what: str, options: dict[str, Option]) -> Function:
+    """f, made safe: it sees read-only arrays, and what it returns is copied."""
+
+    def guarded(*args: Array) -> Array:
+        result = f(*map(read_only, args), **options)
+        if result is None or isinstance(result, tuple):
+            raise TypeError(f"{what} must return one array, got {result!r:.60}")
+        return result if isinstance(result, Box) else np.array(as_array(result))
+
+    return guarded
+
+
+def _as_rule(rule: Function) -> Rule:
+    return Rule(lambda g, out, operands: rule(g, out, *operands))

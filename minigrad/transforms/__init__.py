@@ -1,0 +1,1 @@
+"""Functions of functions: loops, compiling, batching and checkpoints."""
