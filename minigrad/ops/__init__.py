@@ -1,5 +1,16 @@
 """The table of ops, one file for each family. Importing this package teaches tensors their NumPy functions."""
 
-from minigrad.ops import elementwise, indexing, nondifferentiable, products, rearranging, reductions, shapes, sorting
-
-__all__ = ["elementwise", "indexing", "nondifferentiable", "products", "rearranging", "reductions", "shapes", "sorting"]
+from minigrad.ops import (  # noqa: F401
+    activations,
+    elementwise,
+    indexing,
+    linear_systems,
+    nondifferentiable,
+    products,
+    rearranging,
+    reductions,
+    rounding,
+    shapes,
+    sorting,
+    transcendental,
+)

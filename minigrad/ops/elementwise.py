@@ -15,6 +15,7 @@ elementwise(np.divide, lambda g, y: g / y, lambda g, y, out: -(g / y) * out)
 elementwise(np.positive, lambda g: g)
 elementwise(np.negative, lambda g: -g)
 elementwise(np.absolute, lambda g, x: g * np.sign(x))
+elementwise(np.fabs, lambda g, x: g * np.sign(x))
 elementwise(np.square, lambda g, x: g * 2 * x)
 elementwise(np.sqrt, lambda g, out: g * 0.5 / out)
 elementwise(np.reciprocal, lambda g, out: -g * out * out)
@@ -56,8 +57,18 @@ def power(x: Array, y: Array) -> Array:
     return _fixed_power(x, exponent=y) if type(y) in (int, float) else _power(x, y)
 
 
+@implements(np.float_power)
+def float_power(x: Array, y: Array) -> Array:
+    return as_array(x).astype(np.float64) ** y
+
+
 def _share(g: Array, loses: Array, ties: Array) -> Array:
     return np.where(loses, 0, np.where(ties, g * 0.5, g))
+
+
+def _without_nans(x: Array, y: Array) -> tuple[Array, Array]:
+    """x and y, each with the other's element in place of a NaN."""
+    return np.where(np.isnan(x), y, x), np.where(np.isnan(y), x, y)
 
 
 def _logaddexp_by_first(g: Array, x: Array, y: Array) -> Array:
@@ -66,6 +77,8 @@ def _logaddexp_by_first(g: Array, x: Array, y: Array) -> Array:
 
 elementwise(np.maximum, lambda g, x, y: _share(g, x < y, x == y), lambda g, x, y: _share(g, y < x, x == y))
 elementwise(np.minimum, lambda g, x, y: _share(g, x > y, x == y), lambda g, x, y: _share(g, y > x, x == y))
+NUMPY[np.fmax] = lambda x, y: np.maximum(*_without_nans(x, y))
+NUMPY[np.fmin] = lambda x, y: np.minimum(*_without_nans(x, y))
 elementwise(np.logaddexp, _logaddexp_by_first, lambda g, x, y: _logaddexp_by_first(g, y, x))
 
 

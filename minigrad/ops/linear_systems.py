@@ -1,0 +1,98 @@
+"""Solving, determinants and Cholesky factors, of one matrix or a stack of them. These ops also compile."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from minigrad.engine.arraylike import Array, Function
+from minigrad.engine.op import ArrayType, Op
+from minigrad.ops.define import all_batched, as_float, implements, rules
+
+
+def matrix_op(name: str, forward: Function, *gradients: Function, infer: Function | None = None) -> Op:
+    """An op on stacks of matrices. A batch is just one more axis of the stack."""
+    op: Op = Op(
+        name, forward, rules(*gradients), infer=infer, batch=lambda batched, *args: op(*all_batched(batched, args))
+    )
+    return op
+
+
+def as_square(a: Array, caller: str) -> Array:
+    a = as_float(a)
+    if a.ndim < 2 or a.shape[-1] != a.shape[-2]:
+        raise np.linalg.LinAlgError(f"{caller} needs a square matrix, or a stack of them, got shape {a.shape}")
+    return a
+
+
+def lower_half(a: Array) -> Array:
+    """The lower triangle, with the diagonal halved. For a symmetric matrix, this plus its transpose is the whole."""
+    n = a.shape[-1]
+    return a * (np.tri(n) - np.eye(n) / 2).astype(a.dtype)
+
+
+def _cholesky_rule(g: Array, out: Array) -> Array:
+    """NumPy reads only the lower triangle of the matrix, so the whole gradient goes there."""
+    s = _solve(out.mT, _solve(out.mT, lower_half(out.mT @ g)).mT)
+    return lower_half(s + s.mT)
+
+
+def _one_per_matrix(a: ArrayType) -> ArrayType:
+    return ArrayType(a.shape[:-2], a.dtype)
+
+
+_solve = matrix_op(  # x is (..., n, n) and y is (..., n, k), with equal stack shapes and dtypes
+    "solve",
+    np.linalg.solve,
+    lambda g, x, out: -_solve(x.mT, g) @ out.mT,
+    lambda g, x: _solve(x.mT, g),
+    infer=lambda a, b: ArrayType(b.shape, b.dtype),
+)
+_slogdet_sign = matrix_op("slogdet_sign", lambda a: np.linalg.slogdet(a).sign, infer=_one_per_matrix)
+_slogdet_log = matrix_op(
+    "slogdet_log",
+    lambda a: np.linalg.slogdet(a).logabsdet,
+    lambda g, x: g[..., None, None] * inv(x.mT),
+    infer=_one_per_matrix,
+)
+_cholesky = matrix_op("cholesky", np.linalg.cholesky, _cholesky_rule, infer=lambda a: ArrayType(a.shape, a.dtype))
+
+
+@implements(np.linalg.solve)
+def solve(a: Array, b: Array) -> Array:
+    a, b = as_square(a, "solve"), as_float(b)
+    if b.ndim == 1:
+        return solve(a, b[:, None])[..., 0]
+    if b.ndim < 2 or b.shape[-2] != a.shape[-1]:
+        raise ValueError(f"solve needs a right-hand side with {a.shape[-1]} rows, got shape {b.shape}")
+    stack, dtype = np.broadcast_shapes(a.shape[:-2], b.shape[:-2]), np.promote_types(a.dtype, b.dtype)
+    a, b = (x if x.dtype == dtype else x.astype(dtype) for x in (a, b))
+    return _solve(*[x if x.shape[:-2] == stack else np.broadcast_to(x, stack + x.shape[-2:]) for x in (a, b)])
+
+
+@implements(np.linalg.inv)
+def inv(a: Array) -> Array:
+    a = as_square(a, "inv")
+    return solve(a, np.eye(a.shape[-1], dtype=a.dtype))
+
+
+class SlogdetResult(NamedTuple):
+    sign: Array
+    logabsdet: Array
+
+
+@implements(np.linalg.slogdet)
+def slogdet(a: Array) -> SlogdetResult:
+    a = as_square(a, "slogdet")
+    return SlogdetResult(_slogdet_sign(a), _slogdet_log(a))
+
+
+@implements(np.linalg.det)
+def det(a: Array) -> Array:
+    sign, logarithm = slogdet(as_square(a, "det"))
+    return sign * np.exp(logarithm)
+
+
+@implements(np.linalg.cholesky)
+def cholesky(a: Array, *, upper: bool = False) -> Array:
+    a = as_square(a, "cholesky")
+    return _cholesky(a.mT).mT if upper else _cholesky(a)
