@@ -45,6 +45,7 @@ FUNCTIONS: dict[str, Callable[..., Vector]] = {
     "exp": maths.exp, "expm1": maths.expm1, "log": maths.log, "log1p": maths.log1p, "tanh": maths.tanh,
     "sigmoid": maths.sigmoid, "sin": lambda x: x.intrinsic("sin"), "cos": lambda x: x.intrinsic("cos"),
     "power": lambda x, y: x.intrinsic("pow", y),
+    "alarm_if": lambda x, condition: x.builder.alarms.append(condition) or x, "bitwise_xor": operator.xor,
 }  # fmt: skip
 
 
