@@ -15,6 +15,10 @@ class InputError(ValueError):
     """Input that cannot be used. The message is one line that names the cause and the way out."""
 
 
+class IdError(ValueError, IndexError):
+    """A token id or target outside the vocabulary."""
+
+
 class NotCompiledWarning(UserWarning):
     """`scan` or `jit` ran a function uncompiled. The results are the same, but they come more slowly."""
 

@@ -31,6 +31,9 @@ class Watcher:
     def recorded(self, node: "Node") -> None:
         """This node has just been added to a graph."""
 
+    def applied(self, call: Callable[..., Array], operands: Sequence[Array], results: Sequence[Array]) -> None:
+        """`call(*operands)` has just made these tensors. For an ordinary op there is one, and `call` gives no list."""
+
     def backward(self, pull_back: PullBack, node: "Node", gradient: "Gradient") -> "Shares":
         """Call `pull_back(node, gradient)`, and give its result."""
         return pull_back(node, gradient)

@@ -3,6 +3,7 @@
 import warnings
 import weakref
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
@@ -45,16 +46,21 @@ class Tape(Level):
         if out.dtype.kind != "f":
             raise TypeError(f"{op.name} gave {out.dtype}, but minigrad supports only real numbers, not complex ones")
         node = Node(out.shape, out.dtype, op, edges)
+        result = box(out, self, node)
         for watcher in now.watchers:
             watcher.recorded(node)
-        return box(out, self, node)
+            watcher.applied(partial(op, **options), operands, [result])
+        return result
 
     def apply_compound(self, op: Compound, operands: Sequence[Array]) -> list[Array]:
         values, parents = self.unbox(operands)
         if not self.is_recording(mode.current()):
             parents = [None] * len(parents)
         outputs, nodes = record_compound(op, values, parents, lambda k: _kept(operands[k], values[k]))
-        return [box(y, self, node) if y.dtype.kind == "f" else y for y, node in zip(outputs, nodes)]
+        results = [box(y, self, node) if y.dtype.kind == "f" else y for y, node in zip(outputs, nodes)]
+        for watcher in mode.current().watchers:
+            watcher.applied(op, operands, results)
+        return results
 
     def unbox(self, operands: Sequence[Array]) -> tuple[list[Array], list[Node | None]]:
         """The value of each operand, and its node. Anything that is not on this tape is a constant, and has none."""

@@ -1,74 +1,83 @@
 """Finding the op that made the first NaN."""
 
-import sys
-from contextlib import AbstractContextManager
-from dataclasses import replace
-from pathlib import Path
-from traceback import extract_stack, format_list
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from linecache import getline
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from minigrad.engine.backward import Masked
-from minigrad.engine.mode import MODE, using
-from minigrad.engine.sums import Sum
-from minigrad.engine.tensor import Op, value_of
-from minigrad.ops.fusion import Bundle
+from minigrad.engine import mode
+from minigrad.engine.arraylike import Array
+from minigrad.engine.backward import Node, Shares
+from minigrad.engine.batching import Example
+from minigrad.engine.compound import Linearized, Output
+from minigrad.engine.op import Kind, Op
+from minigrad.engine.sums import Gradient, Masked, Piece, Sum
+from minigrad.engine.tensor import Tensor
+from minigrad.errors import users_line
 
-LIBRARIES = (Path(__file__).parents[1], Path(np.__file__).parent)
 
-
-def detect_anomaly() -> AbstractContextManager[None]:
+@contextmanager
+def detect_anomaly() -> Iterator[None]:
     """Within this block, raise FloatingPointError at the first op on tensors that makes a NaN, forward or backward.
 
-    The error names the op and your line that called it. `scan` runs as `unroll` here, so that it can.
+    The error names the op and your line that called it. `scan` and `jit` run uncompiled here, so that it can.
+
+    >>> with mg.detect_anomaly():
+    ...     slope = mg.grad(np.sqrt)(4.0)
     """
-    return using(watchers=(*MODE.get().watchers, _Detector()))
+    now = mode.current()
+    with mode.using(now._replace(watchers=(*now.watchers, _Detector()))):
+        yield
 
 
-class _Detector:
-    wants_each_op = True  # asks fused ops to run unfused
+class _Detector(mode.Watcher):
+    needs_each_op = True
 
     def __init__(self) -> None:
-        self.lines: dict[
-            int, tuple[Any, str]
-        ] = {}  # by id of an op's result, which is held so that the id stays its own
+        self.lines: WeakKeyDictionary[Node, tuple[str, int]] = WeakKeyDictionary()
 
-    def __call__(self, op: Op, recorded: bool, keep: Any) -> Op:
-        def forward(*args: Any) -> Any:
-            with np.errstate(invalid="ignore"):
-                out = op.forward(*args)
-            self.lines[id(out)] = out, _users_line()
-            given = any(map(_has_nan, args))
-            if _has_nan(out) and not (given and op.kind in ("linear", "where")):  # moving one about may be harmless
-                verb = "was given" if given else "made"
-                raise FloatingPointError(f"{op.name} {verb} a NaN in the forward pass, called from\n{_users_line()}")
-            return out
+    def forward(self, op: Op, values: Sequence[Array], run: Callable[[], Array]) -> Array:
+        with np.errstate(invalid="ignore"):
+            out = run()
+        if _has_nan(out):
+            was_given = _has_nan(list(values))
+            if not (was_given and _only_passes_on(op)):  # it may yet be discarded
+                verb = "was given" if was_given else "made"
+                raise FloatingPointError(
+                    f"{op.name} {verb} a NaN in the forward pass, called from\n{_quoted(*users_line())}"
+                )
+        return out
 
-        def checked(rule: Any) -> Any:
-            def run(g: Any, out: Any, *args: Any) -> Any:
-                d = rule(g, out, *args)
-                if _has_nan(np.where(keep > 0, d, 0) if keep is not None and op.kind == "elementwise" else d):
-                    _, line = self.lines.get(id(value_of(out)), (None, "  a line outside detect_anomaly()"))
-                    raise FloatingPointError(f"{op.name} made a NaN in the backward pass; it was called from\n{line}")
-                return d
+    def recorded(self, node: Node) -> None:
+        self.lines[node] = users_line()
 
-            return rule and run
-
-        return replace(op, forward=forward, rules=[checked(rule) for rule in op.rules], joint=checked(op.joint))
+    def backward(self, pull_back: mode.PullBack, node: Node, gradient: Gradient) -> Shares:
+        shares = pull_back(node, gradient)
+        if node.op and type(node) is not Output and _has_nan([share for _, share in shares]):
+            line = _quoted(*self.lines[node]) if node in self.lines else "  a line outside detect_anomaly()"
+            raise FloatingPointError(f"{node.op.name} made a NaN in the backward pass; it was called from\n{line}")
+        return shares
 
 
-def _has_nan(x: Any) -> bool:
-    x = value_of(x)
-    if isinstance(x, Bundle | Sum | Masked):
-        return _has_nan(x.outputs if isinstance(x, Bundle) else x.dense if isinstance(x, Sum) else x.g)
-    if isinstance(x, list):
-        return any(map(_has_nan, x))
+def _only_passes_on(op: Op) -> bool:
+    return op.kind in (Kind.MOVES, Kind.WHERE) or op.name in ("positive", "stop_gradient")
+
+
+def _has_nan(x: object) -> bool:
+    """For a value, a gradient in any of its forms, or a list of them."""
+    match x:
+        case Tensor(value=inner) | Example(batch=inner) | Masked(gradient=inner) | Piece(values=inner):
+            return _has_nan(inner)
+        case Sum():
+            return _has_nan([x.dense, *x.pieces])
+        case Linearized():
+            return _has_nan(list(x.outputs))
+        case list():
+            return any(map(_has_nan, x))
     return isinstance(x, np.ndarray | np.floating | float) and bool(np.any(x != x))
 
 
-def _users_line() -> str:
-    frame: Any = sys._getframe()
-    while frame.f_back and any(Path(frame.f_code.co_filename).is_relative_to(folder) for folder in LIBRARIES):
-        frame = frame.f_back
-    return format_list(extract_stack(frame, limit=1))[0].rstrip()
+def _quoted(file: str, number: int) -> str:
+    return f'  File "{file}", line {number}\n    {getline(file, number).strip()}'.rstrip()

@@ -4,38 +4,72 @@ import json
 
 import numpy as np
 
-from minigrad.engine.backward import backpropagate, fresh
-from minigrad.engine.tensor import Tensor
+from minigrad.engine import mode, sums
+from minigrad.engine.backward import Node, Shares, backward
+from minigrad.engine.compound import Hub, Output
+from minigrad.engine.sums import Gradient
+from minigrad.engine.tensor import Tensor, value_of
 
 
 def to_dot(tensor: Tensor) -> str:
     """The graph behind `tensor` in Graphviz's DOT language, with each op's name, shape and gradient norm.
 
-    The gradients are those of the sum of `tensor`. They are computed here, and no `grad` is changed.
+    The gradients are those of the sum of `tensor`. They are computed here, and no `grad` is changed. Constants are no
+    part of a graph, so they are not drawn.
+
+    >>> text = mg.to_dot(np.tanh(mg.tensor([1.0, 2.0], requires_grad=True)))
     """
     if not isinstance(tensor, Tensor):
         raise TypeError(f"to_dot needs a tensor, got {type(tensor).__name__}")
-    norms: dict[int, float] = {}
-
-    def visit(t: Tensor, g: np.ndarray) -> None:
-        if t.shape is not None:
-            norms[t.order] = float(np.hypot.reduce(np.ravel(g), dtype=float, initial=0))  # squares could overflow
-
-    for weight, g, _ in backpropagate([(tensor, np.ones_like(tensor), None)], visit=visit).values():
-        visit(weight, fresh(g, weight))
-
-    lines, names, stack = [], {id(tensor): "n0"}, [tensor]
-    while stack:
-        t = stack.pop()
-        label = [t.op.name if t.op else "weight" if t.requires_grad else "constant"]
-        label += [] if t.shape is None else [str(t.shape)]
-        label += [f"|grad| = {norms[t.order]:.4g}"] if t.requires_grad and t.order in norms else []
-        text = json.dumps("\n".join(label), ensure_ascii=False)  # DOT quotes as JSON does
-        lines.append(f"  {names[id(t)]} [label={text}, shape={'box' if t.op else 'ellipse'}];")
-        for x in t.inputs:
-            if type(x) is Tensor:
-                if id(x) not in names:
-                    names[id(x)] = f"n{len(names)}"
-                    stack.append(x)
-                lines.append(f"  {names[id(x)]} -> {names[id(t)]};")
+    if tensor.node is None:
+        lines = [_drawn("n0", ["constant", str(tensor.shape)], "ellipse")]
+    else:
+        lines = _lines(tensor.node, _Norms(tensor.node).norms)
     return "\n".join(["digraph minigrad {", "  rankdir=LR;", *lines, "}", ""])
+
+
+class _Norms(mode.Watcher):
+    """The norm of each node's gradient, in a backward pass from `root`."""
+
+    def __init__(self, root: Node) -> None:
+        self.norms: dict[Node, float] = {}
+        with mode.using(mode.current()._replace(watchers=(self,))):
+            reached = backward([(root, np.ones(root.shape, root.dtype))])
+        for leaf, received in reached.items():
+            self.note(leaf, leaf.total(received))
+
+    def backward(self, pull_back: mode.PullBack, node: Node, gradient: Gradient) -> Shares:
+        if type(node) is not Hub:
+            self.note(node, gradient)
+        return pull_back(node, gradient)
+
+    def note(self, node: Node, gradient: Gradient) -> None:
+        elements = np.ravel(value_of(sums.unmasked(gradient)))
+        self.norms[node] = float(np.hypot.reduce(elements, dtype=float, initial=0))  # squares could overflow
+
+
+def _lines(root: Node, norms: dict[Node, float]) -> list[str]:
+    lines, names, stack = [], {root: "n0"}, [root]
+    while stack:
+        node = stack.pop()
+        label = ["output" if type(node) is Output else node.op.name if node.op else "weight"]
+        label += [] if type(node) is Hub else [str(node.shape)]
+        label += [f"|grad| = {norms[node]:.4g}"] if node in norms else []
+        lines.append(_drawn(names[node], label, "box" if node.op else "ellipse"))
+        for parent in _parents(node):
+            if parent not in names:
+                names[parent] = f"n{len(names)}"
+                stack.append(parent)
+            lines.append(f"  {names[parent]} -> {names[node]};")
+    return lines
+
+
+def _parents(node: Node) -> list[Node]:
+    if isinstance(node, Hub):
+        return [parent for parent in node.parents if parent is not None]
+    return [node.hub] if isinstance(node, Output) else [parent for parent, _, _ in node.edges]
+
+
+def _drawn(name: str, label: list[str], shape: str) -> str:
+    text = json.dumps("\n".join(label), ensure_ascii=False)  # DOT quotes as JSON does
+    return f"  {name} [label={text}, shape={shape}];"

@@ -1,17 +1,24 @@
 """Time and memory by op."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from time import perf_counter
-from typing import Any
+from typing import TypeVar
 from weakref import WeakValueDictionary
 
 import numpy as np
 
-from minigrad.engine.mode import MODE, using
-from minigrad.engine.tensor import Op
-from minigrad.ops.fusion import Bundle
+from minigrad.engine import mode
+from minigrad.engine.arraylike import Array
+from minigrad.engine.backward import Node, Shares
+from minigrad.engine.compound import Hub
+from minigrad.engine.op import Op
+from minigrad.engine.sums import Gradient
+from minigrad.engine.tensor import value_of
+from minigrad.tree import leaves
+
+Result = TypeVar("Result")
 
 
 @dataclass
@@ -25,7 +32,7 @@ class Row:
     bytes: int = 0
 
 
-class Profile:
+class Profile(mode.Watcher):
     """What `profile()` measured. Print it for a table; `rows` is the same as data, and `self[op]` is one row."""
 
     def __init__(self) -> None:
@@ -49,43 +56,42 @@ class Profile:
             lines.append(f"{r.op:<22}{r.calls:>8,}{r.forward * 1e3:>13.3f}{r.backward * 1e3:>13.3f}{r.bytes:>15,}")
         return "\n".join(lines)
 
-    def _watch(self, op: Op, recorded: bool, keep: Any) -> Op:
-        if op.kind == "output":  # part of the fused op before it
-            return op
-        row = self._rows.setdefault(op.name, Row(op.name))
+    def forward(self, op: Op, values: Sequence[Array], run: Callable[[], Array]) -> Array:
+        out, seconds = self._time(run)
+        row = self._row(op)
+        row.calls += 1
+        row.forward += seconds
+        return out
 
-        def forward(*args: Any) -> Any:
-            out, seconds = self._time(op.forward, args)
-            row.calls += 1
-            row.forward += seconds
-            if recorded:
-                row.bytes += sum(
-                    map(self._new_bytes, (*args, *([*out.outputs, *out.held] if type(out) is Bundle else [out])))
-                )
-            return out
+    def recorded(self, node: Node) -> None:
+        held = node.linearized.saved if isinstance(node, Hub) else [saved for _, _, saved in node.edges]
+        self._row(node.op).bytes += sum(map(self._new_bytes, leaves(held)))
 
-        def timed(rule: Any) -> Any:
-            def run(*args: Any) -> Any:
-                d, seconds = self._time(rule, args)
-                row.backward += seconds
-                return d
+    def backward(self, pull_back: mode.PullBack, node: Node, gradient: Gradient) -> Shares:
+        shares, seconds = self._time(lambda: pull_back(node, gradient))
+        self._row(node.op).backward += seconds
+        return shares
 
-            return rule and run
+    def _row(self, op: Op | None) -> Row:
+        assert op is not None, "leaves are neither recorded nor visited"
+        return self._rows.setdefault(op.name, Row(op.name))
 
-        return replace(op, forward=forward, rules=[timed(rule) for rule in op.rules], joint=timed(op.joint))
-
-    def _time(self, f: Any, args: Any) -> tuple[Any, float]:
+    def _time(self, run: Callable[[], Result]) -> tuple[Result, float]:
+        """The result, and the seconds that it took, less those of the ops that ran inside it."""
         before, start = self._inner, perf_counter()
-        result = f(*args)
+        result = run()
         seconds = perf_counter() - start
         own, self._inner = seconds - (self._inner - before), before + seconds
         return result, own
 
-    def _new_bytes(self, array: Any) -> int:
-        """The size of the buffer behind `array`, the first time that it is seen."""
-        while isinstance(getattr(array, "base", None), np.ndarray):
+    def _new_bytes(self, value: Array) -> int:
+        """The size of the buffer behind `value`, the first time that it is seen."""
+        array = value_of(value)
+        if not isinstance(array, np.ndarray):
+            return 0
+        while isinstance(array.base, np.ndarray):
             array = array.base
-        if not isinstance(array, np.ndarray) or id(array) in self._counted:
+        if id(array) in self._counted:
             return 0
         self._counted[id(array)] = array
         return array.nbytes
@@ -93,7 +99,13 @@ class Profile:
 
 @contextmanager
 def profile() -> Iterator[Profile]:
-    """Measure the ops that run on tensors within this block: `with mg.profile() as p: ...`, then `print(p)`."""
-    result = Profile()
-    with using(watchers=(*MODE.get().watchers, result._watch)):
+    """Measure the ops that run on tensors within this block. Print the result for a table.
+
+    >>> with mg.profile() as p:
+    ...     slope = mg.grad(np.tanh)(1.0)
+    >>> p["tanh"].calls
+    1
+    """
+    result, now = Profile(), mode.current()
+    with mode.using(now._replace(watchers=(*now.watchers, result))):
         yield result

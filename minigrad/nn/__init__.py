@@ -1,1 +1,1 @@
-"""What networks are made of: cells and the loops that run them, layers, losses and optimizers."""
+"""What networks are made of: cells, layers, losses and optimizers."""

@@ -9,7 +9,10 @@ State = tuple[Array, Array]
 
 
 def rnn_cell(state: Array, x: Array, Wx: Array, Wh: Array, b: Array) -> tuple[Array, Array]:
-    """One step. x is (N, D), the state h is (N, H), Wx is (D, H), Wh is (H, H) and b is (H,)."""
+    """One step. x is (N, D), the state h is (N, H), Wx is (D, H), Wh is (H, H) and b is (H,).
+
+    >>> h, y = mg.rnn_cell(np.zeros((4, 5)), np.ones((4, 3)), np.ones((3, 5)), np.ones((5, 5)), np.zeros(5))
+    """
     h = np.tanh(x @ Wx + state @ Wh + b)
     return h, h
 
@@ -18,6 +21,9 @@ def lstm_cell(state: State, x: Array, Wx: Array, Wh: Array, b: Array) -> tuple[S
     """One step. x is (N, D) and the state is (h, c), each (N, H).
 
     Wx (D, 4H), Wh (H, 4H) and b (4H,) hold the gates f, g, i, o side by side.
+
+    >>> state = np.zeros((4, 5)), np.zeros((4, 5))
+    >>> state, y = mg.lstm_cell(state, np.ones((4, 3)), np.ones((3, 20)), np.ones((5, 20)), np.zeros(20))
     """
     if not isinstance(state, (tuple, list)):
         raise TypeError("the state of lstm_cell is a pair (h, c), each of shape (N, H)")
@@ -28,13 +34,17 @@ def lstm_cell(state: State, x: Array, Wx: Array, Wh: Array, b: Array) -> tuple[S
     return (h, c), h
 
 
-def gru_cell(state: Array, x: Array, Wx: Array, Wh: Array, b: Array) -> tuple[Array, Array]:
+def gru_cell(state: Array, x: Array, Wx: Array, Wh: Array, b: Array, bh: Array = 0) -> tuple[Array, Array]:
     """One step, as torch defines it. x is (N, D) and the state h is (N, H).
 
-    Wx (D, 3H), Wh (H, 3H) and b (3H,) hold the blocks r, z, n side by side.
+    Wx (D, 3H), Wh (H, 3H) and b (3H,) hold the blocks r, z, n side by side. `bh` (3H,) is a second bias, which is
+    added to `h @ Wh`, as torch's `bias_hh` is.
+
+    >>> h, y = mg.gru_cell(np.zeros((4, 5)), np.ones((4, 3)), np.ones((3, 15)), np.ones((5, 15)), np.zeros(15))
     """
     p_r, p_z, p_n = np.split(x @ Wx + b, 3, axis=-1)
-    q_r, q_z, q_n = np.split(state @ Wh, 3, axis=-1)
+    q = state @ Wh
+    q_r, q_z, q_n = np.split(q if type(bh) is int and bh == 0 else q + bh, 3, axis=-1)
     r, z = sigmoid(p_r + q_r), sigmoid(p_z + q_z)
     n = np.tanh(p_n + r * q_n)
     h = (1 - z) * n + z * state

@@ -1,95 +1,88 @@
-"""Cross-entropy, alone and fused with the output layer."""
+"""Cross-entropy, alone and together with the output layer."""
 
-from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Literal
 
 import numpy as np
 
-from minigrad import buffers
-from minigrad.compiler.products import matmul
-from minigrad.compiler.rows import softmax_loss
-from minigrad.engine.arraylike import Array
-from minigrad.engine.sums import scatter
-from minigrad.nn.layers import affine_gradients, affine_operands, as_rows, check_ids, embed, worth_a_kernel
-from minigrad.ops.define import as_array, builtin
-from minigrad.ops.fusion import Bundle, fuse
-from minigrad.ops.reductions import log_softmax, softmax
+from minigrad.engine.arraylike import Array, Shape, as_array
+from minigrad.engine.op import Kind
+from minigrad.nn.layers import affine, affine_operands, as_ids, checked_ids
+from minigrad.ops.define import as_float, elementwise
+from minigrad.ops.elementwise import stop_gradient
+
+Reduction = Literal["mean", "sum", "none"]
 
 
-def cross_entropy(logits: Array, targets: Any, ignore_index: int = -1, reduction: str = "mean") -> Array:
+def cross_entropy(logits: Array, targets: Array, ignore_index: int = -1, reduction: Reduction = "mean") -> Array:
     """-log softmax(logits)[target], for logits (..., V) and integer targets (...).
 
     `reduction` is "mean" or "sum" over the targets that are not `ignore_index` (0 if there are none), or "none" for
-    a loss at each position.
+    a loss at each position. The logits of an ignored position do not matter, even if they are NaN.
+
+    >>> float(mg.cross_entropy(np.zeros((3, 2)), [0, 1, -1]))  # log 2
+    0.6931471805599453
     """
-    logits = as_array(logits)
+    logits = as_float(logits)
     if not logits.shape:
         raise ValueError("logits must have shape (..., V), got a scalar")
-    return _over_targets(_of_logits, logits, logits.shape, targets, ignore_index, reduction)
+    return _of_logits(logits, _as_targets(targets, logits.shape, reduction), ignore_index, reduction)
 
 
 def linear_cross_entropy(
-    h: Array, W: Array, b: Array, targets: Any, ignore_index: int = -1, reduction: str = "mean"
+    h: Array, W: Array, b: Array | None, targets: Array, ignore_index: int = -1, reduction: Reduction = "mean"
 ) -> Array:
-    """`cross_entropy(h @ W + b, targets, ...)` in one op, for h (..., H), W (H, V), b (V,) and targets (...)."""
-    rows, W, b = affine_operands(h, W, b)
+    """`cross_entropy(h @ W + b, targets, ...)`, for h (..., H), W (H, V), b (V,) and targets (...).
 
-    def losses(h: Array, targets: np.ndarray) -> Array:
-        if not worth_a_kernel(len(h) * W.size, h, W, b):
-            return _plain(h @ W + b, targets)
-        return fuse("linear_cross_entropy", _fused, lambda h, W, b, t: [_plain(h @ W + b, t)], h, W, b, targets)[0]
+    The h of an ignored position does not matter, even if it is NaN.
 
-    return _over_targets(losses, rows, (*np.shape(h)[:-1], len(b)), targets, ignore_index, reduction)
+    >>> float(mg.linear_cross_entropy(np.ones((3, 5)), np.zeros((5, 2)), np.zeros(2), [0, 1, 1]))  # log 2
+    0.6931471805599453
+    """
+    h, W, b = affine_operands(h, W, b)
+    return _of_layer(h, W, b, _as_targets(targets, (*h.shape[:-1], W.shape[1]), reduction), ignore_index, reduction)
 
 
-def _over_targets(
-    losses: Callable[..., Array], rows: Array, shape: tuple[int, ...], targets: Any, ignore_index: int, reduction: str
-) -> Array:
-    """Reduce `losses(rows, targets)`. Ignored rows are left out first, so not even NaN in them matters."""
-    targets = np.asarray(targets)
+def _as_targets(targets: Array, shape: Shape, reduction: Reduction) -> Array:
+    """The targets for logits of this shape, as signed integers."""
+    targets = as_array(targets)
     if reduction not in ("mean", "sum", "none"):
         raise ValueError(f"reduction must be 'mean', 'sum' or 'none', got {reduction!r}")
     if targets.shape != shape[:-1]:
         raise ValueError(
             f"scores of shape {shape} need targets of shape {shape[:-1]}, one id each; got {targets.shape}"
         )
-    flat = targets.ravel()
-    (kept,) = (flat != ignore_index).nonzero()
-    if len(kept) < len(flat):
-        rows, flat = embed(as_rows(rows), kept), flat[kept]
-    check_ids("targets", flat, shape[-1])
-    each = losses(rows, flat)
+    return as_ids(targets, "targets").astype(np.intp)
+
+
+def _of_logits(logits: Array, targets: Array, ignore_index: int, reduction: Reduction) -> Array:
+    counts = targets != ignore_index
+    return _loss(_zeroed_unless(counts, logits), targets, counts, reduction)
+
+
+def _of_layer(h: Array, W: Array, b: Array | None, targets: Array, ignore_index: int, reduction: Reduction) -> Array:
+    counts = targets != ignore_index
+    return _loss(as_float(affine(_zeroed_unless(counts, h), W, b)), targets, counts, reduction)
+
+
+# x itself. The mask that `where` sends back with a gradient ends here: it would be one more array as large as the logits.
+_ending_masks = elementwise(lambda x: x, lambda g: g, name="positive", kind=Kind.OTHER)
+
+
+def _zeroed_unless(counts: Array, rows: Array) -> Array:
+    return np.where(counts[..., None], _ending_masks(as_float(rows)), 0)
+
+
+def _loss(logits: Array, targets: Array, counts: Array, reduction: Reduction) -> Array:
+    """`counts` is false at the positions that are ignored."""
+    dtype, classes = logits.dtype, logits.shape[-1]
+    if dtype == np.float16:  # its sums overflow at 65,504
+        return _loss(logits.astype(np.float32), targets, counts, reduction).astype(dtype)
+    ids = checked_ids(np.where(counts, targets, 0), count=classes, what="targets")
+    is_target = np.arange(classes, dtype=np.int32) == np.where(counts, ids, -1).astype(np.int32)[..., None]
+
+    shifted = logits - stop_gradient(logits).max(-1, keepdims=True)  # so that `exp` cannot overflow
+    # Choosing by `where`, and not by an index, makes the whole gradient of the logits one elementwise formula.
+    each = (np.log(np.exp(shifted).sum(-1)) - np.where(is_target, shifted, 0).sum(-1)) * counts
     if reduction == "none":
-        return scatter((targets.size,), each.dtype, (kept,), each).reshape(targets.shape)
-    return each.sum() if reduction == "sum" else (each / float(max(len(kept), 1))).sum()
-
-
-def _slopes(g: Array, out: Array, logits: Array, targets: np.ndarray) -> Array:
-    return (softmax(logits) - (np.arange(logits.shape[1]) == targets[:, None])) * g[:, None]
-
-
-_plain = builtin(lambda x, targets: -log_softmax(x)[np.arange(len(x)), targets], _slopes, name="cross_entropy")
-
-
-def _of_logits(logits: Array, targets: np.ndarray) -> Array:
-    if not worth_a_kernel(logits.size * 8, logits):
-        return _plain(as_rows(logits), targets)
-
-    def run(wanted: Sequence[bool], logits: np.ndarray, targets: np.ndarray) -> Bundle:
-        rows = as_rows(np.ascontiguousarray(logits)), np.zeros(logits.shape[-1]), targets
-
-        def pullback(gs: list[np.ndarray]) -> list[Any]:  # a second softmax costs less than keeping the first
-            softmax_loss(*rows, slopes := buffers.empty(logits.shape, logits.dtype), gs[0])
-            return [slopes, None]
-
-        return Bundle([softmax_loss(*rows)[0]], pullback, rows[:1])
-
-    return fuse("cross_entropy", run, lambda x, targets: [_plain(as_rows(x), targets)], logits, targets)[0]
-
-
-def _fused(wanted: Sequence[bool], h: np.ndarray, W: np.ndarray, b: np.ndarray, targets: np.ndarray) -> Bundle:
-    scores = matmul(h.astype(np.result_type(h, b), copy=False), W)
-    losses, totals = softmax_loss(scores, b, targets, slopes=scores)
-    return Bundle(
-        [losses], lambda gs: [*affine_gradients(wanted, h, W, scores, (gs[0] / totals)[:, None]), None], [scores]
-    )
+        return each
+    return (each if reduction == "sum" else each / np.maximum(counts.sum(), 1).astype(dtype)).sum()

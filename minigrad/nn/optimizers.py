@@ -1,132 +1,241 @@
-"""Optimizers and clipping. All of them change their arrays in place."""
+"""Optimizers. Each has a pure form, `init` and `step`, and a form that works in place, `update`."""
 
-import math
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Sequence
+from typing import ClassVar, TypedDict
 
 import numpy as np
 
-from minigrad.compiler.pointwise import update
-from minigrad.engine.arraylike import Array
-from minigrad.engine.tensor import Tensor
-from minigrad.nn.compiling import pure
-from minigrad.nn.layers import worth_a_kernel
-from minigrad.nn.scan import scan
-from minigrad.tree import leaves, pairs
+from minigrad.engine import mode
+from minigrad.engine.arraylike import Array, Shape, as_array
+from minigrad.engine.levels import Box
+from minigrad.engine.tensor import value_of
+from minigrad.nn import weights
+from minigrad.nn.weights import Keyed, Ties, keyed
+from minigrad.ops.define import is_float
+from minigrad.tree import Nest, refill, tree_map
 
 
-def _pairs(params: Any, grads: Any) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Each weight with its gradient, all checked before the first is given. A tensor is assigned afterwards."""
-    both = pairs(params, grads)
-    for i, (p, g) in enumerate(both):
-        if not isinstance(p, np.ndarray | Tensor) or p.dtype.kind != "f":
-            raise TypeError(f"params[{i}] must be a floating-point array, got {getattr(p, 'dtype', type(p).__name__)}")
-        if g is None or np.shape(g) != p.shape:
-            raise ValueError(f"grads[{i}] must have shape {p.shape}, got {None if g is None else np.shape(g)}")
-    for p, g in both:
-        array = np.array(p.data) if isinstance(p, Tensor) else p
-        yield array, np.asarray(g, p.dtype)
-        if isinstance(p, Tensor):
-            p.assign(array)
+class State(TypedDict):
+    """What an optimizer carries from one step to the next. It is a nest, so `jit`, `scan` and `save` take it."""
+
+    iter: Array  # the number of steps taken
+    moments: dict[str, Nest]  # running averages by name, each in the form of the params
+    ties: Ties
 
 
-def _descend(p: Array, g: Array, lr: Array) -> tuple[Array]:
-    return (p - lr * g,)
+class Optimizer:
+    """What all optimizers share. A subclass names its settings and its moments, and gives its formula."""
+
+    SETTINGS: ClassVar[tuple[str, ...]]
+    iter = 0
+    _keys: tuple[str, ...] = ()  # of the weights that `update` has moments for, in the order of those lists
+
+    def _moment_names(self) -> tuple[str, ...]:
+        raise NotImplementedError
+
+    @staticmethod
+    def _coefficients(t: Array, *settings: Array) -> Sequence[Array]:
+        """The numbers that `_formula` needs at step t, which counts from 1. They are worked out in float64."""
+        return settings
+
+    @staticmethod
+    def _formula(p: Array, g: Array, moments: Sequence[Array], *coefficients: Array) -> Sequence[Array]:
+        """One weight after the step, followed by its moments."""
+        raise NotImplementedError
+
+    def init(self, params: Nest) -> State:
+        """The state before the first `step`, for a nest of weights. An array that is listed twice is one weight."""
+        arrays = _checked_params(params)
+        moments = {name: tree_map(_zero_moment, params) for name in self._moment_names()}
+        return {"iter": np.zeros((), np.int64), "moments": moments, "ties": weights.ties_among(arrays, "params")}
+
+    def step(self, params: Nest, grads: Nest, state: State) -> tuple[Nest, State]:
+        """`(params, state)` after one step. `grads` has the form of `params`. Nothing is changed, so `jit` can take it.
+
+        >>> sgd, params = mg.SGD(lr=0.5), {"w": np.ones(2)}
+        >>> params, state = sgd.step(params, {"w": np.array([1.0, 2.0])}, sgd.init(params))
+        >>> params
+        {'w': array([0.5, 0. ])}
+        """
+        if not isinstance(state, dict) or state.keys() != State.__required_keys__:
+            raise TypeError(f"state must come from init(params) or from the last step, got {state!r:.60}")
+        arrays, names = _checked_params(params), tuple(sorted(state["moments"]))
+        gradients = weights.with_tied_added(_checked_grads(params, grads, arrays), state["ties"])
+        moments = [keyed(params, state["moments"][name], f"the state's {name}") for name in names]
+        t = as_array(state["iter"]) + 1
+        new, *averages = self._advance(arrays, gradients, moments, t, self._settings(names))
+        named = {name: refill(params, average) for name, average in zip(names, averages)}
+        return refill(params, new), {"iter": t, "moments": named, "ties": state["ties"]}
+
+    def update(self, params: Nest, grads: Nest) -> None:
+        """Take one step in place. `params` and `grads` are matching nests of arrays, with the same keys at each step.
+
+        The step is taken whole or not at all, even if it fails or is interrupted.
+
+        >>> w = np.ones(2)
+        >>> mg.SGD(lr=0.5).update([w], [np.array([1.0, 2.0])])
+        >>> w
+        array([0.5, 0. ])
+        """
+        targets, names = keyed(params, params, "params"), self._moment_names()
+        weights.refuse_if_transformed(
+            [*targets.values(), *keyed(params, grads, "grads").values()],
+            "update",
+            "`params, state = optimizer.step(params, grads, state)`, starting from `state = optimizer.init(params)`",
+        )
+        weights.check_writable(targets, "params")
+        gradients = {key: value_of(g) for key, g in _checked_grads(params, grads, targets).items()}
+        gradients = weights.with_tied_added(gradients, weights.ties_among(targets, "params"))
+        keys = self._order_of(targets, names)
+        arrays = {key: value_of(targets[key]) for key in keys}
+        moments = [dict(zip(keys, getattr(self, name) or map(_zero_moment, arrays.values()))) for name in names]
+        t = int(self.iter) + 1
+        new, *averages = self._advance(arrays, gradients, moments, np.asarray(t), self._settings(names))
+
+        def store() -> None:
+            weights.write([targets[key] for key in keys], new)
+            vars(self).update(zip(names, averages), iter=t, _keys=keys)
+
+        weights.to_the_end(store)
+
+    def _order_of(self, arrays: Keyed, names: Sequence[str]) -> tuple[str, ...]:
+        """The keys in the order of the moments, which a dict need not keep from one step to the next."""
+        counts = {len(getattr(self, name)) for name in names} - {0}
+        keys = self._keys if counts and self._keys else tuple(arrays)
+        if counts - {len(arrays)} or arrays.keys() != set(keys):
+            strays = sorted(arrays.keys() ^ set(keys))
+            raise self._of_another_model(f"params{strays[0]}" if strays else f"{len(arrays)} weights")
+        return keys
+
+    def _of_another_model(self, what: str) -> ValueError:
+        return ValueError(
+            f"the state of this {type(self).__name__} does not fit {what}: it has been used on weights of other keys, "
+            "shapes or dtypes. Make a new one for each model"
+        )
+
+    def _settings(self, names: tuple[str, ...]) -> Array:
+        """The settings as one array. Under `jit` they are read again at each call, so a new `lr` needs no new trace."""
+
+        def read(_: Shape) -> np.ndarray:
+            if not set(self._moment_names()) <= set(names) <= vars(self).keys():
+                raise ValueError(f"this state was made by another optimizer, or before {self!r} had these settings")
+            return np.array([getattr(self, name) for name in self.SETTINGS], np.float64)
+
+        values = [getattr(self, name) for name in self.SETTINGS]
+        if any(isinstance(x, Box) for x in values):  # such as a learning rate that `vmap` sweeps
+            return np.stack([as_array(x).astype(np.float64) for x in values])
+        return mode.supply(read, (len(values),))
+
+    def _advance(
+        self, params: Keyed, grads: Keyed, moments: Sequence[Keyed], t: Array, settings: Array
+    ) -> list[list[Array]]:
+        """The new weights, and then each kind of moment, as lists in the order of `params`."""
+        for key, p in params.items():
+            if any((m[key].shape, m[key].dtype) != (p.shape, _working_dtype(p)) for m in moments):
+                raise self._of_another_model(f"params{key}")
+        rows = [(p, grads[key], *[m[key] for m in moments]) for key, p in params.items()]
+        stepped = _stepped(type(self), rows, t, settings)
+        return [[row[k] for row in stepped] for k in range(1 + len(moments))]
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({', '.join(f'{name}={getattr(self, name)}' for name in self.SETTINGS)})"
 
 
-def _scale(g: Array, factor: Array) -> tuple[Array]:
-    return (g * factor,)
+def _stepped(kind: type[Optimizer], rows: Sequence[Sequence[Array]], t: Array, settings: Array) -> list[list[Array]]:
+    """For each row (weight, gradient, *moments), the new (weight, *moments)."""
+    exact = kind._coefficients(t.astype(np.float64), *settings)
+    coefficients = {dtype: [x.astype(dtype) for x in exact] for dtype in dict.fromkeys(_working_dtype(r[0]) for r in rows)}
+    results = []
+    for p, g, *moments in rows:
+        dtype = _working_dtype(p)
+        new, *moments = kind._formula(_cast(p, dtype), _cast(g, dtype), moments, *coefficients[dtype])
+        results.append([as_array(x) for x in (_cast(new, p.dtype), *moments)])
+    return results
 
 
-def _adam(p: Array, m: Array, v: Array, g: Array, *scalars: Array) -> tuple[Array, Array, Array]:
-    rate1, rate2, decay, step, eps = scalars
-    m = m + rate1 * (g - m)
-    v = v + rate2 * (g * g - v)
-    return p * decay - step * m / (np.sqrt(v) + eps), m, v
+def _working_dtype(p: Array) -> np.dtype:
+    """float16 cannot hold the square of a small gradient, so its steps and moments are in float32."""
+    return np.promote_types(p.dtype, np.float32)
 
 
-class SGD:
-    """Plain gradient descent: `p -= lr * g`."""
-
-    def __init__(self, lr: float = 0.01) -> None:
-        self.lr = lr
-
-    def update(self, params: Any, grads: Any) -> None:
-        """Take one step. `params` and `grads` are matching lists or dicts of arrays."""
-        for p, g in _pairs(params, grads):
-            update(_descend, [p, g], [float(self.lr)])
+def _cast(x: Array, dtype: np.dtype) -> Array:
+    return x if x.dtype == dtype else x.astype(dtype)
 
 
-class Adam:
-    """Adam (Kingma and Ba), with decoupled weight decay. Its state is `iter`, and `m` and `v`, one array per weight."""
+def _zero_moment(p: Array) -> np.ndarray:
+    return np.zeros_like(as_array(p), _working_dtype(as_array(p)))
+
+
+def _checked_params(params: Nest) -> Keyed:
+    arrays = keyed(params, params, "params")
+    for key, p in arrays.items():
+        if not is_float(p):
+            raise TypeError(f"params{key} must be a floating-point array, got {getattr(p, 'dtype', type(p).__name__)}")
+    return {key: as_array(p) for key, p in arrays.items()}
+
+
+def _checked_grads(params: Nest, grads: Nest, arrays: Keyed) -> Keyed:
+    gradients = {}
+    for key, g in keyed(params, grads, "grads").items():
+        gradients[key] = array = as_array(g)
+        if g is None or array.shape != arrays[key].shape:
+            raise ValueError(f"grads{key} must have shape {arrays[key].shape}, got {None if g is None else array.shape}")
+        if array.dtype.kind not in "fiub":
+            raise TypeError(f"grads{key} must hold real numbers, got {array.dtype}")
+    return gradients
+
+
+class SGD(Optimizer):
+    """Gradient descent: `p -= lr * g`. With `momentum`, g gives way to `velocity = momentum * velocity + g`, as in torch.
+
+    >>> sgd = mg.SGD(lr=0.1, momentum=0.9)
+    """
+
+    SETTINGS = ("lr", "momentum")
+
+    def __init__(self, lr: float = 0.01, momentum: float = 0) -> None:
+        self.lr, self.momentum = lr, momentum
+        self.velocity: list[np.ndarray] = []
+
+    def _moment_names(self) -> tuple[str, ...]:
+        return ("velocity",) if isinstance(self.momentum, Box) or self.momentum or self.velocity else ()
+
+    @staticmethod
+    def _formula(p: Array, g: Array, moments: Sequence[Array], *coefficients: Array) -> Sequence[Array]:
+        lr, momentum = coefficients
+        moments = [momentum * velocity + g for velocity in moments]  # there is one, or none
+        return p - lr * (moments[0] if moments else g), *moments
+
+
+class Adam(Optimizer):
+    """Adam (Kingma and Ba), with decoupled weight decay.
+
+    `update` keeps its state in `iter`, the number of steps, and in `m` and `v`, which are lists with an array for each weight.
+
+    >>> adam = mg.Adam(lr=0.01, weight_decay=0.1)
+    """
+
+    SETTINGS = ("lr", "beta1", "beta2", "eps", "weight_decay")
 
     def __init__(
         self, lr: float = 0.001, beta1: float = 0.9, beta2: float = 0.999, eps: float = 1e-8, weight_decay: float = 0.0
     ) -> None:
         self.lr, self.beta1, self.beta2, self.eps, self.weight_decay = lr, beta1, beta2, eps, weight_decay
-        self.iter = 0
         self.m: list[np.ndarray] = []
         self.v: list[np.ndarray] = []
 
-    def update(self, params: Any, grads: Any) -> None:
-        """Take one step. `params` and `grads` are matching lists or dicts of arrays, the same at each step."""
-        if not self.m:
-            self.m, self.v = ([np.zeros_like(p) for p in leaves(params)] for _ in range(2))
-        if any(
-            [(x.shape, x.dtype) for x in xs] != [(p.shape, p.dtype) for p in leaves(params)] for xs in (self.m, self.v)
-        ):
-            raise ValueError(
-                "this Adam has been used on weights of other shapes or dtypes. Make a new one for each model"
-            )
-        t = int(self.iter) + 1
-        root = math.sqrt(1 - self.beta2**t)  # this and the line below undo the averages' bias towards their start at 0
-        step = self.lr * root / (1 - self.beta1**t)
-        scalars = [1 - self.beta1, 1 - self.beta2, 1 - self.lr * self.weight_decay, step, self.eps * root]
-        for (p, g), m, v in zip(_pairs(params, grads), self.m, self.v, strict=True):
-            update(_adam, [p, m, v, g], [float(x) for x in scalars])
-        self.iter = t
+    def _moment_names(self) -> tuple[str, ...]:
+        return "m", "v"
 
+    @staticmethod
+    def _coefficients(t: Array, *settings: Array) -> Sequence[Array]:
+        lr, beta1, beta2, eps, weight_decay = settings
+        root = np.sqrt(1 - beta2**t)  # this and `1 - beta1**t` undo the averages' bias towards their start at 0
+        return 1 - beta1, 1 - beta2, 1 - lr * weight_decay, lr * root / (1 - beta1**t), eps * root
 
-@pure
-def _row_squares(state: Any, row: Array) -> tuple[Any, Array]:
-    return state, np.sum(row * row, axis=1)
-
-
-def _sum_of_squares(g: np.ndarray) -> float:
-    """In short rows, for accuracy; and on the threads that will update a large array, so that it stays with them."""
-    flat, cut = np.ravel(g, "K"), g.size // 1024 * 1024
-    rows, rest = flat[:cut].reshape(-1, 1024), flat[cut:]
-    sums = scan(_row_squares, (), rows[:, None])[1] if worth_a_kernel(cut, rows) else np.vecdot(rows, rows)
-    return float(sums.sum(dtype=float) + rest @ rest)
-
-
-def _check_arrays(grads: Any) -> None:
-    for g in leaves(grads):
-        if not isinstance(g, np.ndarray) or g.dtype.kind != "f":
-            raise TypeError(
-                f"clipping works in place, on floating-point arrays; got {getattr(g, 'dtype', type(g).__name__)}"
-            )
-
-
-def clip_by_norm(grads: Any, max_norm: float) -> float:
-    """Scale the arrays in `grads` so that their joint norm is at most `max_norm`. Returns the norm before."""
-    if not max_norm > 0:
-        raise ValueError(f"max_norm must be positive, got {max_norm}")
-    _check_arrays(grads)
-    with np.errstate(over="ignore"):
-        norm = math.sqrt(sum(map(_sum_of_squares, leaves(grads))))
-        if not 1e-10 < norm < math.inf:  # the squares may have left float32's range
-            norm = math.sqrt(sum(np.square(g, dtype=float).sum() for g in leaves(grads)))
-    if max_norm < norm < math.inf:
-        for g in leaves(grads):
-            update(_scale, [g], [float(max_norm) / norm])
-    return norm
-
-
-def clip_by_value(grads: Any, limit: float) -> None:
-    """Clip each element of the arrays in `grads` to the range from `-limit` to `limit`."""
-    if not limit >= 0:
-        raise ValueError(f"the limit must not be negative, got {limit}")
-    _check_arrays(grads)
-    for g in leaves(grads):
-        np.maximum(np.minimum(g, limit, out=g), -limit, out=g)
+    @staticmethod
+    def _formula(p: Array, g: Array, moments: Sequence[Array], *coefficients: Array) -> Sequence[Array]:
+        (m, v), (rate1, rate2, decay, step, eps) = moments, coefficients
+        m = m + rate1 * (g - m)
+        v = v + rate2 * (g * g - v)
+        return p * decay - step * m / (np.sqrt(v) + eps), m, v

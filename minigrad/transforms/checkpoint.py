@@ -1,60 +1,133 @@
-"""Trading time for memory: forget a function's intermediate values, and compute them again in backward."""
+"""Trading time for memory: forget a function's intermediate values, and compute them again in backward.
 
-from collections.abc import Callable
+The function runs as usual, while a watcher logs the ops that it performs. Its results are then given a new history: one
+compound op, which replays the log when its gradient is needed. Nothing refers to the first graph any more, so it is freed.
+"""
+
+from collections.abc import Callable, Sequence
 from functools import wraps
-from typing import Any
+from typing import NamedTuple, ParamSpec, TypeVar
 
+from minigrad.engine import mode
 from minigrad.engine.arraylike import Array
-from minigrad.engine.tensor import CLOCK, Op, Tensor
-from minigrad.ops.fusion import Bundle, fuse
-from minigrad.tree import leaves, refill
+from minigrad.engine.backward import Node
+from minigrad.engine.batching import Example
+from minigrad.engine.compound import Compound, Gradients, Linearized
+from minigrad.engine.copies import snapshot
+from minigrad.engine.derivatives import linearized
+from minigrad.engine.tensor import Tensor
+from minigrad.tree import leaves, tree_map
 
-Step = tuple[int, Op, list[tuple[int, Any]]]  # the result's order, the op, and (order or -1, constant) per argument
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
 
 
-def checkpoint(f: Callable[..., Any]) -> Callable[..., Any]:
+def checkpoint(f: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
     """f, keeping only its inputs, constants and outputs for backward.
 
     What is run again is the list of ops that f performed, not f itself. So dropout masks and closed-over values are
-    the same as in the forward pass.
+    the same as in the forward pass. Inside `jit` and `scan` it is just f: the compiler chooses what to keep.
+
+    >>> block = mg.checkpoint(lambda x: np.sin(np.sin(x)))
+    >>> mg.grad(block)(0.0)
+    array(1.)
     """
 
     @wraps(f)
-    def forgetful(*args: Any, **options: Any) -> Any:
-        start = next(CLOCK)
-        result = f(*args, **options)
-        made = {y.order: y for y in leaves(result) if type(y) is Tensor and y.op and y.order > start}
-        if not made:
-            return result
-        fused = dict(zip(made, _forget(list(made.values()), start)))
-        return refill(result, [fused.get(y.order, y) if type(y) is Tensor else y for y in leaves(result)])
+    def forgetful(*args: Arguments.args, **options: Arguments.kwargs) -> Result:
+        log, now = _Log(), mode.current()
+        with mode.using(now._replace(watchers=(*now.watchers, log))):
+            result = f(*args, **options)
+        made = {y.node: y for y in map(_unbatched, leaves(result)) if type(y) is Tensor and y.node in log.steps}
+        renewed: dict[Node | None, Array] = {}
+        for tape in dict.fromkeys(y.level for y in made.values()):
+            outputs = [y for y in made.values() if y.level is tape]
+            renewed.update(zip([y.node for y in outputs], log.as_one_op(outputs)))
+        return tree_map(lambda y: _replaced(y, renewed), result) if renewed else result
 
     return forgetful
 
 
-def _forget(outputs: list[Tensor], start: int) -> Any:
-    """`outputs` again, as one fused op on the tensors that are older than `start`."""
-    steps: list[Step] = []
-    sources: dict[int, Tensor] = {}
-    seen, stack = set(), list(outputs)
-    while stack:
-        t = stack.pop()
-        if t.order in seen:
-            continue
-        seen.add(t.order)
-        if t.op is None or t.order < start:
-            sources[t.order] = t
-            continue
-        orders = [x.order if type(x) is Tensor else -1 for x in t.inputs]
-        steps.append((t.order, t.op, [(k, arg if k < 0 else None) for k, arg in zip(orders, t._args)]))
-        stack += [x for k, x in zip(orders, t.inputs) if k >= 0]
-    steps.sort(key=lambda step: step[0])
-    keys, results, bundle = list(sources), [y.order for y in outputs], Bundle([y._value for y in outputs])
+def _unbatched(y: Array) -> Array:
+    return _unbatched(y.batch) if type(y) is Example else y
 
-    def replay(*inputs: Array) -> list[Array]:
-        values = dict(zip(keys, inputs))
-        for order, op, args in steps:
-            values[order] = op.apply(*[values.get(k, constant) for k, constant in args])
-        return [values[order] for order in results]
 
-    return fuse("checkpoint", lambda wanted, *arrays: bundle, replay, *sources.values())
+def _replaced(y: Array, renewed: dict[Node | None, Array]) -> Array:
+    if type(y) is Example:
+        return Example(_replaced(y.batch, renewed), y.level)
+    return renewed.get(y.node, y) if type(y) is Tensor else y
+
+
+class _Slot(NamedTuple):
+    """Stands for a tensor in the log. It is only a number, so it keeps neither the value nor the graph alive."""
+
+    number: int  # the birth of the tensor's node, or a negative number for a tensor from outside
+
+
+class _Step(NamedTuple):
+    call: Callable[..., Array]
+    operands: list[_Slot | Array]
+    results: list[_Slot | None]
+
+
+class _Log(mode.Watcher):
+    def __init__(self) -> None:
+        self.steps: dict[Node | None, _Step] = {}  # by the nodes that they made, oldest first
+        self.sources: dict[_Slot, Tensor] = {}  # the tensors that came from outside
+        self._slots: dict[tuple[Node | None, int], _Slot] = {}
+
+    def applied(self, call: Callable[..., Array], operands: Sequence[Array], results: Sequence[Array]) -> None:
+        nodes = [y.node if type(y) is Tensor else None for y in results]
+        if not any(nodes):
+            return
+        tape = next(y.level for y, node in zip(results, nodes) if node)
+        logged: list[_Slot | Array] = []
+        for x in operands:
+            if type(x) is Tensor and x.level is tape and x.node is not None:
+                logged.append(_Slot(x.node.birth) if x.node in self.steps else self._source(x))
+            else:
+                logged.append(snapshot(x))
+        step = _Step(call, logged, [node and _Slot(node.birth) for node in nodes])
+        self.steps.update({node: step for node in nodes if node})
+
+    def _source(self, x: Tensor) -> _Slot:
+        """A weight keeps its node when it is assigned, so a tensor from outside is known by its value too."""
+        slot = self._slots.setdefault((x.node, id(x.value)), _Slot(-1 - len(self._slots)))
+        self.sources[slot] = x.frozen()
+        return slot
+
+    def as_one_op(self, outputs: Sequence[Tensor]) -> list[Array]:
+        """The same tensors, as the outputs of one `_Replay` of the steps that led to them."""
+        results = [_Slot(y.node.birth) for y in outputs if y.node]
+        needed, steps = set(results), []
+        for step in reversed({id(step): step for step in self.steps.values()}.values()):
+            if not needed.isdisjoint(step.results):
+                needed.update(x for x in step.operands if type(x) is _Slot)
+                steps.append(step)
+        sources = {slot: x for slot, x in self.sources.items() if slot in needed}
+        return _Replay(steps[::-1], list(sources), results, [y.value for y in outputs])(*sources.values())
+
+
+class _Replay(Compound):
+    name = "checkpoint"
+
+    def __init__(self, steps: list[_Step], sources: list[_Slot], results: list[_Slot], known: list[Array]) -> None:
+        self.steps, self.sources, self.results = steps, sources, results
+        self.known = known  # the outputs for the first call, which f has already computed
+
+    def forward(self, *operands: Array) -> list[Array]:
+        values: dict[_Slot | None, Array] = dict(zip(self.sources, operands))
+        for call, logged, results in self.steps:
+            out = call(*[values[x] if type(x) is _Slot else x for x in logged])
+            values.update(zip(results, out if isinstance(call, Compound) else [out]))
+        return [values[slot] for slot in self.results]
+
+    def linearize(self, wanted: tuple[bool, ...], values: Sequence[Array], keep: Callable[[int], Array]) -> Linearized:
+        outputs, self.known = self.known or self.forward(*values), []
+        saved = [*map(keep, range(len(values)))]
+
+        def pull_back(gradients: Gradients) -> Gradients:
+            return [*map(snapshot, linearized(self.forward, wanted, saved).pull_back(gradients))]
+
+        constants = [x for step in self.steps for x in step.operands if type(x) is not _Slot]
+        return Linearized(outputs, [True] * len(outputs), [*saved, *constants], pull_back)

@@ -1,0 +1,80 @@
+"""Keeping gradients from growing too large."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from minigrad.engine.arraylike import Array, as_array
+from minigrad.engine.levels import Box
+from minigrad.engine.tensor import Tensor
+from minigrad.nn import weights
+from minigrad.ops.define import as_float
+from minigrad.tree import Nest, leaves, refill
+
+
+def clipped(grads: Nest, max_norm: float) -> tuple[Nest, Array]:
+    """`(grads, norm)`: a nest of arrays scaled so that their joint norm is at most `max_norm`, and that norm before.
+
+    Nothing is changed, so `jit` can take it. Gradients whose norm is not finite come back as they are.
+
+    >>> mg.clipped([np.array([3.0, 4.0])], 2.5)
+    ([array([1.5, 2. ])], np.float64(5.0))
+    """
+    arrays = [*map(as_float, leaves(grads))]
+    norm = _norm(arrays)
+    return refill(grads, _scaled(arrays, _factor(norm, max_norm))), norm
+
+
+def clip_by_norm(grads: Nest, max_norm: float) -> float:
+    """Scale a nest of arrays in place, so that their joint norm is at most `max_norm`. Returns the norm before.
+
+    >>> mg.clip_by_norm([np.array([3.0, 4.0])], 2.5)
+    5.0
+    """
+    arrays = _writable(grads, "clip_by_norm", "`grads, norm = mg.clipped(grads, max_norm)`")
+    norm = _norm(arrays)
+    if (factor := _factor(norm, max_norm)) != 1:
+        scaled = _scaled(arrays, factor)
+        weights.to_the_end(lambda: weights.write(arrays, scaled))
+    return float(norm)
+
+
+def clip_by_value(grads: Nest, limit: float) -> None:
+    """Clip each element of a nest of arrays, in place, to the range from `-limit` to `limit`.
+
+    >>> mg.clip_by_value([np.array([-9.0, 0.5])], 1)
+    """
+    arrays = _writable(grads, "clip_by_value", "`mg.tree_map(lambda g: np.clip(g, -limit, limit), grads)`")
+    if not limit >= 0:
+        raise ValueError(f"the limit must not be negative, got {limit}")
+    for g in arrays:
+        np.maximum(np.minimum(g, limit, out=g), -limit, out=g)
+
+
+def _writable(grads: Nest, call: str, pure_form: str) -> list[np.ndarray]:
+    arrays = weights.keyed(grads, grads, "grads")
+    weights.refuse_if_transformed(arrays.values(), call, pure_form)
+    weights.check_writable(arrays, "grads")
+    for key, g in arrays.items():
+        if isinstance(g, Tensor):
+            raise TypeError(f"clipping works in place, on floating-point arrays; grads{key} is a tensor. Pass its .grad")
+    return list(arrays.values())
+
+
+def _norm(arrays: Sequence[Array]) -> Array:
+    """In float64, because the squares of float32 gradients can leave its range."""
+    with np.errstate(over="ignore"):
+        return np.sqrt(sum(np.square(g.astype(np.float64)).sum() for g in arrays))
+
+
+def _factor(norm: Array, max_norm: Array) -> Array:
+    if not isinstance(max_norm, Box) and not max_norm > 0:
+        raise ValueError(f"max_norm must be positive, got {max_norm}")
+    is_too_long = (norm > max_norm) & (norm < np.inf)
+    factor = np.where(is_too_long, max_norm / np.where(is_too_long, norm, 1), 1)
+    return np.where(max_norm > 0, factor, np.nan)  # a traced max_norm escaped the check, and must not flip the signs
+
+
+def _scaled(arrays: Sequence[Array], factor: Array) -> list[Array]:
+    products = [g * factor.astype(np.promote_types(g.dtype, np.float32)) for g in arrays]  # float16 would lose it
+    return [as_array(y if y.dtype == g.dtype else y.astype(g.dtype)) for y, g in zip(products, arrays)]
