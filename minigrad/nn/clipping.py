@@ -57,7 +57,9 @@ def _writable(grads: Nest, call: str, pure_form: str) -> list[np.ndarray]:
     weights.check_writable(arrays, "grads")
     for key, g in arrays.items():
         if isinstance(g, Tensor):
-            raise TypeError(f"clipping works in place, on floating-point arrays; grads{key} is a tensor. Pass its .grad")
+            raise TypeError(
+                f"clipping works in place, on floating-point arrays; grads{key} is a tensor. Pass its .grad"
+            )
     return list(arrays.values())
 
 

@@ -144,7 +144,9 @@ class Optimizer:
 def _stepped(kind: type[Optimizer], rows: Sequence[Sequence[Array]], t: Array, settings: Array) -> list[list[Array]]:
     """For each row (weight, gradient, *moments), the new (weight, *moments)."""
     exact = kind._coefficients(t.astype(np.float64), *settings)
-    coefficients = {dtype: [x.astype(dtype) for x in exact] for dtype in dict.fromkeys(_working_dtype(r[0]) for r in rows)}
+    coefficients = {
+        dtype: [x.astype(dtype) for x in exact] for dtype in dict.fromkeys(_working_dtype(r[0]) for r in rows)
+    }
     results = []
     for p, g, *moments in rows:
         dtype = _working_dtype(p)
@@ -179,7 +181,9 @@ def _checked_grads(params: Nest, grads: Nest, arrays: Keyed) -> Keyed:
     for key, g in keyed(params, grads, "grads").items():
         gradients[key] = array = as_array(g)
         if g is None or array.shape != arrays[key].shape:
-            raise ValueError(f"grads{key} must have shape {arrays[key].shape}, got {None if g is None else array.shape}")
+            raise ValueError(
+                f"grads{key} must have shape {arrays[key].shape}, got {None if g is None else array.shape}"
+            )
         if array.dtype.kind not in "fiub":
             raise TypeError(f"grads{key} must hold real numbers, got {array.dtype}")
     return gradients

@@ -56,7 +56,9 @@ def ties_among(arrays: Keyed, name: str) -> Ties:
             if again in ties or not np.shares_memory(x, y):
                 continue
             if not (_is_same_view(x, y) or _is_same_view(x.T, y)):
-                raise ValueError(f"{name}{first} and {name}{again} overlap in memory. List each array whole, or copy one")
+                raise ValueError(
+                    f"{name}{first} and {name}{again} overlap in memory. List each array whole, or copy one"
+                )
             ties[again] = {first if _is_same_view(x, y) else f"{first}.T": None}
     return ties
 
@@ -91,7 +93,9 @@ def with_tied_added(grads: Keyed, ties: Ties) -> Keyed:
 def refuse_if_transformed(values: Iterable[Array], call: str, pure_form: str) -> None:
     """A transform hands its function stand-ins, and may call it only once, so nothing there can be changed in place."""
     if mode.current().enclosing is not None or any(map(_is_stand_in, values)):
-        raise TypeError(f"{call} changes arrays in place, which cannot work under jit, scan, vmap or grad. Use {pure_form}")
+        raise TypeError(
+            f"{call} changes arrays in place, which cannot work under jit, scan, vmap or grad. Use {pure_form}"
+        )
 
 
 def _is_stand_in(x: Array) -> bool:
