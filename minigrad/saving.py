@@ -1,7 +1,7 @@
 """A nest of arrays as one `.npz` file.
 
-Each array is stored under the keys that lead to it, such as `lstm/0`, so `np.load` can read the file too. One more entry,
-`__nest__`, is JSON that says how the arrays are nested. Nothing is pickled, so loading a file never runs code.
+Each array is stored under the keys that lead to it, such as `lstm/0`, so `np.load` can read the file too. One more
+entry, `__nest__`, is JSON that says how the arrays are nested. Nothing is pickled, so loading a file never runs code.
 """
 
 import json

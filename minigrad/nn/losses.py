@@ -64,7 +64,7 @@ def _of_layer(h: Array, W: Array, b: Array | None, targets: Array, ignore_index:
     return _loss(as_float(affine(_zeroed_unless(counts, h), W, b)), targets, counts, reduction)
 
 
-# x itself. The mask that `where` sends back with a gradient ends here: it would be one more array as large as the logits.
+# x itself. The mask that `where` sends back with a gradient ends here, or it would be an array as large as the logits.
 _ending_masks = elementwise(lambda x: x, lambda g: g, name="positive", kind=Kind.OTHER)
 
 

@@ -190,7 +190,7 @@ def _checked_grads(params: Nest, grads: Nest, arrays: Keyed) -> Keyed:
 
 
 class SGD(Optimizer):
-    """Gradient descent: `p -= lr * g`. With `momentum`, g gives way to `velocity = momentum * velocity + g`, as in torch.
+    """Gradient descent: `p -= lr * g`. With `momentum`, it steps along `velocity = momentum * velocity + g` instead.
 
     >>> sgd = mg.SGD(lr=0.1, momentum=0.9)
     """
@@ -214,7 +214,7 @@ class SGD(Optimizer):
 class Adam(Optimizer):
     """Adam (Kingma and Ba), with decoupled weight decay.
 
-    `update` keeps its state in `iter`, the number of steps, and in `m` and `v`, which are lists with an array for each weight.
+    `update` keeps its state in `iter`, the number of steps, and in the lists `m` and `v`, with an array per weight.
 
     >>> adam = mg.Adam(lr=0.01, weight_decay=0.1)
     """

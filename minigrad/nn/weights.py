@@ -1,4 +1,4 @@
-"""What optimizers and clipping need to know about a nest of weights: their keys, which are tied, and how to write to them."""
+"""A nest of weights, as optimizers and clipping see it: their keys, which of them are tied, and how to write them."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import combinations
@@ -14,7 +14,7 @@ from minigrad.tree import NESTS, Nest
 
 Keyed = dict[str, Array]  # the leaves of a nest, each under the subscripts that lead to it, such as "['lstm'][0]"
 
-# For a weight that is listed again: {its key there: {its first key: None}}, with ".T" after the first key if it is listed
+# For a weight that is listed again: {its key there: {its first key: None}}, with ".T" after the first key if it is
 # transposed. It is all dict keys and no leaves, so it passes unchanged through `jit`, `vmap`, `scan` and `save`.
 Ties = dict[str, dict[str, None]]
 
@@ -122,7 +122,7 @@ def write(arrays: Iterable[Array], values: Iterable[np.ndarray]) -> None:
 
 
 def to_the_end(store: Callable[[], None]) -> None:
-    """Call `store`, which only copies finished results. If Ctrl-C lands in the middle, finish first and stop afterwards."""
+    """Call `store`, which only copies finished results. If Ctrl-C lands in the middle, finish before stopping."""
     try:
         store()
     except BaseException:

@@ -1,7 +1,7 @@
 """Trading time for memory: forget a function's intermediate values, and compute them again in backward.
 
 The function runs as usual, while a watcher logs the ops that it performs. Its results are then given a new history: one
-compound op, which replays the log when its gradient is needed. Nothing refers to the first graph any more, so it is freed.
+compound op, which replays the log when its gradient is needed. The first graph is then freed.
 """
 
 from collections.abc import Callable, Sequence

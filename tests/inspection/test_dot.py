@@ -26,9 +26,9 @@ def test_nodes_show_op_shape_and_gradient_norm():
     assert x.grad is None
 
 
-def test_a_constant_has_no_gradient_and_a_vector_is_summed():
+def test_a_constant_is_no_part_of_the_graph_and_a_vector_is_summed():
     nodes, _ = parsed(mg.tensor([1.0, 1.0], requires_grad=True) * mg.tensor([3.0, 4.0]))
-    assert {("constant", "(2,)"), ("weight", "(2,)", "|grad| = 5")} < set(nodes)
+    assert [node[0] for node in nodes] == ["multiply", "weight"] and nodes[1] == ("weight", "(2,)", "|grad| = 5")
     assert parsed(mg.tensor([1, 2])) == ([("constant", "(2,)")], [])
 
 

@@ -1,6 +1,7 @@
 import weakref
 
 import numpy as np
+import pytest
 
 import minigrad as mg
 
@@ -39,3 +40,54 @@ def test_closures_dropout_nesting_and_several_outputs():
         return w.grad, x.grad
 
     np.testing.assert_allclose(gradients(mg.checkpoint), gradients(lambda f: f), rtol=1e-14)
+
+
+def block(x):
+    y = np.where(x > 0, np.sqrt(abs(x)), x)
+    return y + y[::-1] * x
+
+
+def looped(f):
+    return lambda x: mg.scan(lambda h, _: (f(h), h), x, np.zeros((3, 2)))[0]
+
+
+def total(f):
+    return lambda x: np.sum(np.sin(f(x)))
+
+
+NESTINGS = {
+    "twice": lambda keep: mg.hessian(total(keep(block))),
+    "grad of vmap": lambda keep: mg.grad(total(lambda x: mg.vmap(keep(block))(np.outer(x, x)))),
+    "vmap of grad": lambda keep: lambda x: mg.vmap(mg.grad(total(keep(block))))(np.outer(x, x)),
+    "around vmap": lambda keep: mg.grad(total(keep(lambda x: mg.vmap(block)(np.outer(x, x))))),
+    "around grad": lambda keep: mg.grad(total(keep(mg.grad(total(block))))),
+    "around scan": lambda keep: mg.grad(total(keep(looped(block)))),
+    "inside scan": lambda keep: mg.grad(total(looped(keep(block)))),
+    "inside itself": lambda keep: mg.hessian(total(keep(lambda x: keep(block)(keep(block)(x)) * x))),
+}
+
+
+@pytest.mark.parametrize("nesting", NESTINGS)
+def test_it_nests_with_the_other_transforms(nesting):
+    x = np.array([0.5, -1.0, 2.0])
+    np.testing.assert_allclose(NESTINGS[nesting](mg.checkpoint)(x), NESTINGS[nesting](lambda f: f)(x), rtol=1e-12)
+
+
+def test_work_on_closed_over_weights_is_forgotten_too():
+    w, inner = mg.tensor([1.0, 2.0], requires_grad=True), []
+
+    @mg.checkpoint
+    def f(data):
+        y = np.exp(w * data)
+        inner.append(weakref.ref(y.value))
+        return np.sum(y)
+
+    loss = f(np.ones(2))
+    assert inner[0]() is None
+    loss.backward()
+    np.testing.assert_allclose(w.grad, np.exp([1, 2]))
+
+
+def test_the_gradients_of_two_inputs_share_no_memory():
+    dx, dy = mg.grad(lambda x, y: np.sum(3 * x + mg.checkpoint(np.add)(x, y) * [1, 2]), (0, 1))(np.ones(2), np.ones(2))
+    assert (dx.tolist(), dy.tolist()) == ([4, 5], [1, 2])

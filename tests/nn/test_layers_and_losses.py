@@ -1,4 +1,4 @@
-"""Each function at a size that runs in NumPy and at one that runs on the kernels, against its plain definition."""
+"""Each function at a size that runs in NumPy and at one that is compiled, against its plain definition."""
 
 import numpy as np
 import pytest
@@ -66,7 +66,7 @@ def test_huge_logits_and_ignored_targets(T, V):
 
 
 @both_sizes
-def test_ids_and_shapes_are_checked_before_any_kernel_runs(T, V):
+def test_ids_and_shapes_are_checked_at_any_size(T, V):
     h, W, b, ts = output_layer(T, V)
     for bad, advice in [
         (ts + 1, f"0 to {V - 1}, got {V}"),
@@ -153,3 +153,43 @@ def test_the_fused_loss_with_few_classes_and_many_rows():
 
 def test_an_empty_table_can_be_looked_up_with_no_ids():
     assert mg.grad(lambda E: mg.embed(E, np.zeros(0, int)).sum())(np.zeros((0, 3))).shape == (0, 3)
+
+
+@both_sizes
+@pytest.mark.parametrize("junk", [np.nan, np.inf, -np.inf])
+def test_an_ignored_row_of_logits_is_harmless(T, V, junk):
+    h, W, _, ts = output_layer(T, V)
+    clean, logits = h @ W, h @ W
+    logits[0, 1] = junk
+    assert_same(*[leaves(mg.value_and_grad(mg.cross_entropy)(x, ts)) for x in (logits, clean)], tolerance=0)
+    with mg.detect_anomaly():
+        assert not mg.grad(mg.cross_entropy)(logits, ts)[0, 1].any()
+
+
+@pytest.mark.parametrize("shape", [(70_000, 3), (2, 70_000)])
+def test_a_float16_loss_over_more_rows_or_classes_than_float16_can_count(shape):
+    loss, g = mg.value_and_grad(mg.cross_entropy)(np.zeros(shape, np.float16), np.zeros(shape[0], np.uint8))
+    assert loss.dtype == g.dtype == np.float16
+    np.testing.assert_allclose([loss, g[0, 0]], [np.log(shape[1]), (1 / shape[1] - 1) / shape[0]], rtol=5e-3)
+
+
+def test_layers_and_losses_under_vmap():
+    E, W, ids = normal(5, 3), normal(3, 5), np.array([[0, 4, 2], [1, 1, 3]])
+
+    def loss(W, ids):
+        return mg.linear_cross_entropy(mg.embed(E, ids), W, None, ids - 1)
+
+    expected = np.stack([mg.grad(loss)(W, row) for row in ids])
+    assert_same([mg.vmap(mg.grad(loss), (None, 0))(W, ids)], [expected])
+    with pytest.raises(IndexError, match="token ids must be from 0 to 4, got 5"):
+        mg.vmap(loss, (None, 0))(W, ids + 1)
+    first, second = mg.vmap(lambda _: mg.dropout(np.ones(100), rng=0))(np.zeros(2))
+    assert (first != second).any()
+
+
+def test_the_second_bias_of_a_gru_is_added_before_the_reset_gate():
+    h, x, Wx, Wh, b, bh = normal(2, 3), normal(2, 4), normal(4, 9), normal(3, 9), normal(9), normal(9, seed=1)
+    p, q = x @ Wx + b, h @ Wh + bh
+    r, z = np.split(1 / (1 + np.exp(-(p + q)[:, :6])), 2, axis=1)
+    np.testing.assert_allclose(mg.gru_cell(h, x, Wx, Wh, b, bh)[0], (1 - z) * np.tanh(p[:, 6:] + r * q[:, 6:]) + z * h)
+    np.testing.assert_array_equal(mg.gru_cell(h, x, Wx, Wh, b), mg.gru_cell(h, x, Wx, Wh, b, np.zeros(9)))
