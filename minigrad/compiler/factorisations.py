@@ -1,7 +1,7 @@
 """`solve`, `slogdet` and `cholesky` of small matrices, written out row by row with ops that compile.
 
-Every array here is a stack of matrices, of shape (..., rows, columns). As in NumPy, the work is done in float64 whatever
-the dtype. Tracing merges equal ops, so `solve` and `slogdet` of one matrix share their elimination.
+Every array here is a stack of matrices, of shape (..., rows, columns). As in NumPy, the work is done in float64
+whatever the dtype. Tracing merges equal ops, so `solve` and `slogdet` of one matrix share their elimination.
 """
 
 import operator

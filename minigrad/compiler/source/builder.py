@@ -10,15 +10,19 @@ F16, F32, F64 = np.dtype(np.float16), np.dtype(np.float32), np.dtype(np.float64)
 
 
 def element_type(dtype: np.dtype) -> str:
-    """LLVM's name for one element in a register. In memory a boolean takes a byte."""
-    if dtype.kind == "f":
-        return {2: "half", 4: "float", 8: "double"}[dtype.itemsize]
+    """LLVM's name for one element in a register. In memory a boolean takes a byte.
+
+    A float16 is held as its bits, since LLVM's `half` needs functions that we cannot link to. So `Vector`'s operators
+    do not work on it: use `elementwise.compute`.
+    """
+    if dtype in (F32, F64):
+        return "float" if dtype == F32 else "double"
     return "i1" if dtype == BOOL else f"i{8 * dtype.itemsize}"
 
 
 def suffix(dtype: np.dtype, lanes: int) -> str:
     """How a vector type is spelled in the names of LLVM's intrinsics."""
-    return f"v{lanes}{f'f{8 * dtype.itemsize}' if dtype.kind == 'f' else element_type(dtype)}"
+    return f"v{lanes}{f'f{8 * dtype.itemsize}' if dtype in (F32, F64) else element_type(dtype)}"
 
 
 class Builder:
@@ -61,7 +65,9 @@ class Builder:
 
     def constant(self, number: float, dtype: np.dtype) -> "Vector":
         """The number in every lane."""
-        if dtype.kind == "f":  # LLVM writes every width of float as the bits of a double
+        if dtype == F16:
+            text = str(np.float16(number).view(np.int16))
+        elif dtype.kind == "f":  # LLVM writes every width of float as the bits of a double
             text = f"0x{int(np.float64(dtype.type(number)).view(np.uint64)):016X}"
         else:
             text = str(bool(number)).lower() if dtype == BOOL else str(int(number))
