@@ -62,7 +62,7 @@ class _Detector(mode.Watcher):
 
 
 def _only_passes_on(op: Op) -> bool:
-    return op.kind in (Kind.MOVES, Kind.WHERE) or op.name in ("positive", "stop_gradient")
+    return op.kind is Kind.MOVES or op.name in ("where", "stop_gradient")
 
 
 def _has_nan(x: object) -> bool:

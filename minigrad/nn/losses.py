@@ -64,12 +64,14 @@ def _of_layer(h: Array, W: Array, b: Array | None, targets: Array, ignore_index:
     return _loss(as_float(affine(_zeroed_unless(counts, h), W, b)), targets, counts, reduction)
 
 
-# x itself. The mask that `where` sends back with a gradient ends here, or it would be an array as large as the logits.
-_ending_masks = elementwise(lambda x: x, lambda g: g, name="positive", kind=Kind.OTHER)
+# `np.where` on floats, but its gradient comes without a mask, which would be one more array as large as the logits.
+_where = elementwise(
+    np.where, None, lambda g, x: np.where(x, g, 0), dtypes=lambda keep, x, zero: (keep, x, x, x), kind=Kind.OTHER
+)
 
 
 def _zeroed_unless(counts: Array, rows: Array) -> Array:
-    return np.where(counts[..., None], _ending_masks(as_float(rows)), 0)
+    return _where(counts[..., None], as_float(rows), 0)
 
 
 def _loss(logits: Array, targets: Array, counts: Array, reduction: Reduction) -> Array:
@@ -82,7 +84,7 @@ def _loss(logits: Array, targets: Array, counts: Array, reduction: Reduction) ->
 
     shifted = logits - stop_gradient(logits).max(-1, keepdims=True)  # so that `exp` cannot overflow
     # Choosing by `where`, and not by an index, makes the whole gradient of the logits one elementwise formula.
-    each = (np.log(np.exp(shifted).sum(-1)) - np.where(is_target, shifted, 0).sum(-1)) * counts
+    each = (np.log(np.exp(shifted).sum(-1)) - _where(is_target, shifted, 0).sum(-1)) * counts
     if reduction == "none":
         return each
     return (each if reduction == "sum" else each / np.maximum(counts.sum(), 1).astype(dtype)).sum()
