@@ -22,7 +22,7 @@ from minigrad.runtime.threads import get_threads, set_threads
 from minigrad.saving import load, save
 from minigrad.transforms.checkpoint import checkpoint
 from minigrad.transforms.jacobians import hessian, jacobian, jvp
-from minigrad.transforms.scan import pure, scan
+from minigrad.transforms.scan import pure, scan, scan_source
 from minigrad.transforms.unroll import unroll
 from minigrad.tree import tree_map
 
@@ -62,6 +62,7 @@ __all__ = [
     "rnn_cell",
     "save",
     "scan",
+    "scan_source",
     "set_threads",
     "sigmoid",
     "silu",

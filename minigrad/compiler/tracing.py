@@ -1,7 +1,9 @@
 """From a function to a graph: call it on *symbols*, which have a shape and a dtype but no numbers, and note each op."""
 
+import operator
 from collections.abc import Callable, Hashable, Sequence
 from contextlib import suppress
+from math import inf
 from typing import NoReturn
 
 import numpy as np
@@ -20,16 +22,18 @@ from minigrad.compiler.graph import (
     NotCompilable,
     Typed,
     Value,
+    needed_for,
     new_input,
     type_of,
 )
 from minigrad.compiler.supported import refusal
 from minigrad.engine import mode
 from minigrad.engine.arraylike import Array, Function, Shape, Unsupported, as_array
+from minigrad.engine.batching import Batch
 from minigrad.engine.compound import Compound
 from minigrad.engine.levels import Box, Level, Options
 from minigrad.engine.op import ArrayType, Op
-from minigrad.engine.tensor import outside
+from minigrad.engine.tensor import WEIGHTS, Tensor, outside
 from minigrad.errors import users_line
 from minigrad.ops.elementwise import held_constant, to_float, to_whole
 from minigrad.ops.primitive import UserOp
@@ -39,15 +43,19 @@ class NeedsNumbers(NotCompilable):
     """The function asked a symbol for its numbers."""
 
 
+def _in_place(name: str) -> Function:
+    return lambda self, other: self.level.update(self, getattr(operator, name)(self, other))
+
+
 class Symbol(Box):
     """What a traced function sees in place of an array."""
 
-    __slots__ = ("value",)
+    __slots__ = ("is_array", "value")
+    level: "Trace"
 
     def __init__(self, value: Value, trace: "Trace") -> None:
         self.value, self.level = value, trace
-
-    level: "Trace"
+        self.is_array = False  # if it has no axes: whether it stands for an array, and not for one of NumPy's scalars
 
     @property
     def shape(self) -> Shape:
@@ -58,25 +66,57 @@ class Symbol(Box):
         return self.value.dtype
 
     def frozen(self) -> "Symbol":
-        return type(self)(self.value, self.level)
+        copy = type(self)(self.level.value(self), self.level)
+        copy.is_array = True
+        return copy
+
+    def detach(self) -> Array:
+        return held_constant(self)
 
     def __bool__(self) -> NoReturn:
         self.level.refuse("it branches on a value (choose between values with np.where)", NeedsNumbers)
 
     def _needs_numbers(self, *args: object, **options: object) -> NoReturn:
-        self.level.refuse("it turns a traced value into a plain array or number", NeedsNumbers)
+        hint = " (to look up rows of a plain array, use mg.embed)" if self.dtype.kind in "iu" else ""
+        self.level.refuse(f"it turns a traced value into a plain array or number{hint}", NeedsNumbers)
 
-    __array__ = __float__ = __int__ = __index__ = item = tolist = _needs_numbers
+    __array__ = __float__ = __int__ = __index__ = __round__ = __trunc__ = item = tolist = _needs_numbers
+
+    def __format__(self, spec: str) -> str:
+        return self._needs_numbers() if spec else repr(self)
+
+    def __getattr__(self, name: str) -> NoReturn:
+        if not name.startswith("_") and name not in Symbol.__slots__:
+            for kind in np.ndarray, Tensor, float:
+                if hasattr(kind, name):
+                    self.level.refuse(f"it uses .{name}, which has no compiled form")
+        raise AttributeError(f"an array has no attribute {name!r}")
+
+    def __setitem__(self, index: object, value: Array) -> NoReturn:
+        self.level.write(self)
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: object, **options: Array) -> Array:
+        if "out" in options or method == "at":
+            self.level.write(options.get("out", args)[0])
+        return super().__array_ufunc__(ufunc, method, *args, **options)
+
+    def __copy__(self, memo: object = None) -> Array:
+        return self if type(self) is Number else self.copy()
+
+    __deepcopy__ = __copy__
 
     def __repr__(self) -> str:
         return f"traced {self.dtype} array of shape {self.shape}"
 
 
-def _staying_weak(name: str) -> Function:
+def _staying_weak(name: str, counts: bool) -> Function:
+    """An operator that gives a Python number for Python numbers. One that `counts` takes True for 1."""
+
     def operate(self: "Number", *other: Array) -> Array:
-        result = getattr(Symbol, name)(self, *other)
-        stays = type(result) is Symbol and all(type(x) in (Number, float, int, bool) for x in other)
-        return Number(result.value, result.level) if stays else result
+        if not all(type(x) in (Number, float, int, bool) for x in other):
+            return getattr(Symbol, name)(self, *other)
+        result = getattr(Symbol, name)(self.astype(int) if counts and self.dtype == bool else self, *other)
+        return Number(result.value, result.level)
 
     return operate
 
@@ -87,11 +127,12 @@ class Number(Symbol):
     __slots__ = ()
 
 
-for _name in "add", "sub", "mul", "truediv", "floordiv", "mod", "pow":
+for _name in "add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "and", "or", "xor", "matmul":
+    setattr(Symbol, f"__i{_name}__", _in_place(f"__{_name}__"))
     for _method in f"__{_name}__", f"__r{_name}__":
-        setattr(Number, _method, _staying_weak(_method))
-for _method in "__neg__", "__pos__", "__abs__":
-    setattr(Number, _method, _staying_weak(_method))
+        setattr(Number, _method, _staying_weak(_method, counts=_name not in ("and", "or", "xor")))
+for _name in "neg", "pos", "abs", "lt", "le", "gt", "ge", "eq", "ne":
+    setattr(Number, f"__{_name}__", _staying_weak(f"__{_name}__", counts=True))
 
 
 class Trace(Level):
@@ -102,9 +143,13 @@ class Trace(Level):
     `steady` has the ids of arrays that will not change while the function runs, and so need no copy.
     """
 
+    largest_constant = inf  # elements. A larger array is captured, even if the trace does not lift.
+
     def __init__(self, lifts: bool = False, notes_lines: bool = True, steady: Sequence[int] = ()) -> None:
         super().__init__()
         self.lifts, self.notes_lines, self.steady = lifts, notes_lines, steady
+        self.outer = mode.current().enclosing
+        self.met_tensor = False  # whether the function used a tensor of the caller's, even a constant one
         self.captured: dict[Value, Array] = {}
         self.refused: NotCompilable | None = None  # kept, in case NumPy or the function itself swallows the error
         self.narrowed = False  # whether a Number was computed in another dtype than its own
@@ -112,12 +157,24 @@ class Trace(Level):
         self._made: dict[Hashable, Value] = {}
 
     def input(self, kind: ArrayType, weak: bool = False) -> Symbol:
+        self._check(kind.dtype)
         return (Number if weak else Symbol)(new_input(kind), self)
 
     def graph(self, inputs: Sequence[Symbol | Value], outputs: Sequence[Array]) -> Graph:
         """The graph from these inputs, followed by the captured ones, to these outputs."""
         values = [self.value(y) for y in outputs]
         return Graph([*[x.value if isinstance(x, Symbol) else x for x in inputs], *self.captured], values)
+
+    def closed(
+        self, inputs: Sequence[Symbol | Value], outputs: Sequence[Array], keep: Sequence[Value] = ()
+    ) -> tuple[Graph, list[Array]]:
+        """That graph with only the captured inputs that it reads or is to `keep`, and what was captured for them."""
+        values = [self.value(y) for y in outputs]
+        read = {*needed_for(values), *keep} if self.captured else ()
+        captured = {value: x for value, x in self.captured.items() if value in read}
+        return Graph([*[x.value if isinstance(x, Symbol) else x for x in inputs], *captured], values), [
+            *captured.values()
+        ]
 
     def inline(self, graph: Graph, *args: Array) -> list[Array]:
         """Run another graph as part of this one."""
@@ -126,6 +183,13 @@ class Trace(Level):
     def refuse(self, reason: str, kind: type[NotCompilable] = NotCompilable) -> NoReturn:
         self.refused = kind(reason, LINE.get() or users_line())
         raise self.refused
+
+    def update(self, target: Symbol, result: Array) -> Array:
+        """What `target += x` gives, where `result` is `target + x`. As with tensors, the target stays as it was."""
+        return result
+
+    def write(self, target: Array) -> NoReturn:
+        self.refuse("it writes into an array (write a = a + b for a += b, and use np.where or np.stack for a[i] = b)")
 
     def apply(self, op: Op, operands: Sequence[Array], options: Options) -> Array:
         if type(op) is UserOp:
@@ -151,7 +215,7 @@ class Trace(Level):
     def supply(self, make: Callable[[Shape], Array], shape: Shape, random: bool) -> Array:
         if random:
             self.refuse("it draws random numbers (make the dropout masks outside, and pass them in with xs)")
-        return make(shape)
+        return make(shape) if self.outer is None else self.outer.supply(make, shape, random)
 
     def symbol(self, x: Array) -> Symbol:
         return Symbol(self.value(x), self)
@@ -159,17 +223,23 @@ class Trace(Level):
     def value(self, x: Array) -> Value:
         """The graph's value for an operand of any kind."""
         if isinstance(x, Box) and x.level is not self:
+            self.met_tensor |= x.level is WEIGHTS
             x = outside(x)
         if isinstance(x, Box):
             return x.value if x.level is self else self._capture(x)  # type: ignore[attr-defined]
         array = as_array(x)
-        if array.dtype.kind not in "fiub":
-            self.refuse(f"it computes with {array.dtype}, and only real numbers and booleans compile")
+        self._check(array.dtype)
         if self.lifts and (array.ndim or array.dtype.kind == "f"):
             return self._capture(array)
         if array.ndim and array.size and (array.size == 1 or _is_uniform(array)):
             return np.broadcast_to(Symbol(self._constant(np.array(array.flat[0])), self), array.shape).value  # type: ignore[attr-defined]
-        return self._constant(np.array(array, order="C"))
+        return (
+            self._capture(array) if array.size > self.largest_constant else self._constant(np.array(array, order="C"))
+        )
+
+    def _check(self, dtype: np.dtype) -> None:
+        if dtype.kind not in "fiub" or dtype.itemsize > 8 or not dtype.isnative:
+            self.refuse(f"it computes with {dtype}, and only the usual real numbers and booleans compile")
 
     def _constant(self, array: np.ndarray) -> Value:
         constant = Constant(array)
@@ -226,10 +296,18 @@ class Trace(Level):
         return Trace(self.lifts, self.notes_lines, self.steady)
 
 
+def is_tracing(now: mode.Mode) -> bool:
+    """Whether a function that `scan` or `jit` traces is running."""
+    level = now.enclosing
+    while isinstance(level, Batch):
+        level = level.outer
+    return level is not None
+
+
 def _weak_or_dtype(x: Array) -> np.dtype | type:
     if type(x) is float or type(x) is int:
         return type(x)
-    if type(x) is Number:
+    if type(x) is Number and x.dtype != bool:
         return float if x.dtype.kind == "f" else int
     return x.dtype if isinstance(x, Box) else np.asarray(x).dtype
 

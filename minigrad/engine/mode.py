@@ -43,6 +43,7 @@ class Mode(NamedTuple):
     paused_below: int = 0  # levels of a smaller depth record nothing
     watchers: tuple[Watcher, ...] = ()
     enclosing: Level | None = None  # the innermost `vmap`, `jit` or `scan` whose function is running
+    jit: Level | None = None  # the `jit` whose function is running. It takes the ops on tensors from outside it.
     thread: int = 0
 
 

@@ -28,6 +28,8 @@ class Tape(Level):
         """Compute the op on the tensors' values, and record a node with an edge to each operand that needs a gradient."""
         values, parents = self.unbox(operands)
         now = mode.current()
+        if now.jit and now.jit.depth > self.depth and any(parents):
+            return now.jit.apply(op, operands, options)
         if now.watchers and op.rules and innermost(values) is None:
             out = mode.watched_forward(op, values, lambda: op(*values, **options))
         else:
@@ -54,7 +56,10 @@ class Tape(Level):
 
     def apply_compound(self, op: Compound, operands: Sequence[Array]) -> list[Array]:
         values, parents = self.unbox(operands)
-        if not self.is_recording(mode.current()):
+        now = mode.current()
+        if now.jit and now.jit.depth > self.depth and any(parents):
+            return now.jit.apply_compound(op, operands)
+        if not self.is_recording(now):
             parents = [None] * len(parents)
         outputs, nodes = record_compound(op, values, parents, lambda k: _kept(operands[k], values[k]))
         results = [box(y, self, node) if y.dtype.kind == "f" else y for y, node in zip(outputs, nodes)]

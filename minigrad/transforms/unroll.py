@@ -1,94 +1,210 @@
 """Running a cell over time as a plain Python loop. This defines what `scan` must compute."""
 
-from collections.abc import Callable
-from operator import itemgetter
-from typing import Any
+from collections.abc import Callable, Sequence
+from operator import getitem, index
+from typing import NamedTuple
 
 import numpy as np
 
-from minigrad.engine.arraylike import Array, as_array
-from minigrad.engine.tensor import value_of
-from minigrad.tree import leaves, tree_map
+from minigrad.compiler.tracing import Number
+from minigrad.engine.arraylike import NUMPY, Array, Shape, as_array, as_operand
+from minigrad.ops.elementwise import stop_gradient
+from minigrad.tree import Nest, leaves, tree_map
 
-Cell = Callable[..., tuple[Any, Any]]
+Cell = Callable[..., tuple[Nest, Nest]]
+_AXIS_HINT = "If xs is time-major or has no batch axis, pass axis=0"
 
 
-def unroll(cell: Cell, state: Any, xs: Any, *params: Any, mask: Any = None) -> tuple[Any, Any]:
-    """`(final_state, ys)` from `state, y = cell(state, xs[:, t], *params)` for each step t.
+def unroll(
+    cell: Cell,
+    state: Nest,
+    xs: Nest,
+    *params: Nest,
+    mask: Array = None,
+    axis: int = 1,
+    reverse: bool = False,
+    length: int | None = None,
+) -> tuple[Nest, Nest]:
+    """`(final_state, ys)` from `state, y = cell(state, xs[:, t], *params)` for each step t, in a Python loop.
 
-    xs is (N, T, ...), each part of the state is (N, ...), and ys is (N, T, ...). Any of them may be a tuple of arrays.
-    Where `mask[n, t]` is false, the state passes through, y is 0, and the input is never looked at.
+    By default xs is (N, T, ...), each part of the state is (N, ...), and ys is (N, T, ...). Any of them may be a nest.
+
+    `axis` is the time axis of xs and ys. With `axis=0` nothing needs a batch axis. `reverse` runs from the last step to
+    the first, and ys stays in the order of xs. With `xs=None` there are `length` steps, and each gets None.
+
+    `mask` has the leading axes of xs, at least up to time. Where it is false, the state passes through, y is 0, and the
+    input is never looked at.
+
+    >>> mg.unroll(lambda total, x: (total + x, total), 0.0, np.array([1.0, 2.0, 3.0]), axis=0)
+    (np.float64(6.0), array([0., 1., 3.]))
     """
-    return loop(*prepare(cell, state, xs, params, mask))
+    return checked_loop(cell, state, xs, params, mask, axis, reverse, length).run()
 
 
-def prepare(cell: Cell, state: Any, xs: Any, params: tuple[Any, ...], mask: Any) -> tuple[Cell, Any, Any, Any]:
+class Loop(NamedTuple):
+    """The steps that are still to be run, and the results of those before."""
+
+    cell: Cell
+    state: Nest
+    xs: Nest
+    params: Sequence[Nest]
+    axis: int  # the time axis of xs, counted from 0
+    ys_axis: int  # as the caller gave it: a y may have too few axes for it
+    steps: range  # in the order in which they run
+    reverse: bool
+    ys: tuple[Nest, ...] = ()
+
+    @property
+    def users_cell(self) -> Cell:
+        return self.params[0] if self.cell is _masked_cell else self.cell
+
+    def input_at(self, t: int) -> Nest:
+        at = (slice(None),) * self.axis + (t,)
+        return tree_map(lambda x: x[at], self.xs)
+
+    def call(self, state: Nest, x: Nest, params: Sequence[Nest], t: int) -> tuple[Nest, Nest]:
+        """The cell's result for step t."""
+        try:
+            return _pair(self.cell(state, x, *params))
+        except (ValueError, IndexError) as error:
+            shapes = tree_map(lambda x: getattr(x, "shape", ...), (state, self.xs, list(params)))
+            note = "in step {} of a cell with state {}, xs {} and params {}".format(t, *shapes)
+            error.add_note(f"{note}. {_AXIS_HINT}" if self.axis and self.xs is not None else note)
+            raise
+
+    def after(self, state: Nest, y: Nest) -> "Loop":
+        """What is left once the next step has given this result."""
+        return self._replace(state=state, steps=self.steps[1:], ys=(*self.ys, y))
+
+    def run(self) -> tuple[Nest, Nest]:
+        if not self.steps and not self.ys:
+            return self._without_steps()
+        state, ys = self.state, [*self.ys]
+        for t in self.steps:  # the cell gets copies, so that `h += x` changes neither an earlier y nor the caller's h
+            state, y = self.call(tree_map(_own, state), tree_map(_own, self.input_at(t)), self.params, t)
+            ys.append(tree_map(_own, y))
+        return state, self.stacked(ys)
+
+    def stacked(self, ys: Sequence[Nest]) -> Nest:
+        """The results of steps, which are given in the order in which they ran, along their time axis."""
+        in_order = ys[::-1] if self.reverse else ys
+        return tree_map(lambda *y: np.stack(y, axis=time_axis(self.ys_axis, np.ndim(y[0]) + 1)), *in_order)
+
+    def _without_steps(self) -> tuple[Nest, Nest]:
+        """A step on zeros tells the shape of y."""
+        x = tree_map(lambda x: np.zeros(without_axis(x.shape, self.axis), x.dtype), self.xs)
+        with np.errstate(all="ignore"):
+            _, y = self.call(tree_map(_own, self.state), x, self.params, 0)
+        ys = tree_map(lambda y: np.moveaxis(as_array(y)[None][:0], 0, time_axis(self.ys_axis, np.ndim(y) + 1)), y)
+        return tree_map(_own, self.state), ys
+
+
+def time_axis(axis: int, ndim: int) -> int:
+    """The axis of `ndim` that is nearest to `axis`, counted from 0."""
+    return min(axis, ndim - 1) if axis >= 0 else max(axis + ndim, 0)
+
+
+def without_axis(shape: Shape, axis: int) -> Shape:
+    return shape[:axis] + shape[axis + 1 :]
+
+
+def _own(x: Array) -> Array:
+    return x.copy("K") if isinstance(x, np.ndarray) else x
+
+
+def _pair(result: Nest) -> tuple[Nest, Nest]:
+    if not isinstance(result, (tuple, list)) or len(result) != 2:
+        raise TypeError(f"a cell must return a pair (state, y), got {type(result).__name__}")
+    return result[0], result[1]
+
+
+def checked_loop(
+    cell: Cell, state: Nest, xs: Nest, params: Sequence[Nest], mask: Array, axis: int, reverse: bool, length: int | None
+) -> Loop:
     """Check the shapes, and turn a masked run into an unmasked run of another cell."""
-    state, xs = _arrays(state), _arrays(xs)
+    state, xs = tree_map(as_operand, _joined(state)), tree_map(as_array, _joined(xs))
+    for param in leaves(params):
+        if isinstance(param, np.ndarray):
+            as_array(param)  # refuses a masked array
+    mask = None if mask is None else as_array(_joined(mask))
     shapes = [x.shape for x in leaves(xs)]
-    if not shapes or len(shapes[0]) < 2 or len({shape[:2] for shape in shapes}) > 1:
-        raise ValueError(f"xs must have shape (N, T, ...), batch first; got {' and '.join(map(str, shapes)) or None}")
-    N, T = shapes[0][:2]
+    if shapes:
+        leading = _leading_sizes(shapes, axis)
+        time, T = len(leading) - 1, leading[-1]
+        if length is not None and length != T:
+            raise ValueError(f"length is {length}, but xs has {T} steps along axis {axis}")
+        if axis == 1:
+            _check_batch_first(state, shapes[0])
+    elif length is None or index(length) < 0:
+        raise ValueError(f"with no xs, give the number of steps as length=, which is 0 or more; got length={length}")
+    else:
+        time, T = axis if mask is None else time_axis(axis, max(mask.ndim, axis + 1)), length
+    if mask is not None:
+        _check_mask(mask.shape, shapes, time, T)
+        mask = mask if mask.dtype == bool else mask != 0
+        cell, xs, params = _masked_cell, (xs, mask), (cell, tree_map(lambda x: _filler(x, mask), xs), *params)
+    return Loop(cell, state, xs, params, time, axis, range(T)[::-1] if reverse else range(T), bool(reverse))
+
+
+def _joined(nest: Nest) -> Nest:
+    """Nested lists of numbers as one array, and any other nest as it is."""
+    if type(nest) is not list or not nest:
+        return nest
+    kinds = set(map(type, leaves(nest)))
+    if not kinds or not kinds <= {int, float, bool, Number}:
+        return nest
+    return np.stack([*map(_joined, nest)]) if Number in kinds else np.asarray(nest)
+
+
+def _leading_sizes(shapes: Sequence[Shape], axis: int) -> Shape:
+    """The sizes up to that of time, on which all parts of xs must agree."""
+    found = {shape[: axis % len(shape) + 1] if -len(shape) <= axis < len(shape) else () for shape in shapes}
+    if len(found) == 1 and () not in found:
+        return found.pop()
+    got = " and ".join(map(str, shapes))
+    if axis == 1:
+        raise ValueError(f"xs must have shape (N, T, ...), batch first; got {got}. {_AXIS_HINT}")
+    raise ValueError(f"each part of xs must have the time axis {axis}, and the same sizes up to it; got {got}")
+
+
+def _check_batch_first(state: Nest, shape: Shape) -> None:
+    N, T = shape[:2]
     for h in leaves(state):
-        if len(h.shape) > 1 and h.shape[0] not in (N, 1) and h.shape[0] == T:
+        rows = getattr(h, "shape", ())
+        if len(rows) > 1 and rows[0] == T and T not in (N, 1):
             raise ValueError(
-                f"the state has {T} rows, but xs of shape {shapes[0]} has {N}. "
-                "Sequences are batch-first, (N, T, ...): if xs is time-major, pass np.swapaxes(xs, 0, 1)"
+                f"the state has {T} rows, but xs of shape {shape} has {N}. "
+                f"Sequences are batch-first, (N, T, ...). {_AXIS_HINT}"
             )
-    if mask is None:
-        return cell, state, xs, params
-    mask = np.asarray(value_of(mask))
-    if mask.shape != (N, T):
-        raise ValueError(f"mask must have shape (N, T) = {(N, T)}, got {mask.shape}")
-    mask = mask.astype(bool)
-    # Masked-out inputs are replaced by a real one: the cell might turn zeros into NaN, which would reach the weights.
-    n, t = divmod(int(mask.argmax()), T) if mask.size else (0, 0)
-    fill = tree_map(lambda x: value_of(x)[n, t] if mask.any() else np.ones(x.shape[2:], x.dtype), xs)
-    xs = tree_map(lambda x, fill: x if x.dtype.kind == "f" else _select(mask, x, fill), xs, fill)
-    return masked_cell, state, (xs, mask), (cell, fill, *params)
 
 
-def _arrays(tree: Any) -> Any:
-    """`tree` with arrays for leaves. Nested lists of numbers are one array."""
-    if type(tree) is list and tree and all(type(x) in (int, float) for x in leaves(tree)):
-        return np.asarray(tree)
-    return tree_map(as_array, tree)
+def _check_mask(mask: Shape, shapes: Sequence[Shape], time: int, T: int) -> None:
+    if mask[time : time + 1] != (T,) or any(shape[: len(mask)] != mask for shape in shapes):
+        names = {0: "(T,)", 1: "(N, T)"}.get(time, "(..., T)")
+        expected = f"{names} = {shapes[0][: time + 1]}" if shapes else f"{names} with T = {T}"
+        raise ValueError(f"mask must have shape {expected}, or more of the leading axes of xs; got {mask}")
 
 
-def masked_cell(state: Any, inputs: tuple[Any, Array], cell: Cell, fill: Any, *params: Any) -> tuple[Any, Any]:
-    """`cell` for the rows where `keep` (N,) is true; the others keep their state and give 0."""
+def _filler(x: Array, mask: Array) -> Array:
+    """What stands in for masked-out inputs. It is a real one: a cell might turn zeros into NaN, and spoil the weights."""
+    rest = x.shape[mask.ndim :]
+    if not mask.size:
+        return np.ones(rest, x.dtype)
+    first = NUMPY[getitem](stop_gradient(x).reshape(mask.size, *rest), np.argmax(mask))
+    return np.where(np.any(mask), first, x.dtype.type(x.dtype.kind == "f"))
+
+
+def _masked_cell(state: Nest, inputs: tuple[Nest, Array], cell: Cell, filler: Nest, *params: Nest) -> tuple[Nest, Nest]:
+    """`cell` where `keep` is true. Elsewhere the state stays, and y is 0."""
     x, keep = inputs
-    x = tree_map(lambda x, fill: _select(keep, x, fill) if x.dtype.kind == "f" else x, x, fill)
-    new, y = step(cell, state, x, params)
-    return tree_map(lambda new, old: _select(keep, new, old), new, state), tree_map(lambda y: _select(keep, y, 0), y)
+    x = tree_map(lambda x, filler: _select(keep, x, filler), x, filler)
+    new, y = _pair(cell(tree_map(_own, state), x, *params))
+    new = tree_map(lambda new, old: _select(keep, new, old), new, state)
+    return new, tree_map(lambda y: _select(keep, y, False), y)
 
 
 def _select(keep: Array, a: Array, b: Array) -> Array:
-    if a.shape[: keep.ndim] != keep.shape:
-        raise ValueError(f"with a mask, the state and y must have one row per sequence; got shape {a.shape}")
-    return np.where(keep.reshape(keep.shape + (1,) * (a.ndim - keep.ndim)), a, b)
-
-
-def step(cell: Cell, state: Any, x: Any, params: Any) -> tuple[Any, Any]:
-    result = cell(state, x, *params)
-    if not isinstance(result, (tuple, list)) or len(result) != 2:
-        raise TypeError(f"a cell must return a pair (state, y), got {type(result).__name__}")
-    return result
-
-
-def loop(cell: Cell, state: Any, xs: Any, params: Any) -> tuple[Any, Any]:
-    N, T = leaves(xs)[0].shape[:2]
-    if T == 0:  # a step on zeros tells the shape of y
-        with np.errstate(all="ignore"):
-            _, y = step(cell, state, tree_map(lambda x: np.zeros((N, *x.shape[2:]), x.dtype), xs), params)
-        return state, tree_map(lambda y: as_array(y)[:, None][:, :0], y)
-    ys = []
-    for t in range(T):
-        try:
-            state, y = step(cell, state, tree_map(itemgetter((slice(None), t)), xs), params)
-        except ValueError as error:
-            shapes = tree_map(lambda x: getattr(x, "shape", ...), (state, xs, list(params)))
-            error.add_note("in step {} of a cell with state {}, xs {} and params {}".format(t, *shapes))
-            raise
-        ys.append(y)
-    return state, tree_map(lambda *y: np.stack(y, axis=min(1, np.ndim(y[0]))), *ys)
+    shape = np.shape(a)
+    if shape[: keep.ndim] != keep.shape:
+        raise ValueError(f"with a mask, the state and y must have one row per sequence; got shape {shape}")
+    return np.where(keep.reshape(keep.shape + (1,) * (len(shape) - keep.ndim)), a, b)

@@ -1,0 +1,187 @@
+"""One call of a function, traced to a program that serves every call with the same signature."""
+
+from collections.abc import Callable, Hashable, Sequence
+from functools import lru_cache
+from typing import NamedTuple, NoReturn
+
+import numpy as np
+
+from minigrad.compiler.graph import Graph, NotCompilable, Value, needed_for, type_of
+from minigrad.compiler.tracing import Number, Symbol, Trace
+from minigrad.engine import mode
+from minigrad.engine.arraylike import Array, Function, Shape, as_array
+from minigrad.engine.levels import Box, Options
+from minigrad.engine.op import Op
+from minigrad.engine.tensor import Tensor, Weight, outside
+from minigrad.transforms.impurity import Draws, same_values
+from minigrad.transforms.program import Program
+from minigrad.transforms.signatures import PLAIN_VALUES, Builder, as_tensors, builder, is_run_time, result_at
+from minigrad.tree import Nest, leaves, tree_map
+
+SIGNATURES = 64  # kept for each function
+_VIEWS = {"getitem", "reshape", "transpose", "broadcast_to"}  # ops whose result may share its operand's memory
+_program: Callable[[str, Graph], Program] = lru_cache(256)(Program)
+
+
+def changed_in_place(what: str) -> TypeError:
+    return TypeError(
+        f"a function under jit must not change {what} in place. Return the new value: write w = w - g for w -= g, "
+        "params, state = optimizer.step(params, grads, state) for update, and mg.clipped for clip_by_norm"
+    )
+
+
+class Supply(NamedTuple):
+    """An operand that is made afresh at each call: see `mode.supply`."""
+
+    make: Callable[[Shape], Array]
+    shape: Shape
+    random: bool
+    value: Value
+
+    def made(self) -> Array:
+        x = as_array(mode.supply(self.make, self.shape, self.random))
+        return x if x.dtype == self.value.dtype else x.astype(self.value.dtype)
+
+
+class CallTrace(Trace):
+    """The trace of a whole function. It has inputs for what is supplied, and follows NumPy in `a += b`."""
+
+    largest_constant = 1024  # the program then does not hold the array, and serves an equal call with other numbers
+
+    def __init__(self, lifts: bool, generators: Sequence[object]) -> None:
+        super().__init__(lifts)
+        self.supplies: list[Supply] = []
+        self.has_drawn = False  # whether the function has used a generator, other than through `supply`
+        self._generators, self._draws = generators, Draws(generators)
+        self._arguments: set[Symbol] = set()  # those that must not be changed
+        self._views: dict[int, tuple[Symbol, Symbol, Value]] = {}  # by id: a view, its base, and the base's value then
+        self._immutable: dict[Value, bool] = {}  # whether a value would be a tensor, and not an array, without `jit`
+
+    def argument(self, x: Array) -> Symbol:
+        symbol = self.input(type_of(as_array(x)), weak=type(x) in (float, Number))
+        symbol.is_array = isinstance(x, np.ndarray)
+        self._immutable[symbol.value] = isinstance(x, Box)
+        if symbol.is_array or (type(x) is Tensor and type(x.node) is Weight):
+            self._arguments.add(symbol)
+        return symbol
+
+    def call(self, f: Function, args: Sequence[Nest], options: Options) -> Nest:
+        def inside() -> Nest:
+            with mode.using(mode.current()._replace(watchers=(), jit=self)):
+                return f(*args, **options)
+
+        try:
+            return self.run(inside)
+        finally:
+            self.has_drawn |= self._draws.were_made()
+
+    def supply(self, make: Callable[[Shape], Array], shape: Shape, random: bool) -> Array:
+        self.has_drawn |= random and self._draws.were_made()
+        first = make(shape) if self.outer is None else self.outer.supply(make, shape, random)
+        if random:
+            self._draws = Draws(self._generators)
+        symbol = self.input(type_of(as_array(first)), weak=type(first) is float)
+        self.captured[symbol.value] = as_array(first)
+        self.supplies.append(Supply(make, shape, random, symbol.value))
+        return symbol
+
+    def apply(self, op: Op, operands: Sequence[Array], options: Options) -> Array:
+        result = super().apply(op, operands, options)
+        if op.name in _VIEWS and isinstance(x := operands[0], Symbol) and (result.shape or op.name != "getitem"):
+            base = self._views[id(x)][1] if id(x) in self._views else x
+            self._views[id(result)] = result, base, base.value
+        return result
+
+    def value(self, x: Array) -> Value:
+        if (view := self._views.get(id(x))) and view[1].value is not view[2]:
+            self.refuse("it changes an array in place while a view of it is in use (write a = a + b for a += b)")
+        return super().value(x)
+
+    def update(self, target: Symbol, result: Array) -> Array:
+        if target in self._arguments:
+            self.write(target)
+        if not (target.shape or target.is_array) or not isinstance(result, Symbol) or self._is_immutable(result.value):
+            return result
+        if id(target) in self._views or result.level is not self:
+            self.write(target)
+        if result.shape != target.shape or not np.can_cast(result.dtype, target.dtype, "same_kind"):
+            self.refuse("the result of an operator such as += does not fit its array")  # NumPy will say why
+        target.value = (result if result.dtype == target.dtype else result.astype(target.dtype)).value
+        return target
+
+    def write(self, target: Array) -> NoReturn:
+        if isinstance(target, Symbol) and target in self._arguments:
+            raise changed_in_place("an argument")
+        super().write(target)
+
+    def _is_immutable(self, value: Value) -> bool:
+        for new in needed_for([value], self._immutable):
+            is_box = isinstance(self.captured.get(new), Box)
+            self._immutable[new] = is_box or any(self._immutable[arg] for arg in new.args)
+        return self._immutable[value]
+
+
+class Traced:
+    """Call it with the operands that `describe` finds among the arguments, for the function's result."""
+
+    def __init__(
+        self, name: str, f: Function, args: Sequence[Nest], options: Options, trace: CallTrace | None = None
+    ) -> None:
+        trace = trace or CallTrace(False, ())
+        given = tree_map(lambda x: trace.argument(x) if is_run_time(x) else x, (tuple(args), options))
+        before = leaves(given)
+        inputs = [x.value for x in before if isinstance(x, Symbol)]
+        result = trace.call(f, *given)
+        if [*map(id, leaves(given))] != [*map(id, before)]:
+            raise changed_in_place("a list or dict among its arguments")
+
+        outputs: list[Symbol] = []
+        self._build = builder(result, lambda y: _output(y, trace, outputs))
+        graph, self.captured = trace.closed(inputs, outputs, keep=[s.value for s in trace.supplies if s.random])
+        places = {value: k for k, value in enumerate(graph.inputs)}
+        self.supplies = [(places[supply.value], supply) for supply in trace.supplies if supply.value in places]
+        self.program, self._gives_tensors = _program(name, graph), trace.met_tensor
+
+    def __call__(self, operands: list[Array], supplied: bool = False) -> Nest:
+        """With `supplied`, the values that were made during the trace are used, as they must be exactly once."""
+        operands = operands + self.captured
+        if not supplied:
+            for place, supply in self.supplies:
+                operands[place] = supply.made()
+        results = self.program(*operands)
+        return self._build(as_tensors(results) if self._gives_tensors else results)
+
+    def is_same_as(self, other: "Traced") -> bool:
+        if self.program.graph != other.program.graph:
+            return False
+        first = len(self.program.graph.inputs) - len(self.captured)
+        fixed = sorted(set(range(len(self.captured))) - {place - first for place, _ in self.supplies})
+        return same_values([self.captured[k] for k in fixed], [other.captured[k] for k in fixed])
+
+
+def _output(y: Array, trace: Trace, outputs: list[Symbol]) -> Builder:
+    """The way from the program's results to this leaf of the function's. Arrays are added to `outputs`."""
+    if type(y) is float or isinstance(y, (*PLAIN_VALUES, np.generic)):
+        return lambda _: y
+    if not is_run_time(y):
+        raise NotCompilable(
+            f"it returns a {type(y).__name__}, and not only arrays and numbers in lists, tuples or dicts"
+        )
+    symbol = trace.symbol(y)
+    symbol.is_array = True
+    outputs.append(symbol)
+    return result_at(len(outputs) - 1, y if isinstance(y := outside(y), Symbol) else symbol)
+
+
+class Slot:
+    """What is known of the calls with one signature."""
+
+    traced: Traced | None = None
+    refusal: NotCompilable | None = None
+
+
+class Calls:
+    """The slots of a function's latest signatures."""
+
+    def __init__(self) -> None:
+        self.slot: Callable[[Hashable], Slot] = lru_cache(SIGNATURES)(lambda signature: Slot())
