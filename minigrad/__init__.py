@@ -22,6 +22,7 @@ from minigrad.runtime.threads import get_threads, set_threads
 from minigrad.saving import load, save
 from minigrad.transforms.checkpoint import checkpoint
 from minigrad.transforms.jacobians import hessian, jacobian, jvp
+from minigrad.transforms.jit import jit
 from minigrad.transforms.scan import pure, scan, scan_source
 from minigrad.transforms.unroll import unroll
 from minigrad.tree import tree_map
@@ -47,6 +48,7 @@ __all__ = [
     "gru_cell",
     "hessian",
     "jacobian",
+    "jit",
     "jvp",
     "linear",
     "linear_cross_entropy",

@@ -27,6 +27,7 @@ class Optimizer:
     """What all optimizers share. A subclass names its settings and its moments, and gives its formula."""
 
     SETTINGS: ClassVar[tuple[str, ...]]
+    supplies_settings = True  # so `jit` need not trace again when one changes
     iter = 0
     _keys: tuple[str, ...] = ()  # of the weights that `update` has moments for, in the order of those lists
 

@@ -13,6 +13,7 @@ from minigrad.engine.arraylike import Array, Function, Shape, as_array
 from minigrad.engine.levels import Box, Options
 from minigrad.engine.op import Op
 from minigrad.engine.tensor import Tensor, Weight, outside
+from minigrad.transforms.guards import Guards
 from minigrad.transforms.impurity import Draws, same_values
 from minigrad.transforms.program import Program
 from minigrad.transforms.signatures import PLAIN_VALUES, Builder, as_tensors, builder, is_run_time, result_at
@@ -124,6 +125,8 @@ class CallTrace(Trace):
 class Traced:
     """Call it with the operands that `describe` finds among the arguments, for the function's result."""
 
+    guards: Guards | None = None  # what must still hold for it to be the function's
+
     def __init__(
         self, name: str, f: Function, args: Sequence[Nest], options: Options, trace: CallTrace | None = None
     ) -> None:
@@ -178,6 +181,11 @@ class Slot:
 
     traced: Traced | None = None
     refusal: NotCompilable | None = None
+
+    def current(self) -> Traced | None:
+        """The trace, unless it is out of date."""
+        traced = self.traced
+        return traced if traced is None or traced.guards is None or traced.guards.hold() else None
 
 
 class Calls:

@@ -119,7 +119,7 @@ class Reach:
             self._home = package
         cells: tuple[CellType, ...] = f.__closure__ or ()
         if self._is_library(file, package):
-            self._waiting += [_field_of(cell, "cell_contents") for cell in cells]
+            self._waiting += [field_of(cell, "cell_contents") for cell in cells]
             return
         for cell in cells:
             self._field(cell, "cell_contents")
@@ -178,7 +178,7 @@ class Reach:
         self._waiting.append(value)
 
     def _field(self, owner: object, name: str) -> None:
-        if (value := _field_of(owner, name)) is not MISSING:
+        if (value := field_of(owner, name)) is not MISSING:
             self.fields.append((owner, name, value))
             self._waiting.append(value)
 
@@ -195,7 +195,7 @@ class Reach:
         return file.startswith(_STANDARD)
 
 
-def _field_of(owner: object, name: str) -> object:
+def field_of(owner: object, name: str) -> object:
     with suppress(AttributeError, ValueError):  # an empty slot, or an empty cell
         return getattr(owner, name)
     return MISSING
@@ -213,7 +213,7 @@ def codes_of(f: object, depth: int = 3) -> Iterator[object]:
     inner: list[object] = []
     if type(f) is FunctionType:
         yield f.__code__
-        inner = [*[_field_of(cell, "cell_contents") for cell in f.__closure__ or ()], *(f.__defaults__ or ())]
+        inner = [*[field_of(cell, "cell_contents") for cell in f.__closure__ or ()], *(f.__defaults__ or ())]
     elif type(f) is MethodType:
         inner = [f.__func__, type(f.__self__)]
     elif isinstance(f, partial):

@@ -69,7 +69,7 @@ def describe(parts: Iterable[Nest], signature: list[Hashable], operands: list[Ar
             signature += kind, len(x)
             describe(x, signature, operands)
         elif is_run_time(x):
-            signature += kind, x.shape, x.dtype
+            signature += (x.shape, x.dtype) if isinstance(x, np.generic) else (kind, x.shape, x.dtype)
             operands.append(as_array(x))
         elif kind is slice:
             signature += kind, repr(x)
