@@ -1,65 +1,74 @@
-"""Nested lists, tuples and dicts of arrays."""
+"""Nests: lists, tuples and dicts of arrays, or of further nests. The arrays are the leaves, and None has none."""
 
 from collections.abc import Callable, Iterable
-from functools import cache, partial
-from itertools import chain
+from functools import cache
 from types import NoneType
-from typing import Any, NoReturn, TypeAlias
+from typing import Any, TypeAlias
 
-Nest: TypeAlias = Any  # an array, or a list, tuple or dict of nests
+Nest: TypeAlias = Any  # a leaf, or a list, tuple or dict of nests
 NESTS = (tuple, list, dict)
-_is_leaf: Any = cache(lambda kind: kind is not NoneType and not issubclass(kind, NESTS))
 
 
-def _is_flat(tree: Any) -> bool:
-    """Whether this is a plain tuple or list of leaves. Most trees are, and they take short cuts."""
+@cache
+def _is_leaf(kind: type) -> bool:
+    return kind is not NoneType and not issubclass(kind, NESTS)
+
+
+def _is_flat(tree: Nest) -> bool:
+    """Whether this is a plain tuple or list of leaves. Most nests are, and they take short cuts."""
     return (type(tree) is tuple or type(tree) is list) and all(map(_is_leaf, map(type, tree)))
 
 
-def leaves(tree: Any) -> list[Any]:
+def leaves(tree: Nest) -> list[Nest]:
     """Everything in `tree` that is not a list, tuple, dict or None, in order."""
-    if _is_leaf(type(tree)):
-        return [tree]
+    if not isinstance(tree, NESTS):
+        return [] if tree is None else [tree]
     if _is_flat(tree):
         return list(tree)
-    return [leaf for part in (tree.values() if isinstance(tree, dict) else tree or ()) for leaf in leaves(part)]
+    return [leaf for part in (tree.values() if isinstance(tree, dict) else tree) for leaf in leaves(part)]
 
 
-def tree_map(f: Callable[..., Any], tree: Any, *others: Any) -> Any:
-    """`tree` with f applied to each leaf, and to the matching parts of `others`."""
+def tree_map(f: Callable[..., Nest], tree: Nest, *others: Nest) -> Nest:
+    """A nest of lists, tuples and dicts like `tree`, with f applied to each leaf and to the matching ones of `others`.
+
+    Dicts are matched by key, in whatever order they are.
+
+    >>> mg.tree_map(lambda w, g: w - 0.5 * g, {"a": 1.0, "b": [2.0]}, {"b": [1.0], "a": 4.0})
+    {'a': -1.0, 'b': [1.5]}
+    """
     if others:
         return refill(tree, map(f, leaves(tree), *[[part for _, part in pairs(tree, other)] for other in others]))
-    if _is_leaf(type(tree)):
-        return f(tree)
-    if _is_flat(tree):
-        return type(tree)(map(f, tree))
+    if not isinstance(tree, NESTS):
+        return None if tree is None else f(tree)
     if isinstance(tree, dict):
         return {key: tree_map(f, part) for key, part in tree.items()}
-    if tree is None:
-        return None
-    parts = [tree_map(f, part) for part in tree]
-    return type(tree)(*parts) if hasattr(tree, "_fields") else type(tree)(parts)
+    parts = map(f, tree) if _is_flat(tree) else [tree_map(f, part) for part in tree]
+    return type(tree)(*parts) if hasattr(tree, "_fields") else type(tree)(parts)  # the first is for a named tuple
 
 
-def _run_out() -> NoReturn:
-    raise ValueError("there are fewer values than leaves to refill")
-
-
-def refill(tree: Any, values: Iterable[Any]) -> Any:
+def refill(tree: Nest, values: Iterable[Nest]) -> Nest:
     """`tree` with its leaves replaced by the next of `values`, in order."""
-    if _is_leaf(type(tree)):
-        for value in values:
+    remaining = iter(values)
+
+    def next_value(_: Nest) -> Nest:
+        for value in remaining:
             return value
-    return tree_map(partial(next, chain(values, iter(_run_out, None))), tree)  # or `next` would give the old leaf
+        raise ValueError("there are fewer values than leaves to refill")
+
+    return tree_map(next_value, tree)
 
 
-def pairs(tree: Any, other: Any) -> list[tuple[Any, Any]]:
+def pairs(tree: Nest, other: Nest) -> list[tuple[Nest, Nest]]:
     """Each leaf of `tree`, with the matching part of `other`."""
     if not isinstance(tree, NESTS):
         return [] if tree is None else [(tree, other)]
-    if not isinstance(other, NESTS) or len(other) != len(tree):
+    if isinstance(tree, dict):
+        if not isinstance(other, dict) or other.keys() != tree.keys():
+            got = f"the keys {list(other)}" if isinstance(other, dict) else f"{other!r:.60}"
+            raise ValueError(f"expected a dict with the keys {list(tree)}, got {got}")
+        return [pair for key in tree for pair in pairs(tree[key], other[key])]
+    if not isinstance(other, tuple | list) or len(other) != len(tree):
         raise ValueError(f"expected a {type(tree).__name__} of {len(tree)} parts, got {other!r:.60}")
-    if type(other) is type(tree) and _is_flat(tree):
+    if _is_flat(tree):
         return list(zip(tree, other))
-    keys = tree if isinstance(tree, dict) else range(len(tree))
-    return [pair for key in keys for pair in pairs(tree[key], other[key])]
+    return [pair for part, others_part in zip(tree, other) for pair in pairs(part, others_part)]

@@ -1,11 +1,12 @@
 """The engine: reverse-mode differentiation. docs/architecture.md follows one expression through it.
 
-A first reading needs four files, in this order:
+A first reading needs five files, in this order:
 
-    backward.py     the backward pass, and the nodes of the graph that it walks
+    backward.py     the backward pass: a loop over the nodes of the graph, newest first
+    node.py         a node, and the chain rule for the one op that made it
     op.py           an op: a NumPy function, and a rule for the gradient of each operand
     tensor.py       a tensor, and how running an op on tensors adds a node to the graph
-    derivatives.py  `vjp` and `grad`, which put the three together
+    derivatives.py  `vjp` and `grad`, which put these together
 
 Each of the others holds one complication, and can wait:
 
@@ -16,5 +17,6 @@ Each of the others holds one complication, and can wait:
     compound.py     ops with several outputs, such as `scan`
     copies.py       keeping the graph's arrays apart from the caller's
     arraylike.py    how `np.tanh(t)` and `t + 1` find our ops
+    refusals.py     what cannot work, and what to write instead
     mode.py         `no_grad`, and the watchers behind `profile` and `detect_anomaly`
 """

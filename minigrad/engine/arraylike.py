@@ -7,31 +7,26 @@ from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias
 
 import numpy as np
 
+from minigrad.engine.refusals import Unsupported, name_of
+from minigrad.tree import leaves
+
 Array: TypeAlias = Any  # an ndarray, a number or a tensor: code that is written for one runs on the others
 Shape = tuple[int, ...]
 Function = Callable[..., Array]
 
-# A NumPy function -> our version of it. A ufunc's methods are found under (ufunc, "reduce") and the like, and SciPy's
-# ufuncs under their names, since we do not import SciPy. The files of `minigrad.ops` are the table's entries.
+# A NumPy function -> our version of it. SciPy's ufuncs are found under their names, since we do not import SciPy. The
+# files of `minigrad.ops` are the table's entries.
 NUMPY: dict[object, Function] = {}
 
 
-class Unsupported(TypeError):
-    """A call that has no entry in the table, or an option that its entry lacks."""
-
-    def __init__(
-        self, call: str, instead: str = "Use mg.primitive to add it, or .data if no gradient is needed"
-    ) -> None:
-        super().__init__(f"minigrad does not support {call}. {instead}")
-        self.call = call
-
-
 def as_array(x: object) -> Array:
-    """Arrays and tensors as they are; lists and numbers as arrays."""
+    """Arrays and tensors as they are; numbers and lists as arrays; and a list of tensors as one tensor."""
     if type(x) is np.ndarray or isinstance(x, ArrayLike):
         return x
     if isinstance(x, np.ma.MaskedArray):
         raise TypeError("minigrad does not support masked arrays. Use np.where with the mask, on plain arrays")
+    if isinstance(x, (list, tuple)) and any(isinstance(leaf, ArrayLike) for leaf in leaves(x)):
+        return NUMPY[np.stack](x)
     return np.asarray(x)
 
 
@@ -41,17 +36,21 @@ def as_operand(x: object) -> Array:
 
 
 def _is_foreign(x: object) -> bool:
-    """Whether x is of some other type, which should get its own turn at an operator."""
+    """Whether x is of another library's type, which should get its own turn at a ufunc (this is NumPy's NEP 13)."""
     if isinstance(x, (ArrayLike, np.ndarray, float, int, complex, np.generic, list, tuple, range)):
         return False
-    return getattr(x, "__array_ufunc__", True) is None or not hasattr(x, "__array__")
+    if hasattr(x, "__pandas_priority__"):  # pandas has left the operation to us
+        return False
+    return hasattr(x, "__array_ufunc__") or not hasattr(x, "__array__")
 
 
 def _operator(ufunc: np.ufunc, reflected: bool = False) -> Function:
     def operate(self: Array, other: Array) -> Array:
         if type(other) is not type(self) and type(other) is not float:
             if _is_foreign(other):
-                return NotImplemented
+                if getattr(other, "__array_ufunc__", None) is None:
+                    return NotImplemented
+                return ufunc(other, self) if reflected else ufunc(self, other)
             other = as_operand(other)
         return NUMPY[ufunc](other, self) if reflected else NUMPY[ufunc](self, other)
 
@@ -60,10 +59,6 @@ def _operator(ufunc: np.ufunc, reflected: bool = False) -> Function:
 
 def _method(function: object) -> Function:
     return lambda self, *args, **options: NUMPY[function](self, *args, **options)
-
-
-def _name_of(ufunc: np.ufunc) -> str:
-    return f"numpy.{ufunc.__name__}" if getattr(np, ufunc.__name__, None) is ufunc else f"the ufunc {ufunc.__name__}"
 
 
 class ArrayLike:
@@ -86,11 +81,14 @@ class ArrayLike:
             return NotImplemented
         if "out" in options:
             raise Unsupported("`array += tensor` or out=", "It would drop the graph. Write `array = array + tensor`")
-        ours = NUMPY.get(ufunc, NUMPY.get(ufunc.__name__)) if method == "__call__" else NUMPY.get((ufunc, method))
-        if ours is None:
-            raise Unsupported(_name_of(ufunc) + ("" if method == "__call__" else f".{method}"))
-        if options and method == "__call__":
-            raise Unsupported(f"{_name_of(ufunc)} with {', '.join(options)}=")
+        if method != "__call__":  # such as np.add.reduce, which is np.ufunc.reduce with np.add as its first argument
+            if (ours := NUMPY.get(getattr(np.ufunc, method))) is None:
+                raise Unsupported(f"{name_of(ufunc)}.{method}")
+            return ours(ufunc, *map(as_operand, args), **options)
+        if (ours := NUMPY.get(ufunc) or NUMPY.get(name_of(ufunc))) is None:
+            raise Unsupported(name_of(ufunc))
+        if options and (ufunc, *options) != (np.vecdot, "axis"):
+            raise Unsupported(f"{name_of(ufunc)} with {', '.join(options)}=", "Use np.where or .astype on its result")
         return ours(*map(as_operand, args), **options)
 
     def __array_function__(
@@ -99,9 +97,9 @@ class ArrayLike:
         if not all(issubclass(kind, (ArrayLike, np.ndarray)) for kind in types):
             return NotImplemented
         if options.pop("out", None) is not None:
-            raise Unsupported("out=", f"It would drop the graph. Use the result of numpy.{function.__name__} instead")
+            raise Unsupported("out=", f"It would drop the graph. Use the result of {name_of(function)} instead")
         if function not in NUMPY:
-            raise Unsupported(f"{function.__module__}.{function.__name__}")
+            raise Unsupported(name_of(function))
         return NUMPY[function](*args, **options)
 
     __add__, __radd__ = _operator(np.add), _operator(np.add, reflected=True)
@@ -110,6 +108,7 @@ class ArrayLike:
     __truediv__, __rtruediv__ = _operator(np.divide), _operator(np.divide, reflected=True)
     __floordiv__, __rfloordiv__ = _operator(np.floor_divide), _operator(np.floor_divide, reflected=True)
     __mod__, __rmod__ = _operator(np.remainder), _operator(np.remainder, reflected=True)
+    __divmod__, __rdivmod__ = _operator(np.divmod), _operator(np.divmod, reflected=True)
     __pow__, __rpow__ = _operator(np.power), _operator(np.power, reflected=True)
     __matmul__, __rmatmul__ = _operator(np.matmul), _operator(np.matmul, reflected=True)
     __and__, __rand__ = _operator(np.bitwise_and), _operator(np.bitwise_and, reflected=True)
@@ -128,7 +127,14 @@ class ArrayLike:
     any, all = _method(np.any), _method(np.all)
     clip, dot, astype, copy = _method(np.clip), _method(np.dot), _method(np.astype), _method(np.copy)
     ravel, flatten, squeeze = _method(np.ravel), _method(np.ravel), _method(np.squeeze)
-    swapaxes, repeat = _method(np.swapaxes), _method(np.repeat)
+    swapaxes, repeat, take = _method(np.swapaxes), _method(np.repeat), _method(np.take)
+    diagonal, trace, cumprod = _method(np.diagonal), _method(np.trace), _method(np.cumprod)
+    round, nonzero, conj = _method(np.round), _method(np.nonzero), _method(np.conjugate)
+    real, imag = property(_method(np.real)), property(_method(np.imag))
+
+    def detach(self) -> Array:
+        """The same value, as a constant that no gradient passes through."""
+        return NUMPY["stop_gradient"](self)
 
     @property
     def T(self) -> Array:
@@ -152,6 +158,9 @@ class ArrayLike:
     def transpose(self, *axes: int | Shape) -> Array:
         return NUMPY[np.transpose](self, axes[0] if len(axes) == 1 else axes or None)
 
+    def __round__(self, ndigits: int = 0) -> Array:
+        return self.round(ndigits)
+
     def __len__(self) -> int:
         if not self.shape:
             raise TypeError("a 0-d tensor has no length and cannot be iterated")
@@ -164,4 +173,4 @@ class ArrayLike:
         return bool(np.any(self == value))
 
     def __setitem__(self, index: object, value: Array) -> NoReturn:
-        raise Unsupported("changing a tensor in place", "Use np.where or np.concatenate, or .assign() on a weight")
+        raise Unsupported("changing a tensor in place", "Use np.where or np.stack, or .assign() on a weight")

@@ -37,20 +37,26 @@ class Example(Box):
         return Example(snapshot(self.batch), self.level)
 
     def _has_no_one_value(self, *args: object, **options: object) -> NoReturn:
-        raise TypeError("under vmap this value differs from example to example. Choose between values with np.where")
+        raise TypeError(
+            "under vmap this value differs from example to example, so it cannot become one plain array or number. "
+            "Use np.where in place of `if` or a boolean index, and np.stack in place of np.array"
+        )
 
-    __array__ = __bool__ = __float__ = __int__ = __index__ = item = _has_no_one_value
+    __array__ = __bool__ = __float__ = __int__ = __index__ = item = tolist = _has_no_one_value
 
     def __repr__(self) -> str:
         return f"one of {len(self.batch)} examples, of shape {self.shape}"
 
 
 class Batch(Level):
+    """The level of one call of `vmap`."""
+
     def __init__(self, size: int) -> None:
         super().__init__()
         self.size, self.outer = size, mode.current().enclosing
 
     def unbox(self, operands: Sequence[Array]) -> tuple[tuple[bool, ...], list[Array]]:
+        """Which operands differ between the examples, and each operand's value: for those, the whole batch."""
         batched = tuple([type(x) is Example and x.level is self for x in operands])
         return batched, [x.batch if is_batched else x for x, is_batched in zip(operands, batched)]
 
@@ -58,8 +64,16 @@ class Batch(Level):
         batched, values = self.unbox(operands)
         if op.batch:
             return Example(op.batch(batched, *values, **options), self)
-        examples = ([x[n] if is_batched else x for x, is_batched in zip(values, batched)] for n in range(self.size))
-        return Example(np.stack([op(*example, **options) for example in examples]), self)
+        return Example(self.looped(op, batched, values, options), self)
+
+    def looped(self, op: Op, batched: Sequence[bool], values: Sequence[Array], options: Options) -> Array:
+        """The results of an op that has no batching rule, one example at a time."""
+        if self.size:
+            examples = ([x[n] if is_batched else x for x, is_batched in zip(values, batched)] for n in range(self.size))
+            return np.stack([op(*example, **options) for example in examples])
+        made_up = [np.ones(x.shape[1:], x.dtype) if is_batched else x for x, is_batched in zip(values, batched)]
+        with np.errstate(all="ignore"):  # there are no examples, but the result still needs a shape
+            return as_array(op(*made_up, **options))[None][:0]
 
     def apply_compound(self, op: Compound, operands: Sequence[Array]) -> list[Array]:
         return [Example(y, self) for y in op.batch(*self.unbox(operands))]
@@ -81,6 +95,7 @@ def vmap(f: NestFunction, in_axes: int | Sequence[int | None] = 0) -> NestFuncti
     """f, applied to each example along one axis of its arguments. The results are stacked on axis 0.
 
     `in_axes` is that axis, or has an axis for each argument, with None for one that all the examples share.
+    An argument may be a nest of arrays. Keyword arguments are shared.
 
     >>> loss = lambda w, x: np.sum(w * x) ** 2
     >>> mg.vmap(mg.grad(loss), in_axes=(None, 0))(np.ones(3), np.ones((8, 3))).shape  # a gradient for each example
@@ -95,9 +110,8 @@ def vmap(f: NestFunction, in_axes: int | Sequence[int | None] = 0) -> NestFuncti
         moved = [None if axis is None else _batch_first(arg, axis) for arg, axis in zip(args, axes)]
         sizes = {len(x) for x in leaves(moved)}
         if len(sizes) != 1:
-            raise ValueError(
-                f"vmap needs one number of examples along in_axes={in_axes}, got {sorted(sizes) or 'none'}"
-            )
+            got = sorted(sizes) or "none"
+            raise ValueError(f"vmap needs one number of examples along in_axes={in_axes}, got {got}")
         level = Batch(sizes.pop())
         examples = tree_map(lambda x: Example(x, level), moved)
         given = [arg if axis is None else example for arg, example, axis in zip(args, examples, axes)]
@@ -107,4 +121,12 @@ def vmap(f: NestFunction, in_axes: int | Sequence[int | None] = 0) -> NestFuncti
 
 
 def _batch_first(arg: Nest, axis: int) -> Nest:
-    return tree_map(lambda x: np.moveaxis(as_array(x), axis, 0), arg)
+    def moved(x: Array) -> Array:
+        if not -np.ndim(x) <= axis < np.ndim(x):
+            raise ValueError(
+                f"vmap cannot map over axis {axis} of an argument of shape {np.shape(x)}. "
+                "Give None in in_axes for an argument that all the examples share"
+            )
+        return np.moveaxis(as_array(x), axis, 0)
+
+    return tree_map(moved, arg)

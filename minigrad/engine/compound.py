@@ -11,8 +11,8 @@ import numpy as np
 
 from minigrad.engine import mode
 from minigrad.engine.arraylike import Array
-from minigrad.engine.backward import Node, Shares
 from minigrad.engine.levels import innermost
+from minigrad.engine.node import Node, Shares
 from minigrad.engine.op import Op
 from minigrad.engine.sums import Gradient, Share, Sum
 
@@ -65,11 +65,13 @@ class Hub(Node):
         self.parents = parents
 
     def add(self, received: Share, share: Share) -> Share:
-        received.update(share)  # type: ignore[union-attr]
+        assert isinstance(received, dict) and isinstance(share, dict)
+        received.update(share)
         return received
 
     def total(self, received: Share) -> Gradient:
-        return [received.get(position) for position in range(len(self.linearized.varies))]  # type: ignore[union-attr]
+        assert isinstance(received, dict)
+        return [received.get(position) for position in range(len(self.linearized.varies))]
 
     def pull_back(self, gradient: Gradient) -> Shares:
         return [

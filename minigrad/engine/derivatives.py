@@ -1,19 +1,22 @@
 """Derivatives of functions: run the function on new tensors, and then run the backward pass from its results."""
 
 from collections.abc import Callable, Sequence
+from typing import ParamSpec
 
 import numpy as np
 
 from minigrad.engine.arraylike import Array, as_array
-from minigrad.engine.backward import Node, backward
+from minigrad.engine.backward import backward
 from minigrad.engine.compound import Gradients, Linearized
 from minigrad.engine.copies import own_array, snapshot
 from minigrad.engine.levels import Box
+from minigrad.engine.node import Node
 from minigrad.engine.sums import Gradient, Share
 from minigrad.engine.tensor import Tape, Tensor, as_seed, box, callers_own, outside
 from minigrad.tree import NESTS, Nest, leaves, pairs, tree_map
 
 NestFunction = Callable[..., Nest]
+P = ParamSpec("P")  # the parameters of a function, which its derivative shares
 Argnums = int | Sequence[int]
 
 
@@ -53,7 +56,11 @@ def linearized(f: Callable[..., Sequence[Array]], wanted: Sequence[bool], values
     results = f(*inputs)
     recording.finish()
     varies = [recording.node_of(y) is not None for y in results]
-    return Linearized([*map(outside, results)], varies, (), lambda gs: recording.gradients(inputs, results, gs))
+
+    def pull_back(gradients: Gradients) -> Gradients:
+        return [*map(snapshot, recording.gradients(inputs, results, gradients))]  # a rule may have given back its g
+
+    return Linearized([*map(outside, results)], varies, (), pull_back)
 
 
 def vjp(f: NestFunction, *args: Nest, has_aux: bool = False) -> tuple[Nest, ...]:
@@ -120,7 +127,17 @@ def vjp_at(
     return vjp(of_chosen, tree_map(args.__getitem__, argnums), has_aux=has_aux)
 
 
-def value_and_grad(f: NestFunction, argnums: Argnums = 0, has_aux: bool = False) -> Callable[..., tuple[Nest, Nest]]:
+def _check_is_scalar(value: Nest) -> None:
+    if value is None or isinstance(value, NESTS):
+        got, advice = type(value).__name__, "To return more beside the scalar, use has_aux=True"
+    elif np.size(value) != 1:
+        got, advice = f"shape {np.shape(value)}", "Sum it, or use vjp or jacobian"
+    else:
+        return
+    raise ValueError(f"grad needs a function that returns a scalar, got {got}. {advice}")
+
+
+def value_and_grad(f: Callable[P, Nest], argnums: Argnums = 0, has_aux: bool = False) -> Callable[P, tuple[Nest, Nest]]:
     """A function that gives `(value, gradient)` of the scalar f. The gradient has the form of `args[argnums]`.
 
     With `has_aux`, f returns `(value, aux)`, and the function gives `((value, aux), gradient)`.
@@ -129,18 +146,16 @@ def value_and_grad(f: NestFunction, argnums: Argnums = 0, has_aux: bool = False)
     (array(5.), array([2., 4.]))
     """
 
-    def value_and_gradient(*args: Nest, **options: Nest) -> tuple[Nest, Nest]:
+    def value_and_gradient(*args: P.args, **options: P.kwargs) -> tuple[Nest, Nest]:
         value, pullback, *aux = vjp_at(f, argnums, args, options, has_aux)
-        if value is None or isinstance(value, NESTS) or np.size(value) != 1:
-            got = type(value).__name__ if value is None or isinstance(value, NESTS) else f"shape {np.shape(value)}"
-            raise ValueError(f"grad needs a function that returns a scalar, got {got}. Sum it, or use vjp or jacobian")
+        _check_is_scalar(value)
         (gradient,) = pullback(np.ones(np.shape(value)))
         return ((value, *aux) if has_aux else value), gradient
 
     return value_and_gradient
 
 
-def grad(f: NestFunction, argnums: Argnums = 0, has_aux: bool = False) -> NestFunction:
+def grad(f: Callable[P, Nest], argnums: Argnums = 0, has_aux: bool = False) -> Callable[P, Nest]:
     """A function that gives the gradient of the scalar f. The gradient has the form of `args[argnums]`.
 
     With `has_aux`, f returns `(value, aux)`, and the function gives `(gradient, aux)`.
@@ -150,7 +165,7 @@ def grad(f: NestFunction, argnums: Argnums = 0, has_aux: bool = False) -> NestFu
     """
     both = value_and_grad(f, argnums, has_aux)
 
-    def gradient_of(*args: Nest, **options: Nest) -> Nest:
+    def gradient_of(*args: P.args, **options: P.kwargs) -> Nest:
         result, gradient = both(*args, **options)
         return (gradient, result[1]) if has_aux else gradient
 

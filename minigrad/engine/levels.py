@@ -8,13 +8,9 @@ level sees the op once, and the last call is on plain arrays.
 
 from collections.abc import Callable, Sequence
 from itertools import count
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, TypeAlias
 
 from minigrad.engine.arraylike import Array, ArrayLike, Shape
-
-if TYPE_CHECKING:
-    from minigrad.engine.compound import Compound
-    from minigrad.engine.op import Op
 
 Option: TypeAlias = Any  # a setting of an op: an axis, a shape, a dtype
 Options = dict[str, Option]
@@ -24,16 +20,12 @@ _depths = count()
 class Level:
     """One running call of a transform. One that was opened later lies further in."""
 
+    # Each kind of level has these two methods. They run an op, at least one of whose operands is a box of the level.
+    apply: Callable[..., Array]  # (op, operands, options) -> the result
+    apply_compound: Callable[..., list[Array]]  # (op with several outputs, operands) -> the results
+
     def __init__(self) -> None:
         self.depth = next(_depths)
-
-    def apply(self, op: "Op", operands: Sequence[Array], options: Options) -> Array:
-        """Run an op, at least one of whose operands is a box of this level."""
-        raise NotImplementedError
-
-    def apply_compound(self, op: "Compound", operands: Sequence[Array]) -> list[Array]:
-        """The same, for an op with several outputs."""
-        raise NotImplementedError
 
     def supply(self, make: Callable[[Shape], Array], shape: Shape, random: bool) -> Array:
         """`make(shape)`, for a value that comes from no operand: see `mode.supply`."""

@@ -1,8 +1,8 @@
 """What `where` discards contributes exactly 0, even if the ops that made it have an infinite slope there.
 
-At x = 0, `np.where(x > 0, np.sqrt(x), 0)` sends a gradient of 0 to the square root, whose slope is infinite, and 0 times
-infinity is NaN. So `where` sends a mask, `keep`, along with its gradient. The mask goes back through the graph for as
-long as it is clear which element came from which, and each elementwise op on the way zeroes what was discarded.
+At x = 0, `np.where(x > 0, np.sqrt(x), 0)` sends a gradient of 0 to the square root, whose slope is infinite, and 0
+times infinity is NaN. So `where` sends a mask, `keep`, along with its gradient. The mask goes back through the graph
+for as long as it is clear which element came from which, and each elementwise op on the way zeroes what was discarded.
 """
 
 from collections.abc import Callable, Sequence

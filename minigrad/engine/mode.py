@@ -5,17 +5,15 @@ from contextlib import contextmanager
 from contextvars import ContextVar, copy_context
 from functools import partial
 from threading import get_ident
-from typing import TYPE_CHECKING, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar
 
 from minigrad.engine.arraylike import Array, Shape
 from minigrad.engine.levels import Level
+from minigrad.engine.node import Node, Shares
+from minigrad.engine.op import Op
+from minigrad.engine.sums import Gradient
 
-if TYPE_CHECKING:
-    from minigrad.engine.backward import Node, Shares
-    from minigrad.engine.op import Op
-    from minigrad.engine.sums import Gradient
-
-PullBack = Callable[["Node", "Gradient"], "Shares"]
+PullBack = Callable[[Node, Gradient], Shares]
 Result = TypeVar("Result")
 
 
@@ -24,17 +22,17 @@ class Watcher:
 
     needs_each_op = False  # whether `scan` and `jit` must run uncompiled, so that it sees their ops
 
-    def forward(self, op: "Op", values: Sequence[Array], run: Callable[[], Array]) -> Array:
+    def forward(self, op: Op, values: Sequence[Array], run: Callable[[], Array]) -> Array:
         """Call `run`, which computes the op on these values, and give its result."""
         return run()
 
-    def recorded(self, node: "Node") -> None:
+    def recorded(self, node: Node) -> None:
         """This node has just been added to a graph."""
 
     def applied(self, call: Callable[..., Array], operands: Sequence[Array], results: Sequence[Array]) -> None:
         """`call(*operands)` has just made these tensors. For an ordinary op there is one, and `call` gives no list."""
 
-    def backward(self, pull_back: PullBack, node: "Node", gradient: "Gradient") -> "Shares":
+    def backward(self, pull_back: PullBack, node: Node, gradient: Gradient) -> Shares:
         """Call `pull_back(node, gradient)`, and give its result."""
         return pull_back(node, gradient)
 
@@ -44,7 +42,7 @@ class Mode(NamedTuple):
     watchers: tuple[Watcher, ...] = ()
     enclosing: Level | None = None  # the innermost `vmap`, `jit` or `scan` whose function is running
     jit: Level | None = None  # the `jit` whose function is running. It takes the ops on tensors from outside it.
-    thread: int = 0
+    thread: int = 0  # the one that set this mode
 
 
 DEFAULT = Mode()
@@ -67,7 +65,7 @@ def using(mode: Mode) -> Iterator[None]:
 
 
 def run_inside(level: Level | None, f: Callable[..., Result], *args: Array) -> Result:
-    """`f(*args)`, with this level as the enclosing one. There is nothing to undo, so Ctrl-C cannot leave it in force."""
+    """`f(*args)`, with this level as the enclosing one. Nothing needs undoing, so Ctrl-C cannot leave it in force."""
     context = copy_context()
     context.run(_mode.set, current()._replace(enclosing=level, thread=get_ident()))
     return context.run(f, *args)
@@ -77,8 +75,10 @@ def run_inside(level: Level | None, f: Callable[..., Result], *args: Array) -> R
 def no_grad() -> Iterator[None]:
     """Stop recording in this thread, as a `with` block or a decorator. Nothing is kept for backward.
 
+    >>> w = mg.tensor([1.0], requires_grad=True)
     >>> with mg.no_grad():
-    ...     w -= 0.1 * w.grad
+    ...     (2 * w).requires_grad
+    False
     """
     with using(current()._replace(paused_below=Level().depth)):  # a `grad` that begins inside still records
         yield
@@ -93,13 +93,15 @@ def supply(make: Callable[[Shape], Array], shape: Shape = (), random: bool = Fal
     return make(shape) if level is None else level.supply(make, shape, random)
 
 
-def watched_forward(op: "Op", values: Sequence[Array], run: Callable[[], Array]) -> Array:
+def watched_forward(op: Op, values: Sequence[Array], run: Callable[[], Array]) -> Array:
+    """`run()`, inside the `forward` of each watcher."""
     for watcher in current().watchers:
         run = partial(watcher.forward, op, values, run)
     return run()
 
 
 def watched_backward(pull_back: PullBack) -> PullBack:
+    """`pull_back`, inside the `backward` of each watcher."""
     for watcher in current().watchers:
         pull_back = partial(watcher.backward, pull_back)
     return pull_back

@@ -49,7 +49,7 @@ class ArrayType(NamedTuple):
 
 @dataclass(frozen=True, eq=False, slots=True)
 class Op:
-    """Call it as `op(*operands, **options)`. Operands are arrays or numbers, and options are settings such as `axis`."""
+    """Call it as `op(*operands, **options)`. Operands are arrays or numbers. Options are settings, like `axis`."""
 
     name: str
     forward: Callable[..., Array]  # the op on plain arrays

@@ -93,8 +93,6 @@ def add(a: Share, b: Share) -> Share:
 
 def total(share: Share, shape: Shape, dtype: np.dtype) -> Gradient:
     """The gradient, with every piece in its place. Call it once for a sum: the pieces are added in place."""
-    if type(share) is np.ndarray:
-        return share
     if isinstance(share, Masked):
         return Masked(total(share.gradient, shape, dtype), total(share.keep, shape, dtype))
     if isinstance(share, Piece):

@@ -1,5 +1,6 @@
 """A tensor is a value together with the node that says how it was made. Running an op on tensors records a new node."""
 
+import operator
 import warnings
 import weakref
 from collections.abc import Sequence
@@ -8,12 +9,13 @@ from functools import partial
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from minigrad.engine import mode, sums
+from minigrad.engine import mode, refusals, sums
 from minigrad.engine.arraylike import NUMPY, Array, Function, Shape, as_array, as_operand
-from minigrad.engine.backward import Edge, Node, backward
+from minigrad.engine.backward import backward
 from minigrad.engine.compound import Compound, record_compound
 from minigrad.engine.copies import Data, own_array, read_only, snapshot
 from minigrad.engine.levels import Box, Level, Options, innermost
+from minigrad.engine.node import Edge, Node
 from minigrad.engine.op import Op
 
 
@@ -25,28 +27,28 @@ class Tape(Level):
         self.is_finished = False
 
     def apply(self, op: Op, operands: Sequence[Array], options: Options) -> Array:
-        """Compute the op on the tensors' values, and record a node with an edge to each operand that needs a gradient."""
+        """Run the op on the tensors' values, and record a node with an edge to each operand that needs a gradient."""
         values, parents = self.unbox(operands)
         now = mode.current()
         if now.jit and now.jit.depth > self.depth and any(parents):
             return now.jit.apply(op, operands, options)
-        if now.watchers and op.rules and innermost(values) is None:
-            out = mode.watched_forward(op, values, lambda: op(*values, **options))
-        else:
-            out = op(*values, **options)
+        out = _watched(op, values, options) if now.watchers else op(*values, **options)
         if not op.rules:  # such as a comparison
             return out
+        if out.dtype.kind != "f":
+            return _not_float(out, self, op)
 
         edges: list[Edge] = []
         if self.is_recording(now):
             for position, parent in enumerate(parents):
                 if parent is not None and (rule := op.rule(position)):
-                    saved = [_read(name, operands, values, options, position, out) for name in rule.reads]
+                    saved = []
+                    for name in rule.reads:
+                        saved.append(out if name == "out" else _read(name, position, operands, values, options))
                     edges.append((parent, rule.function, saved))
         if not edges:
             return box(out, self, None)
-        if out.dtype.kind != "f":
-            raise TypeError(f"{op.name} gave {out.dtype}, but minigrad supports only real numbers, not complex ones")
+
         node = Node(out.shape, out.dtype, op, edges)
         result = box(out, self, node)
         for watcher in now.watchers:
@@ -71,26 +73,37 @@ class Tape(Level):
         """The value of each operand, and its node. Anything that is not on this tape is a constant, and has none."""
         values, nodes = [], []
         for x in operands:
-            is_ours = type(x) is Tensor and (x.level is self or x.node is None)
-            values.append(x.value if is_ours else x)
-            nodes.append(x.node if is_ours else None)
+            if type(x) is Tensor and (x.level is self or x.node is None):
+                values.append(x.value)
+                nodes.append(x.node)
+            else:
+                values.append(x)
+                nodes.append(None)
         return values, nodes
 
     def is_recording(self, now: mode.Mode) -> bool:
         return self.depth >= now.paused_below and not self.is_finished
 
 
+def _watched(op: Op, values: Sequence[Array], options: Options) -> Array:
+    """The op's result. The watchers see it once, when it reaches plain arrays."""
+    run = partial(op, *values, **options)
+    return mode.watched_forward(op, values, run) if op.rules and innermost(values) is None else run()
+
+
+def _not_float(out: Array, tape: Tape, op: Op) -> "Tensor":
+    if out.dtype.kind not in "iub":
+        raise TypeError(f"{op.name} gave {out.dtype}, but minigrad supports only real numbers, not complex ones")
+    return box(out, tape, None)  # integers and booleans have no gradient
+
+
 _POSITIONS = {"x": 0, "y": 1, "z": 2}
 
 
-def _read(
-    name: str, operands: Sequence[Array], values: Sequence[Array], options: Options, position: int, out: Array
-) -> Array:
-    """What a rule means by this parameter. `Rule` lists the names."""
-    if name in _POSITIONS:
-        return _kept(operands[_POSITIONS[name]], values[_POSITIONS[name]])
-    if name == "out":
-        return out
+def _read(name: str, position: int, operands: Sequence[Array], values: Sequence[Array], options: Options) -> Array:
+    """What the rule for the operand at this position means by this parameter. `Rule` lists the names."""
+    if (k := _POSITIONS.get(name)) is not None:
+        return _kept(operands[k], values[k])
     if name == "x_shape":
         return values[position].shape
     if name == "position":
@@ -106,7 +119,7 @@ def _kept(operand: Array, value: Array) -> Array:
     return snapshot(operand) if value is operand else value
 
 
-WEIGHTS = Tape()
+WEIGHTS = Tape()  # the outermost level, which `mg.tensor` and `backward()` use
 
 
 def _in_place(ufunc: np.ufunc) -> Function:
@@ -139,7 +152,7 @@ class Tensor(Box):
     def backward(self, grad: ArrayLike | None = None) -> None:
         """Add this tensor's gradient to the `grad` of each weight that it depends on.
 
-        `grad` is the gradient that arrives from later on. It has this tensor's shape, and is 1 for a scalar if left out.
+        `grad` is the gradient from later ops. It has this tensor's shape, and is 1 for a scalar if left out.
         """
         on_weights = self
         while on_weights.level is not WEIGHTS and type(on_weights.value) is Tensor:
@@ -185,10 +198,6 @@ class Tensor(Box):
         """The elements as Python numbers, for a tensor that needs no gradient."""
         return self.__array__().tolist()
 
-    def detach(self) -> "Tensor":
-        """The same value, as a tensor that no gradient passes through."""
-        return NUMPY["stop_gradient"](self)
-
     def assign(self, value: ArrayLike) -> None:
         """Give this tensor a new value of the same shape. Existing graphs keep the old one."""
         if self.node is not None and type(self.node) is not Weight:
@@ -204,20 +213,30 @@ class Tensor(Box):
 
     __iadd__, __isub__ = _in_place(np.add), _in_place(np.subtract)
     __imul__, __itruediv__ = _in_place(np.multiply), _in_place(np.divide)
+    __ipow__, __imatmul__ = _in_place(np.power), _in_place(np.matmul)
+    __hash__ = Box.__hash__
+
+    def __eq__(self, other: object) -> Array:
+        """A comparison has no gradient, so a type such as `pytest.approx` may have the plain value."""
+        result = super().__eq__(other)
+        return other == value_of(self) if result is NotImplemented and hasattr(other, "__array_ufunc__") else result
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> np.ndarray:
-        if self.requires_grad:
-            raise TypeError(
-                "converting this tensor would drop its graph. To join tensors use np.stack, and to multiply them use @. "
-                "Use .item() or .detach() only if no gradient is needed"
-            )
-        return np.array(read_only(value_of(self)), dtype, copy=copy)
+        return np.array(self._plain(refusals.AS_PLAIN_ARRAY), dtype, copy=copy)
 
     def __float__(self) -> float:
-        return float(self.__array__().item())
+        return float(self._plain(refusals.AS_PLAIN_NUMBER).item())
 
     def __int__(self) -> int:
-        return int(self.__array__().item())
+        return int(self._plain(refusals.AS_PLAIN_NUMBER).item())
+
+    def __index__(self) -> int:
+        return operator.index(value_of(self))
+
+    def _plain(self, refusal: str) -> Array:
+        if self.requires_grad:
+            raise TypeError(refusal)
+        return read_only(value_of(self))
 
     def __bool__(self) -> bool:
         return bool(self.value)
@@ -261,6 +280,8 @@ class Weight(Node):
 
 def tensor(data: ArrayLike, requires_grad: bool = False, dtype: DTypeLike | None = None) -> Tensor:
     """A tensor that holds a copy of `data`. With `requires_grad` it is a weight, and `backward()` fills its `grad`.
+
+    `data` is an array of any shape, a number or nested lists. `dtype` is by default the one that `np.array` would give.
 
     >>> x = mg.tensor([1.0, 2.0], requires_grad=True)
     >>> np.sum(x * x).backward()

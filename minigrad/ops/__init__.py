@@ -1,16 +1,31 @@
-"""The table of ops, one file for each family. Importing this package teaches tensors their NumPy functions."""
+"""The table of ops, one file for each family. Importing this package teaches tensors their NumPy functions.
+
+Few functions are *primitive*, with rules of their own: `elementwise.py` shows how those look. Most are written in terms
+of others, as `statistics.py` shows, and get their derivatives, batching and compiled form from them.
+"""
 
 from minigrad.ops import (  # noqa: F401
     activations,
+    cumulative,
+    decompositions,
+    diagonals,
+    einsum,
     elementwise,
+    error_function,
     indexing,
+    joining,
     linear_systems,
     nondifferentiable,
+    norms,
     products,
     rearranging,
     reductions,
     rounding,
+    scipy_special,
+    selection,
     shapes,
+    signals,
     sorting,
+    statistics,
     transcendental,
 )

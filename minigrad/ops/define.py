@@ -7,12 +7,15 @@ from typing import TypeVar
 
 import numpy as np
 
-from minigrad.engine.arraylike import NUMPY, Array, ArrayLike, Function, Unsupported, as_array
+from minigrad.engine.arraylike import NUMPY, Array, ArrayLike, Function, as_array
 from minigrad.engine.levels import Option
 from minigrad.engine.op import ArrayType, Kind, Op, Rule
+from minigrad.engine.refusals import Unsupported
 
 F = TypeVar("F", bound=Function)
 Batched = Sequence[bool]  # for each operand of a batching rule: whether its first axis is the batch
+Ints = int | Sequence[int]  # a shape or some axes, in any of the forms that NumPy takes
+Axis = int | tuple[int, ...] | None  # as NumPy's reductions take it
 Dtypes = Callable[..., Sequence[np.dtype]]
 
 
@@ -70,16 +73,20 @@ def blank(shape: Sequence[int]) -> np.ndarray:
     return np.empty(shape, [])
 
 
-def implements(*functions: object) -> Callable[[F], F]:
+def implements(*functions: Function) -> Callable[[F], F]:
     """Make the decorated function what these NumPy functions do when they meet a tensor."""
 
     def register(ours: F) -> F:
         for function in functions:
-            is_plain_call = isinstance(function, np.ufunc) or not callable(function)
-            NUMPY[function] = ours if is_plain_call else _in_any_spelling(function, ours)  # type: ignore[arg-type]
+            NUMPY[function] = ours if isinstance(function, np.ufunc) else _in_any_spelling(function, ours)
         return ours
 
     return register
+
+
+def if_numpy_has(name: str) -> list[Function]:
+    """For `implements`: a function that only some of the NumPy versions that we support have."""
+    return [getattr(np, name)] if hasattr(np, name) else []
 
 
 def _in_any_spelling(function: Function, ours: Function) -> Function:
@@ -97,9 +104,15 @@ def _in_any_spelling(function: Function, ours: Function) -> Function:
             given = theirs.bind(*args, **options).arguments
             given |= given.pop("kwargs", {})
             given = {k: v for k, v in given.items() if k in supported or not _is_default(theirs.parameters.get(k), v)}
+            args = ()
+        first = next(iter(supported))
+        if first not in given and not args:  # NumPy's name for the array varies between its aliases
+            args = (given.pop(next(iter(given))),)
         for name in given.keys() - supported.keys():
-            raise Unsupported(f"numpy.{function.__name__} with {name}=")
-        return ours(**given)
+            raise Unsupported(f"numpy.{function.__name__} with {name}=", "Write the call without it")
+        if supported[first].kind is Parameter.VAR_POSITIONAL:
+            args = given.pop(first, args)
+        return ours(*args, **given)
 
     return call
 
@@ -117,3 +130,12 @@ def as_float(x: object) -> Array:
     """`as_array`, with integers and booleans as float64: they would wrap around when subtracted."""
     array = as_array(x)
     return array if array.dtype.kind == "f" else array.astype(np.float64)
+
+
+def in_common_dtype(*arrays: Array) -> Sequence[Array]:
+    """The arrays, all in the dtype that NumPy would promote them to."""
+    dtypes = {x.dtype for x in arrays}
+    if len(dtypes) == 1:
+        return arrays
+    dtype = np.result_type(*dtypes)
+    return [x if x.dtype == dtype else x.astype(dtype) for x in arrays]

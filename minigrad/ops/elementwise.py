@@ -1,10 +1,10 @@
-"""Ops that treat each element on its own."""
+"""The basic ops that treat each element on its own: arithmetic, the common functions, and changes of dtype."""
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from minigrad.engine.arraylike import NUMPY, Array, Unsupported, as_array, as_operand
-from minigrad.engine.op import Kind
+from minigrad.engine.arraylike import NUMPY, Array, as_array, as_operand
+from minigrad.engine.refusals import Unsupported
 from minigrad.ops.define import elementwise, implements
 from minigrad.tree import Nest, tree_map
 
@@ -62,31 +62,17 @@ def float_power(x: Array, y: Array) -> Array:
     return as_array(x).astype(np.float64) ** y
 
 
-def _share(g: Array, loses: Array, ties: Array) -> Array:
-    return np.where(loses, 0, np.where(ties, g * 0.5, g))
-
-
-def _without_nans(x: Array, y: Array) -> tuple[Array, Array]:
-    """x and y, each with the other's element in place of a NaN."""
-    return np.where(np.isnan(x), y, x), np.where(np.isnan(y), x, y)
-
-
 def _logaddexp_by_first(g: Array, x: Array, y: Array) -> Array:
     return g * sigmoid(np.where((x == y) & np.isinf(x), 0, x - y))  # equal infinities tie
 
 
-elementwise(np.maximum, lambda g, x, y: _share(g, x < y, x == y), lambda g, x, y: _share(g, y < x, x == y))
-elementwise(np.minimum, lambda g, x, y: _share(g, x > y, x == y), lambda g, x, y: _share(g, y > x, x == y))
-NUMPY[np.fmax] = lambda x, y: np.maximum(*_without_nans(x, y))
-NUMPY[np.fmin] = lambda x, y: np.minimum(*_without_nans(x, y))
 elementwise(np.logaddexp, _logaddexp_by_first, lambda g, x, y: _logaddexp_by_first(g, y, x))
 
 
 def _sigmoid(x: Array) -> Array:
     x = np.asarray(x)
-    e = np.exp(
-        np.minimum(x, 11.0 if x.dtype == np.float16 else 80.0)
-    )  # exp is still finite, but the result rounds to 1
+    limit = 11.0 if x.dtype == np.float16 else 80.0  # here exp is still finite, but the result already rounds to 1
+    e = np.exp(np.minimum(x, limit))
     return e / (e + 1)
 
 
@@ -94,43 +80,21 @@ _logistic = elementwise(_sigmoid, lambda g, out: g * out * (1.0 - out))
 
 
 def sigmoid(x: Array) -> Array:
-    """1 / (1 + exp(-x)), for each element, without overflow."""
+    """1 / (1 + exp(-x)), for each element, without overflow.
+
+    >>> mg.sigmoid(np.array([-1000.0, 0.0, 1000.0]))
+    array([0. , 0.5, 1. ])
+    """
     return _logistic(as_operand(x))
 
 
 def relu(x: Array) -> Array:
-    """max(x, 0), for each element. At 0 the two sides tie, so the slope is 1/2."""
+    """max(x, 0), for each element. At 0 the two sides tie, so the slope is 1/2.
+
+    >>> mg.relu(np.array([-1.0, 2.0]))
+    array([0., 2.])
+    """
     return np.maximum(x, 0)
-
-
-def _where_dtypes(condition: np.dtype, x: np.dtype | type, y: np.dtype | type) -> tuple[np.dtype, ...]:
-    common = np.result_type(*[kind() if isinstance(kind, type) else kind for kind in (x, y)])
-    return np.dtype(bool), common, common, common
-
-
-_where = elementwise(
-    np.where,
-    None,
-    lambda g, x: np.where(x, g, 0),  # the first operand, x, is the condition
-    lambda g, x: np.where(x, 0, g),
-    dtypes=_where_dtypes,
-    kind=Kind.WHERE,
-)
-
-
-@implements(np.where)
-def where(condition: Array, *branches: Array) -> Array:
-    condition = as_array(condition) != 0 if np.result_type(as_array(condition)) != bool else as_array(condition)
-    return _where(condition, *map(as_operand, branches)) if branches else np.nonzero(condition)
-
-
-@implements(np.clip)
-def clip(a: Array, a_min: Array = None, a_max: Array = None, *, min: Array = None, max: Array = None) -> Array:
-    if (a_min is not None and min is not None) or (a_max is not None and max is not None):
-        raise ValueError("numpy.clip was given a bound twice. Use a_min and a_max, or min and max")
-    low, high = min if a_min is None else a_min, max if a_max is None else a_max
-    a = as_array(a) if low is None else np.maximum(a, low)
-    return a if high is None else np.minimum(a, high)
 
 
 def _unchanged(x: np.dtype | type, **_: object) -> tuple[np.dtype, np.dtype]:
@@ -156,6 +120,16 @@ def astype(x: Array, dtype: DTypeLike, *, copy: bool = True) -> Array:
 @implements(np.copy)
 def copy(a: Array, order: str = "K") -> Array:
     return astype(a, a.dtype)
+
+
+@implements(np.real, np.real_if_close, np.conjugate)
+def real(val: Array) -> Array:
+    return val  # a tensor is always real
+
+
+@implements(np.imag)
+def imag(val: Array) -> Array:
+    return np.zeros_like(val)
 
 
 NUMPY["stop_gradient"] = held_constant = elementwise(lambda x: x, None, name="stop_gradient", dtypes=_unchanged)

@@ -1,4 +1,4 @@
-"""The error function, which NumPy lacks. It is worked out from its Taylor series around the nearest point of a table."""
+"""The error function, which NumPy lacks. It comes from its Taylor series around the nearest point of a table."""
 
 import math
 from collections.abc import Callable

@@ -1,7 +1,7 @@
 """Indexing. It has two ops, and each has a reverse, which is its rule:
 
-getitem  x[2, 1:, None]   by integers and slices    place    zeros, with values added at such indices
-gather   x[rows, columns] by arrays, on first axes  scatter  zeros, with values added at such arrays
+`getitem` is `x[2, 1:, None]`, by integers and slices. Its reverse, `place`, adds values into zeros at such indices.
+`gather` is `x[rows, columns]`, by arrays, on the first axes. Its reverse, `scatter`, adds values into zeros there.
 """
 
 import operator
@@ -17,7 +17,7 @@ from minigrad.engine.arraylike import NUMPY, Array, Shape, as_array
 from minigrad.engine.levels import Box
 from minigrad.engine.op import ArrayType, Kind, Op
 from minigrad.engine.sums import Piece
-from minigrad.engine.tensor import Tensor, value_of
+from minigrad.engine.tensor import value_of
 from minigrad.ops.define import Batched, aligned, all_batched, blank, rules
 
 Part = int | slice | EllipsisType | None
@@ -86,6 +86,11 @@ place: Op = Op(  # each piece has exactly the shape that its index selects, and 
 )
 
 
+def sliced(x: Array, axis: int, start: int | None, stop: int | None, step: int | None = None) -> Array:
+    """`x[start:stop:step]`, along an axis that is counted from 0."""
+    return getitem(x, index=Index(along(axis, slice(start, stop, step))))
+
+
 class Gathered(Piece):
     __slots__ = ("ids", "values")
 
@@ -150,7 +155,7 @@ scatter: Op = Op(  # the values have exactly the shape that `gather` would give,
 )
 
 
-def _plain(part: object) -> object:
+def _plain(part: object) -> Part | Array:
     """One part of an index, with Python integers for any other kind of integer, and an array for a list."""
     if part is None or part is ... or type(part) is int:
         return part
@@ -158,7 +163,7 @@ def _plain(part: object) -> object:
         return slice(*[None if n is None else operator.index(value_of(n)) for n in (part.start, part.stop, part.step)])
     if isinstance(part, np.integer):
         return int(part)
-    array = value_of(part) if type(part) is Tensor else as_array(part)
+    array = as_array(value_of(part))
     if array.dtype.kind not in "iub" and array.size:
         raise IndexError(f"an index must be made of integers, slices or booleans, got {array.dtype}")
     return array if array.dtype.kind in "iub" else array.astype(np.intp)
@@ -168,7 +173,7 @@ def subscript(x: Array, index: object) -> Array:
     """`x[index]`, for any index that NumPy takes."""
     parts = [*map(_plain, index if isinstance(index, tuple) else (index,))]
     if all(part is None or part is ... or type(part) in (int, slice) for part in parts):
-        return getitem(x, index=Index(parts))  # type: ignore[arg-type]
+        return getitem(x, index=Index(parts))
     return _by_arrays(x, parts)
 
 

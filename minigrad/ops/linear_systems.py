@@ -1,19 +1,23 @@
 """Solving, determinants and Cholesky factors, of one matrix or a stack of them. These ops also compile."""
 
+import operator
 from typing import NamedTuple
 
 import numpy as np
 
 from minigrad.engine.arraylike import Array, Function
+from minigrad.engine.levels import Option
 from minigrad.engine.op import ArrayType, Op
-from minigrad.ops.define import all_batched, as_float, implements, rules
+from minigrad.ops.define import Batched, all_batched, as_float, implements, in_common_dtype, rules
 
 
-def matrix_op(name: str, forward: Function, *gradients: Function, infer: Function | None = None) -> Op:
+def matrix_op(name: str, forward: Function, *gradients: Function | None, infer: Function | None = None) -> Op:
     """An op on stacks of matrices. A batch is just one more axis of the stack."""
-    op: Op = Op(
-        name, forward, rules(*gradients), infer=infer, batch=lambda batched, *args: op(*all_batched(batched, args))
-    )
+
+    def batch(batched: Batched, *operands: Array, **options: Option) -> Array:
+        return op(*all_batched(batched, operands), **options)
+
+    op = Op(name, forward, rules(*gradients), infer=infer, batch=batch)
     return op
 
 
@@ -64,8 +68,8 @@ def solve(a: Array, b: Array) -> Array:
         return solve(a, b[:, None])[..., 0]
     if b.ndim < 2 or b.shape[-2] != a.shape[-1]:
         raise ValueError(f"solve needs a right-hand side with {a.shape[-1]} rows, got shape {b.shape}")
-    stack, dtype = np.broadcast_shapes(a.shape[:-2], b.shape[:-2]), np.promote_types(a.dtype, b.dtype)
-    a, b = (x if x.dtype == dtype else x.astype(dtype) for x in (a, b))
+    a, b = in_common_dtype(a, b)
+    stack = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
     return _solve(*[x if x.shape[:-2] == stack else np.broadcast_to(x, stack + x.shape[-2:]) for x in (a, b)])
 
 
@@ -96,3 +100,14 @@ def det(a: Array) -> Array:
 def cholesky(a: Array, *, upper: bool = False) -> Array:
     a = as_square(a, "cholesky")
     return _cholesky(a.mT).mT if upper else _cholesky(a)
+
+
+@implements(np.linalg.matrix_power)
+def matrix_power(a: Array, n: int) -> Array:
+    as_square(a, "matrix_power")
+    if operator.index(n) < 0:
+        return matrix_power(inv(a), -n)
+    if n < 2:
+        return a if n else np.zeros_like(a) + np.eye(a.shape[-1], dtype=a.dtype)
+    half = matrix_power(a, n // 2)
+    return half @ half @ a if n % 2 else half @ half

@@ -1,13 +1,15 @@
 """Functions with no gradient. On tensors they give plain results."""
 
 import numpy as np
+from numpy.typing import DTypeLike
 
-from minigrad.engine.arraylike import NUMPY, Array, Function
+from minigrad.engine.arraylike import NUMPY, Array, Function, as_array, as_operand
 from minigrad.engine.levels import Box, Option
 from minigrad.engine.op import ArrayType, Op
-from minigrad.ops.define import elementwise, implements
-from minigrad.ops.rearranging import flat_if_none
-from minigrad.ops.reductions import Axis
+from minigrad.engine.tensor import value_of
+from minigrad.ops.define import Axis, Ints, elementwise, implements
+from minigrad.ops.reductions import axes_of, reduced_shape
+from minigrad.ops.shapes import flat_if_none
 
 for ufunc in (
     *(np.less, np.less_equal, np.greater, np.greater_equal, np.equal, np.not_equal),
@@ -32,11 +34,7 @@ def _position_of_extreme(function: Function) -> None:
         if not flat.shape[along]:
             raise ValueError(f"attempt to get {function.__name__} of an empty sequence")
         found = op(flat, axis=along)
-        return (
-            found.reshape([n if axis is not None and i != along else 1 for i, n in enumerate(a.shape)])
-            if keepdims
-            else found
-        )
+        return found.reshape(reduced_shape(a.shape, axes_of(a, axis), keepdims)) if keepdims else found
 
 
 _position_of_extreme(np.argmax)
@@ -58,9 +56,37 @@ def all_of(a: Array, axis: Axis = None, *, keepdims: bool = False) -> Array:
     return count_nonzero(a == 0, axis, keepdims=keepdims) == 0
 
 
-def _of_values(function: Function) -> Function:
-    """An op with no rules of any kind: it is looped by `vmap`, and does not compile."""
-    return Op(function.__name__, function)
+_isclose, _searchsorted = Op("isclose", np.isclose), Op("searchsorted", np.searchsorted)  # `vmap` loops over these
+
+
+@implements(np.isclose)
+def isclose(a: Array, b: Array, rtol: Array = 1e-5, atol: Array = 1e-8, equal_nan: bool = False) -> Array:
+    return _isclose(*map(as_operand, (a, b, rtol, atol)), equal_nan=equal_nan)
+
+
+@implements(np.allclose)
+def allclose(a: Array, b: Array, rtol: Array = 1e-5, atol: Array = 1e-8, equal_nan: bool = False) -> Array:
+    return _as_python_bool(np.all(isclose(a, b, rtol, atol, equal_nan)))
+
+
+@implements(np.array_equal)
+def array_equal(a1: Array, a2: Array, equal_nan: bool = False) -> Array:
+    a1, a2 = as_array(a1), as_array(a2)
+    return a1.shape == a2.shape and _as_python_bool(np.all((a1 == a2) | (equal_nan & (a1 != a1) & (a2 != a2))))
+
+
+def _as_python_bool(answer: Array) -> Array:
+    return answer if isinstance(answer, Box) else bool(answer)
+
+
+@implements(np.searchsorted)
+def searchsorted(a: Array, v: Array, side: str = "left") -> Array:
+    return _searchsorted(as_array(a), as_array(v), side=side)
+
+
+def _of_numbers(function: Function) -> Function:
+    """The shapes of these functions' results depend on the values, so neither `vmap` nor `jit` can follow them."""
+    return lambda a: function(np.asarray(value_of(a)))
 
 
 def _of_type(function: Function) -> Function:
@@ -74,8 +100,14 @@ def _of_type(function: Function) -> Function:
     )
 
 
-OF_VALUES: list[Function] = [np.argsort, np.nonzero, np.allclose, np.isclose, np.array_equal]
-OF_TYPE: list[Function] = [np.zeros_like, np.ones_like, np.empty_like, np.result_type, np.size]
-NUMPY.update({f: _of_values(f) for f in OF_VALUES} | {f: _of_type(f) for f in OF_TYPE})
+OF_NUMBERS: list[Function] = [np.nonzero, np.flatnonzero, np.argwhere]
+OF_TYPE: list[Function] = [np.zeros_like, np.ones_like, np.empty_like, np.result_type, np.size, np.iscomplexobj]
+NUMPY.update({f: _of_numbers(f) for f in OF_NUMBERS} | {f: _of_type(f) for f in OF_TYPE})
 NUMPY[np.shape], NUMPY[np.ndim] = (lambda a: a.shape), (lambda a: a.ndim)
-NUMPY[np.full_like] = lambda a, *args, **options: np.full_like(np.empty_like(a), *args, **options)
+
+
+@implements(np.full_like)
+def full_like(a: Array, fill_value: Array, dtype: DTypeLike | None = None, *, shape: Ints | None = None) -> Array:
+    """The result has a gradient only if `fill_value` has."""
+    filled = np.broadcast_to(as_array(fill_value), a.shape if shape is None else shape)
+    return filled.astype(a.dtype if dtype is None else dtype)

@@ -1,18 +1,18 @@
 """Ops that users define."""
 
-from copy import deepcopy
-
 import numpy as np
 
 from minigrad.engine.arraylike import Array, Function, as_array
+from minigrad.engine.batching import Example
 from minigrad.engine.copies import read_only, snapshot
 from minigrad.engine.levels import Box, Option
 from minigrad.engine.op import Op, Rule
-from minigrad.engine.tensor import Tensor, value_of
+from minigrad.engine.tensor import Tensor, outside, value_of
+from minigrad.tree import NESTS, leaves, tree_map
 
 
 class UserOp(Op):
-    """An op of `primitive`. It has no shape rule, so `jit` and `scan` trace its functions, whose rules read `out` and `operands`."""
+    """An op of `primitive`. It has no shape rule, so `jit` and `scan` trace its functions."""
 
     __slots__ = ()
 
@@ -31,18 +31,41 @@ def primitive(forward: Function, *rules: Function | None) -> Function:
     name = getattr(forward, "__name__", "primitive").replace("<lambda>", "primitive")
 
     def call(*args: Array, **options: Option) -> Array:
-        for i, x in enumerate(args):
-            if type(x) is Tensor and x.requires_grad and i >= len(rules):
+        args = tuple(map(_as_argument, args))
+        for i, x in enumerate(args[len(rules) :], len(rules)):
+            if _needs_gradient(x):
                 raise TypeError(f"{name} has no rule for argument {i}. Give it one, or None if it has no gradient")
-        options = {
-            key: snapshot(value) if isinstance(value, Box) else deepcopy(value) for key, value in options.items()
-        }
+        options = tree_map(snapshot, options)
         guarded = [rule and _as_rule(_guarded(rule, f"rule {i} of {name}", options)) for i, rule in enumerate(rules)]
-        out = UserOp(name, _guarded(forward, name, options), guarded)(*args)
+        out = UserOp(name, _closed(_guarded(forward, name, options), name), guarded)(*args)
         return value_of(out) if type(out) is Tensor and out.dtype.kind != "f" else out
 
     call.__name__, call.__doc__ = name, forward.__doc__
     return call
+
+
+def _as_argument(x: Array) -> Array:
+    """Anything like an array as an array, a list as a copy, and settings such as strings as they are."""
+    if isinstance(x, NESTS):
+        return as_array(x) if any(map(_needs_gradient, leaves(x))) else tree_map(snapshot, x)
+    return as_array(x) if hasattr(x, "__array__") and not isinstance(x, np.generic | type) else x
+
+
+def _needs_gradient(x: Array) -> bool:
+    x = outside(x)
+    return _needs_gradient(x.batch) if type(x) is Example else type(x) is Tensor
+
+
+def _closed(forward: Function, name: str) -> Function:
+    """`forward`, which is given no tensors. If it gives one, it has read a tensor that no rule accounts for."""
+
+    def checked(*args: Array) -> Array:
+        result = outside(forward(*args))
+        if type(result) in (Tensor, Example):
+            raise TypeError(f"{name} reads a tensor that is not among its positional arguments. Pass it as one")
+        return result
+
+    return checked
 
 
 def _guarded(f: Function, what: str, options: dict[str, Option]) -> Function:

@@ -1,19 +1,17 @@
-"""Matrix products. One op, `contract`, has rules; `@`, `dot`, `tensordot` and `einsum` name their axes and call it."""
+"""Matrix products. One op, `contract`, has rules; `@`, `dot` and the rest name their axes and call it."""
 
-from collections.abc import Callable
-from functools import lru_cache
+from collections.abc import Callable, Sequence
+from functools import lru_cache, reduce
 from math import prod
 from string import ascii_letters
-from typing import Any
 
 import numpy as np
-from numpy.lib.array_utils import normalize_axis_tuple
 
-from minigrad.engine.arraylike import Array, Shape, Unsupported, as_array
+from minigrad.engine.arraylike import Array, Shape, as_array
 from minigrad.engine.op import ArrayType, Op
-from minigrad.ops.define import Batched, implements, rules
-
-Labelled = tuple[Array, str]  # an operand of einsum, and a letter for each of its axes
+from minigrad.engine.refusals import Unsupported
+from minigrad.ops.define import Batched, if_numpy_has, implements, in_common_dtype, rules
+from minigrad.ops.shapes import with_ndim
 
 
 @lru_cache(1024)
@@ -63,16 +61,9 @@ contract: Op = Op(
 )
 
 
-def _in_common_dtype(a: Array, b: Array) -> tuple[Array, Array]:
-    if a.dtype == b.dtype:
-        return a, b
-    dtype = np.promote_types(a.dtype, b.dtype)
-    return a if a.dtype == dtype else a.astype(dtype), b if b.dtype == dtype else b.astype(dtype)
-
-
 @implements(np.matmul)
 def matmul(a: Array, b: Array) -> Array:
-    a, b = _in_common_dtype(as_array(a), as_array(b))
+    a, b = in_common_dtype(as_array(a), as_array(b))
     left, right = a.shape, b.shape
     if not left or not right or left[-1] != right[-2 if len(right) > 1 else 0]:
         raise ValueError(f"matmul cannot multiply shapes {left} and {right}: the inner sizes must be equal")
@@ -97,84 +88,59 @@ def dot(a: Array, b: Array) -> Array:
     a, b = as_array(a), as_array(b)
     if not a.ndim or not b.ndim:
         return a * b
-    return matmul(a, b) if b.ndim <= 2 else tensordot(a, b, (-1, -2))
+    return matmul(a, b) if b.ndim <= 2 else np.tensordot(a, b, (-1, -2))
+
+
+@implements(np.linalg.multi_dot)
+def multi_dot(arrays: Sequence[Array]) -> Array:
+    return reduce(dot, arrays)
+
+
+@implements(np.inner)
+def inner(a: Array, b: Array) -> Array:
+    a, b = as_array(a), as_array(b)
+    return np.tensordot(a, b, (-1, -1)) if a.ndim and b.ndim else a * b
+
+
+@implements(np.vdot)
+def vdot(a: Array, b: Array) -> Array:
+    return matmul(as_array(a).ravel(), as_array(b).ravel())
+
+
+@implements(np.vecdot, np.linalg.vecdot)
+def vecdot(x1: Array, x2: Array, *, axis: int = -1) -> Array:
+    row, column = (np.moveaxis(as_array(x), axis, -1) for x in (x1, x2))
+    return matmul(row[..., None, :], column[..., None])[..., 0, 0]
+
+
+@implements(*if_numpy_has("matvec"))
+def matvec(matrices: Array, vectors: Array) -> Array:
+    return matmul(matrices, vectors[..., None])[..., 0]
+
+
+@implements(*if_numpy_has("vecmat"))
+def vecmat(vectors: Array, matrices: Array) -> Array:
+    return matmul(vectors[..., None, :], matrices)[..., 0, :]
 
 
 @implements(np.outer)
 def outer(a: Array, b: Array) -> Array:
-    return as_array(a).reshape(-1, 1) * as_array(b).reshape(1, -1)
+    return as_array(a).ravel()[:, None] * as_array(b).ravel()
 
 
-@implements(np.tensordot)
-def tensordot(a: Array, b: Array, axes: Any = 2) -> Array:
+@implements(np.kron)
+def kron(a: Array, b: Array) -> Array:
     a, b = as_array(a), as_array(b)
-    left, right = (range(-axes, 0), range(axes)) if isinstance(axes, int | np.integer) else axes
-    left, right = normalize_axis_tuple(left, a.ndim), normalize_axis_tuple(right, b.ndim)
-    if [a.shape[i] for i in left] != [b.shape[i] for i in right]:
-        raise ValueError(f"tensordot cannot pair axes {left} of shape {a.shape} with axes {right} of shape {b.shape}")
-    of_a = ascii_letters[: a.ndim]
-    of_b = "".join(of_a[left[right.index(i)]] if i in right else ascii_letters[a.ndim + i] for i in range(b.ndim))
-    return _contract((a, of_a), (b, of_b), "".join(c for c in of_a + of_b if (c in of_a) != (c in of_b)))[0]
+    a, b = with_ndim(a, b.ndim), with_ndim(b, a.ndim)
+    blocks = a[(slice(None), None) * a.ndim] * b[(None, slice(None)) * b.ndim]
+    return blocks.reshape([m * n for m, n in zip(a.shape, b.shape)])
 
 
-@implements(np.einsum)
-def einsum(subscripts: Any, *operands: Array, optimize: Any = False) -> Array:
-    """Contracts the operands in pairs, from left to right."""
-    if not isinstance(subscripts, str):
-        raise Unsupported("numpy.einsum with lists of axes in place of a subscript string")
-    operands = tuple(map(as_array, operands))
-    np.einsum(subscripts, *[np.zeros((1,) * x.ndim) for x in operands])  # NumPy checks the syntax
-    terms, result = _parse(subscripts.replace(" ", ""), operands)
-    sizes: dict[str, int] = {}
-    for x, term in zip(operands, terms):
-        for label, n in zip(term, x.shape):
-            if n != (first := x.shape[term.index(label)]):
-                raise ValueError(f"einsum {subscripts!r}: a diagonal needs equal sizes, not {first} and {n}")
-            if n != 1 and sizes.setdefault(label, n) != n:
-                raise ValueError(f"einsum {subscripts!r}: an axis has both size {sizes[label]} and size {n}")
-    labelled = [_diagonal(x, term, sizes) for x, term in zip(operands, terms)]
-    total = labelled[0]
-    for k in range(1, len(labelled)):
-        total = _contract(total, labelled[k], result + "".join(term for _, term in labelled[k + 1 :]))
-    return _arrange(total, result)
-
-
-def _parse(subscripts: str, operands: tuple[Array, ...]) -> tuple[list[str], str]:
-    """The letters of each operand and of the result, with `...` spelled out."""
-    inputs, arrow, result = subscripts.partition("->")
-    terms = inputs.split(",")
-    counts = [x.ndim - len(term.replace("...", "")) for x, term in zip(operands, terms)]
-    spare = "".join(c for c in ascii_letters if c not in subscripts)[: max(counts)]
-    if not arrow:
-        result = "..." + "".join(sorted(c for c in inputs if c.isalpha() and inputs.count(c) == 1))
-    return [t.replace("...", spare[len(spare) - n :]) for t, n in zip(terms, counts)], result.replace("...", spare)
-
-
-def _diagonal(x: Array, term: str, sizes: dict[str, int]) -> Labelled:
-    """The operand with each letter once, at its full size."""
-    shape = tuple(sizes.get(c, 1) for c in term)
-    x = x if x.shape == shape else np.broadcast_to(x, shape)
-    unique = "".join(dict.fromkeys(term))
-    if unique != term:
-        grid = np.indices([sizes.get(c, 1) for c in unique], sparse=True)
-        x = x[tuple(grid[unique.index(c)] for c in term)]
-    return x, unique
-
-
-def _arrange(operand: Labelled, wanted: str) -> Array:
-    """Sum over the letters that are not wanted, and put the others in order."""
-    x, term = operand
-    kept = [c for c in term if c in wanted]
-    if len(kept) < len(term):
-        x = x.sum(tuple(i for i, c in enumerate(term) if c not in wanted))
-    return x if kept == list(wanted) else x.transpose([kept.index(c) for c in wanted])
-
-
-def _contract(a: Labelled, b: Labelled, needed: str) -> Labelled:
-    """Multiply two operands, and sum over the letters that are not needed later, which come in the order of `needed`."""
-    left = "".join(c for c in a[1] if c in b[1] or c in needed)
-    right = "".join(c for c in b[1] if c in a[1] or c in needed)
-    result = "".join(dict.fromkeys(c for c in needed if c in left + right))
-    x, y = _in_common_dtype(a[0], b[0])
-    x, y = _in_common_dtype(_arrange((x, a[1]), left), _arrange((y, b[1]), right))
-    return contract(x, y, left=left, right=right, result=result), result
+@implements(np.cross)
+def cross(a: Array, b: Array, axisa: int = -1, axisb: int = -1, axisc: int = -1, axis: int | None = None) -> Array:
+    if axis is not None:
+        axisa = axisb = axisc = axis
+    a, b = np.moveaxis(as_array(a), axisa, -1), np.moveaxis(as_array(b), axisb, -1)
+    if a.shape[-1] != 3 or b.shape[-1] != 3:
+        raise Unsupported(f"numpy.cross of vectors of {a.shape[-1]} and {b.shape[-1]} elements", "Use three in each")
+    return np.stack([a[..., i] * b[..., j] - a[..., j] * b[..., i] for i, j in ((1, 2), (2, 0), (0, 1))], axisc)

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from minigrad.engine.arraylike import NUMPY, Array, Unsupported
+from minigrad.engine.arraylike import NUMPY, Array
+from minigrad.engine.refusals import Unsupported
 from minigrad.ops.define import elementwise, implements
 
 

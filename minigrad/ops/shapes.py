@@ -1,17 +1,14 @@
-"""Ops that change an array's shape, and that join arrays."""
+"""Ops that change an array's shape, or the order of its axes."""
 
-import operator
 from collections.abc import Sequence
-from itertools import accumulate
-from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
-from minigrad.engine.arraylike import Array, Shape, Unsupported, as_array
+from minigrad.engine.arraylike import NUMPY, Array, Function, Shape, as_array
 from minigrad.engine.op import ArrayType, Kind, Op
-from minigrad.ops.define import Batched, all_batched, blank, implements, rules
-from minigrad.ops.indexing import Index, along, getitem
+from minigrad.engine.refusals import Unsupported
+from minigrad.ops.define import Axis, Batched, Ints, blank, implements, rules
 
 _reshape: Op = Op(
     "reshape",
@@ -46,36 +43,23 @@ _broadcast_to: Op = Op(
 )
 
 
-def _joined_type(*parts: ArrayType, axis: int, cuts: Sequence[int]) -> ArrayType:
-    (rest,) = {x.shape[:axis] + x.shape[axis + 1 :] for x in parts}
-    return ArrayType((*rest[:axis], cuts[-1], *rest[axis:]), parts[0].dtype)
-
-
-_concatenate: Op = Op(  # part k lies from cuts[k] to cuts[k + 1], and all have one dtype
-    "concatenate",
-    lambda *parts, axis, cuts: np.concatenate(parts, axis),
-    rules(lambda g, position, axis, cuts: getitem(g, index=Index(along(axis, slice(*cuts[position : position + 2]))))),
-    Kind.MOVES,
-    variadic=True,
-    infer=_joined_type,
-    batch=lambda batched, *parts, axis, cuts: _concatenate(*all_batched(batched, parts), axis=axis + 1, cuts=cuts),
-)
-
-
 def _axis_numbers(a: Array) -> np.ndarray:
     """An empty array of shape (0, 1, 2, ...): NumPy rearranges it, and its shape then is the permutation."""
     return np.empty(range(a.ndim))
 
 
 @implements(np.reshape)
-def reshape(a: Array, shape: Any = None, order: str = "C", *, newshape: Any = None, copy: Any = None) -> Array:
+def reshape(
+    a: Array, shape: Ints | None = None, order: str = "C", *, newshape: Ints | None = None, copy: bool | None = None
+) -> Array:
     shape = newshape if shape is None else shape  # its name before NumPy 2.1
+    if shape is None:
+        raise TypeError("numpy.reshape needs a shape")
     if order == "F":
         return reshape(a.T, tuple(np.ravel(shape).astype(int)[::-1])).T
     if order != "C":
-        raise Unsupported(f"numpy.reshape or ravel with order={order!r}")
-    shape = blank(a.shape).reshape(shape).shape
-    return _reshape(a, shape=shape)
+        raise Unsupported(f"numpy.reshape or ravel with order={order!r}", 'Use "C" or "F"')
+    return _reshape(a, shape=blank(a.shape).reshape(shape).shape)
 
 
 @implements(np.ravel)
@@ -84,8 +68,11 @@ def ravel(a: Array, order: str = "C") -> Array:
 
 
 @implements(np.transpose)
-def transpose(a: Array, axes: Any = None) -> Array:
-    return _transpose(a, axes=tuple(range(a.ndim))[::-1] if axes is None else normalize_axis_tuple(axes, a.ndim))
+def transpose(a: Array, axes: Ints | None = None) -> Array:
+    order = tuple(range(a.ndim))[::-1] if axes is None else normalize_axis_tuple(axes, a.ndim)
+    if len(order) != a.ndim:
+        raise ValueError(f"transpose needs an order for all {a.ndim} axes, got {axes}")
+    return _transpose(a, axes=order)
 
 
 @implements(np.swapaxes)
@@ -94,65 +81,68 @@ def swapaxes(a: Array, axis1: int, axis2: int) -> Array:
 
 
 @implements(np.moveaxis)
-def moveaxis(a: Array, source: Any, destination: Any) -> Array:
+def moveaxis(a: Array, source: Ints, destination: Ints) -> Array:
     return _transpose(a, axes=np.moveaxis(_axis_numbers(a), source, destination).shape)
 
 
 @implements(np.expand_dims)
-def expand_dims(a: Array, axis: Any) -> Array:
+def expand_dims(a: Array, axis: Ints) -> Array:
     return _reshape(a, shape=np.expand_dims(blank(a.shape), axis).shape)
 
 
 @implements(np.squeeze)
-def squeeze(a: Array, axis: Any = None) -> Array:
+def squeeze(a: Array, axis: Axis = None) -> Array:
     return _reshape(a, shape=blank(a.shape).squeeze(axis).shape)
 
 
 @implements(np.broadcast_to)
-def broadcast_to(array: Array, shape: Any) -> Array:
+def broadcast_to(array: Array, shape: Ints) -> Array:
     return _broadcast_to(array, shape=np.broadcast_to(blank(array.shape), shape).shape)
 
 
-@implements(np.tile)
-def tile(A: Array, reps: Any) -> Array:
-    reps = [operator.index(r) for r in np.ravel(reps)]
-    pairs = list(zip([1] * (A.ndim - len(reps)) + reps, [1] * (len(reps) - A.ndim) + list(A.shape)))
-    spaced = A.reshape([m for _, n in pairs for m in (1, n)])
-    return np.broadcast_to(spaced, [m for pair in pairs for m in pair]).reshape([r * n for r, n in pairs])
+@implements(np.rollaxis)
+def rollaxis(a: Array, axis: int, start: int = 0) -> Array:
+    return _transpose(a, axes=np.rollaxis(_axis_numbers(a), axis, start).shape)
 
 
-@implements(np.concatenate)
-def concatenate(arrays: Sequence[Array], axis: int | None = 0) -> Array:
-    arrays = [as_array(x).ravel() if axis is None else as_array(x) for x in arrays]
-    axis = normalize_axis_index(axis or 0, arrays[0].ndim)
-    shapes = {x.shape for x in arrays}
-    if len({(len(shape), shape[:axis], shape[axis + 1 :]) for shape in shapes}) > 1:
-        raise ValueError(f"concatenate needs shapes that differ only along axis {axis}, got {sorted(shapes)}")
-    dtype = np.result_type(*{x.dtype for x in arrays})
-    cuts = tuple(accumulate([x.shape[axis] for x in arrays], initial=0))
-    return _concatenate(*[x if x.dtype == dtype else x.astype(dtype) for x in arrays], axis=axis, cuts=cuts)
+@implements(np.matrix_transpose, np.linalg.matrix_transpose)
+def matrix_transpose(x: Array) -> Array:
+    return swapaxes(x, -1, -2)
 
 
-@implements(np.stack)
-def stack(arrays: Sequence[Array], axis: int = 0) -> Array:
-    arrays = [as_array(x) for x in arrays]
-    shape = arrays[0].shape
-    if any(x.shape != shape for x in arrays):
-        raise ValueError(f"stack needs arrays of one shape, got {sorted({x.shape for x in arrays})}")
-    axis = normalize_axis_index(axis, len(shape) + 1)
-    return concatenate([x.reshape((*shape[:axis], 1, *shape[axis:])) for x in arrays], axis)
+@implements(np.broadcast_arrays)
+def broadcast_arrays(*args: Array) -> tuple[Array, ...]:
+    arrays = [*map(as_array, args)]
+    shape = np.broadcast_shapes(*[x.shape for x in arrays])
+    return tuple(broadcast_to(x, shape) for x in arrays)
 
 
-def _at_least(ndim: int, arrays: Sequence[Array]) -> list[Array]:
-    return [x if x.ndim >= ndim else x.reshape((1,) * (ndim - x.ndim) + x.shape) for x in map(as_array, arrays)]
+@implements(np.meshgrid)
+def meshgrid(*xi: Array, copy: bool = True, sparse: bool = False, indexing: str = "xy") -> Sequence[Array]:
+    lines = [*map(as_array, xi)]
+    layouts = np.meshgrid(*[blank(x.shape) for x in lines], sparse=True, indexing=indexing)  # type: ignore[call-overload]
+    grids = tuple(x.reshape(layout.shape) for x, layout in zip(lines, layouts))
+    return grids if sparse else broadcast_arrays(*grids)
 
 
-@implements(np.hstack)
-def hstack(tup: Sequence[Array]) -> Array:
-    arrays = _at_least(1, tup)
-    return concatenate(arrays, 0 if arrays[0].ndim == 1 else 1)
+def _adding_axes(function: Function) -> Function:
+    def at_least(*arrays: Array) -> Array:
+        results = tuple(x.reshape(function(blank(x.shape)).shape) for x in map(as_array, arrays))
+        return results[0] if len(results) == 1 else results
+
+    return at_least
 
 
-@implements(np.vstack)
-def vstack(tup: Sequence[Array]) -> Array:
-    return concatenate(_at_least(2, tup), 0)
+NUMPY.update({function: _adding_axes(function) for function in (np.atleast_1d, np.atleast_2d, np.atleast_3d)})
+
+
+def with_ndim(a: Array, ndim: int) -> Array:
+    """a with axes of size 1 in front, if it has fewer axes than this."""
+    a = as_array(a)
+    return a if a.ndim >= ndim else a.reshape((1,) * (ndim - a.ndim) + a.shape)
+
+
+def flat_if_none(a: Array, axis: int | None) -> tuple[Array, int]:
+    """The array and the axis, counted from 0, for a function that flattens its argument when `axis` is None."""
+    a = with_ndim(a, 1)
+    return (a.ravel(), 0) if axis is None else (a, normalize_axis_index(axis, a.ndim))

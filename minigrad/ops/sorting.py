@@ -1,37 +1,55 @@
-"""Sorting."""
+"""Sorting. The ops work on the last axis, and the functions move the axis that they are given there."""
 
 import numpy as np
 
 from minigrad.engine.arraylike import Array
 from minigrad.engine.op import Kind, Op
-from minigrad.engine.tensor import value_of
-from minigrad.ops.define import implements, rules
-from minigrad.ops.indexing import scatter
-from minigrad.ops.rearranging import flat_if_none
+from minigrad.ops.define import Ints, implements, rules
+from minigrad.ops.indexing import gather, scatter
+from minigrad.ops.shapes import flat_if_none
 
 
 def _unsort(g: Array, x: Array, out: Array) -> Array:
     """Send each gradient back to where its element came from. Equal elements share theirs evenly."""
-    ordered = value_of(out)
-    repeats = np.zeros(ordered.shape, bool)
-    repeats[..., 1:] = ordered[..., 1:] == ordered[..., :-1]
-    repeats, g = repeats.ravel(), g.ravel()
-    (tied,) = np.nonzero(repeats | np.roll(repeats, -1))
-    sources = np.arange(g.size).reshape(ordered.shape)  # where in g each sorted element's gradient is
-    places = np.argsort(x) + sources[..., :1]
-    if len(tied):  # each run of equal elements gets a mean, after the end of g
-        run = np.cumsum(~repeats[tied]) - 1
-        sources.flat[tied], sizes = g.size + run, np.bincount(run).astype(g.dtype)
-        g = np.concatenate([g, scatter(g[tied], run, shape=sizes.shape) / sizes])
-    picks = np.empty(ordered.size, np.intp)
-    picks[places] = sources
-    return g[picks].reshape(ordered.shape)
+    rows = np.indices((*x.shape[:-1], 1), sparse=True)[:-1]
+    starts = np.concatenate([np.zeros_like(out[..., :1], bool), out[..., 1:] != out[..., :-1]], -1)
+    run = (*rows, np.cumsum(starts, -1))  # the same index for all the elements of a run of equal ones
+    totals, sizes = (gather(scatter(values, *run, shape=x.shape), *run) for values in (g, np.ones_like(g)))
+    return scatter(totals / sizes, *rows, np.argsort(x), shape=x.shape)
+
+
+def _unpartition(g: Array, x: Array, out: Array) -> Array:
+    return _unsort(np.take_along_axis(g, np.argsort(out), -1), x, np.sort(out))
+
+
+def _on_last_axis(op: Op, a: Array, axis: int | None, **options: object) -> Array:
+    a, axis = flat_if_none(a, axis)
+    return op(a.swapaxes(axis, -1), **options).swapaxes(axis, -1)
 
 
 _sort: Op = Op("sort", np.sort, rules(_unsort), Kind.MOVES, batch=lambda _, x: _sort(x))
+_argsort: Op = Op("argsort", np.argsort, batch=lambda _, x, **options: _argsort(x, **options))
+_partition: Op = Op(
+    "partition", np.partition, rules(_unpartition), Kind.MOVES, batch=lambda _, x, kth: _partition(x, kth=kth)
+)
+_argpartition: Op = Op("argpartition", np.argpartition, batch=lambda _, x, kth: _argpartition(x, kth=kth))
 
 
 @implements(np.sort)
 def sort(a: Array, axis: int | None = -1, kind: str | None = None, *, stable: bool | None = None) -> Array:
-    a, axis = flat_if_none(a, axis)
-    return _sort(a.swapaxes(axis, -1)).swapaxes(axis, -1)
+    return _on_last_axis(_sort, a, axis)
+
+
+@implements(np.argsort)
+def argsort(a: Array, axis: int | None = -1, kind: str | None = None, *, stable: bool | None = None) -> Array:
+    return _on_last_axis(_argsort, a, axis, kind=kind, stable=stable)
+
+
+@implements(np.partition)
+def partition(a: Array, kth: Ints, axis: int | None = -1) -> Array:
+    return _on_last_axis(_partition, a, axis, kth=kth)
+
+
+@implements(np.argpartition)
+def argpartition(a: Array, kth: Ints, axis: int | None = -1) -> Array:
+    return _on_last_axis(_argpartition, a, axis, kth=kth)

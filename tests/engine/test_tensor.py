@@ -2,6 +2,7 @@ import copy
 import gc
 import math
 import pickle
+import tracemalloc
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 
@@ -10,6 +11,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import minigrad as mg
+from minigrad import buffers
 
 
 def weight(*values, dtype=float):
@@ -111,17 +113,20 @@ def test_a_forgotten_reset_is_pointed_out():
         ("float(x[0])", "item"),
         ("math.exp(x[0])", "item"),
         ("x.tolist()", "detach"),
-        ("x // 2", "floor_divide"),
+        ("np.array([x[0], x[1]])", r"np\.stack\(\[a, b\]\)"),
+        ("array.dot(x)", "array @ t"),
+        ("np.linalg.lstsq(np.eye(2), x)", "pinv"),
+        ("np.copyto(array, x)", "np.where"),
         ("mg.tensor(x)", "detach"),
         ("copy.deepcopy(x * 2)", "detach"),
         ("array[:] = x", "detach"),
-        ("array[0] = x[0]", "detach|sequence"),
+        ("array[0] = x[0]", r"np\.stack"),
         ("array += x", "array = array"),
         ("np.tanh(x, out=array)", "out="),
         ("np.sum(x, out=array)", "out="),
-        ("np.arctan(x)", "numpy.arctan"),
+        ("np.nextafter(x, 1)", "numpy.nextafter"),
         ("np.fft.fft(x)", "numpy.fft.fft"),
-        ("np.add.reduce(x)", "numpy.add.reduce"),
+        ("np.add.reduceat(x, [0])", "numpy.add.reduceat"),
         ("np.add(x, x, where=True)", "where="),
         ("x[0] = 1", "assign"),
         ("x.data -= 1", "assign"),
@@ -138,6 +143,10 @@ def test_a_forgotten_reset_is_pointed_out():
         ("mg.tensor([1, 2], requires_grad=True)", "astype"),
         ("x * 1j", "complex"),
         ("x * np.complex64(1j)", "complex"),
+        ("x.detach() * 1j", "complex"),
+        ("x @ (array * 1j)", "complex"),
+        ("x **= 2", "assign"),
+        ("np.concatenate([x, np.ma.masked_array(array)])", "masked"),
         ("x * np.ma.masked_array(array)", "masked"),
     ],
 )
@@ -166,7 +175,7 @@ def test_a_copy_of_a_weight_is_another_weight(clone):
 def test_a_long_chain_runs_backward_and_is_freed_without_the_cycle_collector():
     x = weight(1)
     y = x + 0.0
-    first = weakref.ref(y)
+    first = weakref.ref(y.node)
     gc.disable()
     try:
         for _ in range(100_000):
@@ -179,10 +188,8 @@ def test_a_long_chain_runs_backward_and_is_freed_without_the_cycle_collector():
 
 
 def test_a_loop_over_slices_places_its_gradient_once(monkeypatch):
-    from minigrad.engine import sums
-
     made = []
-    monkeypatch.setattr(sums, "zeros", lambda shape, dtype: made.append(shape) or np.zeros(shape, dtype))
+    monkeypatch.setattr(buffers, "zeros", lambda shape, dtype: made.append(shape) or np.zeros(shape, dtype))
     x = mg.tensor(np.ones((50, 3)), requires_grad=True)
     sum(x[t] * t for t in range(50)).sum().backward()
     assert made == [(50, 3)]
@@ -192,7 +199,7 @@ def test_a_loop_over_slices_places_its_gradient_once(monkeypatch):
 def test_no_grad_holds_for_this_thread_only_and_ends_on_an_error():
     x = weight(1)
     with pytest.raises(KeyError), mg.no_grad(), ThreadPoolExecutor(1) as pool:
-        assert not (x * 2).requires_grad and (x * 2).inputs == ()
+        assert not (x * 2).requires_grad and (x * 2).node is None
         assert pool.submit(lambda: x * 2).result().requires_grad
         assert mg.grad(lambda y: y * y * x[0])(3.0) == 6
         raise KeyError
@@ -227,3 +234,52 @@ def test_each_bound_of_a_slice_is_copied(position):
     bounds[position] += 1
     y.backward()
     assert_array_equal(x.grad, [0, 1, 1, 0])
+
+
+def peak_bytes(f):
+    tracemalloc.start()
+    try:
+        f()
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+
+
+@pytest.mark.parametrize(
+    ("step", "kept"), [(lambda x: x + 1.0, 0), (lambda x: -x * 0.5, 0), (lambda x: np.tanh(x * 2 + 1), 100)]
+)
+def test_the_graph_keeps_only_the_arrays_that_its_rules_read(step, kept):
+    def chain(x):
+        for _ in range(100):
+            x = step(x)
+        return x.sum()
+
+    x = np.ones(20_000)
+    assert kept <= peak_bytes(lambda: mg.grad(chain)(x)) / x.nbytes < kept + 8
+
+
+def test_a_list_of_tensors_is_an_operand():
+    x = weight(1, 2)
+    np.sum(np.append(x * [x[1], 3.0], [[x[0]]])).backward()
+    assert_array_equal(x.grad, [3, 4])
+
+
+def test_an_integer_tensor_is_an_index():
+    k = mg.tensor(1)
+    assert ("ab"[k], np.arange(5, 8)[k], weight(3, 4)[k].item(), weight(3, 4)[k:].shape) == ("b", 6, 4, (1,))
+    with pytest.raises(TypeError):
+        "ab"[mg.tensor(1.0)]
+
+
+def test_a_result_with_no_axes_is_a_tensor_like_any_other():
+    x = weight(1, 2)
+    y = x[0] * x.sum()
+    assert (y.data.shape, y[None].shape, y[()].item(), y.T.sum().item(), round(y / 7, 2).item()) == (
+        (),
+        (1,),
+        3,
+        3,
+        0.43,
+    )
+    y.backward()
+    assert_array_equal(x.grad, [4, 1])

@@ -81,9 +81,10 @@ def test_small_dtypes_do_not_overflow_in_reductions():
 @pytest.mark.parametrize(
     ("call", "text"),
     [
-        (lambda x: np.sum(x, where=x > 0), "numpy.sum with where="),
-        (lambda x: x.max(initial=0), "numpy.max with initial="),
-        (lambda x: np.max(x, 0, None, False, 5), "numpy.max with initial="),
+        (lambda x: np.var(x, where=x > 0), "numpy.var with where="),
+        (lambda x: x.prod(initial=0), "numpy.prod with initial="),
+        (lambda x: np.prod(x, 0, None, None, False, 5), "numpy.prod with initial="),
+        (lambda x: np.percentile(x, 50, method="lower"), "numpy.percentile with method="),
         (lambda x: np.sum(x, 0, None, np.zeros(2)), "numpy.sum with out="),
         (lambda x: np.mean(x, dtype=int), "numpy.mean with dtype=int"),
         (lambda x: np.stack([x, x], dtype=np.float32), "numpy.stack with dtype="),
@@ -91,12 +92,13 @@ def test_small_dtypes_do_not_overflow_in_reductions():
         (lambda x: np.clip(x, 0, 1, where=x > 0), "numpy.clip with where="),
         (lambda x: np.pad(x, 1, "reflect", reflect_type="odd"), "numpy.pad with reflect_type="),
         (lambda x: np.pad(x, 1, "mean"), "mode='mean'"),
-        (lambda x: np.linalg.norm(x, 2), "ord=2 over 2 axes"),
+        (lambda x: np.linalg.svd(x[:1]).Vh.sum().backward(), "full_matrices=False"),
         (lambda x: x.T.ravel("K"), "order='K'"),
         (lambda x: np.add(x, x, where=x > 0), "numpy.add with where="),
-        (np.add.reduce, "numpy.add.reduce"),
-        (np.median, "numpy.median"),
-        (np.linalg.inv, "numpy.linalg.inv"),
+        (np.subtract.reduce, "numpy.subtract.reduce"),
+        (np.nanmedian, "numpy.nanmedian"),
+        (np.linalg.eig, "numpy.linalg.eig. Use np.linalg.eigh"),
+        (np.frompyfunc(abs, 1, 1), "the ufunc abs"),
     ],
 )
 def test_an_unsupported_call_is_named(call, text):

@@ -1,0 +1,66 @@
+"""A node of the graph: one op that was run, and the chain rule for it."""
+
+from collections.abc import Callable, Sequence
+from itertools import count
+
+import numpy as np
+
+from minigrad.engine import masks, sums
+from minigrad.engine.arraylike import Array, Shape
+from minigrad.engine.op import Kind, Op
+from minigrad.engine.sums import Gradient, Masked, Share
+
+# The way back to one operand: its node, the op's rule for it, and the values that the rule reads.
+Edge = tuple["Node", Callable[..., Share], Sequence[Array]]
+Shares = list[tuple["Node", Share]]  # for each of some nodes, something to add to its gradient
+_births = count()
+
+
+class Node:
+    """How one value was made. It does not hold the value, so that is freed unless some rule reads it."""
+
+    __slots__ = ("__weakref__", "birth", "dtype", "edges", "op", "shape")
+
+    def __init__(self, shape: Shape, dtype: np.dtype, op: Op | None = None, edges: Sequence[Edge] = ()) -> None:
+        self.shape, self.dtype = shape, dtype
+        self.op, self.edges = op, edges
+        self.birth = next(_births)
+
+    def pull_back(self, gradient: Gradient) -> Shares:
+        """The chain rule for one op: from the gradient of its result, a share of the gradient of each operand."""
+        op = self.op
+        assert op is not None, "a leaf has no operands"
+        has_mask = type(gradient) is Masked or op.kind is Kind.WHERE
+        shares = []
+        for parent, rule, saved in self.edges:
+            share = masks.through(op.kind, rule, gradient, saved) if has_mask else rule(gradient, *saved)
+            shares.append((parent, parent.fit(share, op)))
+        return shares
+
+    def fit(self, share: Share, user: Op) -> Share:
+        """`share` with this node's shape and dtype. The op that used the node may have broadcast or promoted it."""
+        if type(share) is not np.ndarray:
+            if isinstance(share, Masked):
+                return Masked(self.fit(share.gradient, user), self.fit(share.keep, user))
+            if isinstance(share, sums.Piece | sums.Sum):
+                return share
+        if share.shape != self.shape:
+            share = _unbroadcast(share, self.shape, user)
+        return share if share.dtype == self.dtype else share.astype(self.dtype)
+
+    def add(self, received: Share, share: Share) -> Share:
+        """A value that was used twice gets the sum of both gradients."""
+        return sums.add(received, share)
+
+    def total(self, received: Share) -> Gradient:
+        """All that was received, as the gradient that the rules take."""
+        return received if type(received) is np.ndarray else sums.total(received, self.shape, self.dtype)
+
+
+def _unbroadcast(share: Array, shape: Shape, user: Op) -> Array:
+    """Broadcasting uses each element many times, so its gradient is a sum over the axes that were stretched."""
+    padded = (1,) * (share.ndim - len(shape)) + shape
+    stretched = tuple([axis for axis, (n, m) in enumerate(zip(padded, share.shape)) if n != m])
+    if len(padded) != share.ndim or any(padded[axis] != 1 for axis in stretched):
+        raise ValueError(f"a rule of {user.name} gave shape {share.shape} for an argument of shape {shape}")
+    return (share.sum(stretched) if stretched else share).reshape(shape)

@@ -1,0 +1,131 @@
+"""Eigenvalues of symmetric matrices, singular values and the pseudo-inverse, of one matrix or a stack of them.
+
+The values and the vectors are separate ops. Where two values are equal the vectors have no derivative, and their rule
+gives NaN or infinity. A function of the values alone never runs that rule, so its gradient stays finite.
+"""
+
+from typing import NamedTuple, NoReturn
+
+import numpy as np
+
+from minigrad.engine.arraylike import Array
+from minigrad.engine.refusals import Unsupported
+from minigrad.ops.define import as_float, implements
+from minigrad.ops.linear_systems import as_square, lower_half, matrix_op
+
+
+def _over_gaps(m: Array, values: Array) -> Array:
+    """m[i, j] / (values[j] - values[i]), with 0 on the diagonal."""
+    is_diagonal = np.eye(values.shape[-1], dtype=bool)
+    return np.where(is_diagonal, 0, m / np.where(is_diagonal, 1, values[..., None, :] - values[..., None]))
+
+
+def _to_lower_triangle(gradient: Array) -> Array:
+    """NumPy reads only the lower triangle of a symmetric matrix, so the whole gradient goes there."""
+    return lower_half(gradient + gradient.mT)
+
+
+_eigenvectors = matrix_op(
+    "eigh",
+    lambda a, upper: (np.linalg.eigh(a.mT, "U") if upper else np.linalg.eigh(a)).eigenvectors,  # with NumPy's signs
+    lambda g, x, out: _to_lower_triangle(out @ _over_gaps(out.mT @ g, _eigenvalues(x, out)) @ out.mT),
+)
+_eigenvalues = matrix_op(  # the second operand, y, holds the eigenvectors, which only the rule needs
+    "eigvalsh",
+    lambda a, vectors: np.linalg.eigvalsh(a),
+    lambda g, y: _to_lower_triangle(y * g[..., None, :] @ y.mT),
+    None,
+)
+
+
+class EighResult(NamedTuple):
+    eigenvalues: Array
+    eigenvectors: Array
+
+
+@implements(np.linalg.eigh)
+def eigh(a: Array, UPLO: str = "L") -> EighResult:
+    if UPLO.upper() not in ("L", "U"):
+        raise ValueError(f"UPLO must be 'L' or 'U', got {UPLO!r}")
+    a = as_square(a, "eigh")
+    upper = UPLO.upper() == "U"
+    vectors = _eigenvectors(a.mT if upper else a, upper=upper)
+    return EighResult(_eigenvalues(a.mT if upper else a, vectors), vectors)
+
+
+@implements(np.linalg.eigvalsh)
+def eigvalsh(a: Array, UPLO: str = "L") -> Array:
+    return eigh(a, UPLO).eigenvalues
+
+
+def _u_above_v(a: np.ndarray) -> np.ndarray:
+    u, _, vh = np.linalg.svd(a, full_matrices=False)
+    return np.concatenate([u, vh.mT], -2)
+
+
+def _u_and_v(stacked: Array, rows: int) -> tuple[Array, Array]:
+    return stacked[..., :rows, :], stacked[..., rows:, :]
+
+
+def _singular_vectors_rule(g: Array, x: Array, out: Array) -> Array:
+    rows, columns = x.shape[-2:]
+    (u, v), (gu, gv), s = _u_and_v(out, rows), _u_and_v(g, rows), _singular_values(x, out)
+    j, k = _over_gaps(u.mT @ gu, s * s), _over_gaps(v.mT @ gv, s * s)
+    gradient = u @ ((j + j.mT) * s[..., None, :] + s[..., None] * (k + k.mT)) @ v.mT
+    if rows > columns:  # the columns of u can also turn out of the space that they span
+        gradient = gradient + (gu - u @ (u.mT @ gu)) / s[..., None, :] @ v.mT
+    if rows < columns:
+        gradient = gradient + u / s[..., None, :] @ (gv - v @ (v.mT @ gv)).mT
+    return gradient
+
+
+def _singular_values_rule(g: Array, x_shape: tuple[int, ...], y: Array) -> Array:
+    u, v = _u_and_v(y, x_shape[-2])
+    return u * g[..., None, :] @ v.mT
+
+
+def _no_rule(g: Array) -> NoReturn:
+    raise Unsupported("the gradient of U or Vh with full_matrices=True", "Use numpy.linalg.svd(a, full_matrices=False)")
+
+
+_singular_vectors = matrix_op("svd", _u_above_v, _singular_vectors_rule)
+_singular_values = matrix_op("svdvals", lambda a, vectors: np.linalg.svdvals(a), _singular_values_rule, None)
+_full_vectors = matrix_op("svd", lambda a, part: np.linalg.svd(a)[part], _no_rule)  # the extra ones are arbitrary
+
+
+class SVDResult(NamedTuple):
+    U: Array
+    S: Array
+    Vh: Array
+
+
+@implements(np.linalg.svd)
+def svd(a: Array, full_matrices: bool = True, compute_uv: bool = True) -> SVDResult | Array:
+    a = as_float(a)
+    vectors = _singular_vectors(a)
+    values = _singular_values(a, vectors)
+    if not compute_uv:
+        return values
+    if full_matrices and a.shape[-2] != a.shape[-1]:
+        return SVDResult(_full_vectors(a, part=0), values, _full_vectors(a, part=2))
+    u, v = _u_and_v(vectors, a.shape[-2])
+    return SVDResult(u, values, v.mT)
+
+
+@implements(np.linalg.svdvals)
+def svdvals(x: Array) -> Array:
+    return svd(x, compute_uv=False)
+
+
+def _pinv_rule(g: Array, x: Array, out: Array) -> Array:
+    """This holds for changes that keep the matrix's rank. Across a change of rank the pseudo-inverse jumps."""
+    left, right = g.mT @ out @ out.mT, out.mT @ out @ g.mT
+    return (left - x @ (out @ left)) + (right - (right @ out) @ x) - out.mT @ g @ out.mT
+
+
+_pinv = matrix_op("pinv", np.linalg.pinv, _pinv_rule)
+
+
+@implements(np.linalg.pinv)
+def pinv(a: Array, rcond: float | None = None) -> Array:
+    return _pinv(as_float(a), rcond=rcond)

@@ -1,0 +1,69 @@
+"""The common ufuncs of `scipy.special`. SciPy is no dependency: these run only once the user has called one of them."""
+
+import math
+from importlib import import_module
+
+import numpy as np
+
+from minigrad.engine.arraylike import NUMPY, Array, Function
+from minigrad.ops.activations import softplus
+from minigrad.ops.define import dtypes_like, elementwise
+from minigrad.ops.elementwise import sigmoid
+from minigrad.ops.error_function import SLOPE_AT_0, erf, erfc
+
+
+def _scipys(name: str, *args: Array) -> Array:
+    return getattr(import_module("scipy.special"), name)(*args)
+
+
+def _from_scipy(name: str, rule: Function) -> Function:
+    """An op whose values SciPy computes."""
+    op = NUMPY[f"scipy.special.{name}"] = elementwise(lambda x: _scipys(name, x), rule, name=name)
+    return op
+
+
+def _normal_log_density(x: Array) -> Array:
+    return -0.5 * x * x - 0.5 * math.log(2 * math.pi)
+
+
+_polygamma: Function = elementwise(  # the n-th derivative of psi
+    lambda x, n: _scipys("polygamma", n, x).astype(x.dtype),
+    lambda g, x, n: g * _polygamma(x, n=n + 1),
+    name="polygamma",
+)
+_psi = _from_scipy("psi", lambda g, x: g * _polygamma(x, n=1))
+_gammaln = _from_scipy("gammaln", lambda g, x: g * _psi(x))
+_from_scipy("gamma", lambda g, x, out: g * out * _psi(x))
+_from_scipy("logit", lambda g, x: g / (x * (1 - x)))
+_from_scipy("erfinv", lambda g, out: g / SLOPE_AT_0 * np.exp(out * out))
+_from_scipy("erfcinv", lambda g, out: -g / SLOPE_AT_0 * np.exp(out * out))
+_from_scipy("ndtri", lambda g, out: g * np.exp(-_normal_log_density(out)))
+_from_scipy("log_ndtr", lambda g, x, out: g * np.exp(_normal_log_density(x) - out))
+
+
+def _of_two_gammas(name: str, rule: Function) -> None:
+    """An op that is symmetric in its two operands. `rule(g, x, y, out)` is for the first."""
+    NUMPY[f"scipy.special.{name}"] = elementwise(
+        lambda x, y: _scipys(name, x, y), rule, lambda g, x, y, out: rule(g, y, x, out), name=name, dtypes=_OF_TWO
+    )
+
+
+_OF_TWO = dtypes_like(np.hypot)
+_of_two_gammas("betaln", lambda g, x, y, out: g * (_psi(x) - _psi(x + y)))
+_of_two_gammas("beta", lambda g, x, y, out: g * out * (_psi(x) - _psi(x + y)))
+
+COMPOSED: dict[str, Function] = {  # these need nothing of SciPy, and compile
+    "expit": sigmoid,
+    "log_expit": lambda x: -softplus(-x),
+    "erf": erf,
+    "erfc": erfc,
+    "ndtr": lambda x: 0.5 * erfc(x * -math.sqrt(0.5)),
+    "xlogy": lambda x, y: x * np.log(_unless_zero_times_infinity(x, y, pole=0)),
+    "xlog1py": lambda x, y: x * np.log1p(_unless_zero_times_infinity(x, y, pole=-1)),
+}
+NUMPY.update({f"scipy.special.{name}": function for name, function in COMPOSED.items()})
+
+
+def _unless_zero_times_infinity(x: Array, y: Array, pole: int) -> Array:
+    """y, moved to where its logarithm is 0 if x is 0 and that logarithm is not finite. SciPy's product is 0 there."""
+    return np.where((x == 0) & ((y <= pole) | (y == np.inf)), pole + 1, y + np.zeros_like(x))
