@@ -1,11 +1,9 @@
 """Keeping the graph's arrays apart from the caller's, so that changing an array later cannot change a gradient."""
 
-from collections.abc import Callable
-
 import numpy as np
 
 from minigrad import buffers
-from minigrad.engine.arraylike import Array, as_array
+from minigrad.engine.arraylike import Array, Function, as_array
 from minigrad.engine.levels import Box
 
 
@@ -32,7 +30,7 @@ def read_only(x: Array) -> Array:
     return x
 
 
-def _explaining(method: str) -> Callable[..., np.ndarray]:
+def _explaining(method: str) -> Function:
     def write(data: np.ndarray, *args: Array) -> np.ndarray:
         if not data.flags.writeable:
             raise ValueError("a tensor's .data is read-only. Give it a new value with w.assign(w.data - lr * w.grad)")

@@ -17,7 +17,7 @@ from minigrad.engine.sums import Gradient, Masked, Share
 def through(kind: Kind, rule: Callable[..., Share], gradient: Gradient, saved: Sequence[Array]) -> Share:
     """One operand's share of a gradient that has a mask, or that is about to get one from `where`."""
     g, keep = gradient if type(gradient) is Masked else (gradient, all_kept(gradient))
-    share = rule(g, *saved)
+    share: Array = rule(g, *saved)
     if kind is Kind.ELEMENTWISE:
         return Masked(share if share is g else np.where(keep > 0, share, 0), keep)
     if kind is Kind.OTHER:  # such as a matrix product, where each element of an operand reaches many of the result

@@ -30,7 +30,7 @@ _eigenvectors = matrix_op(
     lambda a, upper: (np.linalg.eigh(a.mT, "U") if upper else np.linalg.eigh(a)).eigenvectors,  # with NumPy's signs
     lambda g, x, out: _to_lower_triangle(out @ _over_gaps(out.mT @ g, _eigenvalues(x, out)) @ out.mT),
 )
-_eigenvalues = matrix_op(  # the second operand, y, holds the eigenvectors, which only the rule needs
+_eigenvalues: Op = matrix_op(  # the second operand, y, holds the eigenvectors, which only the rule needs
     "eigvalsh",
     lambda a, vectors: np.linalg.eigvalsh(a),
     lambda g, y: _to_lower_triangle(y * g[..., None, :] @ y.mT),

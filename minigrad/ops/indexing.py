@@ -196,7 +196,7 @@ def _by_arrays(x: Array, parts: list[Array]) -> Array:
         elif _is_mask(part):  # it stands for the positions at which it is true. One with no axes adds an axis.
             masks[len(slices)] = part.shape
             ids.update(enumerate(np.nonzero(np.atleast_1d(np.asarray(part))), len(slices)))
-            slices += [ALL] * part.ndim or [None]
+            slices += [ALL] * part.ndim if part.ndim else [None]
         else:
             ids[len(slices)] = as_array(part)
             slices.append(ALL)

@@ -44,7 +44,7 @@ def _one_per_matrix(a: ArrayType) -> ArrayType:
     return ArrayType(a.shape[:-2], a.dtype)
 
 
-_solve = matrix_op(  # x is (..., n, n) and y is (..., n, k), with equal stack shapes and dtypes
+_solve: Op = matrix_op(  # x is (..., n, n) and y is (..., n, k), with equal stack shapes and dtypes
     "solve",
     np.linalg.solve,
     lambda g, x, out: -_solve(x.mT, g) @ out.mT,
@@ -55,7 +55,7 @@ _slogdet_sign = matrix_op("slogdet_sign", lambda a: np.linalg.slogdet(a).sign, i
 _slogdet_log = matrix_op(
     "slogdet_log",
     lambda a: np.linalg.slogdet(a).logabsdet,
-    lambda g, x: g[..., None, None] * inv(x.mT),
+    lambda g, x: g[..., None, None] * np.linalg.inv(x.mT),
     infer=_one_per_matrix,
 )
 _cholesky = matrix_op("cholesky", np.linalg.cholesky, _cholesky_rule, infer=lambda a: ArrayType(a.shape, a.dtype))

@@ -147,7 +147,7 @@ def _padded_with(array: Array, widths: list[tuple[int, int]], values: Array) -> 
 
 @implements(sliding_window_view)
 def windows(x: Array, window_shape: Ints, axis: Axis = None) -> Array:
-    sliding_window_view(blank(x.shape), window_shape, axis)  # type: ignore[arg-type]  # NumPy checks the sizes
+    sliding_window_view(blank(x.shape), window_shape, axis)  # NumPy checks the sizes
     axes = range(x.ndim) if axis is None else normalize_axis_tuple(axis, x.ndim, allow_duplicate=True)
     for k, width in zip(axes, np.ravel(window_shape).tolist()):
         count = x.shape[k] - width + 1

@@ -48,7 +48,7 @@ def sinc(x: Array) -> Array:
     angle = math.pi * as_float(x)
     is_small = abs(angle) < 0.5
     square, divisor = np.square(np.where(is_small, angle, 0)), np.where(is_small, 1, angle)
-    series = 1.0
+    series: Array = 1.0
     for n in range(14, 0, -2):
         series = 1 - series * square / (n * (n + 1))
     return np.where(is_small, series, np.sin(divisor) / divisor)

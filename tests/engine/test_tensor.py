@@ -120,7 +120,6 @@ def test_a_forgotten_reset_is_pointed_out():
         ("mg.tensor(x)", "detach"),
         ("copy.deepcopy(x * 2)", "detach"),
         ("array[:] = x", "detach"),
-        ("array[0] = x[0]", r"np\.stack"),
         ("array += x", "array = array"),
         ("np.tanh(x, out=array)", "out="),
         ("np.sum(x, out=array)", "out="),
@@ -155,6 +154,12 @@ def test_whatever_would_drop_or_corrupt_the_graph_raises_with_advice(code, advic
     with pytest.raises((TypeError, ValueError, AttributeError), match=advice):
         exec(code, {"np": np, "mg": mg, "math": math, "copy": copy, "x": x, "array": np.zeros(2)})
     assert x.data.tolist() == [1, 2]
+
+
+def test_filling_an_array_element_by_element_says_to_stack():
+    with pytest.raises(ValueError) as caught:  # NumPy raises its own error, with ours as the cause
+        np.zeros(2)[0] = weight(1, 2)[0]
+    assert "np.stack them" in str(caught.value.__cause__)
 
 
 def test_printing_and_plain_results():
