@@ -9,6 +9,7 @@ from typing import NamedTuple, NoReturn
 import numpy as np
 
 from minigrad.engine.arraylike import Array
+from minigrad.engine.op import Op
 from minigrad.engine.refusals import Unsupported
 from minigrad.ops.define import as_float, implements
 from minigrad.ops.linear_systems import as_square, lower_half, matrix_op
