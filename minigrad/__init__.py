@@ -13,11 +13,12 @@ from minigrad.nn.clipping import clip_by_norm, clip_by_value, clipped
 from minigrad.nn.layers import dropout, embed, linear
 from minigrad.nn.losses import cross_entropy, linear_cross_entropy
 from minigrad.nn.optimizers import SGD, Adam
+from minigrad.nn.softmax import log_softmax, softmax
 from minigrad.ops.activations import gelu, silu, softplus
 from minigrad.ops.elementwise import relu, sigmoid, stop_gradient
 from minigrad.ops.error_function import erf
 from minigrad.ops.primitive import primitive
-from minigrad.ops.reductions import log_softmax, logsumexp, softmax
+from minigrad.ops.reductions import logsumexp
 from minigrad.runtime.threads import get_threads, set_threads
 from minigrad.saving import load, save
 from minigrad.transforms.checkpoint import checkpoint

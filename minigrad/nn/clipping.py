@@ -8,6 +8,7 @@ from minigrad.engine.arraylike import Array, as_array
 from minigrad.engine.levels import Box
 from minigrad.engine.tensor import Tensor
 from minigrad.nn import weights
+from minigrad.nn.compiling import jit_if_large, size_of_first
 from minigrad.ops.define import as_float
 from minigrad.tree import Nest, leaves, refill
 
@@ -22,7 +23,8 @@ def clipped(grads: Nest, max_norm: float) -> tuple[Nest, Array]:
     """
     arrays = [*map(as_float, leaves(grads))]
     norm = _norm(arrays)
-    return refill(grads, _scaled(arrays, _factor(norm, max_norm))), norm
+    factor = _factor(norm, max_norm)
+    return refill(grads, [_scaled(g, factor) for g in arrays]), norm
 
 
 def clip_by_norm(grads: Nest, max_norm: float) -> float:
@@ -34,7 +36,7 @@ def clip_by_norm(grads: Nest, max_norm: float) -> float:
     arrays = _writable(grads, "clip_by_norm", "`grads, norm = mg.clipped(grads, max_norm)`")
     norm = _norm(arrays)
     if (factor := _factor(norm, max_norm)) != 1:
-        scaled = _scaled(arrays, factor)
+        scaled = [_scaled(g, factor) for g in arrays]
         weights.to_the_end(lambda: weights.write(arrays, scaled))
     return float(norm)
 
@@ -64,9 +66,14 @@ def _writable(grads: Nest, call: str, pure_form: str) -> list[np.ndarray]:
 
 
 def _norm(arrays: Sequence[Array]) -> Array:
-    """In float64, because the squares of float32 gradients can leave its range."""
     with np.errstate(over="ignore"):
-        return np.sqrt(sum(np.square(g.astype(np.float64)).sum() for g in arrays))
+        return np.sqrt(sum(map(_sum_of_squares, arrays)))
+
+
+@jit_if_large(size_of_first)
+def _sum_of_squares(g: Array) -> Array:
+    """In float64, because the squares of float32 gradients can leave its range."""
+    return np.square(g.astype(np.float64)).sum()
 
 
 def _factor(norm: Array, max_norm: Array) -> Array:
@@ -77,6 +84,7 @@ def _factor(norm: Array, max_norm: Array) -> Array:
     return np.where(max_norm > 0, factor, np.nan)  # a traced max_norm escaped the check, and must not flip the signs
 
 
-def _scaled(arrays: Sequence[Array], factor: Array) -> list[Array]:
-    products = [g * factor.astype(np.promote_types(g.dtype, np.float32)) for g in arrays]  # float16 would lose it
-    return [as_array(y if y.dtype == g.dtype else y.astype(g.dtype)) for y, g in zip(products, arrays)]
+@jit_if_large(size_of_first)
+def _scaled(g: Array, factor: Array) -> Array:
+    product = g * factor.astype(np.promote_types(g.dtype, np.float32))  # in float16, a small factor would be 0
+    return as_array(product if product.dtype == g.dtype else product.astype(g.dtype))

@@ -6,6 +6,7 @@ import numpy as np
 
 from minigrad.engine.arraylike import Array, Shape, as_array
 from minigrad.engine.op import Kind
+from minigrad.nn.compiling import jit_if_large, size_of_first
 from minigrad.nn.layers import affine, affine_operands, as_ids, checked_ids
 from minigrad.ops.define import as_float, elementwise
 from minigrad.ops.elementwise import stop_gradient
@@ -54,11 +55,13 @@ def _as_targets(targets: Array, shape: Shape, reduction: Reduction) -> Array:
     return as_ids(targets, "targets").astype(np.intp)
 
 
+@jit_if_large(size_of_first)
 def _of_logits(logits: Array, targets: Array, ignore_index: int, reduction: Reduction) -> Array:
     counts = targets != ignore_index
     return _loss(_zeroed_unless(counts, logits), targets, counts, reduction)
 
 
+@jit_if_large(lambda h, W, b, targets, *_: targets.size * W.shape[1])
 def _of_layer(h: Array, W: Array, b: Array | None, targets: Array, ignore_index: int, reduction: Reduction) -> Array:
     counts = targets != ignore_index
     return _loss(as_float(affine(_zeroed_unless(counts, h), W, b)), targets, counts, reduction)

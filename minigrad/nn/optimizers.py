@@ -6,10 +6,11 @@ from typing import ClassVar, TypedDict
 import numpy as np
 
 from minigrad.engine import mode
-from minigrad.engine.arraylike import Array, Shape, as_array
+from minigrad.engine.arraylike import Array, Function, Shape, as_array
 from minigrad.engine.levels import Box
 from minigrad.engine.tensor import value_of
 from minigrad.nn import weights
+from minigrad.nn.compiling import jit_if_large
 from minigrad.nn.weights import Keyed, Ties, keyed
 from minigrad.ops.define import is_float
 from minigrad.tree import Nest, refill, tree_map
@@ -134,26 +135,25 @@ class Optimizer:
         for key, p in params.items():
             if any((m[key].shape, m[key].dtype) != (p.shape, _working_dtype(p)) for m in moments):
                 raise self._of_another_model(f"params{key}")
-        rows = [(p, grads[key], *[m[key] for m in moments]) for key, p in params.items()]
-        stepped = _stepped(type(self), rows, t, settings)
+        exact = self._coefficients(t.astype(np.float64), *settings)
+        dtypes = dict.fromkeys(map(_working_dtype, params.values()))
+        coefficients = {dtype: [x.astype(dtype) for x in exact] for dtype in dtypes}
+        stepped = [
+            _stepped(p, grads[key], [m[key] for m in moments], coefficients[_working_dtype(p)], self._formula)
+            for key, p in params.items()
+        ]
         return [[row[k] for row in stepped] for k in range(1 + len(moments))]
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({', '.join(f'{name}={getattr(self, name)}' for name in self.SETTINGS)})"
 
 
-def _stepped(kind: type[Optimizer], rows: Sequence[Sequence[Array]], t: Array, settings: Array) -> list[list[Array]]:
-    """For each row (weight, gradient, *moments), the new (weight, *moments)."""
-    exact = kind._coefficients(t.astype(np.float64), *settings)
-    coefficients = {
-        dtype: [x.astype(dtype) for x in exact] for dtype in dict.fromkeys(_working_dtype(r[0]) for r in rows)
-    }
-    results = []
-    for p, g, *moments in rows:
-        dtype = _working_dtype(p)
-        new, *moments = kind._formula(_cast(p, dtype), _cast(g, dtype), moments, *coefficients[dtype])
-        results.append([as_array(x) for x in (_cast(new, p.dtype), *moments)])
-    return results
+@jit_if_large(lambda p, g, moments, *_: p.size * (1 + len(moments)))
+def _stepped(p: Array, g: Array, moments: list[Array], coefficients: list[Array], formula: Function) -> list[Array]:
+    """One weight after the step, in its own dtype, followed by its moments."""
+    dtype = _working_dtype(p)
+    new, *moments = formula(_cast(p, dtype), _cast(g, dtype), moments, *coefficients)
+    return [as_array(x) for x in (_cast(new, p.dtype), *moments)]
 
 
 def _working_dtype(p: Array) -> np.dtype:

@@ -34,8 +34,8 @@ def _matches(params: Nest, other: Nest, name: str, key: str) -> Iterator[tuple[s
             got = list(other) if isinstance(other, dict) else type(other).__name__
             raise ValueError(f"{name}{key} must be a dict with the keys {list(params)}, got {got}")
     elif not isinstance(other, tuple | list) or len(other) != len(params):
-        got = len(other) if isinstance(other, tuple | list) else type(other).__name__
-        raise ValueError(f"{name}{key} must be a list or tuple of {len(params)} parts, got {got}")
+        found = len(other) if isinstance(other, tuple | list) else type(other).__name__
+        raise ValueError(f"{name}{key} must be a list or tuple of {len(params)} parts, got {found}")
     for part in params if isinstance(params, dict) else range(len(params)):
         yield from _matches(params[part], other[part], name, f"{key}[{part!r}]")
 

@@ -87,7 +87,7 @@ class _Log(mode.Watcher):
                 logged.append(_Slot(x.node.birth) if x.node in self.steps else self._source(x))
             else:
                 logged.append(snapshot(x))
-        step = _Step(call, logged, [node and _Slot(node.birth) for node in nodes])
+        step = _Step(call, logged, [_Slot(node.birth) if node else None for node in nodes])
         self.steps.update({node: step for node in nodes if node})
 
     def _source(self, x: Tensor) -> _Slot:

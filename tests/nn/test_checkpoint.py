@@ -63,6 +63,8 @@ NESTINGS = {
     "around grad": lambda keep: mg.grad(total(keep(mg.grad(total(block))))),
     "around scan": lambda keep: mg.grad(total(keep(looped(block)))),
     "inside scan": lambda keep: mg.grad(total(looped(keep(block)))),
+    "around jit": lambda keep: mg.grad(total(keep(mg.jit(block)))),
+    "inside jit": lambda keep: mg.jit(mg.grad(total(keep(block)))),
     "inside itself": lambda keep: mg.hessian(total(keep(lambda x: keep(block)(keep(block)(x)) * x))),
 }
 

@@ -8,7 +8,7 @@ from minigrad.ops import reductions
 from minigrad.tree import leaves
 from tests.compiler.agreement import assert_same, normal
 
-both_sizes = pytest.mark.parametrize(("T", "V"), [(3, 5), (41, 1301)])
+both_sizes = pytest.mark.parametrize(("T", "V"), [(3, 5), (53, 1301)])
 
 
 def assert_equivalent(ours, plain, *args, tolerance=1e-12):
@@ -130,20 +130,20 @@ def test_dropout():
 @pytest.mark.parametrize("order", "CF")
 @pytest.mark.parametrize("reduction", ["mean", "none"])
 def test_cross_entropy_of_logits_with_several_axes_and_nothing_ignored(order, reduction):
-    logits, ts = np.asarray(normal(3, 17, 1301), order=order), np.random.default_rng(0).integers(1301, size=(3, 17))
+    logits, ts = np.asarray(normal(3, 37, 1301), order=order), np.random.default_rng(0).integers(1301, size=(3, 37))
     assert_equivalent(lambda x: mg.cross_entropy(x, ts, -1, reduction), lambda x: plain_loss(x, ts, reduction), logits)
 
 
 @pytest.mark.parametrize("column", [0, 700, 1300])
 def test_a_nan_logit_makes_its_own_loss_nan_and_no_other(column):
-    logits = normal(40, 1301)
+    logits = normal(106, 1301)
     logits[5, column] = np.nan
-    losses = mg.cross_entropy(logits, np.full(40, 3), reduction="none")
+    losses = mg.cross_entropy(logits, np.full(106, 3), reduction="none")
     assert np.flatnonzero(np.isnan(losses)).tolist() == [5]
 
 
 def test_the_fused_loss_with_few_classes_and_many_rows():
-    h, W, b, ts = output_layer(700, 13)
+    h, W, b, ts = output_layer(5100, 13)
     assert_equivalent(
         lambda *args: mg.linear_cross_entropy(*args, ts, reduction="none"),
         lambda h, W, b: plain_loss(h @ W + b, ts, "none"),
