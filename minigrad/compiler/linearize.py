@@ -11,9 +11,9 @@ from minigrad.compiler.graph import CONSTANT, LINE, RESULT, Graph, Line, Value, 
 from minigrad.compiler.tracing import Symbol, Trace
 from minigrad.engine import mode
 from minigrad.engine.arraylike import Array
-from minigrad.engine.backward import Node, Shares
 from minigrad.engine.compound import Gradients
 from minigrad.engine.derivatives import Recording
+from minigrad.engine.node import Node, Shares
 from minigrad.engine.op import ArrayType, Op
 from minigrad.engine.sums import Gradient, Masked
 

@@ -32,7 +32,7 @@ def as_array(x: object) -> Array:
 
 def as_operand(x: object) -> Array:
     """`as_array`, except that a Python number stays one, so that float32 times 0.5 is float32 as in NumPy."""
-    return x if type(x) in (float, int, bool) else as_array(x)
+    return x if isinstance(x, ArrayLike) or type(x) in (float, int, bool) else as_array(x)
 
 
 def _is_foreign(x: object) -> bool:
@@ -77,6 +77,8 @@ class ArrayLike:
         def dtype(self) -> np.dtype: ...
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: object, **options: object) -> Array:
+        if len(args) == 1 and method == "__call__" and not options and ufunc in NUMPY:  # such as np.tanh(t)
+            return NUMPY[ufunc](self)
         if any(map(_is_foreign, args)):
             return NotImplemented
         if "out" in options:
@@ -94,8 +96,9 @@ class ArrayLike:
     def __array_function__(
         self, function: Function, types: Collection[type], args: tuple[object, ...], options: dict[str, object]
     ) -> Array:
-        if not all(issubclass(kind, (ArrayLike, np.ndarray)) for kind in types):
-            return NotImplemented
+        for kind in types:
+            if not issubclass(kind, (ArrayLike, np.ndarray)):  # another library gets its turn (NEP 18)
+                return NotImplemented
         if options.pop("out", None) is not None:
             raise Unsupported("out=", f"It would drop the graph. Use the result of {name_of(function)} instead")
         if function not in NUMPY:

@@ -10,27 +10,24 @@ from heapq import heappop, heappush
 import numpy as np
 
 from minigrad.engine import mode
-from minigrad.engine.node import Node, Shares
-from minigrad.engine.sums import Gradient, Share
+from minigrad.engine.node import Node
+from minigrad.engine.sums import Share
 
 
 @np.errstate(all="ignore")  # rules also run on the elements that `where` discarded
 def backward(seeds: Iterable[tuple[Node, Share]]) -> dict[Node, Share]:
     """The gradients that reach the graph's leaves, the nodes made from nothing, given those of its outputs."""
     pending, at_leaves = Pending(seeds), {}
-    pull_back = mode.watched_backward(_pull_back)  # unless `profile` or the like is watching, just `_pull_back`
+    is_watched = bool(mode.current().watchers)  # by `profile` or the like
     while pending.heap:
         node, received = pending.pop_newest()
         if node.op is None:
             at_leaves[node] = received
-        else:
-            for parent, share in pull_back(node, node.total(received)):
-                pending.add(parent, share)
+            continue
+        gradient = node.total(received)
+        for parent, share in mode.watched_backward(node, gradient) if is_watched else node.pull_back(gradient):
+            pending.add(parent, share)
     return at_leaves
-
-
-def _pull_back(node: Node, gradient: Gradient) -> Shares:
-    return node.pull_back(gradient)
 
 
 class Pending:

@@ -100,8 +100,9 @@ def watched_forward(op: Op, values: Sequence[Array], run: Callable[[], Array]) -
     return run()
 
 
-def watched_backward(pull_back: PullBack) -> PullBack:
-    """`pull_back`, inside the `backward` of each watcher."""
+def watched_backward(node: Node, gradient: Gradient) -> Shares:
+    """`node.pull_back(gradient)`, inside the `backward` of each watcher."""
+    pull_back: PullBack = type(node).pull_back
     for watcher in current().watchers:
         pull_back = partial(watcher.backward, pull_back)
-    return pull_back
+    return pull_back(node, gradient)

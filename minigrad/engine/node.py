@@ -1,6 +1,7 @@
 """A node of the graph: one op that was run, and the chain rule for it."""
 
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 from itertools import count
 
 import numpy as np
@@ -13,6 +14,7 @@ from minigrad.engine.sums import Gradient, Masked, Share
 # The way back to one operand: its node, the op's rule for it, and the values that the rule reads.
 Edge = tuple["Node", Callable[..., Share], Sequence[Array]]
 Shares = list[tuple["Node", Share]]  # for each of some nodes, something to add to its gradient
+WHERE = Kind.WHERE
 _births = count()
 
 
@@ -30,7 +32,7 @@ class Node:
         """The chain rule for one op: from the gradient of its result, a share of the gradient of each operand."""
         op = self.op
         assert op is not None, "a leaf has no operands"
-        has_mask = type(gradient) is Masked or op.kind is Kind.WHERE
+        has_mask = type(gradient) is Masked or op.kind is WHERE
         shares = []
         for parent, rule, saved in self.edges:
             share = masks.through(op.kind, rule, gradient, saved) if has_mask else rule(gradient, *saved)
@@ -42,7 +44,7 @@ class Node:
         if type(share) is not np.ndarray:
             if isinstance(share, Masked):
                 return Masked(self.fit(share.gradient, user), self.fit(share.keep, user))
-            if isinstance(share, sums.Piece | sums.Sum):
+            if isinstance(share, sums.Piece):
                 return share
         if share.shape != self.shape:
             share = _unbroadcast(share, self.shape, user)
@@ -59,8 +61,15 @@ class Node:
 
 def _unbroadcast(share: Array, shape: Shape, user: Op) -> Array:
     """Broadcasting uses each element many times, so its gradient is a sum over the axes that were stretched."""
-    padded = (1,) * (share.ndim - len(shape)) + shape
-    stretched = tuple([axis for axis, (n, m) in enumerate(zip(padded, share.shape)) if n != m])
-    if len(padded) != share.ndim or any(padded[axis] != 1 for axis in stretched):
+    axes = _stretched_axes(shape, share.shape)
+    if axes is None:
         raise ValueError(f"a rule of {user.name} gave shape {share.shape} for an argument of shape {shape}")
-    return (share.sum(stretched) if stretched else share).reshape(shape)
+    return (np.add.reduce(share, axes) if axes else share).reshape(shape)
+
+
+@lru_cache(1024)
+def _stretched_axes(shape: Shape, result: Shape) -> tuple[int, ...] | None:
+    """The axes along which broadcasting stretches `shape` to `result`, or None if it cannot."""
+    padded = (1,) * (len(result) - len(shape)) + shape
+    axes = tuple(axis for axis, (n, m) in enumerate(zip(padded, result)) if n != m)
+    return axes if len(padded) == len(result) and all(padded[axis] == 1 for axis in axes) else None

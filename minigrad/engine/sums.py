@@ -12,6 +12,7 @@ import numpy as np
 
 from minigrad import buffers
 from minigrad.engine.arraylike import Array, Shape
+from minigrad.engine.levels import Box
 
 
 class Masked(NamedTuple):
@@ -64,7 +65,7 @@ class Sum:
         dense = self.dense
         boxed: dict[type[Piece], list[Piece]] = {}
         for piece in self.pieces:
-            if dense is None and isinstance(piece.values, np.ndarray | np.generic):
+            if dense is None and not isinstance(piece.values, Box):
                 dense = buffers.zeros(shape, dtype)
             if type(dense) is not np.ndarray or not piece.add_to(dense):
                 boxed.setdefault(type(piece), []).append(piece)
@@ -79,6 +80,9 @@ Share: TypeAlias = Array | Masked | Piece | Sum  # a part of that
 
 
 def add(a: Share, b: Share) -> Share:
+    """The sum of two shares. A `Sum` among them is used up, and no array is changed."""
+    if type(a) is Sum and type(b) is not Masked:
+        return a.include(b)
     if type(a) is Masked and type(b) is Masked:
         return Masked(add(a.gradient, b.gradient), add(a.keep, b.keep))
     a, b = unmasked(a), unmasked(b)  # an element is discarded only if every use discards it

@@ -32,7 +32,12 @@ class Tape(Level):
         now = mode.current()
         if now.jit and now.jit.depth > self.depth and any(parents):
             return now.jit.apply(op, operands, options)
-        out = _watched(op, values, options) if now.watchers else op(*values, **options)
+        if outer := innermost(values):  # the values are boxes too, so the next level sees the op in its turn
+            out = outer.apply(op, values, options)
+        elif now.watchers and op.rules:
+            out = mode.watched_forward(op, values, partial(op.forward, *values, **options))
+        else:
+            out = op.forward(*values, **options)
         if not op.rules:  # such as a comparison
             return out
         if out.dtype.kind != "f":
@@ -42,9 +47,7 @@ class Tape(Level):
         if self.is_recording(now):
             for position, parent in enumerate(parents):
                 if parent is not None and (rule := op.rule(position)):
-                    saved = []
-                    for name in rule.reads:
-                        saved.append(out if name == "out" else _read(name, position, operands, values, options))
+                    saved = rule.reads and _read(rule.reads, position, operands, values, options, out)
                     edges.append((parent, rule.function, saved))
         if not edges:
             return box(out, self, None)
@@ -85,12 +88,6 @@ class Tape(Level):
         return self.depth >= now.paused_below and not self.is_finished
 
 
-def _watched(op: Op, values: Sequence[Array], options: Options) -> Array:
-    """The op's result. The watchers see it once, when it reaches plain arrays."""
-    run = partial(op, *values, **options)
-    return mode.watched_forward(op, values, run) if op.rules and innermost(values) is None else run()
-
-
 def _not_float(out: Array, tape: Tape, op: Op) -> "Tensor":
     if out.dtype.kind not in "iub":
         raise TypeError(f"{op.name} gave {out.dtype}, but minigrad supports only real numbers, not complex ones")
@@ -100,23 +97,37 @@ def _not_float(out: Array, tape: Tape, op: Op) -> "Tensor":
 _POSITIONS = {"x": 0, "y": 1, "z": 2}
 
 
-def _read(name: str, position: int, operands: Sequence[Array], values: Sequence[Array], options: Options) -> Array:
-    """What the rule for the operand at this position means by this parameter. `Rule` lists the names."""
-    if (k := _POSITIONS.get(name)) is not None:
-        return _kept(operands[k], values[k])
-    if name == "x_shape":
-        return values[position].shape
-    if name == "position":
-        return position
-    if name in ("operands", "ids"):
-        first = 1 if name == "ids" else 0
-        return tuple(map(_kept, operands[first:], values[first:]))
-    return options[name]
+def _read(
+    names: Sequence[str],
+    position: int,
+    operands: Sequence[Array],
+    values: Sequence[Array],
+    options: Options,
+    out: Array,
+) -> Sequence[Array]:
+    """What the rule for the operand at this position means by these parameters. `Rule` lists the names."""
+    saved = []
+    for name in names:
+        if name in options:
+            saved.append(options[name])
+        elif name in _POSITIONS:
+            k = _POSITIONS[name]
+            saved.append(_kept(operands[k], values[k]))
+        elif name == "out":
+            saved.append(out)
+        elif name == "x_shape":
+            saved.append(values[position].shape)
+        elif name == "position":
+            saved.append(position)
+        else:
+            first = {"operands": 0, "ids": 1}[name]
+            saved.append(tuple(map(_kept, operands[first:], values[first:])))
+    return tuple(saved)
 
 
 def _kept(operand: Array, value: Array) -> Array:
     """What was inside a tensor never changes. Anything else is the caller's, who may change it later."""
-    return snapshot(operand) if value is operand else value
+    return value if value is not operand or type(value) is float else snapshot(value)
 
 
 WEIGHTS = Tape()  # the outermost level, which `mg.tensor` and `backward()` use
@@ -293,8 +304,9 @@ def tensor(data: ArrayLike, requires_grad: bool = False, dtype: DTypeLike | None
 
 def box(value: Array, tape: Level, node: Node | None) -> Tensor:
     """A tensor around `value` itself, with no copy."""
-    t = Tensor.__new__(Tensor)
-    t.value, t.level, t.node, t.grad = value, tape, node, None
+    t = object.__new__(Tensor)
+    t.value, t.level = value, tape
+    t.node, t.grad = node, None
     return t
 
 

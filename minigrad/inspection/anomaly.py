@@ -9,9 +9,9 @@ import numpy as np
 
 from minigrad.engine import mode
 from minigrad.engine.arraylike import Array
-from minigrad.engine.backward import Node, Shares
 from minigrad.engine.batching import Example
 from minigrad.engine.compound import Linearized, Output
+from minigrad.engine.node import Node, Shares
 from minigrad.engine.op import Kind, Op
 from minigrad.engine.sums import Gradient, Masked, Piece, Sum
 from minigrad.engine.tensor import Tensor

@@ -5,8 +5,9 @@ import json
 import numpy as np
 
 from minigrad.engine import mode, sums
-from minigrad.engine.backward import Node, Shares, backward
+from minigrad.engine.backward import backward
 from minigrad.engine.compound import Hub, Output
+from minigrad.engine.node import Node, Shares
 from minigrad.engine.sums import Gradient
 from minigrad.engine.tensor import Tensor, value_of
 

@@ -11,8 +11,8 @@ import numpy as np
 
 from minigrad.engine import mode
 from minigrad.engine.arraylike import Array
-from minigrad.engine.backward import Node, Shares
 from minigrad.engine.compound import Hub
+from minigrad.engine.node import Node, Shares
 from minigrad.engine.op import Op
 from minigrad.engine.sums import Gradient
 from minigrad.engine.tensor import value_of

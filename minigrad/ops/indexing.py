@@ -7,7 +7,7 @@
 import operator
 from collections.abc import Sequence
 from functools import reduce
-from types import EllipsisType
+from types import EllipsisType, NoneType
 from typing import Self
 
 import numpy as np
@@ -21,6 +21,7 @@ from minigrad.engine.tensor import value_of
 from minigrad.ops.define import Batched, aligned, all_batched, blank, rules
 
 Part = int | slice | EllipsisType | None
+_BASIC = {int, slice, EllipsisType, NoneType}
 ALL = slice(None)
 
 
@@ -160,7 +161,9 @@ def _plain(part: object) -> Part | Array:
     if part is None or part is ... or type(part) is int:
         return part
     if type(part) is slice:
-        return slice(*[None if n is None else operator.index(value_of(n)) for n in (part.start, part.stop, part.step)])
+        bounds = part.start, part.stop, part.step
+        is_plain = _BASIC.issuperset(map(type, bounds))
+        return part if is_plain else slice(*[n if n is None else operator.index(n) for n in bounds])
     if isinstance(part, np.integer):
         return int(part)
     array = as_array(value_of(part))
@@ -172,7 +175,7 @@ def _plain(part: object) -> Part | Array:
 def subscript(x: Array, index: object) -> Array:
     """`x[index]`, for any index that NumPy takes."""
     parts = [*map(_plain, index if isinstance(index, tuple) else (index,))]
-    if all(part is None or part is ... or type(part) in (int, slice) for part in parts):
+    if _BASIC.issuperset(map(type, parts)):
         return getitem(x, index=Index(parts))
     return _by_arrays(x, parts)
 

@@ -2,6 +2,7 @@
 
 import operator
 from collections.abc import Sequence
+from functools import lru_cache
 from itertools import accumulate, pairwise
 
 import numpy as np
@@ -10,7 +11,7 @@ from numpy.lib.array_utils import normalize_axis_index
 from minigrad.engine.arraylike import Array, as_array
 from minigrad.engine.op import ArrayType, Kind, Op
 from minigrad.ops.define import Ints, all_batched, if_numpy_has, implements, in_common_dtype, rules
-from minigrad.ops.indexing import along, sliced
+from minigrad.ops.indexing import Index, along, getitem
 from minigrad.ops.shapes import with_ndim
 from minigrad.tree import Nest, leaves
 
@@ -23,7 +24,7 @@ def _joined_type(*parts: ArrayType, axis: int, cuts: Sequence[int]) -> ArrayType
 _concatenate: Op = Op(  # part k lies from cuts[k] to cuts[k + 1], and all have one dtype
     "concatenate",
     lambda *parts, axis, cuts: np.concatenate(parts, axis),
-    rules(lambda g, position, axis, cuts: sliced(g, axis, cuts[position], cuts[position + 1])),
+    rules(lambda g, position, axis, cuts: g[along(axis, slice(cuts[position], cuts[position + 1]))]),
     Kind.MOVES,
     variadic=True,
     infer=_joined_type,
@@ -45,11 +46,14 @@ def concatenate(arrays: Sequence[Array], axis: int | None = 0) -> Array:
 @implements(np.stack)
 def stack(arrays: Sequence[Array], axis: int = 0) -> Array:
     arrays = [as_array(x) for x in arrays]
-    shape = arrays[0].shape
-    if any(x.shape != shape for x in arrays):
-        raise ValueError(f"stack needs arrays of one shape, got {sorted({x.shape for x in arrays})}")
+    shapes = {x.shape for x in arrays}
+    if len(shapes) != 1:
+        raise ValueError(f"stack needs arrays of one shape, got {sorted(shapes)}")
+    (shape,) = shapes
     axis = normalize_axis_index(axis, len(shape) + 1)
-    return concatenate([x.reshape((*shape[:axis], 1, *shape[axis:])) for x in arrays], axis)
+    if axis == len(shape):
+        arrays = [x.reshape((*shape, 1)) for x in arrays]
+    return concatenate(arrays, axis).reshape((*shape[:axis], len(arrays), *shape[axis:]))
 
 
 @implements(np.hstack)
@@ -100,24 +104,33 @@ def _depth(blocks: Nest) -> int:
 
 @implements(np.array_split)
 def array_split(ary: Array, indices_or_sections: Ints, axis: int = 0) -> list[Array]:
-    axis = normalize_axis_index(axis, ary.ndim)
-    if np.ndim(indices_or_sections):
-        cuts = [0, *map(operator.index, np.asarray(indices_or_sections)), ary.shape[axis]]
+    shape = ary.shape
+    axis = normalize_axis_index(axis, len(shape))
+    return [getitem(ary, index=index) for index in _parts(shape[axis], _count_or_cuts(indices_or_sections), axis)]
+
+
+def _count_or_cuts(given: Array) -> float | tuple[int, ...]:
+    return float(given) if type(given) is int or not np.ndim(given) else tuple(map(operator.index, given))
+
+
+@lru_cache(1024)  # a cell splits its gates alike at every step
+def _parts(length: int, count_or_cuts: float | tuple[int, ...], axis: int) -> list[Index]:
+    if isinstance(count_or_cuts, tuple):
+        cuts = [0, *count_or_cuts, length]
+    elif count_or_cuts >= 1 and count_or_cuts.is_integer():
+        size, larger = divmod(length, int(count_or_cuts))  # the first parts have one element more
+        cuts = [k * size + min(k, larger) for k in range(int(count_or_cuts) + 1)]
     else:
-        count = int(np.asarray(indices_or_sections))
-        if count < 1:
-            raise ValueError(f"cannot split an array into {count} parts")
-        size, larger = divmod(ary.shape[axis], count)  # the first parts have one element more
-        cuts = [k * size + min(k, larger) for k in range(count + 1)]
-    return [sliced(ary, axis, start, stop) for start, stop in pairwise(cuts)]
+        raise ValueError(f"cannot split an array into {count_or_cuts:g} parts")
+    return [Index(along(axis, slice(start, stop))) for start, stop in pairwise(cuts)]
 
 
 @implements(np.split)
 def split(ary: Array, indices_or_sections: Ints, axis: int = 0) -> list[Array]:
-    count = np.asarray(indices_or_sections)
-    if not count.ndim and (count < 1 or count % 1 or ary.shape[axis] % count):
-        raise ValueError(f"cannot split axis {axis} of shape {ary.shape} into {count} equal parts")
-    return array_split(ary, indices_or_sections, axis)
+    parts, count = array_split(ary, indices_or_sections, axis), _count_or_cuts(indices_or_sections)
+    if not isinstance(count, tuple) and ary.shape[axis] % count:
+        raise ValueError(f"cannot split axis {axis} of shape {ary.shape} into {count:g} equal parts")
+    return parts
 
 
 @implements(np.hsplit)

@@ -1,13 +1,13 @@
 """Matrix products. One op, `contract`, has rules; `@`, `dot` and the rest name their axes and call it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import lru_cache, reduce
 from math import prod
 from string import ascii_letters
 
 import numpy as np
 
-from minigrad.engine.arraylike import Array, Shape, as_array
+from minigrad.engine.arraylike import Array, Function, Shape, as_array
 from minigrad.engine.op import ArrayType, Op
 from minigrad.engine.refusals import Unsupported
 from minigrad.ops.define import Batched, if_numpy_has, implements, in_common_dtype, rules
@@ -15,7 +15,7 @@ from minigrad.ops.shapes import with_ndim
 
 
 @lru_cache(1024)
-def _as_matmul(left: str, right: str, result: str, x_shape: Shape, y_shape: Shape) -> Callable[..., Array]:
+def _as_matmul(left: str, right: str, result: str, x_shape: Shape, y_shape: Shape) -> Function:
     """A function that does this contraction as one `np.matmul`, which is far quicker than `np.einsum`."""
     size = dict(zip(left + right, x_shape + y_shape))
     stack = [c for c in result if c in left and c in right]
@@ -37,6 +37,18 @@ def _as_matmul(left: str, right: str, result: str, x_shape: Shape, y_shape: Shap
     return multiply
 
 
+def _contract(x: np.ndarray, y: np.ndarray, left: str, right: str, result: str) -> Array:
+    if x.size > 1 and y.size > 1:  # `dot` treats a single element as a factor, and skips the product if that is 0
+        match left, right, result:  # the product of two matrices, and its two rules, need no rearranging
+            case "ij", "jk", "ik":
+                return x.dot(y)
+            case "ik", "jk", "ij":
+                return x.dot(y.T)
+            case "ij", "ik", "jk":
+                return x.T.dot(y)
+    return _as_matmul(left, right, result, x.shape, y.shape)(x, y)
+
+
 def _contracted_type(x: ArrayType, y: ArrayType, left: str, right: str, result: str) -> ArrayType:
     size = dict(zip(left + right, x.shape + y.shape))
     return ArrayType(tuple(size[c] for c in result), x.dtype)
@@ -51,7 +63,7 @@ def _contract_batch(batched: Batched, x: Array, y: Array, left: str, right: str,
 # is in at least two of the three strings, once. The rules are the same op, with the strings changing places.
 contract: Op = Op(
     "matmul",
-    lambda x, y, left, right, result: _as_matmul(left, right, result, x.shape, y.shape)(x, y),
+    _contract,
     rules(
         lambda g, y, left, right, result: contract(g, y, left=result, right=right, result=left),
         lambda g, x, left, right, result: contract(x, g, left=left, right=result, result=right),
@@ -63,18 +75,25 @@ contract: Op = Op(
 
 @implements(np.matmul)
 def matmul(a: Array, b: Array) -> Array:
-    a, b = in_common_dtype(as_array(a), as_array(b))
-    left, right = a.shape, b.shape
+    a, b = as_array(a), as_array(b)
+    if a.dtype != b.dtype:
+        a, b = in_common_dtype(a, b)
+    of_a, of_b, result, stack = _letters(a.shape, b.shape)
+    if stack:
+        a, b = _stretched(a, stack), _stretched(b, stack)
+    return contract(a, b, left=of_a, right=of_b, result=result)
+
+
+@lru_cache(1024)
+def _letters(left: Shape, right: Shape) -> tuple[str, str, str, Shape]:
+    """Letters for the axes of the operands of `@` and of its result, and the shape of the stack of matrices."""
     if not left or not right or left[-1] != right[-2 if len(right) > 1 else 0]:
         raise ValueError(f"matmul cannot multiply shapes {left} and {right}: the inner sizes must be equal")
-    stack = ""  # letters for the axes before the last two
-    if len(left) > 2 or len(right) > 2:
-        sizes = np.broadcast_shapes(left[:-2], right[:-2])
-        stack = ascii_letters[26:][: len(sizes)]
-        a, b = _stretched(a, sizes), _stretched(b, sizes)
+    sizes = np.broadcast_shapes(left[:-2], right[:-2])
+    stack = ascii_letters[26:][: len(sizes)]
     rows, columns = "i" * (len(left) > 1), "k" * (len(right) > 1)
     of_a, of_b = stack[len(stack) + 2 - len(left) :] + rows + "j", stack[len(stack) + 2 - len(right) :] + "j" + columns
-    return contract(a, b, left=of_a, right=of_b, result=stack + rows + columns)
+    return of_a, of_b, stack + rows + columns, sizes
 
 
 def _stretched(x: Array, stack: Shape) -> Array:

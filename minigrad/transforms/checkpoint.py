@@ -10,11 +10,11 @@ from typing import NamedTuple, ParamSpec, TypeVar
 
 from minigrad.engine import mode
 from minigrad.engine.arraylike import Array
-from minigrad.engine.backward import Node
 from minigrad.engine.batching import Example
 from minigrad.engine.compound import Compound, Gradients, Linearized
 from minigrad.engine.copies import snapshot
 from minigrad.engine.derivatives import linearized
+from minigrad.engine.node import Node
 from minigrad.engine.tensor import Tensor
 from minigrad.tree import leaves, tree_map
 

@@ -7,10 +7,10 @@ import numpy as np
 
 from minigrad.engine import mode
 from minigrad.engine.arraylike import Array, as_array
-from minigrad.engine.backward import Node
 from minigrad.engine.batching import vmap
 from minigrad.engine.compound import Hub
 from minigrad.engine.derivatives import Argnums, NestFunction, grad, vjp, vjp_at
+from minigrad.engine.node import Node
 from minigrad.ops.define import as_float
 from minigrad.ops.primitive import UserOp
 from minigrad.tree import Nest, leaves, refill, tree_map
