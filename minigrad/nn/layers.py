@@ -6,9 +6,12 @@ import numpy as np
 
 from minigrad.engine import mode
 from minigrad.engine.arraylike import Array, Shape, as_array
+from minigrad.engine.levels import Box
 from minigrad.errors import IdError
 from minigrad.ops.define import elementwise
 from minigrad.ops.indexing import gather
+
+LEVELS = 2**16  # the values that one of dropout's random numbers can take
 
 
 def _checked_ids(ids: np.ndarray, count: int, what: str) -> np.ndarray:
@@ -80,14 +83,20 @@ def dropout(x: Array, ratio: float = 0.5, rng: np.random.Generator | int | None 
     >>> np.unique(mg.dropout(np.ones(100), 0.2, rng=0))
     array([0.  , 1.25])
     """
-    if not 0 <= ratio < 1:
-        raise ValueError(f"the dropout ratio must be at least 0 and below 1, got {ratio}")
     x = as_array(x)
-    if ratio == 0:
+    if isinstance(ratio, Box):  # an argument of `jit` or `vmap`, which only an op can check
+        whole = checked_ids(
+            np.floor(ratio * LEVELS).astype(int), count=LEVELS, what=f"{LEVELS} times the dropout ratio"
+        )
+        threshold = np.clip(np.rint(ratio * LEVELS), whole, LEVELS - 1).astype(np.uint16)
+        scale = (1 / (1 - ratio)).astype(np.result_type(x.dtype, 1.0))
+    elif not 0 <= ratio < 1:
+        raise ValueError(f"the dropout ratio must be at least 0 and below 1, got {ratio}")
+    elif ratio == 0:
         return x
-    threshold = min(round(ratio * 2**16), 2**16 - 1)
-    keep = mode.supply(lambda shape: np.asarray(_draws(shape, rng) >= threshold), x.shape, random=True)
-    return x * (1 / (1 - float(ratio))) * keep
+    else:
+        threshold, scale = min(round(ratio * LEVELS), LEVELS - 1), 1 / (1 - float(ratio))
+    return x * scale * (mode.supply(lambda shape: _draws(shape, rng), x.shape, random=True) >= threshold)
 
 
 def _draws(shape: Shape, rng: np.random.Generator | int | None) -> np.ndarray:

@@ -69,3 +69,12 @@ def test_an_update_under_jit_names_the_pure_form():
     with pytest.raises(TypeError, match=r"mg\.clipped"):
         mg.jit(lambda g: mg.clip_by_norm([g], 1))(w)
     assert w.tolist() == [1, 1]
+
+
+def test_the_dropout_ratio_may_be_an_argument():
+    x, drop = np.ones(999, np.float32), mg.jit(mg.dropout)
+    for ratio in 0.0, 0.3, 1 - 1e-9:
+        np.testing.assert_array_equal(drop(x, ratio, 7), mg.dropout(x, ratio, 7), strict=True)
+    for ratio in -0.1, 1.0:
+        with pytest.raises(ValueError, match="dropout ratio"):
+            drop(x, ratio)
