@@ -98,6 +98,15 @@ def needed_for(outputs: Iterable[Value], given: Iterable[Value] = ()) -> list[Va
     return sorted(found, key=lambda value: value.birth)
 
 
+Apply = Callable[[Value, list[Array]], Array]
+
+
+def apply_op(value: Value, operands: list[Array]) -> Array:
+    if value.op is RESULT:
+        return operands[0][value.options["position"]]
+    return value.op(*operands, **value.options)
+
+
 class Graph:
     """A function from some values to others. Two graphs are equal if they do the same ops on the same types."""
 
@@ -118,22 +127,21 @@ class Graph:
     def __eq__(self, other: object) -> bool:
         return self is other or (isinstance(other, Graph) and self._key == other._key)
 
-    def __call__(self, *args: Array, constant: Callable[[np.ndarray], Array] = np.asarray) -> list[Array]:
-        """Run the ops one by one, on arrays or on boxes of any level."""
-        return copy_context().run(self._run, args, constant)
+    def __call__(
+        self, *args: Array, constant: Callable[[np.ndarray], Array] = np.asarray, apply: Apply = apply_op
+    ) -> list[Array]:
+        """Run the ops one by one, on arrays or on boxes of any level. A pass gives its own way to `apply` each."""
 
-    def _run(self, args: Sequence[Array], constant: Callable[[np.ndarray], Array]) -> list[Array]:
-        known = dict(zip(self.inputs, args, strict=True))
-        for value in self.values:
-            LINE.set(value.line)
-            operands = [known[arg] for arg in value.args]
-            if value.op is CONSTANT:
-                known[value] = constant(value.options["array"].array)
-            elif value.op is RESULT:
-                known[value] = operands[0][value.options["position"]]
-            else:
-                known[value] = value.op(*operands, **value.options)
-        return [known[value] for value in self.outputs]
+        def run() -> list[Array]:
+            known = dict(zip(self.inputs, args, strict=True))
+            for value in self.values:
+                LINE.set(value.line)
+                is_constant = value.op is CONSTANT
+                operands = [known[arg] for arg in value.args]
+                known[value] = constant(value.options["array"].array) if is_constant else apply(value, operands)
+            return [known[value] for value in self.outputs]
+
+        return copy_context().run(run)
 
     def users(self) -> dict[Value, list[Value | None]]:
         """For each value, the values that it is an argument of, with None for each time that it is an output."""

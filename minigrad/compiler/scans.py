@@ -40,14 +40,22 @@ class Scan(Typed):
     sequences_out: int
     reverse: bool = False
     recomputes: bool = False  # whether backward is to keep only the carries, and run each step again
+    is_backward: bool = False  # vanishing gradients reach denormal numbers, which are slow, so it rounds them to 0
+    tasks: bool = False  # whether the steps run at once, each on a thread. There are then no carries.
+    in_registers: bool = False  # whether the body is small enough to be written out element by element
+    outer_steps: int = 1  # how often the whole scan runs, as a part of a larger one
 
     name = "scan"
 
-    @classmethod
-    def of(cls, inputs: Parts, outputs: Parts, length: int, reverse: bool) -> "Scan":
-        """The scan whose body goes from these values to those."""
+    @property
+    def steps_in_all(self) -> int:
+        return self.length * self.outer_steps
+
+    def with_body(self, inputs: Parts, outputs: Parts) -> "Scan":
+        """A scan over the same steps, whose body goes from these values to those."""
         body = Graph([x for part in inputs for x in part], [y for part in outputs for y in part])
-        return cls(body, length, len(inputs.carries), len(inputs.sequences), len(outputs.sequences), reverse)
+        counts = len(inputs.carries), len(inputs.sequences), len(outputs.sequences)
+        return replace(self, body=body, carries=counts[0], sequences_in=counts[1], sequences_out=counts[2])
 
     def operands(self, flat: Sequence[T]) -> Parts:
         end = self.carries + self.sequences_in
@@ -76,7 +84,7 @@ class Scan(Typed):
 
     def __str__(self) -> str:
         counts = f"{self.carries} carried, {self.sequences_in} in, {self.sequences_out} out"
-        return f"scan[{self.length} steps{' in reverse' * self.reverse}: {counts}]\n{self.body}"
+        return f"scan[{self.length} {'tasks' if self.tasks else 'steps'}{' in reverse' * self.reverse}: {counts}]\n{self.body}"
 
     def forward(self, *arrays: Array) -> list[Array]:
         """The definition: a plain loop. Compiled code does not come here."""
@@ -121,7 +129,7 @@ class Scan(Typed):
         if self._is_worth_recomputing(taped):
             return linearized(self._in_chunks, wanted, [*map(keep, range(len(values)))])
 
-        taping = Scan.of(inputs, outputs._replace(sequences=[*outputs.sequences, *taped]), self.length, self.reverse)
+        taping = self.with_body(inputs, outputs._replace(sequences=[*outputs.sequences, *taped]))
         last, stacks, sums = taping.results(taping(*values))
         ys, tapes = stacks[: self.sequences_out], stacks[self.sequences_out :]
         kept = {x: keep(k) for k, x in enumerate(step.inputs) if k >= self.carries and x in saved}
@@ -154,7 +162,7 @@ class Scan(Typed):
         inputs = Parts(seeds[: len(first)], [*seeds[len(first) : end], *by_step], [*seeds[end:], *constants])
         results = passed_on, flatten(shares.sequences), flatten(shares.others)
         outputs = Parts(*[[step.symbol(y).value for y in part] for part in results])
-        scan = Scan.of(inputs, outputs, self.length, not self.reverse)
+        scan = replace(self.with_body(inputs, outputs), reverse=not self.reverse, recomputes=False, is_backward=True)
         operands = *first, *flatten(given.sequences), *by_step.values(), *flatten(given.others), *constants.values()
         arrays = scan(*operands)
 
@@ -173,15 +181,15 @@ class Scan(Typed):
         return is_large and not self.recomputes and states > 2 * passing and states * 4 > tape
 
     def _in_chunks(self, *operands: Array) -> list[Array]:
-        return self.in_chunks(operands, CHUNK, recomputes=True)
+        return self.in_chunks(operands, CHUNK, as_it_is, recomputes=True)
 
-    def in_chunks(self, operands: Sequence[Array], steps: int, recomputes: bool = False) -> list[Array]:
-        """The results, from a scan over chunks of about so many steps, whose body scans one chunk."""
+    def in_chunks(self, operands: Sequence[Array], steps: int, run: "Run", recomputes: bool = False) -> list[Array]:
+        """The results, from a scan over chunks of about so many steps, whose body has `run` scan one chunk."""
         near = [n for n in range(steps * 3 // 4, steps * 3 // 2 + 1) if n and self.length % n == 0]
         steps = min(near, key=lambda n: abs(n - steps), default=steps)
         chunks, left_over = divmod(self.length, steps)
-        inner = replace(self, length=steps)
-        body = retrace(lambda _, *inputs: inner(*inputs), inner.operand_types)
+        inner = replace(self, length=steps, outer_steps=self.outer_steps * chunks)
+        body = retrace(lambda _, *inputs: run(inner, inputs), inner.operand_types)
         outer = replace(self, body=body, length=chunks, recomputes=recomputes)
 
         carries, xs, constants = self.operands(operands)
@@ -191,10 +199,17 @@ class Scan(Typed):
         carries, ys, sums = self.results(outer(*carries, *chunked, *constants))
         ys = [y.reshape(chunks * steps, *y.shape[2:]) for y in ys]
         if left_over:
-            last = self.results(replace(self, length=left_over)(*carries, *[x[rest] for x in xs], *constants))
+            last = self.results(run(replace(self, length=left_over), [*carries, *[x[rest] for x in xs], *constants]))
             ys = [np.concatenate([b, a] if self.reverse else [a, b]) for a, b in zip(ys, last.sequences)]
             carries, sums = last.carries, [a + b for a, b in zip(sums, last.others)]
         return [*carries, *ys, *sums]
+
+
+Run = Callable[[Scan, Sequence[Array]], list[Array]]  # some way to get a scan's results from its operands
+
+
+def as_it_is(scan: Scan, operands: Sequence[Array]) -> list[Array]:
+    return scan(*operands)
 
 
 def _common_form(a: Form, b: Form) -> Form:

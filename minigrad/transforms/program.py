@@ -16,14 +16,14 @@ from minigrad.runtime.executable import Executable
 class Program(Compound):
     """Call it with operands of exactly the graph's input types. The programs derived from it are made once, and kept."""
 
-    def __init__(self, name: str, graph: Graph, is_backward: bool = False) -> None:
-        self.name, self.graph, self.is_backward = name, graph, is_backward
+    def __init__(self, name: str, graph: Graph) -> None:
+        self.name, self.graph = name, graph
         self._derivatives: dict[tuple[bool, ...], Derivative] = {}
         self._batches: dict[tuple[int, tuple[bool, ...]], Program] = {}
 
     @cached_property
     def executable(self) -> Executable:
-        return Executable(self.graph, self.is_backward)
+        return Executable(self.graph)
 
     def forward(self, *arrays: Array) -> list[Array]:
         return self.executable(arrays)
@@ -39,7 +39,7 @@ class Program(Compound):
             graph = retrace(lambda trace, *xs: vmap(trace.inline, [None, *axes])(self.graph, *xs), types)
             if len(self._batches) >= 16:
                 self._batches.clear()
-            self._batches[key] = Program(self.name, graph, self.is_backward)
+            self._batches[key] = Program(self.name, graph)
         return self._batches[key](*values)
 
     def derivative(self, wanted: tuple[bool, ...]) -> "Derivative":
@@ -68,7 +68,7 @@ class Derivative:
         saved = self._whole.to_save(free=outputs)
         computed = [value for value in saved if value not in inputs]
         results = [*outputs, *[value for value in computed if value not in outputs]]
-        self.forward = Program(self._name, Graph(inputs, results), program.is_backward)
+        self.forward = Program(self._name, Graph(inputs, results))
         self.varies = self._whole.varies
         self.saved_operands = [k for k, x in enumerate(inputs) if x in saved]
         self.saved_results = [results.index(value) for value in computed]
@@ -80,5 +80,5 @@ class Derivative:
         if forms not in self._backward:
             seeds, gradients = self._whole.backward(forms)
             graph = Graph([*seeds, *self._saved], [g.value for g in flatten(gradients)])
-            self._backward[forms] = Program(self._name, graph, is_backward=True), [*map(form_of, gradients)]
+            self._backward[forms] = Program(self._name, graph), [*map(form_of, gradients)]
         return self._backward[forms]

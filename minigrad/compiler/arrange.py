@@ -1,0 +1,175 @@
+"""A pass that decides how each scan runs: on which threads, in which tiles, and with what taken out of it.
+
+Each decision rewrites a scan as scans of scans, so the result is still a graph that can be printed, checked and run.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from minigrad.compiler.graph import Graph, Value, apply_op, dependents
+from minigrad.compiler.hoist import Hoisting, has_weight
+from minigrad.compiler.machine import VIEWS, Pieces, cut, instructions, tasks_for, work
+from minigrad.compiler.parallel_axes import Axes, Axis, every_value
+from minigrad.compiler.scans import Run, Scan
+from minigrad.compiler.simplify import rebuilt
+from minigrad.compiler.tracing import retrace
+from minigrad.engine.arraylike import Array
+
+TILE_BYTES = 1 << 14  # the largest value of a tile's step, so that a few of them stay in the nearest cache
+TILE_ROWS = 48  # at most this many rows go through time together,
+FEWEST_ROWS = 6  # and at least this many if there are weights, which each tile has to read at each step
+SHORTEST_ROW = 64  # elements that a tile keeps of the axis that vectors run along
+CHUNK_ROWS = 128  # rows times steps in a hoisted product: tall enough to be quick, small enough for the cache
+HEAVY_BYTES = 1 << 21  # weights larger than this do not stay near a core
+BYTES_A_ROW = 250_000  # with fewer rows than this gives, reading the weights takes longer than multiplying by them
+LONG = 1 << 12  # steps times ops, from which it pays to compile a tiny body for its own sizes
+TINY, TINY_PER_OP = 4000, 50  # the most scalar instructions in such a body: in all, and for each of its ops
+
+
+def arrange(graph: Graph, threads: int) -> Graph:
+    return _with_each_scan(graph, partial(_arranged, threads=threads))
+
+
+def _with_each_scan(graph: Graph, run: Run) -> Graph:
+    if not any(isinstance(value.op, Scan) for value in graph.values):
+        return graph
+    return rebuilt(graph, lambda value, xs: run(value.op, xs) if isinstance(value.op, Scan) else apply_op(value, xs))
+
+
+def _arranged(scan: Scan, operands: Sequence[Array], threads: int) -> list[Array]:
+    if _is_tiny(scan):
+        return _hoisted(scan, operands, _finished)
+    if Weights(scan).are_heavy:  # all threads then share the hoisted products, and each weight has one gradient
+        return _hoisted(scan, operands, partial(_tiled, threads=threads, then=_finished))
+    return _tiled(scan, operands, threads, partial(_hoisted, then=_finished))
+
+
+def _finished(scan: Scan, operands: Sequence[Array]) -> list[Array]:
+    is_direct = all(x.op.name == "constant" for v in scan.body.values if v.op.name in ("gather", "scatter") for x in v.args[1:])
+    body = _with_each_scan(scan.body, partial(_hoisted, then=_finished))
+    return replace(scan, body=body, in_registers=is_direct and _is_tiny(scan))(*operands)
+
+
+def _is_tiny(scan: Scan) -> bool:
+    """Whether the body is quicker element by element, in one loop, than as a vector loop for each of its ops."""
+    ops = [value for value in scan.body.values if value.op.name not in VIEWS]
+    if any(isinstance(value.op, Scan) for value in ops):
+        return False
+    moved = [*scan.body.inputs[: scan.carries + scan.sequences_in], *scan.body.outputs[: scan.carries + scan.sequences_out]]
+    count = sum(map(instructions, ops)) + sum(x.size for x in moved)
+    is_scalar = all(x.size == 1 for x in (*scan.body.inputs, *scan.body.values))
+    is_long = scan.steps_in_all * len(ops) >= LONG
+    return count <= min(TINY, TINY_PER_OP * len(ops)) and (is_long or is_scalar)
+
+
+class Weights:
+    """The matrices that a scan multiplies by at every step, and the rows that go through them."""
+
+    def __init__(self, scan: Scan) -> None:
+        self.nbytes, self.rows = 0, 1
+        for inner in scan, *[value.op for value in every_value(scan.body) if isinstance(value.op, Scan)]:
+            varying = dependents(inner.body, inner.body.inputs[: inner.carries + inner.sequences_in])
+            for value in inner.body.values:
+                if value.op.name == "matmul" and has_weight(value, varying):
+                    weight = next(x for x in value.args if x not in varying)
+                    if len(weight.shape) > 1:
+                        self.nbytes += weight.nbytes
+                        self.rows = max(self.rows, instructions(value) // max(1, weight.size))
+        self.are_heavy = self.nbytes > min(HEAVY_BYTES, BYTES_A_ROW * (self.rows + 1))
+
+
+def _hoisted(scan: Scan, operands: Sequence[Array], then: Run) -> list[Array]:
+    """Hoist, from chunks of steps that are short enough for what passes in and out of the loop to stay in the cache."""
+    is_tiny, weights = _is_tiny(scan), Weights(scan)
+    if scan.length == 1 or not Hoisting(scan, is_tiny):
+        return then(scan, operands)
+    tall = max(CHUNK_ROWS, min(weights.nbytes // 6000, 1024)) if weights.are_heavy else CHUNK_ROWS
+    steps = 512 if is_tiny else -(-tall // weights.rows)
+    if steps == 1:
+        return then(scan, operands)
+
+    def hoist(chunk: Scan, operands: Sequence[Array]) -> list[Array]:
+        return Hoisting(replace(chunk, outer_steps=scan.steps_in_all // chunk.length), is_tiny).apply(operands, then)
+
+    return hoist(scan, operands) if scan.length <= steps * 3 // 2 else scan.in_chunks(operands, steps, hoist)
+
+
+def _tiled(scan: Scan, operands: Sequence[Array], threads: int, then: Run) -> list[Array]:
+    """Give each thread its part of a parallel axis, and cut that into tiles that each go through all the steps."""
+    axes, weights = Axes(scan), Weights(scan)
+    passed = [*scan.body.inputs[: scan.carries + scan.sequences_in], *scan.body.outputs[: scan.carries + scan.sequences_out]]
+    tasks = tasks_for(scan.length * work(scan.body), threads)
+    for axis_class in dict.fromkeys(
+        axes.class_of((x, i)) for x in sorted(passed, key=lambda x: -x.size) for i, n in enumerate(x.shape) if n > 1
+    ):
+        if (sums := axes.partial_sums(axis_class)) is None:
+            continue
+        size = axis_class[0].shape[axis_class[1]]
+        along = [x for x in axes.values if axes.position(x, axis_class) is not None and x.op.name not in VIEWS]
+        largest = max(_of_one_step(scan, along), key=lambda x: x.nbytes, default=axis_class[0])
+        is_innermost = all(n == 1 for n in largest.shape[(axes.position(largest, axis_class) or 0) + 1 :])
+        smallest = SHORTEST_ROW if is_innermost else FEWEST_ROWS if weights.are_heavy else 1
+        if (count := min(tasks, size // smallest)) > 1:
+            return _in_parts(axes, axis_class, sums, cut(size, count), True, operands, partial(_tiled, threads=1, then=then))
+        tile = max(smallest, TILE_BYTES * size // max(1, largest.nbytes))
+        if weights.nbytes and not is_innermost:
+            tile = max(tile, TILE_ROWS * (4 if weights.are_heavy else 1))
+        if tasks == 1 and size > tile * 3 // 2:
+            return _in_parts(axes, axis_class, sums, cut(size, -(-size // tile)), False, operands, partial(_tiled, threads=1, then=then))
+    return then(scan, operands)
+
+
+def _of_one_step(scan: Scan, values: list[Value]) -> list[Value]:
+    """Those values that are not stacks for a scan further in."""
+    stacks = {x for value in every_value(scan.body) if isinstance(value.op, Scan) for x in value.op.operands(value.args).sequences}
+    has_inner = any(isinstance(value.op, Scan) for value in scan.body.values)
+    outer = set(scan.operands(scan.body.inputs).sequences) if has_inner else set()
+    return [x for x in values if x not in stacks and x not in outer]
+
+
+def _in_parts(
+    axes: Axes, axis_class: Axis, sums: set[Value], groups: list[Pieces], as_tasks: bool, operands: Sequence[Array], then: Run
+) -> list[Array]:
+    """The scan's results, from a scan over the pieces of a parallel axis, whose body is the scan of one piece."""
+    scan = axes.scan
+
+    def places(values: Sequence[Value], outside: Sequence[Array]) -> list[int | None]:
+        found = [axes.position(x, axis_class) for x in values]
+        return [None if i is None else i + len(y.shape) - len(x.shape) for i, x, y in zip(found, values, outside)]
+
+    cut_at, joined_at = places(scan.body.inputs, operands), places(scan.body.outputs, scan.result_types)
+    is_summed = [y in sums for y in scan.body.outputs]
+    operand_order = sorted(range(len(operands)), key=lambda k: cut_at[k] is None)
+    result_order = sorted(range(len(is_summed)), key=is_summed.__getitem__)
+    by_group = []
+    for group in groups:
+        piece = replace(axes.resized(scan, axis_class, group.size), outer_steps=scan.outer_steps * group.count)
+
+        def one_piece(_: object, *inputs: Array, piece: Scan = piece) -> list[Array]:
+            results = then(piece, [inputs[operand_order.index(k)] for k in range(len(inputs))])
+            return [results[k] for k in result_order]
+
+        body = retrace(one_piece, [piece.operand_types[k] for k in operand_order])
+        pieces = Scan(body, group.count, 0, len(cut_at) - cut_at.count(None), is_summed.count(False), tasks=as_tasks)
+        results = pieces(*[_pieces_first(operands[k], cut_at[k], group) for k in operand_order])
+        by_group.append([results[result_order.index(k)] for k in range(len(results))])
+    return [
+        sum(parts[1:], parts[0]) if summed else parts[0][0] if axis is None else _joined(parts, axis)
+        for parts, summed, axis in zip(zip(*by_group), is_summed, joined_at)
+    ]
+
+
+def _pieces_first(x: Array, axis: int | None, group: Pieces) -> Array:
+    if axis is None:
+        return x
+    x = x[(slice(None),) * axis + (slice(group.start, group.start + group.size * group.count),)]
+    return np.moveaxis(x.reshape(*x.shape[:axis], group.count, group.size, *x.shape[axis + 1 :]), axis, 0)
+
+
+def _joined(groups: Sequence[Array], axis: int) -> Array:
+    moved = [np.moveaxis(x, 0, axis) for x in groups]
+    parts = [x.reshape(*x.shape[:axis], x.shape[axis] * x.shape[axis + 1], *x.shape[axis + 2 :]) for x in moved]
+    return np.concatenate(parts, axis) if len(parts) > 1 else parts[0]

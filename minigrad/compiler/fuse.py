@@ -1,0 +1,189 @@
+"""Merging loops, so that a value goes from the op that makes it to the ops that read it without passing through memory.
+
+Each step gets a *stage*. A step is in a later stage than those that it depends on, except that a loop may share the
+stage of a loop whose elements it reads one for one. The connected loops of each stage then become one.
+"""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+from heapq import heapify, heappop, heappush
+
+from minigrad.compiler.scope import Scope
+from minigrad.compiler.share_loops import shared
+from minigrad.compiler.steps import Body, Loop, Node, Parallel, Step, inner_steps, reads, writes
+from minigrad.compiler.views import Content, View
+
+LONGEST = 96  # loops that become one, at most. LLVM's time grows faster than a function's length.
+
+Edges = list[dict[int, bool]]  # for each step, the earlier ones that it depends on, and whether it can fuse with them
+
+
+def finish(scope: Scope) -> list[Step]:
+    """The scope's steps: fused, rid of what nothing reads, and with large loops shared among the threads."""
+    steps = fuse(scope.steps, scope.depth)
+    return [part for step in steps for part in (shared(collapsed(step), scope) if isinstance(step, Loop) else [step])]
+
+
+def fuse(steps: Sequence[Step], depth: int) -> list[Step]:
+    edges = _dependencies(steps, depth)
+    groups = _in_order(_groups(steps, edges, _stages(edges)), edges)
+    merged: list[Step] = []
+    for group in groups:
+        members = [steps[k] for k in group]
+        if isinstance(members[0], Loop):
+            loops = [step for step in members if isinstance(step, Loop)]
+            merged += [_merged(loops[k : k + LONGEST]) for k in range(0, len(loops), LONGEST)]
+        elif isinstance(members[0], Parallel):
+            merged.append(Parallel([task for step in members if isinstance(step, Parallel) for task in step.tasks]))
+        else:
+            merged += members
+    read = {content for step in merged for view in reads(step) for content in view.holds}
+    return [kept for step in merged if (kept := _without_dead_stores(step, read, depth))]
+
+
+def _is_plain(step: Step) -> bool:
+    return isinstance(step, Loop) and not step.is_sequential and not any(n.name == "store" and n.tables for n in step.nodes)
+
+
+def _accesses(step: Step, name: str) -> list[tuple[View, str | None]]:
+    """The views that the step loads or stores. Each has how it combines, or None if another loop cannot share in it."""
+    if isinstance(step, Loop) and _is_plain(step):
+        return [(n.view, None if n.tables else n.combine) for n in step.nodes if n.name == name and n.view]
+    return [(view, None) for view in (reads if name == "load" else writes)(step)]
+
+
+def _dependencies(steps: Sequence[Step], depth: int) -> Edges:
+    writers = defaultdict[Content, list[tuple[int, View, str | None]]](list)
+    edges: Edges = []
+    for k, step in enumerate(steps):
+        edges.append({})
+        stores = _accesses(step, "store")
+        for view, how in (*_accesses(step, "load"), *stores):
+            for content in view.holds:
+                for j, stored, stored_how in writers[content]:
+                    is_alike = how is not None and (view, how) == (stored, stored_how) and _sizes(step) == _sizes(steps[j])
+                    edges[k][j] = edges[k].get(j, True) and is_alike and (not how or _only_adds(steps[j], view))
+        for view, how in dict.fromkeys(stores):
+            for content in view.holds:
+                if content.depth == depth:
+                    writers[content].append((k, view, how))
+    return edges
+
+
+def _sizes(step: Step) -> tuple[int, ...] | None:
+    return step.sizes if isinstance(step, Loop) else None
+
+
+def _only_adds(step: Step, view: View) -> bool:
+    return isinstance(step, Loop) and not any(n.name == "store" and n.view == view and n.is_first for n in step.nodes)
+
+
+def _stages(edges: Edges) -> list[int]:
+    """As early as can be; but a loop that can fuse with its first reader waits for it."""
+    stages: list[int] = []
+    readers: Edges = [{} for _ in edges]
+    for k, earlier in enumerate(edges):
+        stages.append(max([stages[j] + (not fuses) for j, fuses in earlier.items()], default=0))
+        for j, fuses in earlier.items():
+            readers[j][k] = fuses
+    for j in reversed(range(len(edges))):
+        latest = min([stages[k] - (not fuses) for k, fuses in readers[j].items()], default=stages[j])
+        if any(fuses and stages[k] == latest for k, fuses in readers[j].items()):
+            stages[j] = latest
+    return stages
+
+
+def _groups(steps: Sequence[Step], edges: Edges, stages: list[int]) -> list[list[int]]:
+    """The steps of one stage that become one: loops that pass on or read the same elements, and all sets of tasks."""
+    leaders = list(range(len(steps)))
+
+    def leader(k: int) -> int:
+        while leaders[k] != k:
+            leaders[k] = k = leaders[leaders[k]]
+        return k
+
+    first_with: dict[object, int] = {}
+    for k, step in enumerate(steps):
+        keys: list[object] = ["tasks"] if isinstance(step, Parallel) else []
+        if isinstance(step, Loop) and _is_plain(step):
+            keys = [(step.sizes, view) for view in step.views("load") if all(view.strides)] if step.sizes else ["scalars"]
+        partners = [first_with.setdefault((stages[k], key), k) for key in keys]
+        for j in (*partners, *[j for j in edges[k] if stages[j] == stages[k]]):
+            leaders[leader(j)] = leader(k)
+    groups = defaultdict[int, list[int]](list)
+    for k in range(len(steps)):
+        groups[leader(k)].append(k)
+    return list(groups.values())
+
+
+def _in_order(groups: list[list[int]], edges: Edges) -> list[list[int]]:
+    """Each group after those that it depends on, and otherwise in the order in which the ops were written."""
+    groups = sorted(groups, key=lambda group: group[-1])
+    group_of = {k: g for g, group in enumerate(groups) for k in group}
+    waits_for = [{group_of[j] for k in group for j in edges[k]} - {g} for g, group in enumerate(groups)]
+    followers = defaultdict[int, list[int]](list)
+    for g, earlier in enumerate(waits_for):
+        for other in earlier:
+            followers[other].append(g)
+    ready, ordered = [g for g, earlier in enumerate(waits_for) if not earlier], []
+    heapify(ready)
+    while ready:
+        ordered.append(groups[g := heappop(ready)])
+        for follower in followers[g]:
+            waits_for[follower].remove(g)
+            if not waits_for[follower]:
+                heappush(ready, follower)
+    assert len(ordered) == len(groups), "fused loops depend on each other in a circle"
+    return ordered
+
+
+def _merged(loops: list[Loop]) -> Loop:
+    """One loop with all their nodes, the stores last. A load of what was just stored becomes the stored node."""
+    if len(loops) == 1:
+        return loops[0]
+    body, stored = Body(), dict[View | None, int]()
+    stores: list[Node] = []
+    for loop in loops:
+        positions: list[int] = []
+        for node in loop.nodes:
+            node = node._replace(args=tuple([positions[arg] for arg in node.args]))
+            if node.name == "store":
+                stores.append(node)
+                if not node.combine:
+                    stored[node.view] = node.args[0]
+            is_known = node.name == "load" and node.view in stored and not node.tables
+            positions.append(-1 if node.name == "store" else stored[node.view] if is_known else body.add(node))
+    return replace(max(loops, key=lambda loop: loop.instructions), nodes=[*body.nodes, *stores])
+
+
+def _without_dead_stores(step: Step, read: set[Content], depth: int) -> Step | None:
+    if not isinstance(step, Loop):
+        return step if inner_steps(step) or writes(step) else None
+
+    def is_needed(view: View) -> bool:
+        return any(content in read or content.depth < depth for content in view.holds)
+
+    return keeping(step, [k for k, n in enumerate(step.nodes) if n.name == "next" or (n.name == "store" and n.view and is_needed(n.view))])
+
+
+def keeping(loop: Loop, roots: Sequence[int]) -> Loop | None:
+    """The loop with only these nodes and those that they need, or None if it then stores nothing."""
+    live = set(roots)
+    for k in reversed(range(len(loop.nodes))):
+        if k in live:
+            live.update(loop.nodes[k].args)
+    positions = {k: new for new, k in enumerate(sorted(live))}
+    nodes = [loop.nodes[k]._replace(args=tuple([positions[arg] for arg in loop.nodes[k].args])) for k in positions]
+    return replace(loop, nodes=nodes) if any(node.name == "store" for node in nodes) else None
+
+
+def collapsed(loop: Loop) -> Loop:
+    """The loop, with neighbouring axes made one wherever every view lies evenly across both."""
+    views, sizes = [node.view for node in loop.nodes if node.view], list(loop.sizes)
+    kept = list(range(len(sizes)))
+    for axis in range(len(sizes) - 1 - loop.is_sequential):
+        if all(view.strides[axis] == view.strides[axis + 1] * loop.sizes[axis + 1] for view in views):
+            sizes[axis + 1] *= sizes[axis]
+            kept.remove(axis)
+    return loop.with_views(lambda view: view.transposed(kept), [sizes[axis] for axis in kept])

@@ -1,0 +1,130 @@
+"""Taking work out of a scan that its recurrence does not wait for, to do it for many steps at once.
+
+In an RNN, `x @ Wx` needs no state, so it is done before the loop as one tall product. The gradient of `Wh` is a sum of
+small products over the steps, which is one deep product after the loop.
+"""
+
+from collections.abc import Callable, Sequence
+from string import ascii_letters
+
+from minigrad.compiler.graph import Graph, Value, apply_op, dependents, needed_for
+from minigrad.compiler.machine import letter_sizes
+from minigrad.compiler.scans import Parts, Run, Scan
+from minigrad.compiler.source.elementwise import cost
+from minigrad.compiler.tracing import Symbol
+from minigrad.engine.arraylike import Array
+from minigrad.engine.batching import vmap
+
+
+class Hoisting:
+    """What can leave a scan. From one that `is_tiny`, costly functions and look-ups leave too, to run on vectors."""
+
+    def __init__(self, scan: Scan, is_tiny: bool) -> None:
+        body, self.scan = scan.body, scan
+        self.inputs, self.outputs = scan.operands(body.inputs), scan.results(body.outputs)
+        self.varying = dependents(body, [*self.inputs.carries, *self.inputs.sequences])
+        recurrent, awaited = dependents(body, self.inputs.carries), set(needed_for(self.outputs.carries))
+
+        def gains(value: Value) -> bool:
+            if value.op.name == "matmul":
+                return not is_tiny and has_weight(value, self.varying)
+            is_look_up = value.op.name == "gather" and value.args[0] not in self.varying
+            return is_tiny and (is_look_up or cost(value.op.name) >= 10)
+
+        def gains_as_sum(term: Value) -> bool:
+            return _merges_steps(term, self.varying) and is_tiny == (term.op.name == "scatter") and _is_wide(term)
+
+        gaining = [value for value in body.values if value in self.varying and gains(value)]
+        terms = [term for total in self.outputs.others for term in _terms(total) if gains_as_sum(term)]
+        self.late_roots = [value for value in (*[v for v in gaining if v in recurrent], *terms) if value not in awaited]
+        self.late = dependents(body, self.late_roots)
+        self.early = [value for value in gaining if value not in recurrent and value not in self.late]
+
+    def __bool__(self) -> bool:
+        return bool(self.early or self.late)
+
+    def apply(self, operands: Sequence[Symbol], run: Run) -> list[Array]:
+        """The scan's results, with `run` for what is left of it."""
+        scan, inputs, outputs = self.scan, self.inputs, self.outputs
+        given = scan.operands(operands)
+        stacks = dict(zip(inputs.sequences, given.sequences))
+
+        def at_all_steps(values: list[Value]) -> dict[Value, Array]:
+            if not values:
+                return {}
+            graph, axes = Graph([*stacks, *inputs.others], values), [0] * len(stacks) + [None] * len(inputs.others)
+            results = vmap(operands[0].level.inline, [None, *axes])(graph, *stacks.values(), *given.others)
+            return dict(zip(values, results))
+
+        stacks |= at_all_steps(self.early)
+
+        terms = [term for total in outputs.others for term in _terms(total, self.late)]
+        summed_inside = [term for term in terms if term not in self.late]
+        summed_after = [term for term in terms if term in self.late]
+        wanted = [x for term in summed_after for x in (term.args if _merges_steps(term, self.varying) else [term])]
+        wanted += outputs.sequences
+        read = {arg for value in needed_for(wanted) if value in self.late for arg in value.args} | set(wanted)
+        stacked = [x for x in needed_for(read) if x in read and x not in self.late and x not in stacks]
+        stacked = [x for x in stacked if x in self.varying or x in outputs.sequences]
+
+        rest = scan.with_body(inputs._replace(sequences=[*stacks]), Parts(outputs.carries, stacked, summed_inside))
+        last, ys, sums = rest.results(run(rest, [*given.carries, *stacks.values(), *given.others]))
+        stacks |= dict(zip(stacked, ys))
+        stacks |= at_all_steps([value for value in dict.fromkeys(wanted) if value not in stacks])
+        totals = dict(zip(summed_inside, sums)) | {term: self._over_time(term, stacks.__getitem__) for term in summed_after}
+        return [*last, *[stacks[y] for y in outputs.sequences], *[_total(y, totals) for y in outputs.others]]
+
+    def _over_time(self, term: Value, stack: Callable[[Value], Array]) -> Array:
+        if not _merges_steps(term, self.varying):
+            return stack(term).sum(0)
+        options = dict(term.options)
+        if term.op.name == "matmul":
+            t = next(letter for letter in ascii_letters if letter not in letter_sizes(term))
+            options |= {"left": t + options["left"], "right": t + options["right"]}
+        return term.op(*map(stack, term.args), **options)
+
+
+def has_weight(product: Value, varying: set[Value]) -> bool:
+    """Whether this is a product of the step's data with a matrix that is the same at every step."""
+    left, right, result = (set(product.options[role]) for role in ("left", "right", "result"))
+    sides = zip(product.args, (left - right, right - left))
+    return bool(left & right - result) and any(x not in varying and columns for x, columns in sides)
+
+
+def _merges_steps(term: Value, varying: set[Value]) -> bool:
+    """Whether the op can do the sum over the steps itself, given its arguments for all of them."""
+    has_like_ids = term.op.name == "scatter" and len({ids.shape for ids in term.args[1:]}) == 1
+    return (term.op.name == "matmul" or has_like_ids) and varying.issuperset(term.args)
+
+
+def _is_wide(term: Value) -> bool:
+    """Whether a product has both rows and columns. If not, an argument is as large as the work, and stacking it is slow."""
+    if term.op.name != "matmul":
+        return True
+    left, right = set(term.options["left"]), set(term.options["right"])
+    return bool(left - right and right - left)
+
+
+def _passes_sums(value: Value) -> bool:
+    """Whether the sum of this op over the steps is this op on the sums of its arguments."""
+    is_plain_sum = value.op.name == "add" and all(arg.shape == value.shape for arg in value.args)
+    return is_plain_sum or value.op.name in ("reshape", "transpose")
+
+
+def _terms(total: Value, within: set[Value] | None = None) -> list[Value]:
+    """The values that a summed result is the sum of."""
+    terms, stack = [], [total]
+    while stack:
+        value = stack.pop()
+        if _passes_sums(value) and (within is None or value in within):
+            stack += value.args
+        else:
+            terms.append(value)
+    return list(dict.fromkeys(terms))
+
+
+def _total(result: Value, totals: dict[Value, Array]) -> Array:
+    known = dict(totals)
+    for value in needed_for([result], totals):
+        known[value] = apply_op(value, [known[arg] for arg in value.args])
+    return known[result]

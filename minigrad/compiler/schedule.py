@@ -1,0 +1,37 @@
+"""All the passes in their order, from a graph to steps."""
+
+from collections.abc import Sequence
+
+from minigrad.compiler.arrange import arrange
+from minigrad.compiler.fuse import finish
+from minigrad.compiler.graph import Graph
+from minigrad.compiler.lower import lower
+from minigrad.compiler.machine import Machine
+from minigrad.compiler.scope import Scope, Target
+from minigrad.compiler.simplify import simplify
+from minigrad.compiler.steps import Step
+from minigrad.compiler.views import Buffer, Content, View, dense_strides
+
+
+def optimise(graph: Graph, machine: Machine) -> Graph:
+    """A graph that computes the same, in the form in which it will run."""
+    simple = simplify(graph)
+    arranged = arrange(simple, machine.threads)
+    result = simple if arranged is simple else simplify(arranged)
+    result.check()
+    return result
+
+
+def schedule(graph: Graph, machine: Machine, transposed: Sequence[int] = ()) -> list[Step]:
+    """The steps for an optimised graph. Its inputs and then its outputs are the call's arrays, each with no gaps.
+
+    The inputs at the positions in `transposed` lie in Fortran's order.
+    """
+    views = []
+    for k, x in enumerate((*graph.inputs, *graph.outputs)):
+        strides = dense_strides(x.shape, range(len(x.shape))[:: -1 if k in transposed else 1])
+        # What the caller can see is a content of a scope outside the program, so writing it is never in vain.
+        views.append(View(Buffer(x.size, x.dtype, argument=k), 0, strides, frozenset([Content(-1), Content(0)])))
+    scope = Scope(machine)
+    lower(scope, graph, views[: len(graph.inputs)], [*map(Target, views[len(graph.inputs) :])])
+    return finish(scope)

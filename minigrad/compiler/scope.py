@@ -1,0 +1,136 @@
+"""A list of steps that is being built: a whole program's, or that of one round of a repeat."""
+
+from collections.abc import Callable, Hashable, Sequence
+from math import prod
+from typing import NamedTuple
+
+import numpy as np
+
+from minigrad.compiler.graph import NO_LINE
+from minigrad.compiler.machine import Machine
+from minigrad.compiler.steps import Body, Loop, Step, reads, writes
+from minigrad.compiler.views import Buffer, Content, View, dense_strides, order_of
+from minigrad.engine.arraylike import Shape
+
+MANY_ROUNDS = 256  # from which a repeat's values are laid out to suit its vectors, and not as the user wrote them
+SHARED_BYTES = 1 << 19  # a rearranged weight that is larger is made once for all tasks, and not by each
+
+
+class Target(NamedTuple):
+    """Where a value is to go, and whether it is to be added to what is there."""
+
+    view: View
+    adds: bool = False
+
+
+class Scope:
+    def __init__(self, machine: Machine, outer: "Scope | None" = None, rounds: int = 1, is_task: bool = False) -> None:
+        self.machine = machine._replace(threads=1) if is_task else machine
+        self.outer, self.is_task = outer, is_task
+        self.depth: int = outer.depth + 1 if outer else 0
+        self.rounds: int = rounds * (outer.rounds if outer else 1)  # how often its steps run in one call
+        self.line = outer.line if outer else NO_LINE
+        self.steps: list[Step] = []
+        self._prepared: dict[Hashable, View] = {}
+        self._to_zero: dict[Content, tuple[View, Shape]] = {}
+
+    def add(self, step: Step) -> None:
+        if self._to_zero:
+            self.zero_now([content for view in (*reads(step), *writes(step)) for content in view.holds])
+        self.steps.append(step)
+
+    def zero_later(self, view: View, shape: Shape) -> Target:
+        """A target that starts as zeros. They are written just before they are needed, to be still in the cache."""
+        self._to_zero[max(view.holds, key=lambda content: content.depth)] = view, shape
+        return Target(view, adds=True)
+
+    def zero_now(self, contents: Sequence[Content] | None = None) -> None:
+        for content in list(self._to_zero) if contents is None else contents:
+            if content in self._to_zero:
+                view, shape = self._to_zero.pop(content)
+                body = Body()
+                body.store(view, body.number(0, view.dtype))
+                self.loop(shape, body)
+
+    def with_new_content(self, view: View) -> View:
+        """The same place, for something else to be written there in this scope."""
+        return view._replace(holds=frozenset([Content(self.depth), *[c for c in view.holds if c.depth < self.depth]]))
+
+    def allocate(self, shape: Shape, dtype: np.dtype, order: Sequence[int] | None = None) -> View:
+        strides = dense_strides(shape, self.best_order(shape, dtype) if order is None else order)
+        return View(Buffer(prod(shape), dtype, self.depth), 0, strides, frozenset([Content(self.depth)]))
+
+    def best_order(self, shape: Shape, dtype: np.dtype, rounds: int = 1) -> list[int]:
+        """The axes in the user's order, unless the last is so short that vectors had better run along the longest."""
+        axes = [axis for axis, size in enumerate(shape) if size > 1]
+        order = list(range(len(shape)))
+        if axes and self.rounds * rounds >= MANY_ROUNDS:
+            longest, last = max(reversed(axes), key=shape.__getitem__), shape[axes[-1]]
+            if last * dtype.itemsize <= 64 and shape[longest] >= 4 * last:
+                order.append(order.pop(longest))
+        return order
+
+    def is_steady(self, view: View) -> bool:
+        """Whether the view holds the same in several rounds of this scope."""
+        return self.rounds > self._home(view).rounds
+
+    def _home(self, view: View) -> "Scope":
+        """The outermost scope in which a rearranged copy of the view could be made."""
+        scope, is_large = self, view.buffer.size * view.dtype.itemsize > SHARED_BYTES
+        while scope.outer and scope.depth > view.depth and (is_large or not scope.is_task):
+            scope = scope.outer
+        return scope
+
+    def prepared(self, view: View, purpose: Hashable, make: Callable[["Scope"], View]) -> View:
+        """`make(scope)`, done once, outside all the repeats in which the view stays the same."""
+        home = self._home(view)
+        if (view, purpose) not in home._prepared:
+            home.line = self.line
+            home._prepared[view, purpose] = make(home)
+        return home._prepared[view, purpose]
+
+    def copy(self, view: View, shape: Shape, target: Target) -> None:
+        if view[:3] != target.view[:3] or view.moves != target.view.moves or target.adds:
+            body = Body()
+            self.store(body, target, body.load(view))
+            self.loop(shape, body)
+
+    def copied(self, view: View, shape: Shape, order: Sequence[int]) -> View:
+        """A copy whose axes lie in this order."""
+
+        def make(scope: Scope) -> View:
+            scope.copy(view, shape, target := Target(scope.allocate(shape, view.dtype, order)))
+            return target.view
+
+        return self.prepared(view, (shape, *order), make)
+
+    @staticmethod
+    def store(body: Body, target: Target, x: int) -> None:
+        body.store(target.view, x, "add" if target.adds else "", is_first=not target.adds)
+
+    def loop(self, shape: Shape, body: Body, sequential: int | None = None) -> None:
+        """Add a loop over the shape, with its axes in the order in which its largest view lies, and none of size 1."""
+        if not prod(shape):
+            return
+        loop, axes = Loop(shape, body.nodes, self.line), [axis for axis, size in enumerate(shape) if size > 1]
+        views = [*loop.views("store"), *loop.views("load")]
+        changing = [view for view in views if not self.is_steady(view)]
+        widest = max([*changing, *views], key=lambda view: prod([shape[axis] for axis in axes if view.strides[axis]]))
+        order = [axis for axis in order_of(widest) if axis in axes and widest.strides[axis]]
+        order[-1:-1] = [axis for axis in axes if axis not in order]
+        if sequential in order:
+            order.append(order.pop(order.index(sequential)))
+            loop.is_sequential = True
+        loop = loop.with_views(lambda view: view.transposed(order), [shape[axis] for axis in order])
+        loop.nodes = [
+            node._replace(view=self._along_rows(node.view, loop.sizes)) if node.name == "load" and node.view and not node.args else node
+            for node in loop.nodes
+        ]
+        self.add(loop)
+
+    def _along_rows(self, view: View, sizes: Shape) -> View:
+        """The view; or, if vectors would have to pick its elements one by one in many rounds, a copy where they need not."""
+        if not sizes or view.strides[-1] in (0, 1) or self.rounds < 4 * self._home(view).rounds:
+            return view
+        shape = tuple(size if stride else 1 for size, stride in zip(sizes, view.strides))
+        return self.copied(view, shape, range(len(shape))).broadcast(shape, sizes)

@@ -1,0 +1,99 @@
+"""Instructions that move vectors to and from memory. Strides count elements. Lanes outside a `mask` are not touched."""
+
+import numpy as np
+
+from minigrad.compiler.source.builder import BOOL, I64, Builder, Vector, element_type, suffix
+
+
+def stored_as(dtype: np.dtype) -> np.dtype:
+    """A boolean is a byte in memory, and a float16 is moved as its bits."""
+    return np.dtype(f"u{dtype.itemsize}") if dtype in (BOOL, np.float16) else dtype
+
+
+def _from_memory(x: Vector, dtype: np.dtype) -> Vector:
+    return x if x.dtype == dtype else x != 0 if dtype == BOOL else x.view(dtype)
+
+
+def _to_memory(x: Vector) -> Vector:
+    stored = stored_as(x.dtype)
+    return x if x.dtype == stored else x.convert("zext" if x.dtype == BOOL else "bitcast", stored)
+
+
+def advanced(builder: Builder, pointer: str, elements: str | int, dtype: np.dtype) -> str:
+    if elements == 0:
+        return pointer
+    return builder.emit(f"getelementptr {element_type(stored_as(dtype))}, ptr {pointer}, i64 {elements}")
+
+
+def lane_numbers(builder: Builder, dtype: np.dtype = I64) -> Vector:
+    return Vector(builder, f"<{', '.join(f'{element_type(dtype)} {i}' for i in range(builder.lanes))}>", dtype)
+
+
+def _plain_load(builder: Builder, kind: str, pointer: str, is_constant: bool) -> str:
+    return builder.emit(f"load {kind}, ptr {pointer}, align 1" + ", !invariant.load !{}" * is_constant)
+
+
+def load_one(builder: Builder, pointer: str, dtype: np.dtype, is_constant: bool = False) -> Vector:
+    """One element, in every lane. `is_constant` says that the kernel never writes it."""
+    stored = stored_as(dtype)
+    return _from_memory(builder.splat(_plain_load(builder, element_type(stored), pointer, is_constant), stored), dtype)
+
+
+def store_one(builder: Builder, x: Vector, pointer: str) -> None:
+    """The first lane."""
+    x = _to_memory(x)
+    builder.do(f"store {element_type(x.dtype)} {x.lane(0)}, ptr {pointer}, align 1")
+
+
+def _lane_pointers(builder: Builder, pointer: str, offsets: Vector, dtype: np.dtype) -> str:
+    return f"<{builder.lanes} x ptr> " + builder.emit(f"getelementptr {element_type(dtype)}, ptr {pointer}, {offsets}")
+
+
+def _offsets(builder: Builder, stride: str | int) -> Vector:
+    return lane_numbers(builder) * builder.splat(str(stride), I64)
+
+
+def gather(builder: Builder, pointer: str, offsets: Vector, dtype: np.dtype, mask: Vector | None) -> Vector:
+    stored = stored_as(dtype)
+    zeros, mask = builder.constant(0, stored), builder.constant(True, BOOL) if mask is None else mask
+    name, pointers = f"llvm.masked.gather.{suffix(stored, builder.lanes)}.v{builder.lanes}p0", _lane_pointers(builder, pointer, offsets, stored)
+    return _from_memory(Vector(builder, builder.call(name, builder.type(stored), pointers, "i32 1", str(mask), str(zeros)), stored), dtype)
+
+
+def load(builder: Builder, pointer: str, stride: str | int, dtype: np.dtype, mask: Vector | None, is_constant: bool = False) -> Vector:
+    """Lanes outside the mask are 0."""
+    stored, kind = stored_as(dtype), builder.type(stored_as(dtype))
+    if stride == 0 or builder.lanes == 1:
+        return load_one(builder, pointer, dtype, is_constant)
+    if stride == 1 and mask is None:
+        name = _plain_load(builder, kind, pointer, is_constant)
+    elif stride == 1:
+        args = f"ptr {pointer}", "i32 1", str(mask), str(builder.constant(0, stored))
+        name = builder.call(f"llvm.masked.load.{suffix(stored, builder.lanes)}.p0", kind, *args)
+    elif mask is None:  # lane by lane, which is quicker than the processor's own gather
+        name = "poison"
+        for lane in range(builder.lanes):
+            element = _plain_load(builder, element_type(stored), pointer, is_constant)
+            name = builder.emit(f"insertelement {kind} {name}, {element_type(stored)} {element}, i32 {lane}")
+            pointer = advanced(builder, pointer, stride, dtype)
+    else:
+        return gather(builder, pointer, _offsets(builder, stride), dtype, mask)
+    return _from_memory(Vector(builder, name, stored), dtype)
+
+
+def store(builder: Builder, x: Vector, pointer: str, stride: str | int, mask: Vector | None) -> None:
+    if builder.lanes == 1:
+        return store_one(builder, x, pointer)
+    x = _to_memory(x)
+    kind = suffix(x.dtype, builder.lanes)
+    if stride == 1 and mask is None:
+        builder.do(f"store {x}, ptr {pointer}, align 1")
+    elif stride == 1:
+        builder.call(f"llvm.masked.store.{kind}.p0", "void", str(x), f"ptr {pointer}", "i32 1", str(mask))
+    elif mask is None:
+        for lane in range(builder.lanes):
+            builder.do(f"store {element_type(x.dtype)} {x.lane(lane)}, ptr {pointer}, align 1")
+            pointer = advanced(builder, pointer, stride, x.dtype)
+    else:
+        pointers = _lane_pointers(builder, pointer, _offsets(builder, stride), x.dtype)
+        builder.call(f"llvm.masked.scatter.{kind}.v{builder.lanes}p0", "void", str(x), pointers, "i32 1", str(mask))

@@ -1,0 +1,220 @@
+"""The loop form. A program is a list of steps: loops, matrix products, repeats of steps, and steps side by side."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from math import prod
+from typing import NamedTuple
+
+import numpy as np
+
+from minigrad.compiler.graph import NO_LINE, Line, Value
+from minigrad.compiler.source.elementwise import cost
+from minigrad.compiler.views import Buffer, Counter, View
+
+COMBINE = {"sum": "add", "max": "maximum", "min": "minimum"}  # how each reduction combines its elements
+
+
+class Node(NamedTuple):
+    """One part of a loop's expression. Its arguments are earlier nodes, by position. Its name is that of an
+    elementwise op, or one of these:
+
+        number   the constant `bits`
+        load     the element of `view`
+        store    put the first argument there, or `combine` it with what is there
+        carry    what `next` was given in the previous round of the innermost axis; at first, its argument
+        next     give the carry, the first argument, its next value
+
+    Further arguments of a load or a store are ids. Each picks an element of an axis whose size and stride are in `tables`.
+    """
+
+    name: str
+    args: tuple[int, ...]
+    dtype: np.dtype
+    view: View | None = None
+    tables: tuple[tuple[int, int], ...] = ()
+    bits: bytes = b""
+    combine: str = ""  # "add", "maximum", "minimum" or "last". An axis along which the view's stride is 0 is reduced.
+    is_first: bool = True  # whether to ignore what the view held before this loop
+
+
+class Body:
+    """A list of nodes that is being built. Equal ones are listed once."""
+
+    def __init__(self) -> None:
+        self.nodes: list[Node] = []
+        self._positions: dict[Node, int] = {}
+
+    def add(self, node: Node) -> int:
+        if node.name in ("store", "carry") or node not in self._positions:
+            self._positions[node] = len(self.nodes)
+            self.nodes.append(node)
+        return self._positions[node]
+
+    def apply(self, name: str, dtype: np.dtype, *args: int) -> int:
+        return self.add(Node(name, args, dtype))
+
+    def elementwise(self, value: Value, args: Sequence[int]) -> int:
+        """The node for one element of an elementwise op's value."""
+        if value.op.name != "checked_ids":
+            return self.apply(value.op.name, value.dtype, *args)
+        wide = np.dtype(np.int64)
+        checked = self.apply("checked_ids", wide, self.cast(args[0], wide), self.number(value.options["count"], wide))
+        return self.cast(checked, value.dtype)
+
+    def number(self, number: float, dtype: np.dtype) -> int:
+        return self.add(Node("number", (), dtype, bits=np.array(number, dtype).tobytes()))
+
+    def load(self, view: View) -> int:
+        if view.buffer.data is not None and not any(view.strides) and not view.moves and view.buffer.size:
+            return self.number(view.buffer.data.flat[view.offset], view.dtype)
+        return self.add(Node("load", (), view.dtype, view))
+
+    def cast(self, x: int, dtype: np.dtype) -> int:
+        return x if self.nodes[x].dtype == dtype else self.apply("astype", dtype, x)
+
+    def store(self, view: View, x: int, combine: str = "", is_first: bool = True) -> None:
+        self.add(Node("store", (x,), view.dtype, view, combine=combine, is_first=is_first))
+
+
+@dataclass(eq=False)
+class Loop:
+    """Nested loops over `sizes`, the last innermost, around some nodes. Each view has a stride for each of those axes."""
+
+    sizes: tuple[int, ...]
+    nodes: Sequence[Node]
+    line: Line = NO_LINE
+    is_sequential: bool = False  # whether the innermost axis must be taken one element at a time
+
+    def with_views(self, change: Callable[[View], View], sizes: Sequence[int]) -> "Loop":
+        nodes = [node if node.view is None else node._replace(view=change(node.view)) for node in self.nodes]
+        return replace(self, sizes=tuple(sizes), nodes=nodes)
+
+    def views(self, name: str) -> list[View]:
+        return [node.view for node in self.nodes if node.name == name and node.view is not None]
+
+    @property
+    def operations(self) -> int:
+        """Arithmetic operations in all. A function such as `exp` counts as one."""
+        return prod(self.sizes) * sum(bool(node.combine) or node.name not in NOT_ARITHMETIC for node in self.nodes)
+
+    @property
+    def instructions(self) -> int:
+        return prod(self.sizes) * sum(2 if node.view else cost(node.name) for node in self.nodes if node.name != "number")
+
+
+NOT_ARITHMETIC = {"number", "load", "store", "carry", "next"}
+
+
+@dataclass(eq=False)
+class Product:
+    """c (M, N) = a (M, K) @ b (K, N), on the tuned kernel. With no a, it packs b into c for later products."""
+
+    a: View | None
+    b: View
+    c: View
+    sizes: tuple[int, int, int]  # M, K, N
+    line: Line = NO_LINE
+    adds: bool = False
+    is_packed: bool = False  # whether b is
+    tasks: int = 1
+
+    @property
+    def operations(self) -> int:
+        return 0 if self.a is None else 2 * prod(self.sizes)
+
+
+@dataclass(eq=False)
+class Repeat:
+    """Its steps, for each of these rounds of the counter."""
+
+    counter: Counter
+    rounds: range
+    steps: list["Step"]
+    flushes_denormals: bool = False
+
+
+class Task(NamedTuple):
+    steps: list["Step"]
+    numbers: dict[Counter, int]  # the value of each counter that tells it from the others
+
+
+@dataclass(eq=False)
+class Parallel:
+    """Tasks that do not depend on each other. Each has its own copy of the buffers that its steps own."""
+
+    tasks: list[Task] = field(default_factory=list)
+
+
+Step = Loop | Product | Repeat | Parallel
+
+
+def inner_steps(step: Step) -> list[Step]:
+    if isinstance(step, Parallel):
+        return [*dict.fromkeys(inner for task in step.tasks for inner in task.steps)]
+    return step.steps if isinstance(step, Repeat) else []
+
+
+def leaves(steps: Sequence[Step]) -> Iterator[Loop | Product]:
+    for step in steps:
+        if isinstance(step, Loop | Product):
+            yield step
+        else:
+            yield from leaves(inner_steps(step))
+
+
+def reads(step: Step) -> list[View]:
+    return [
+        view
+        for leaf in leaves([step])
+        for view in (leaf.views("load") if isinstance(leaf, Loop) else filter(None, (leaf.a, leaf.b)))
+    ]
+
+
+def writes(step: Step) -> list[View]:
+    return [view for leaf in leaves([step]) for view in (leaf.views("store") if isinstance(leaf, Loop) else [leaf.c])]
+
+
+def text(steps: Sequence[Step]) -> str:
+    """The steps as indented lines, in the manner of Python."""
+    buffers: dict[Buffer, str] = {}
+    counters: dict[Counter, str] = {}
+
+    def name(counter: Counter) -> str:
+        return counters.setdefault(counter, f"t{len(counters)}")
+
+    def place(view: View, ids: Sequence[str] = ()) -> str:
+        buffer = view.buffer.shares or view.buffer
+        label = f"arg{buffer.argument}" if buffer.argument is not None else buffers.setdefault(buffer, f"b{len(buffers)}")
+        strides = [*[(name(counter), step) for counter, step in view.moves], *zip("ijklmnopqrs", view.strides)]
+        terms = [*[str(view.offset)] * bool(view.offset), *[i if s == 1 else f"{s}*{i}" for i, s in strides if s], *ids]
+        return f"{label}[{' + '.join(terms) or 0}]"
+
+    def node_text(k: int, node: Node) -> str:
+        args = [f"x{arg}" for arg in node.args]
+        if node.view is None:
+            value = np.frombuffer(node.bits, node.dtype)[0] if node.bits else f"{node.name}({', '.join(args)})"
+            return f"x{k} = {value}"
+        element = place(node.view, [f"{stride}*{i}" for i, (_, stride) in zip(args[node.name == "store" :], node.tables)])
+        if node.name == "load":
+            return f"x{k} = {element}"
+        if node.combine and node.is_first:
+            return f"{element} = reduce({node.combine}, {args[0]})"
+        return f"{element} {'+=' if node.combine else '='} {args[0]}"
+
+    def lines(step: Step) -> Iterator[str]:
+        inner: list[str] = []
+        if isinstance(step, Product):
+            sizes = "M, K, N = {}, {}, {}".format(*step.sizes)
+            value = f"pack({place(step.b)})" if step.a is None else f"{place(step.a)} @ {place(step.b)}"
+            yield f"{place(step.c)} {'+=' if step.adds else '='} {value}  # {sizes}" + f", {step.tasks} tasks" * (step.tasks > 1)
+        elif isinstance(step, Loop):
+            yield f"for {', '.join('ijklmnopqrs'[: len(step.sizes)]) or '_'} in grid({', '.join(map(str, step.sizes))}):"
+            inner = [node_text(k, node) for k, node in enumerate(step.nodes)]
+        elif isinstance(step, Repeat):
+            yield f"for {name(step.counter)} in {step.rounds}:"
+        else:
+            numbers = [", ".join(f"{name(c)}={n}" for c, n in task.numbers.items()) for task in step.tasks]
+            yield f"with threads({len(step.tasks)}):" + f"  # {'; '.join(numbers)}" * any(numbers)
+        yield from (f"    {line}" for line in inner or [line for each in inner_steps(step) for line in lines(each)])
+
+    return "\n".join(line for step in steps for line in lines(step))

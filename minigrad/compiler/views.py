@@ -1,0 +1,133 @@
+"""Where values lie. A view is a buffer, an offset and a stride for each axis, so rearranging one costs nothing."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from math import prod
+from typing import NamedTuple
+
+import numpy as np
+
+from minigrad.engine.arraylike import Shape
+from minigrad.ops.indexing import Index
+
+
+@dataclass(eq=False)
+class Buffer:
+    """Memory for `size` elements: one of the call's arrays, a constant, or else a part of the arena."""
+
+    size: int
+    dtype: np.dtype
+    depth: int = 0  # how many repeats lie around the steps that own it
+    argument: int | None = None  # its position among the call's inputs and outputs
+    data: np.ndarray | None = None
+    shares: "Buffer | None" = None  # another buffer, whose memory it takes over
+
+
+@dataclass(eq=False)
+class Content:
+    """One thing that is written to memory. Steps depend on each other by the contents that they write and read."""
+
+    depth: int  # it changes with each round of the repeat at this depth, and not further in
+
+
+@dataclass(eq=False)
+class Counter:
+    """The round of a repeat, or the number of a task."""
+
+    count: int
+
+
+class View(NamedTuple):
+    """Offsets and strides count elements. It has no shape: that is the value's, or the loop's."""
+
+    buffer: Buffer
+    offset: int
+    strides: tuple[int, ...]
+    holds: frozenset[Content]
+    moves: tuple[tuple[Counter, int], ...] = ()  # how far it goes on with each round of some repeats
+
+    @property
+    def dtype(self) -> np.dtype:
+        return self.buffer.dtype
+
+    @property
+    def depth(self) -> int:
+        return max([content.depth for content in self.holds], default=0)
+
+    def strided(self, strides: Iterable[int], skip: int = 0) -> "View":
+        return View(self.buffer, self.offset + skip, tuple(strides), self.holds, self.moves)
+
+    def transposed(self, axes: Iterable[int]) -> "View":
+        return self.strided([self.strides[i] for i in axes])
+
+    def broadcast(self, shape: Shape, to: Shape) -> "View":
+        return self.strided([0] * (len(to) - len(shape)) + [0 if n == 1 else s for n, s in zip(shape, self.strides)])
+
+    def indexed(self, shape: Shape, index: Index) -> "View":
+        skip, strides = 0, []
+        for axis, part in expanded(index, shape):
+            if part is None:
+                strides.append(0)
+            elif isinstance(part, int):
+                skip += part * self.strides[axis]
+            else:
+                skip += part.start * self.strides[axis] if part else 0
+                strides.append(part.step * self.strides[axis])
+        return self.strided(strides, skip)
+
+    def reshaped(self, shape: Shape, to: Shape) -> "View | None":
+        """The same elements in another shape, or None if strides cannot express that."""
+        if not prod(shape):
+            return self.strided([0] * len(to))
+        runs: list[list[int]] = []  # evenly spaced elements, from the innermost out: [size, stride]
+        for size, stride in zip(shape[::-1], self.strides[::-1]):
+            if size != 1 and runs and stride == prod(runs[-1]):
+                runs[-1][0] *= size
+            elif size != 1:
+                runs.append([size, stride])
+        strides = []
+        for size in to[::-1]:
+            if size != 1 and runs[0][0] % size:
+                return None
+            strides.append(0 if size == 1 else runs[0][1])
+            if size != 1:
+                runs[0] = [runs[0][0] // size, runs[0][1] * size]
+                runs = runs[runs[0][0] == 1 :]
+        return self.strided(strides[::-1])
+
+    def at_round(self, counter: Counter, reverse: bool) -> "View":
+        """One element of the first axis: the one that the counter has reached."""
+        first, *strides = self.strides
+        skip, step = ((counter.count - 1) * first, -first) if reverse else (0, first)
+        return self.strided(strides, skip)._replace(moves=(*self.moves, (counter, step)))
+
+
+def dense_strides(shape: Shape, order: Sequence[int]) -> tuple[int, ...]:
+    """The strides of an array with no gaps, whose axes lie in this order, from the outermost in."""
+    strides, size = [0] * len(shape), 1
+    for axis in reversed(order):
+        strides[axis], size = size, size * shape[axis]
+    return tuple(strides)
+
+
+def order_of(view: View) -> list[int]:
+    """The axes, from the one with the longest stride to that with the shortest."""
+    return sorted(range(len(view.strides)), key=lambda axis: -abs(view.strides[axis]))
+
+
+def expanded(index: Index, shape: Shape) -> list[tuple[int, int | range | None]]:
+    """Each part of an index with the axis that it applies to. Slices become ranges, and none is left out."""
+    parts = list(index) if ... in index else [*index, ...]
+    missing = len(shape) - sum(part is not None and part is not ... for part in parts)
+    parts[parts.index(...) : parts.index(...) + 1] = [slice(None)] * missing
+    result: list[tuple[int, int | range | None]] = []
+    axis = 0
+    for part in parts:
+        result.append((axis, range(shape[axis])[part] if isinstance(part, int | slice) else None))
+        axis += part is not None
+    return result
+
+
+def ranges_of(index: Index, shape: Shape) -> list[range]:
+    """The elements that an index selects of each axis."""
+    return [range(part, part + 1) if isinstance(part, int) else part for _, part in expanded(index, shape) if part is not None]
