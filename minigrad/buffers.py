@@ -6,24 +6,26 @@ itself is destroyed does the block come back.
 """
 
 from collections import deque
+from itertools import count
 from math import prod
 from typing import NamedTuple
 
 import numpy as np
 
 LINE = 64  # bytes in a cache line, and in the widest vector
+PAGE = 4096
 SMALL = 1 << 16  # below this many bytes, NumPy's own allocator is quicker
 KEPT = 1 << 29  # the most bytes that may lie idle
 
 
 class Block(NamedTuple):
     memory: np.ndarray
-    address: int  # of its first whole cache line
-    size: int
+    address: int  # where the part that is used begins: at the start of a cache line
 
 
 # By size. Taking from a deque is atomic, so two threads never get the same block.
 _idle: dict[int, deque[Block]] = {}
+_made = count()
 
 
 class Lease:
@@ -43,24 +45,28 @@ def round_up(n: int, unit: int) -> int:
     return -(-n // unit) * unit
 
 
-def _new_block(size: int) -> Block:
+def borrow(size: int) -> tuple[Block, deque[Block]]:
+    """A block of at least this many bytes, and the deque to append it to when nothing uses it any more."""
+    size = round_up(size, 1 << max(6, size.bit_length() - 3))  # four sizes to each doubling, so near sizes share blocks
+    try:
+        home = _idle[size]
+        return home.pop(), home
+    except (KeyError, IndexError):
+        pass
     if size + sum(other * len(blocks) for other, blocks in list(_idle.items())) > KEPT:
         _idle.clear()  # blocks that are lent out now go back to deques that nobody holds, and are freed
-    memory = np.empty(size + LINE, np.uint8)
-    return Block(memory, round_up(memory.ctypes.data, LINE), size)
+    memory = np.empty(size + PAGE, np.uint8)
+    stagger = (
+        next(_made) * 5 * LINE % (PAGE - LINE)
+    )  # blocks that all began a page would crowd the same sets of a cache
+    block = Block(memory, round_up(memory.ctypes.data + stagger, LINE))
+    return block, _idle.setdefault(size, deque()) if size <= KEPT // 2 else deque()
 
 
 def empty(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
     """`np.empty`, from memory that has been used before if the array is large."""
     size = prod(shape) * dtype.itemsize
-    if not SMALL <= size <= KEPT // 2:
-        return np.empty(shape, dtype)
-    size = round_up(size, 1 << size.bit_length() - 3)  # four sizes to each doubling, so that near sizes share blocks
-    try:
-        block = _idle[size].pop()
-    except (KeyError, IndexError):
-        block = _new_block(size)
-    return np.asarray(Lease(block, _idle.setdefault(size, deque()), shape, dtype))
+    return np.empty(shape, dtype) if size < SMALL else np.asarray(Lease(*borrow(size), shape, dtype))
 
 
 def zeros(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:

@@ -48,7 +48,9 @@ def _arranged(scan: Scan, operands: Sequence[Array], threads: int) -> list[Array
 
 
 def _finished(scan: Scan, operands: Sequence[Array]) -> list[Array]:
-    is_direct = all(x.op.name == "constant" for v in scan.body.values if v.op.name in ("gather", "scatter") for x in v.args[1:])
+    is_direct = all(
+        x.op.name == "constant" for v in scan.body.values if v.op.name in ("gather", "scatter") for x in v.args[1:]
+    )
     body = _with_each_scan(scan.body, partial(_hoisted, then=_finished))
     return replace(scan, body=body, in_registers=is_direct and _is_tiny(scan))(*operands)
 
@@ -58,7 +60,10 @@ def _is_tiny(scan: Scan) -> bool:
     ops = [value for value in scan.body.values if value.op.name not in VIEWS]
     if any(isinstance(value.op, Scan) for value in ops):
         return False
-    moved = [*scan.body.inputs[: scan.carries + scan.sequences_in], *scan.body.outputs[: scan.carries + scan.sequences_out]]
+    moved = [
+        *scan.body.inputs[: scan.carries + scan.sequences_in],
+        *scan.body.outputs[: scan.carries + scan.sequences_out],
+    ]
     count = sum(map(instructions, ops)) + sum(x.size for x in moved)
     is_scalar = all(x.size == 1 for x in (*scan.body.inputs, *scan.body.values))
     is_long = scan.steps_in_all * len(ops) >= LONG
@@ -100,7 +105,10 @@ def _hoisted(scan: Scan, operands: Sequence[Array], then: Run) -> list[Array]:
 def _tiled(scan: Scan, operands: Sequence[Array], threads: int, then: Run) -> list[Array]:
     """Give each thread its part of a parallel axis, and cut that into tiles that each go through all the steps."""
     axes, weights = Axes(scan), Weights(scan)
-    passed = [*scan.body.inputs[: scan.carries + scan.sequences_in], *scan.body.outputs[: scan.carries + scan.sequences_out]]
+    passed = [
+        *scan.body.inputs[: scan.carries + scan.sequences_in],
+        *scan.body.outputs[: scan.carries + scan.sequences_out],
+    ]
     tasks = tasks_for(scan.length * work(scan.body), threads)
     for axis_class in dict.fromkeys(
         axes.class_of((x, i)) for x in sorted(passed, key=lambda x: -x.size) for i, n in enumerate(x.shape) if n > 1
@@ -113,25 +121,46 @@ def _tiled(scan: Scan, operands: Sequence[Array], threads: int, then: Run) -> li
         is_innermost = all(n == 1 for n in largest.shape[(axes.position(largest, axis_class) or 0) + 1 :])
         smallest = SHORTEST_ROW if is_innermost else FEWEST_ROWS if weights.are_heavy else 1
         if (count := min(tasks, size // smallest)) > 1:
-            return _in_parts(axes, axis_class, sums, cut(size, count), True, operands, partial(_tiled, threads=1, then=then))
+            return _in_parts(
+                axes, axis_class, sums, cut(size, count), True, operands, partial(_tiled, threads=1, then=then)
+            )
         tile = max(smallest, TILE_BYTES * size // max(1, largest.nbytes))
         if weights.nbytes and not is_innermost:
             tile = max(tile, TILE_ROWS * (4 if weights.are_heavy else 1))
         if tasks == 1 and size > tile * 3 // 2:
-            return _in_parts(axes, axis_class, sums, cut(size, -(-size // tile)), False, operands, partial(_tiled, threads=1, then=then))
+            return _in_parts(
+                axes,
+                axis_class,
+                sums,
+                cut(size, -(-size // tile)),
+                False,
+                operands,
+                partial(_tiled, threads=1, then=then),
+            )
     return then(scan, operands)
 
 
 def _of_one_step(scan: Scan, values: list[Value]) -> list[Value]:
     """Those values that are not stacks for a scan further in."""
-    stacks = {x for value in every_value(scan.body) if isinstance(value.op, Scan) for x in value.op.operands(value.args).sequences}
+    stacks = {
+        x
+        for value in every_value(scan.body)
+        if isinstance(value.op, Scan)
+        for x in value.op.operands(value.args).sequences
+    }
     has_inner = any(isinstance(value.op, Scan) for value in scan.body.values)
     outer = set(scan.operands(scan.body.inputs).sequences) if has_inner else set()
     return [x for x in values if x not in stacks and x not in outer]
 
 
 def _in_parts(
-    axes: Axes, axis_class: Axis, sums: set[Value], groups: list[Pieces], as_tasks: bool, operands: Sequence[Array], then: Run
+    axes: Axes,
+    axis_class: Axis,
+    sums: set[Value],
+    groups: list[Pieces],
+    as_tasks: bool,
+    operands: Sequence[Array],
+    then: Run,
 ) -> list[Array]:
     """The scan's results, from a scan over the pieces of a parallel axis, whose body is the scan of one piece."""
     scan = axes.scan

@@ -43,7 +43,11 @@ def fuse(steps: Sequence[Step], depth: int) -> list[Step]:
 
 
 def _is_plain(step: Step) -> bool:
-    return isinstance(step, Loop) and not step.is_sequential and not any(n.name == "store" and n.tables for n in step.nodes)
+    return (
+        isinstance(step, Loop)
+        and not step.is_sequential
+        and not any(n.name == "store" and n.tables for n in step.nodes)
+    )
 
 
 def _accesses(step: Step, name: str) -> list[tuple[View, str | None]]:
@@ -62,7 +66,9 @@ def _dependencies(steps: Sequence[Step], depth: int) -> Edges:
         for view, how in (*_accesses(step, "load"), *stores):
             for content in view.holds:
                 for j, stored, stored_how in writers[content]:
-                    is_alike = how is not None and (view, how) == (stored, stored_how) and _sizes(step) == _sizes(steps[j])
+                    is_alike = (
+                        how is not None and (view, how) == (stored, stored_how) and _sizes(step) == _sizes(steps[j])
+                    )
                     edges[k][j] = edges[k].get(j, True) and is_alike and (not how or _only_adds(steps[j], view))
         for view, how in dict.fromkeys(stores):
             for content in view.holds:
@@ -107,7 +113,9 @@ def _groups(steps: Sequence[Step], edges: Edges, stages: list[int]) -> list[list
     for k, step in enumerate(steps):
         keys: list[object] = ["tasks"] if isinstance(step, Parallel) else []
         if isinstance(step, Loop) and _is_plain(step):
-            keys = [(step.sizes, view) for view in step.views("load") if all(view.strides)] if step.sizes else ["scalars"]
+            keys = (
+                [(step.sizes, view) for view in step.views("load") if all(view.strides)] if step.sizes else ["scalars"]
+            )
         partners = [first_with.setdefault((stages[k], key), k) for key in keys]
         for j in (*partners, *[j for j in edges[k] if stages[j] == stages[k]]):
             leaders[leader(j)] = leader(k)
@@ -164,7 +172,14 @@ def _without_dead_stores(step: Step, read: set[Content], depth: int) -> Step | N
     def is_needed(view: View) -> bool:
         return any(content in read or content.depth < depth for content in view.holds)
 
-    return keeping(step, [k for k, n in enumerate(step.nodes) if n.name == "next" or (n.name == "store" and n.view and is_needed(n.view))])
+    return keeping(
+        step,
+        [
+            k
+            for k, n in enumerate(step.nodes)
+            if n.name == "next" or (n.name == "store" and n.view and is_needed(n.view))
+        ],
+    )
 
 
 def keeping(loop: Loop, roots: Sequence[int]) -> Loop | None:

@@ -71,7 +71,9 @@ class Hoisting:
         last, ys, sums = rest.results(run(rest, [*given.carries, *stacks.values(), *given.others]))
         stacks |= dict(zip(stacked, ys))
         stacks |= at_all_steps([value for value in dict.fromkeys(wanted) if value not in stacks])
-        totals = dict(zip(summed_inside, sums)) | {term: self._over_time(term, stacks.__getitem__) for term in summed_after}
+        totals = dict(zip(summed_inside, sums)) | {
+            term: self._over_time(term, stacks.__getitem__) for term in summed_after
+        }
         return [*last, *[stacks[y] for y in outputs.sequences], *[_total(y, totals) for y in outputs.others]]
 
     def _over_time(self, term: Value, stack: Callable[[Value], Array]) -> Array:

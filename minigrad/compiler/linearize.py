@@ -107,11 +107,13 @@ class Linearization:
         if recomputes:
             return [value for value in forward if value in self.inputs]
         read = {arg for value in values if value.birth > self._end_of_forward for arg in value.args}
+        # The rule of `max` looks for elements equal to its result, and computing them again might round them otherwise.
+        compared = {value.args[0] for value in forward if value.op.name in ("max", "min") and value in read} & read
         saved = set(free)
         sources: dict[Value, frozenset[Value]] = {}  # the cheapest set of values to save, from which each one follows
         for value in forward:
             sources[value] = frozenset([value])
-            if value not in saved and _is_cheap(value):
+            if value not in saved and value not in compared and _is_cheap(value):
                 instead = frozenset().union(*[sources[arg] for arg in value.args])
                 if sum(x.nbytes for x in instead - saved) < value.nbytes or not value.size:
                     sources[value] = instead

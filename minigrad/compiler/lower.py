@@ -18,7 +18,6 @@ from minigrad.compiler.views import Buffer, Content, Counter, View, dense_stride
 from minigrad.engine.arraylike import Shape
 
 
-
 def lower(scope: Scope, graph: Graph, inputs: Sequence[View], targets: Sequence[Target]) -> None:
     """Add to the scope the steps that bring each of the graph's outputs to its target."""
     lowering = Lowering(scope, graph, inputs, targets)
@@ -72,7 +71,9 @@ class Lowering:
     def view(self, value: Value) -> View:
         if value.op is CONSTANT:
             data = value.options["array"].array
-            return View(Buffer(data.size, data.dtype, data=data), 0, dense_strides(data.shape, range(data.ndim)), frozenset())
+            return View(
+                Buffer(data.size, data.dtype, data=data), 0, dense_strides(data.shape, range(data.ndim)), frozenset()
+            )
         view, shape = self.views[value.args[0]], value.args[0].shape
         if value.op.name == "transpose":
             return view.transposed(value.options["axes"])
@@ -88,7 +89,9 @@ class Lowering:
     def elementwise(self, value: Value) -> None:
         """The result lies as a whole argument does, so that the two loops can fuse."""
         body, views = Body(), [self.stretched(x, value.shape) for x in value.args]
-        whole = [v for v in views if all(s or n == 1 for s, n in zip(v.strides, value.shape)) and not self.scope.is_steady(v)]
+        whole = [
+            v for v in views if all(s or n == 1 for s, n in zip(v.strides, value.shape)) and not self.scope.is_steady(v)
+        ]
         target = self.target(value, order_of(whole[0]) if whole else None)
         self.scope.store(body, target, body.elementwise(value, [*map(body.load, views)]))
         self.scope.loop(value.shape, body)
@@ -150,7 +153,8 @@ class Lowering:
             scope.copy(first, y.shape, Target(carry))
             self.views[result] = carry
         stacks = [
-            self.target(result, [0, *[axis + 1 for axis in order(y)]]) for result, y in zip(results.sequences, outputs.sequences)
+            self.target(result, [0, *[axis + 1 for axis in order(y)]])
+            for result, y in zip(results.sequences, outputs.sequences)
         ]
         sums = [self.target(result, order(y)) for result, y in zip(results.others, outputs.others)]
         if scan.tasks:
@@ -189,7 +193,9 @@ def lower_repeat(
 ) -> None:
     counter, inner = Counter(scan.length), Scope(scope.machine, scope, scan.length)
     before = [_entering(inner, view) for view in carries]
-    after = [_entering(inner, view)._replace(buffer=Buffer(view.buffer.size, view.dtype, inner.depth)) for view in carries]
+    after = [
+        _entering(inner, view)._replace(buffer=Buffer(view.buffer.size, view.dtype, inner.depth)) for view in carries
+    ]
     xs = [_entering(inner, view.at_round(counter, scan.reverse)) for view in sequences]
     ys = [Target(_entering(inner, view.at_round(counter, scan.reverse)), adds) for view, adds in stacks]
     totals = [Target(_entering(inner, view), True) for view, _ in sums]
@@ -229,7 +235,9 @@ def lower_tasks(
         for y, target in zip(summed, sums)
     ]
     xs = [_entering(inner, view.at_round(counter, False)) for view in sequences]
-    ys = [Target(_entering(inner, view.at_round(counter, False)), adds) for view, adds in (*stacks, *map(Target, shares))]
+    ys = [
+        Target(_entering(inner, view.at_round(counter, False)), adds) for view, adds in (*stacks, *map(Target, shares))
+    ]
     lower(inner, scan.body, [*xs, *constants], ys)
     steps = finish(inner)
     scope.add(Parallel([Task(steps, {counter: k}) for k in range(scan.length)]))

@@ -78,7 +78,10 @@ class Contraction:
         return factor.view.strided(strides)
 
     def order(self, factor_letters: str, wanted: Sequence[str]) -> list[int]:
-        return sorted(range(len(factor_letters)), key=lambda i: wanted.index(factor_letters[i]) if factor_letters[i] in wanted else -1)
+        return sorted(
+            range(len(factor_letters)),
+            key=lambda i: wanted.index(factor_letters[i]) if factor_letters[i] in wanted else -1,
+        )
 
     def as_matrix(self, factor: Factor, down: list[str], across: list[str], contiguous: bool) -> tuple[Factor, View]:
         """The factor, or a copy of it, as one matrix. It may be asked to have its rows or its columns contiguous."""
@@ -94,11 +97,15 @@ class Contraction:
 
     def on_kernel(self, x: Factor, y: Factor, target: Target | None) -> View:
         scope, value = self.scope, self.value
-        c = Factor(target.view if target else scope.allocate(value.shape, value.dtype, range(len(value.shape))), self.result)
+        c = Factor(
+            target.view if target else scope.allocate(value.shape, value.dtype, range(len(value.shape))), self.result
+        )
         rows, columns = self.letters(x, y, False, True), self.letters(y, x, False, True)
         innermost = c.in_order(rows + columns)[-1]
         along, other = (columns, rows) if innermost in columns else (rows, columns)
-        if (innermost in rows) != (self.size(along) < NARROW <= self.size(other) // 2):  # the kernel's b has the columns
+        if (innermost in rows) != (
+            self.size(along) < NARROW <= self.size(other) // 2
+        ):  # the kernel's b has the columns
             x, y, rows, columns = y, x, columns, rows
         stack = self.letters(x, y, True, True)
         inner = max((x, y), key=lambda factor: self.size(factor.letters)).in_order(self.letters(x, y, True, False))
@@ -107,7 +114,9 @@ class Contraction:
         made, matrix = c, self.merged(c, rows, columns)
         if matrix is None or matrix.strides[1] != 1:
             rows, columns = x.in_order(rows), y.in_order(columns)
-            made = Factor(scope.allocate(value.shape, value.dtype, self.order(self.result, rows + columns)), self.result)
+            made = Factor(
+                scope.allocate(value.shape, value.dtype, self.order(self.result, rows + columns)), self.result
+            )
             matrix = self.merged(made, rows, columns)
         assert matrix is not None
         (x, a), (y, b) = self.as_matrix(x, rows, inner, False), self.as_matrix(y, inner, columns, True)
@@ -138,7 +147,9 @@ class Contraction:
 
         def pack(scope: Scope) -> View:
             panels = scope.allocate(shape, b.dtype, range(len(shape)))
-            _add_stack(scope, Product(None, b, moving(panels), (1, K, N), scope.line), counters, 16 * K * N * b.dtype.itemsize)
+            _add_stack(
+                scope, Product(None, b, moving(panels), (1, K, N), scope.line), counters, 16 * K * N * b.dtype.itemsize
+            )
             return panels
 
         return moving(self.scope.prepared(y.view, ("packed", b.strides, *map(y.stride, stack), shape), pack))

@@ -33,7 +33,10 @@ def lower_tiny_scan(scope: Scope, scan: Scan, operands: list[View], stacks: list
     def loaded(x: Value, view: View, by_step: bool = False) -> Nodes:
         return np.array([*map(body.load, elements(view, x.shape, by_step))], int).reshape(x.shape)
 
-    nodes = {x: _each(partial(body.apply, "carry", x.dtype), loaded(x, view)) for x, view in zip(inputs.carries, views.carries)}
+    nodes = {
+        x: _each(partial(body.apply, "carry", x.dtype), loaded(x, view))
+        for x, view in zip(inputs.carries, views.carries)
+    }
     nodes |= {x: loaded(x, view, by_step=True) for x, view in zip(inputs.sequences, views.sequences)}
     nodes |= {x: loaded(x, view) for x, view in zip(inputs.others, views.others)}
     for value in scan.body.values:

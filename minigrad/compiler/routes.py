@@ -60,7 +60,11 @@ class Routes:
             self._assemble(value, target)
         elif name in ("transpose", "reshape"):
             is_transpose = name == "transpose"
-            undone = view.transposed(np.argsort(value.options["axes"])) if is_transpose else view.reshaped(value.shape, args[0].shape)
+            undone = (
+                view.transposed(np.argsort(value.options["axes"]))
+                if is_transpose
+                else view.reshaped(value.shape, args[0].shape)
+            )
             if undone is None or not self._is_computed(args[0]):
                 return False
             self._pass_on(value, target, [Target(undone, adds)])

@@ -123,7 +123,9 @@ class Scope:
             loop.is_sequential = True
         loop = loop.with_views(lambda view: view.transposed(order), [shape[axis] for axis in order])
         loop.nodes = [
-            node._replace(view=self._along_rows(node.view, loop.sizes)) if node.name == "load" and node.view and not node.args else node
+            node._replace(view=self._along_rows(node.view, loop.sizes))
+            if node.name == "load" and node.view and not node.args
+            else node
             for node in loop.nodes
         ]
         self.add(loop)

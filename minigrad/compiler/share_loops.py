@@ -46,7 +46,8 @@ def _can_cut(loop: Loop, axis: int, tasks: int) -> bool:
     if loop.sizes[axis] < 4 * tasks and loop.sizes[axis] % tasks and not is_innermost:  # the tasks would be too unequal
         return False
     return all(
-        node.view.strides[axis] or (not node.tables and 8 * tasks * prod(_kept_shape(node.view, loop)) <= prod(loop.sizes))
+        node.view.strides[axis]
+        or (not node.tables and 8 * tasks * prod(_kept_shape(node.view, loop)) <= prod(loop.sizes))
         for node in loop.nodes
         if node.name == "store" and node.view
     )

@@ -27,7 +27,9 @@ def simplify(graph: Graph) -> Graph:
 
 def rebuilt(graph: Graph, apply: Apply) -> Graph:
     """The graph traced again, with `apply` in place of each op."""
-    return retrace(lambda trace, *inputs: graph(*inputs, constant=trace.symbol, apply=apply), [x.type for x in graph.inputs])
+    return retrace(
+        lambda trace, *inputs: graph(*inputs, constant=trace.symbol, apply=apply), [x.type for x in graph.inputs]
+    )
 
 
 class Simplifier:

@@ -99,7 +99,9 @@ class Loop:
 
     @property
     def instructions(self) -> int:
-        return prod(self.sizes) * sum(2 if node.view else cost(node.name) for node in self.nodes if node.name != "number")
+        return prod(self.sizes) * sum(
+            2 if node.view else cost(node.name) for node in self.nodes if node.name != "number"
+        )
 
 
 NOT_ARITHMETIC = {"number", "load", "store", "carry", "next"}
@@ -184,7 +186,9 @@ def text(steps: Sequence[Step]) -> str:
 
     def place(view: View, ids: Sequence[str] = ()) -> str:
         buffer = view.buffer.shares or view.buffer
-        label = f"arg{buffer.argument}" if buffer.argument is not None else buffers.setdefault(buffer, f"b{len(buffers)}")
+        label = (
+            f"arg{buffer.argument}" if buffer.argument is not None else buffers.setdefault(buffer, f"b{len(buffers)}")
+        )
         strides = [*[(name(counter), step) for counter, step in view.moves], *zip("ijklmnopqrs", view.strides)]
         terms = [*[str(view.offset)] * bool(view.offset), *[i if s == 1 else f"{s}*{i}" for i, s in strides if s], *ids]
         return f"{label}[{' + '.join(terms) or 0}]"
@@ -194,7 +198,9 @@ def text(steps: Sequence[Step]) -> str:
         if node.view is None:
             value = np.frombuffer(node.bits, node.dtype)[0] if node.bits else f"{node.name}({', '.join(args)})"
             return f"x{k} = {value}"
-        element = place(node.view, [f"{stride}*{i}" for i, (_, stride) in zip(args[node.name == "store" :], node.tables)])
+        element = place(
+            node.view, [f"{stride}*{i}" for i, (_, stride) in zip(args[node.name == "store" :], node.tables)]
+        )
         if node.name == "load":
             return f"x{k} = {element}"
         if node.combine and node.is_first:
@@ -206,7 +212,9 @@ def text(steps: Sequence[Step]) -> str:
         if isinstance(step, Product):
             sizes = "M, K, N = {}, {}, {}".format(*step.sizes)
             value = f"pack({place(step.b)})" if step.a is None else f"{place(step.a)} @ {place(step.b)}"
-            yield f"{place(step.c)} {'+=' if step.adds else '='} {value}  # {sizes}" + f", {step.tasks} tasks" * (step.tasks > 1)
+            yield f"{place(step.c)} {'+=' if step.adds else '='} {value}  # {sizes}" + f", {step.tasks} tasks" * (
+                step.tasks > 1
+            )
         elif isinstance(step, Loop):
             yield f"for {', '.join('ijklmnopqrs'[: len(step.sizes)]) or '_'} in grid({', '.join(map(str, step.sizes))}):"
             inner = [node_text(k, node) for k, node in enumerate(step.nodes)]

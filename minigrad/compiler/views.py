@@ -130,4 +130,8 @@ def expanded(index: Index, shape: Shape) -> list[tuple[int, int | range | None]]
 
 def ranges_of(index: Index, shape: Shape) -> list[range]:
     """The elements that an index selects of each axis."""
-    return [range(part, part + 1) if isinstance(part, int) else part for _, part in expanded(index, shape) if part is not None]
+    return [
+        range(part, part + 1) if isinstance(part, int) else part
+        for _, part in expanded(index, shape)
+        if part is not None
+    ]

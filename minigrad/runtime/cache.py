@@ -1,4 +1,4 @@
-"""From Python source to the address of machine code, through a cache on disk.
+"""From a kernel to the address of machine code, through a cache on disk.
 
 An entry is a checksum and an object file. Loading one needs llvmlite alone, so later processes never import Numba.
 """
@@ -6,16 +6,24 @@ An entry is a checksum and an object file. Loading one needs llvmlite alone, so 
 import hashlib
 import os
 import threading
+from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from tempfile import NamedTemporaryFile
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
+from minigrad.compiler.source.builder import F32
+from minigrad.compiler.source.kernel import Kernel
+from minigrad.compiler.source.loop import source
 from minigrad.runtime.cpu import X86, cpu
 
+if TYPE_CHECKING:
+    from llvmlite.binding import ExecutionEngine, ModuleRef, TargetMachine
+
+_addresses: dict[str, int] = {}
 _lock = threading.RLock()  # LLVM is not thread-safe
 if hasattr(os, "register_at_fork"):  # never fork halfway through a compilation
     os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
@@ -27,36 +35,61 @@ def folder() -> Path:
     return Path(os.environ.get("MINIGRAD_CACHE") or user_cache_path("minigrad"))
 
 
-def library(module: str, function: str, dtype: Any = np.float32) -> int:
-    """The address of one of the functions in `kernels/`."""
-    return load(f"from minigrad.runtime.kernels.{module} import {function} as kernel\n", np.dtype(dtype))
+@cache
+def library(module: str, function: str, dtype: np.dtype = F32) -> int:
+    """The address of one of the functions in `kernels/`, compiled for `dtype`."""
+
+    def build(symbol: str) -> "ModuleRef":
+        from minigrad.runtime.kernels.build import build
+
+        return build(module, function, dtype, symbol)
+
+    return _load(f"{_numba_version()} {module} {function} {dtype}", build)
 
 
 @cache
-def load(source: str, dtype: np.dtype[Any]) -> int:
-    """The address of `kernel(job, task)`, which `source` defines, compiled for `dtype`."""
+def loop_kernel(kernel: Kernel) -> int:
+    """The address of a generated loop."""
+
+    def build(symbol: str) -> "ModuleRef":
+        import llvmlite.binding as llvm
+
+        # The source has its vectors, and what can leave a loop has left. Variables have yet to become registers.
+        module = llvm.parse_assembly(source(kernel, symbol))
+        module.triple, module.data_layout = _machine().triple, str(_machine().target_data)
+        passes = llvm.create_new_module_pass_manager()
+        passes.add_always_inliner_pass()
+        passes.add_sroa_pass()
+        passes.add_instruction_combine_pass()
+        passes.add_simplify_cfg_pass()
+        passes.run(module, llvm.create_pass_builder(_machine(), llvm.PipelineTuningOptions()))
+        return module
+
+    return _load(repr(kernel), build)
+
+
+def _load(description: str, build: Callable[[str], "ModuleRef"]) -> int:
+    """The address of the function that `build(symbol)` defines. The description tells it from all others."""
     import llvmlite.binding as llvm
 
     with _lock:
-        key = hashlib.sha256(f"{_environment()}{dtype}{source}".encode()).hexdigest()[:40]
+        key = hashlib.sha256(f"{_environment()}{description}".encode()).hexdigest()[:40]
         symbol, path = f"kernel_{key}", folder() / f"{key}.bin"
-        code = _read(path)
-        if code is None:
-            from minigrad.runtime.kernels.build import build
-
-            code = _machine().emit_object(build(source, dtype, symbol))
-            _write(path, code)
-        _engine().add_object_file(llvm.ObjectFileRef.from_data(code))
-        _engine().finalize_object()
-        return _engine().get_function_address(symbol)
+        if key not in _addresses:
+            if (code := _read(path)) is None:
+                _write(path, code := _machine().emit_object(build(symbol)))
+            _engine().add_object_file(llvm.ObjectFileRef.from_data(code))
+            _engine().finalize_object()
+            _addresses[key] = _engine().get_function_address(symbol)
+        return _addresses[key]
 
 
 @cache
-def _engine() -> Any:
-    """It owns the machine code."""
+def _engine() -> "ExecutionEngine":
+    """It owns the machine code, and the target machine that it is given."""
     import llvmlite.binding as llvm
 
-    return llvm.create_mcjit_compiler(llvm.parse_assembly(""), _machine())
+    return llvm.create_mcjit_compiler(llvm.parse_assembly(""), _new_machine())
 
 
 def _checksum(path: Path, code: bytes) -> bytes:
@@ -82,18 +115,34 @@ def _write(path: Path, code: bytes) -> None:
 
 @cache
 def _environment() -> str:
-    """Everything but the source and the dtype that decides what the machine code is."""
-    from importlib.metadata import version
-
+    """Everything but the description that decides what the machine code is."""
+    import llvmlite
     import llvmlite.binding as llvm
 
     here = Path(__file__).parent
-    files = [here / "fields.py", *sorted((here / "kernels").glob("*.py"))]
-    versions = [version("numba"), version("llvmlite"), llvm.get_process_triple(), cpu()]
-    return repr([*versions, *[hashlib.sha256(file.read_bytes()).hexdigest() for file in files]])
+    writers = [
+        Path(__file__),
+        here / "fields.py",
+        *here.glob("kernels/*.py"),
+        *here.parent.glob("compiler/source/**/*.py"),
+    ]
+    digest = hashlib.sha256(b"".join(file.read_bytes() for file in sorted(writers))).hexdigest()
+    return repr([llvmlite.__version__, llvm.get_process_triple(), cpu(), digest])
 
 
-def _machine() -> Any:
+@cache
+def _numba_version() -> str:
+    from importlib.metadata import version
+
+    return version("numba")
+
+
+@cache
+def _machine() -> "TargetMachine":
+    return _new_machine()
+
+
+def _new_machine() -> "TargetMachine":
     import llvmlite.binding as llvm
 
     llvm.initialize_native_target()

@@ -6,20 +6,13 @@ from contextlib import suppress
 from functools import cache
 from typing import NamedTuple
 
+from minigrad.compiler.machine import Machine
+
 
 class Cpu(NamedTuple):
     name: str
     features: str
-    vector_bytes: int
-    tile_rows: int  # a product is computed in tiles of this many rows
-    tile_vectors: int  # and this many vectors across, which fill most of the registers
-
-    def lanes(self, itemsize: int) -> int:
-        return self.vector_bytes // itemsize
-
-    def panel(self, itemsize: int) -> int:
-        """Columns in a tile."""
-        return self.tile_vectors * self.lanes(itemsize)
+    machine: Machine
 
 
 X86 = platform.machine().lower() in ("x86_64", "amd64")
@@ -39,4 +32,4 @@ def cpu() -> Cpu:
     has = features.split(",")
     vector_bytes = 64 if "+avx512f" in has else 32 if "+avx" in has else 16
     registers = 32 if vector_bytes == 64 or not X86 else 16
-    return Cpu(named or llvm.get_host_cpu_name(), features, vector_bytes, 6 if X86 else 5, registers // 8)
+    return Cpu(named or llvm.get_host_cpu_name(), features, Machine(vector_bytes, 6 if X86 else 5, registers // 8))

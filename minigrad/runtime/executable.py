@@ -1,17 +1,114 @@
-"""A graph as something to call. For now it is interpreted."""
+"""A graph as native code: one call, from arrays to new arrays."""
 
+import ctypes
 from collections.abc import Sequence
+from functools import partial
+from time import perf_counter
 
 import numpy as np
 
+from minigrad import buffers
+from minigrad.compiler import steps
 from minigrad.compiler.graph import Graph
+from minigrad.compiler.schedule import optimise, schedule
+from minigrad.engine import mode
+from minigrad.runtime import fields, threads
+from minigrad.runtime.cache import library
+from minigrad.runtime.cpu import cpu
+from minigrad.runtime.linking import Linker
+from minigrad.runtime.timing import Timing, timings
+
+_FirstByte = ctypes.c_char * 0
 
 
 class Executable:
-    def __init__(self, graph: Graph, flushes_denormals: bool) -> None:
+    """It is planned and linked on first use, and again for another thread count or for inputs that lie transposed."""
+
+    def __init__(self, graph: Graph) -> None:
         graph.check()
         self.graph = graph
+        self._types = [(x.shape, x.dtype) for x in graph.inputs]
+        self._makers = [
+            partial(np.empty if y.nbytes < buffers.SMALL else buffers.empty, y.shape, y.dtype) for y in graph.outputs
+        ]
+        self._Call = ctypes.c_int64 * (fields.ARRAYS + len(graph.inputs) + len(graph.outputs))
+        self._optimised: dict[int, Graph] = {}
+        self._linked: dict[tuple[int, tuple[int, ...], bool], Linked] = {}
+
+    def optimised(self, thread_count: int) -> Graph:
+        if thread_count not in self._optimised:
+            self._optimised[thread_count] = optimise(self.graph, cpu().machine._replace(threads=thread_count))
+        return self._optimised[thread_count]
+
+    def steps(self, thread_count: int, transposed: Sequence[int] = ()) -> list[steps.Step]:
+        return schedule(self.optimised(thread_count), cpu().machine._replace(threads=thread_count), transposed)
+
+    @property
+    def text(self) -> str:
+        """The loops and products that a call runs."""
+        return steps.text(self.steps(threads.get_threads()))
 
     def __call__(self, arrays: Sequence[np.ndarray]) -> list[np.ndarray]:
-        with np.errstate(all="ignore"):
-            return [np.array(y) for y in self.graph(*arrays)]
+        if [(x.shape, x.dtype) for x in arrays] != self._types:  # kernels would read outside them
+            raise TypeError(f"compiled code for {self._types} was given {[(x.shape, x.dtype) for x in arrays]}")
+        outputs = [make() for make in self._makers]
+        transposed: tuple[int, ...] = ()
+        try:  # the quickest way to an address, for arrays that are contiguous and writable
+            addresses = [*map(ctypes.addressof, map(_FirstByte.from_buffer, (*arrays, *outputs)))]
+        except (TypeError, ValueError):
+            arrays = [*map(_without_gaps, arrays)]
+            transposed = tuple([k for k, x in enumerate(arrays) if not x.flags.c_contiguous])
+            addresses = [x.ctypes.data for x in (*arrays, *outputs)]
+
+        observers = [watcher for watcher in mode.current().watchers if isinstance(watcher, Observer)]
+        key = threads.get_threads(), transposed, bool(observers)
+        if key not in self._linked:
+            self._linked[key] = Linked(Linker(self.steps(*key[:2]), cpu().machine._replace(threads=key[0]), key[2]))
+        linked = self._linked[key]
+        call = self._Call(linked.template, 0, *addresses)
+        if observers:
+            for timing in linked.run_timed(call):
+                for observer in observers:
+                    observer.ran(timing)
+        else:
+            linked.run(call)
+        if call[fields.TEMPLATE]:  # the alarm. NumPy raises the error, in its own words.
+            with np.errstate(all="ignore"):
+                return [np.array(y, order="C") for y in self.graph(*arrays)]
+        return outputs
+
+
+class Observer(mode.Watcher):
+    """A watcher that is told what ran inside compiled code."""
+
+    def ran(self, timing: Timing) -> None:
+        raise NotImplementedError
+
+
+class Linked:
+    def __init__(self, linker: Linker) -> None:
+        self._linker, self.template = linker, linker.template.ctypes.data
+        self._start = threads.Kernel(library("stages", "start"))
+
+    def run(self, call: ctypes.Array[ctypes.c_int64]) -> None:
+        if self._linker.workers:
+            threads.wake(self._linker.workers)
+        arena, home = buffers.borrow(self._linker.arena_bytes)
+        call[fields.ARENA] = arena.address
+        self._start(call, 0)
+        home.append(arena)
+
+    def run_timed(self, call: ctypes.Array[ctypes.c_int64]) -> list[Timing]:
+        start = perf_counter()
+        self.run(call)
+        return timings(self._linker, perf_counter() - start)
+
+
+def _without_gaps(x: np.ndarray) -> np.ndarray:
+    """x, or a copy, in C's order. A large transposed matrix stays as it is, since reordering it would be slow."""
+    x = np.asarray(x)
+    if x.flags.c_contiguous or (x.flags.f_contiguous and x.ndim == 2 and x.size > 1024):
+        return x
+    result = buffers.empty(x.shape, x.dtype)
+    result[...] = x
+    return result

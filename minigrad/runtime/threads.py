@@ -4,8 +4,8 @@ import ctypes
 import os
 import sys
 import threading
+from collections.abc import Callable
 from queue import SimpleQueue
-from typing import Any
 
 import numpy as np
 
@@ -14,7 +14,6 @@ from minigrad.runtime import fields
 from minigrad.runtime.cache import library
 
 Kernel = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int64)  # calling one releases the GIL
-WORTH_A_THREAD = 1 << 21  # floating-point operations, or their equal in time: some 10 µs
 
 _count = 0
 _board = np.zeros(fields.BOARD_SIZE, np.int64)
@@ -24,8 +23,9 @@ _doorbells: list[SimpleQueue[None]] = []
 def get_threads() -> int:
     """How many threads compiled code uses: `set_threads`, else MINIGRAD_THREADS, else the CPUs open to this process."""
     if not _count:
-        usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-        setting = os.environ.get("MINIGRAD_THREADS") or str(usable)
+        from loky import cpu_count  # it heeds the process's affinity, and a container's quota
+
+        setting = os.environ.get("MINIGRAD_THREADS") or str(cpu_count())
         if not setting.strip().isdecimal() or not int(setting):
             raise InputError(f"MINIGRAD_THREADS must be a whole number of at least 1, got {setting!r}")
         set_threads(int(setting))
@@ -40,25 +40,15 @@ def set_threads(count: int) -> None:
     _count = int(count)
 
 
-def parts(work: float, threads: int) -> int:
-    """How many of the threads this much work can keep busy."""
-    return max(1, min(threads, int(work // WORTH_A_THREAD)))
-
-
 def board() -> int:
     """The address of the board, on which kernels post tasks for the workers."""
-    if not _board[fields.SHARE]:
+    if not _board[fields.NAP]:
         if sys.platform == "win32":
             calls, _board[fields.NAP_TIME] = (ctypes.windll.kernel32.SwitchToThread, ctypes.windll.kernel32.Sleep), 0
         else:
             calls, _board[fields.NAP_TIME] = (ctypes.CDLL(None).sched_yield, ctypes.CDLL(None).usleep), 20
         _board[fields.YIELD], _board[fields.NAP] = (ctypes.cast(call, ctypes.c_void_p).value or 0 for call in calls)
-        _board[fields.SHARE] = library("sharing", "share")
-    return address(_board)
-
-
-def has_workers() -> bool:
-    return bool(_doorbells)
+    return _board.ctypes.data
 
 
 def wake(count: int) -> None:
@@ -73,10 +63,10 @@ def wake(count: int) -> None:
             doorbell.put(None)
 
 
-def _work(doorbell: SimpleQueue[None], board: np.ndarray, serve: Any) -> None:
+def _work(doorbell: SimpleQueue[None], board: np.ndarray, serve: Callable[[int, int], None]) -> None:
     while True:
         doorbell.get()
-        serve(address(board), 0)
+        serve(board.ctypes.data, 0)
 
 
 def _forget_workers() -> None:

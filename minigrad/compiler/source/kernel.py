@@ -57,10 +57,18 @@ def describe(loop: Loop, vector_bytes: int, rounds: int) -> tuple[Kernel, list[i
 
     def known(stride: int, axis: int) -> int | None:
         is_inner = axis == len(loop.sizes) - 1
-        return stride if stride == 0 or (is_inner and stride == 1) or (is_fixed and axis == len(loop.sizes) - 2 and stride in (1, loop.sizes[-1])) else None
+        return (
+            stride
+            if stride == 0
+            or (is_inner and stride == 1)
+            or (is_fixed and axis == len(loop.sizes) - 2 and stride in (1, loop.sizes[-1]))
+            else None
+        )
 
     streams: list[Stream] = []
-    starts: dict[View, tuple[int, int]] = {}  # a stream and its offset. In a loop over time, a value's elements share one.
+    starts: dict[
+        View, tuple[int, int]
+    ] = {}  # a stream and its offset. In a loop over time, a value's elements share one.
     table: list[int | View] = list(loop.sizes)
     later: list[int | View] = []
     instructions = []
@@ -84,8 +92,17 @@ def describe(loop: Loop, vector_bytes: int, rounds: int) -> tuple[Kernel, list[i
 
     floats = [node.dtype.itemsize for node in loop.nodes if node.dtype.kind == "f"]
     lanes = 1 if loop.is_sequential or _scatters_along_rows(loop) else vector_bytes // max(4, min(floats, default=8))
-    sums_wide = not loop.is_sequential and loop.sizes[-1] > 1 << 14 and any(node.combine == "add" for node in loop.nodes)
-    kernel = Kernel(len(loop.sizes), loop.sizes[-1] if is_fixed and lanes > 1 else None, lanes, (*streams,), (*instructions,), sums_wide)
+    sums_wide = (
+        not loop.is_sequential and loop.sizes[-1] > 1 << 14 and any(node.combine == "add" for node in loop.nodes)
+    )
+    kernel = Kernel(
+        len(loop.sizes),
+        loop.sizes[-1] if is_fixed and lanes > 1 else None,
+        lanes,
+        (*streams,),
+        (*instructions,),
+        sums_wide,
+    )
     return kernel, table + later
 
 

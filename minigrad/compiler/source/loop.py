@@ -74,7 +74,11 @@ class Writer:
         depth, dtype = max([self.depths[arg] for arg in instruction.args], default=0), np.dtype(instruction.dtype)
         if instruction.name == "number":
             is_literal = instruction.literal is not None
-            self.values[k] = self.builder.constant(instruction.literal or 0, dtype) if is_literal else memory.load_one(self.builder, self._slot(), dtype)
+            self.values[k] = (
+                self.builder.constant(instruction.literal or 0, dtype)
+                if is_literal
+                else memory.load_one(self.builder, self._slot(), dtype)
+            )
         elif instruction.stream >= 0:
             self.tables[k] = [(self._from_table(), self._from_table()) for _ in _ids(instruction)]
             depth = max(depth, self._moves_until(instruction))
@@ -121,7 +125,9 @@ class Writer:
     def _counting(self, stop: str, step: int) -> Iterator[str]:
         """A loop from 0, with at least one round."""
         builder = self.builder
-        before, top, bottom, after, following = (builder.name(word) for word in ("before", "top", "bottom", "after", "i"))
+        before, top, bottom, after, following = (
+            builder.name(word) for word in ("before", "top", "bottom", "after", "i")
+        )
         builder.lines += [f"  br label %{before}", f"{before}:", f"  br label %{top}", f"{top}:"]
         yield (index := builder.emit(f"phi i64 [0, %{before}], [%{following}, %{bottom}]"))
         builder.lines += [f"  br label %{bottom}", f"{bottom}:", f"  %{following} = add nuw nsw i64 {index}, {step}"]
@@ -206,7 +212,9 @@ class Writer:
     def _load(self, k: int, load: Instruction, mask: Vector | None) -> Vector:
         (pointer, offsets), dtype, stride = self._address(k, load), np.dtype(load.dtype), self.strides[load.stream][-1]
         if offsets is None:
-            return memory.load(self.builder, pointer, stride, dtype, mask, not self.kernel.streams[load.stream].is_written)
+            return memory.load(
+                self.builder, pointer, stride, dtype, mask, not self.kernel.streams[load.stream].is_written
+            )
         offsets = offsets + memory.lane_numbers(self.builder) * self.builder.splat(str(stride), I64)
         return memory.gather(self.builder, pointer, offsets, dtype, mask)
 
@@ -228,7 +236,9 @@ class Writer:
             combined = _combined(store.combine, memory.load(builder, pointer, strides[-1], x.dtype, mask), x)
             if store.is_first:
                 rounds = reduce(lambda a, b: builder.emit(f"or i64 {a}, {b}"), reduced)
-                combined = builder.vector(f"select i1 {builder.emit(f'icmp eq i64 {rounds}, 0')}, {x}, {combined}", x.dtype)
+                combined = builder.vector(
+                    f"select i1 {builder.emit(f'icmp eq i64 {rounds}, 0')}, {x}, {combined}", x.dtype
+                )
             x = combined
         if strides[-1] == 0:
             memory.store_one(builder, x, pointer)
@@ -261,7 +271,9 @@ class Writer:
         lanes = half = self.builder.lanes
         while half := half // 2:
             picks = ", ".join(f"i32 {i + half if i < half else i}" for i in range(lanes))
-            x = _combined(combine, x, self.builder.vector(f"shufflevector {x}, {x}, <{lanes} x i32> <{picks}>", x.dtype))
+            x = _combined(
+                combine, x, self.builder.vector(f"shufflevector {x}, {x}, <{lanes} x i32> <{picks}>", x.dtype)
+            )
         return x
 
 

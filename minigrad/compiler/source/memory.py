@@ -6,17 +6,16 @@ from minigrad.compiler.source.builder import BOOL, I64, Builder, Vector, element
 
 
 def stored_as(dtype: np.dtype) -> np.dtype:
-    """A boolean is a byte in memory, and a float16 is moved as its bits."""
-    return np.dtype(f"u{dtype.itemsize}") if dtype in (BOOL, np.float16) else dtype
+    """A boolean is a byte in memory."""
+    return np.dtype(np.uint8) if dtype == BOOL else dtype
 
 
 def _from_memory(x: Vector, dtype: np.dtype) -> Vector:
-    return x if x.dtype == dtype else x != 0 if dtype == BOOL else x.view(dtype)
+    return x != 0 if dtype == BOOL else x
 
 
 def _to_memory(x: Vector) -> Vector:
-    stored = stored_as(x.dtype)
-    return x if x.dtype == stored else x.convert("zext" if x.dtype == BOOL else "bitcast", stored)
+    return x.convert("zext", stored_as(BOOL)) if x.dtype == BOOL else x
 
 
 def advanced(builder: Builder, pointer: str, elements: str | int, dtype: np.dtype) -> str:
@@ -56,11 +55,19 @@ def _offsets(builder: Builder, stride: str | int) -> Vector:
 def gather(builder: Builder, pointer: str, offsets: Vector, dtype: np.dtype, mask: Vector | None) -> Vector:
     stored = stored_as(dtype)
     zeros, mask = builder.constant(0, stored), builder.constant(True, BOOL) if mask is None else mask
-    name, pointers = f"llvm.masked.gather.{suffix(stored, builder.lanes)}.v{builder.lanes}p0", _lane_pointers(builder, pointer, offsets, stored)
-    return _from_memory(Vector(builder, builder.call(name, builder.type(stored), pointers, "i32 1", str(mask), str(zeros)), stored), dtype)
+    name, pointers = (
+        f"llvm.masked.gather.{suffix(stored, builder.lanes)}.v{builder.lanes}p0",
+        _lane_pointers(builder, pointer, offsets, stored),
+    )
+    return _from_memory(
+        Vector(builder, builder.call(name, builder.type(stored), pointers, "i32 1", str(mask), str(zeros)), stored),
+        dtype,
+    )
 
 
-def load(builder: Builder, pointer: str, stride: str | int, dtype: np.dtype, mask: Vector | None, is_constant: bool = False) -> Vector:
+def load(
+    builder: Builder, pointer: str, stride: str | int, dtype: np.dtype, mask: Vector | None, is_constant: bool = False
+) -> Vector:
     """Lanes outside the mask are 0."""
     stored, kind = stored_as(dtype), builder.type(stored_as(dtype))
     if stride == 0 or builder.lanes == 1:

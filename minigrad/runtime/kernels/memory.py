@@ -43,7 +43,7 @@ def lane_mask(builder: Any, left: Any, lanes: int) -> Any:
 def _whole_or_masked(builder: Any, left: Any, lanes: int, whole: Any, masked: Any) -> None:
     if left is None:
         whole()
-    elif cpu().vector_bytes == 64:  # AVX-512 masks cost nothing
+    elif cpu().machine.vector_bytes == 64:  # AVX-512 masks cost nothing
         masked(lane_mask(builder, left, lanes))
     else:
         with builder.if_else(builder.icmp_signed(">=", left, I64(lanes)), likely=True) as (then, otherwise):
@@ -144,19 +144,6 @@ def _write_view(context: Any, builder: Any, signature: Any, args: Any) -> Any:
 
 
 @intrinsic
-def view(_: Any, job: Any, i: Any, chunk: Any) -> Any:
-    """The view that job[i : i + 4] describes: an address, and the bytes to the next chunk, step and row."""
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        address, chunk, *strides = (
-            builder.load(builder.gep(args[0], [builder.add(args[1], I64(k))])) for k in range(4)
-        )
-        return cgutils.pack_array(builder, [offset(builder, address, (args[2], chunk)), *strides])
-
-    return View(job.dtype)(job, INT, INT), emit
-
-
-@intrinsic
 def rows_at(_: Any, job: Any, address: Any, stride: Any) -> Any:
     """A view of one step."""
 
@@ -164,16 +151,6 @@ def rows_at(_: Any, job: Any, address: Any, stride: Any) -> Any:
         return cgutils.pack_array(builder, [args[1], I64(0), args[2]])
 
     return View(job.dtype)(job, INT, INT), emit
-
-
-@intrinsic
-def soon(_: Any, view: Any, index: Any) -> Any:
-    """Tell the cache that `view[index]` will be needed."""
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        prefetch(builder, _locate(builder, signature, *args)[0], 2)
-
-    return types.void(view, index), emit
 
 
 @intrinsic
@@ -196,21 +173,18 @@ def sizes(_: Any, job: Any) -> Any:
 
 
 @intrinsic
-def take(_: Any, view: Any, t: Any, n: Any, columns: Any) -> Any:
-    """The elements of view[t, n] that the vector `columns` numbers."""
+def address_of(_: Any, job: Any) -> Any:
+    return INT(job), lambda context, builder, signature, args: builder.ptrtoint(args[0], I64)
 
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        address, step, row = cgutils.unpack_tuple(builder, args[0], 3)
-        result = columns = args[3]
-        first = builder.inttoptr(
-            offset(builder, address, (args[1], step), (args[2], row)), columns.type.element.as_pointer()
-        )
-        for lane in map(I32, range(columns.type.count)):
-            column = builder.fptosi(builder.extract_element(columns, lane), I64)
-            result = builder.insert_element(result, builder.load(builder.gep(first, [column]), align=1), lane)
-        return result
 
-    return columns(view, INT, INT, columns), emit
+@intrinsic
+def run(_: Any, kernel: Any, job: Any, task: Any) -> Any:
+    """Call the function at the address `kernel` with two integers."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        builder.call(builder.inttoptr(args[0], ir.FunctionType(ir.VoidType(), [I64, I64]).as_pointer()), args[1:])
+
+    return types.void(INT, INT, INT), emit
 
 
 @intrinsic

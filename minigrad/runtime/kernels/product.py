@@ -17,7 +17,7 @@ from minigrad.runtime.fields import (
     C_ROW,
     COLUMNS_EACH,
     DEPTH,
-    REVERSED,
+    ROUND,
     ROWS_EACH,
     A,
     B,
@@ -26,8 +26,7 @@ from minigrad.runtime.fields import (
     M,
     N,
 )
-from minigrad.runtime.kernels.lanes import constant, sum_lanes, whole
-from minigrad.runtime.kernels.maths import not_equal
+from minigrad.runtime.kernels.lanes import constant, count_nonzero, sum_lanes, whole
 from minigrad.runtime.kernels.memory import rows_at, sizes
 from minigrad.runtime.kernels.tiles import (
     PANEL_BYTES,
@@ -63,7 +62,7 @@ def _leading_zeros(job: Any, address: int, stride: int, rows: int, width: int, f
     for n in range(rows):
         others = constant(job, 0.0)
         for k in range(0, width, sizes(job)[0]):
-            others = others + not_equal(x[0, n, (k, width - k)] * factor, 0.0)
+            others = count_nonzero(others, x[0, n, (k, width - k)], constant(job, factor))
         if whole(sum_lanes(others)):
             return n
     return rows
@@ -117,7 +116,7 @@ def _in_one_stream(job: Any, top: int, bottom: int, first: int, last: int) -> No
     panel = sizes(job)[0] * VECTORS
     lowest, highest = first // panel, (last - 1) // panel
     for i in range(lowest, highest + 1):
-        edge, k = panel * (lowest + highest - i if job[REVERSED] else i), 0
+        edge, k = panel * (lowest + highest - i if job[ROUND] & 1 else i), 0
         while k < job[K]:
             (j, columns, place), depth = _packed_piece(job, edge, first, last, k), _even_share(job[K] - k, DEPTH)
             piece = j, columns, k, depth, job[B] + place, PANEL_BYTES, k + job[ADDING] > 0

@@ -11,9 +11,9 @@ from numba.extending import intrinsic
 from minigrad.runtime.cpu import cpu
 from minigrad.runtime.fields import DEPTH
 from minigrad.runtime.kernels.memory import INT, broadcast, load, offset, prefetch, store
-from minigrad.runtime.kernels.vectors import I32, I64, V, suffix, vector_type
+from minigrad.runtime.kernels.vectors import I32, I64, multiply_add, suffix, vector_type
 
-BYTES, ROWS, VECTORS = cpu().vector_bytes, cpu().tile_rows, cpu().tile_vectors
+BYTES, ROWS, VECTORS = cpu().machine.vector_bytes, cpu().machine.tile_rows, cpu().machine.tile_vectors
 PANEL_BYTES = BYTES * VECTORS
 
 
@@ -35,10 +35,9 @@ def _emit_tile(builder: Any, kind: Any, rows: int, vectors: int, args: Any) -> N
             prefetch(builder, offset(builder, ahead, (k, ahead_step)), 2)
         right = [load(builder, kind, offset(builder, b, (k, b_row), (v, BYTES))) for v in range(vectors)]
         for r in range(rows):
-            left = V(builder, broadcast(builder, kind, offset(builder, starts[r], (k, a_column))))
+            left = broadcast(builder, kind, offset(builder, starts[r], (k, a_column)))
             for v in range(vectors):
-                total = left.llvm("fmuladd", left.new(right[v]), left.new(builder.load(sums[r, v])))
-                builder.store(total.value, sums[r, v])
+                builder.store(multiply_add(builder, left, right[v], builder.load(sums[r, v])), sums[r, v])
 
     for r in range(rows):  # the last byte too: a row of c may begin in the middle of a cache line
         for byte in *range(0, vectors * BYTES, 64), vectors * BYTES - 1:

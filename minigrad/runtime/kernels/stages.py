@@ -1,0 +1,70 @@
+"""Running a program: a list of stages, some of which run lists of their own. `fields.py` has the form of each table."""
+
+from typing import Any
+
+from numba import njit, types
+from numba.extending import intrinsic
+
+from minigrad.runtime.fields import (
+    ALARM,
+    ARENA,
+    END_OF_MOVES,
+    FIRST_MOVE,
+    FIRST_STAGE,
+    FLUSHES,
+    REPEATED,
+    ROUNDS,
+    STAGE,
+    TEMPLATE,
+)
+from minigrad.runtime.kernels.memory import address_of, flush_denormals, run, skip, table_at
+from minigrad.runtime.kernels.vectors import I64, call
+
+
+@njit(inline="always")
+def _run_stages(stage: Any) -> None:
+    while stage[0]:
+        run(stage[0], address_of(skip(stage, STAGE)), 0)
+        stage = skip(stage, STAGE + stage[1])
+
+
+def start(arrays: Any, _: int) -> None:
+    """Run a whole call. The alarm comes back in place of the template's address."""
+    template, table = table_at(arrays, arrays[TEMPLATE]), table_at(arrays, arrays[ARENA])
+    for i in range(template[0]):
+        table[i] = template[2 + i]
+    addresses = skip(template, 2 + template[0])
+    for i in range(template[1]):
+        table[addresses[2 * i]] += arrays[addresses[2 * i + 1]]
+    _run_stages(skip(table, FIRST_STAGE))
+    arrays[TEMPLATE] = table[ALARM]
+
+
+def repeat(job: Any, _: int) -> None:
+    """Run some stages again and again, moving their addresses on each time. Afterwards those are as they were."""
+    flushing = flush_denormals(1) if job[FLUSHES] else 0
+    for _ in range(job[ROUNDS]):
+        _run_stages(skip(job, REPEATED))
+        for i in range(job[FIRST_MOVE], job[END_OF_MOVES], 2):
+            job[job[i]] += job[i + 1]
+    for i in range(job[FIRST_MOVE], job[END_OF_MOVES], 2):
+        job[job[i]] -= job[i + 1] * job[ROUNDS]
+    if job[FLUSHES]:
+        flush_denormals(flushing)
+
+
+def run_task(job: Any, task: int) -> None:
+    """Run the stages that begin at job[job[task]]."""
+    _run_stages(skip(job, job[task]))
+
+
+@intrinsic
+def _ticks(_: Any) -> Any:
+    return types.int64(), lambda context, builder, signature, args: call(builder, "llvm.readcyclecounter", I64)
+
+
+def timed(job: Any, _: int) -> None:
+    """Run the stages that follow job[0], and add the processor's ticks that they take to the integer at that address."""
+    before = _ticks()
+    _run_stages(skip(job, 1))
+    table_at(job, job[0])[0] += _ticks() - before

@@ -1,0 +1,197 @@
+"""From steps to the table of integers that runs them: each kernel's address, followed by its sizes and addresses."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from math import prod
+from typing import NamedTuple
+
+import numpy as np
+
+from minigrad.buffers import LINE, round_up
+from minigrad.compiler.machine import Machine
+from minigrad.compiler.memory import Layout
+from minigrad.compiler.source.kernel import describe
+from minigrad.compiler.steps import Loop, Parallel, Product, Repeat, Step
+from minigrad.compiler.views import Counter, View
+from minigrad.runtime import fields, threads
+from minigrad.runtime.cache import library, loop_kernel
+
+
+class Timer(NamedTuple):
+    """Ticks that one loop or product took in one task, over all its rounds."""
+
+    step: Loop | Product
+    rounds: int
+    tasks: int  # that ran side by side
+    ticks: np.ndarray
+
+
+class Linker:
+    """Builds the `template` of a program. If it `is_timed`, each loop and product adds to one of the `timers`."""
+
+    def __init__(self, steps: Sequence[Step], machine: Machine, is_timed: bool = False) -> None:
+        self.machine, self.is_timed = machine, is_timed
+        self.timers: list[Timer] = []
+        self.constants: list[np.ndarray] = []  # the table has their addresses, so they must stay alive
+        self.workers = 0
+        self.whole = np.zeros(1, np.int64)  # the ticks of the whole program
+
+        self._table: list[int] = [0] * fields.FIRST_STAGE
+        self._addresses: list[tuple[int, int]] = []  # an entry of the table, and the entry of the call that it is from
+        self._in_arena: list[int] = []  # entries that count from the end of the table
+        self._layouts: list[tuple[Layout, int]] = []  # at each depth, and where it begins
+        self._rounds: dict[Counter, range] = {}  # the values that each counter takes here
+        self._moves: dict[
+            Counter, list[int]
+        ] = {}  # for each open repeat: an entry and what a round adds to it, and so on
+        self._tasks = 1
+
+        layout = Layout(steps)
+        with self._timing(self.whole):
+            self._stages(steps, layout, 0)
+        self._table.append(0)
+        table_bytes = round_up(8 * len(self._table), LINE)
+        for entry in self._in_arena:
+            self._table[entry] += table_bytes
+        self.arena_bytes = table_bytes + layout.size
+        pairs = [number for pair in self._addresses for number in pair]
+        self.template = np.array([len(self._table), len(self._addresses), *self._table, *pairs], np.int64)
+
+    @contextmanager
+    def _stage(self, kernel: int) -> Iterator[int]:
+        """What is appended meanwhile is the kernel's job. Gives the entry at which that begins."""
+        self._table += [kernel, 0]
+        yield (job := len(self._table))
+        self._table[job - 1] = len(self._table) - job
+
+    @contextmanager
+    def _timing(self, ticks: np.ndarray) -> Iterator[None]:
+        if not self.is_timed:
+            yield
+            return
+        with self._stage(library("stages", "timed")):
+            self._table.append(ticks.ctypes.data)
+            yield
+            self._table.append(0)
+
+    @contextmanager
+    def _shared(self, kernel: int, tasks: int) -> Iterator[int]:
+        """A stage of so many tasks."""
+        self.workers = max(self.workers, min(tasks, self.machine.threads) - 1)
+        with self._stage(kernel if tasks == 1 else library("sharing", "share")):
+            if tasks > 1:
+                self._table += [threads.board(), tasks, kernel]
+            yield len(self._table)
+
+    def _stages(self, steps: Sequence[Step], layout: Layout, start: int) -> None:
+        self._layouts.append((layout, start))
+        for step in steps:
+            if isinstance(step, Repeat):
+                self._repeat(step, layout.inner[step][0], start + layout.offsets[step])
+            elif isinstance(step, Parallel):
+                self._parallel(step, layout.inner[step], start + layout.offsets[step])
+            else:
+                rounds = prod(map(len, self._rounds.values()))
+                ticks = np.zeros(16 * self.is_timed, np.int64)  # a cache line to itself
+                self.timers.append(Timer(step, rounds, self._tasks, ticks))
+                with self._timing(ticks):
+                    self._loop(step, rounds * self._tasks) if isinstance(step, Loop) else self._product(step)
+        self._layouts.pop()
+
+    def _repeat(self, repeat: Repeat, layout: Layout, start: int) -> None:
+        self._rounds[repeat.counter], self._moves[repeat.counter] = repeat.rounds, []
+        with self._stage(library("stages", "repeat")) as job:
+            self._table += [len(repeat.rounds), repeat.flushes_denormals, 0, 0]
+            self._stages(repeat.steps, layout, start)
+            self._table.append(0)
+            moves = self._moves.pop(repeat.counter)
+            self._table[job + fields.FIRST_MOVE] = len(self._table) - job
+            self._table += [number - job if k % 2 == 0 else number for k, number in enumerate(moves)]
+            self._table[job + fields.END_OF_MOVES] = len(self._table) - job
+        del self._rounds[repeat.counter]
+
+    def _parallel(self, parallel: Parallel, layouts: Sequence[Layout], start: int) -> None:
+        outer_rounds, self._tasks = self._rounds, len(parallel.tasks)
+        with self._shared(library("stages", "run_task"), len(parallel.tasks)) as job:
+            self._table += [0] * len(parallel.tasks)
+            for k, (task, layout) in enumerate(zip(parallel.tasks, layouts)):
+                self._table += [0] * (
+                    -len(self._table) % 16
+                )  # a repeat writes to its table, so tasks share no cache line
+                self._table[job + k] = len(self._table) - job
+                self._rounds = outer_rounds | {counter: range(n, n + 1) for counter, n in task.numbers.items()}
+                self._stages(task.steps, layout, start)
+                self._table.append(0)
+                start += layout.size
+        self._rounds, self._tasks = outer_rounds, 1
+
+    def _address(self, view: View) -> None:
+        buffer, entry, itemsize = view.buffer.shares or view.buffer, len(self._table), view.dtype.itemsize
+        offset = itemsize * (view.offset + sum(stride * self._rounds[counter].start for counter, stride in view.moves))
+        if buffer.data is not None:
+            self.constants.append(buffer.data)
+            offset += buffer.data.ctypes.data
+        elif buffer.argument is not None:
+            self._addresses.append((entry, fields.ARRAYS + buffer.argument))
+        else:
+            layout, start = self._layouts[buffer.depth]
+            offset += start + layout.offsets[buffer]
+            self._addresses.append((entry, fields.ARENA))
+            self._in_arena.append(entry)
+        self._table.append(offset)
+        for counter, stride in view.moves:
+            if stride and counter in self._moves:
+                self._moves[counter] += [entry, stride * itemsize]
+
+    def _check_bounds(self, view: View, extents: Sequence[tuple[int, int]]) -> None:
+        """Kernels check nothing, so no view may reach outside its buffer. `extents` are sizes with their strides."""
+        ends = [(0, (size - 1) * stride) for size, stride in extents]
+        ends += [
+            (self._rounds[counter][0] * stride, self._rounds[counter][-1] * stride) for counter, stride in view.moves
+        ]
+        low, high = view.offset + sum(map(min, ends)), view.offset + sum(map(max, ends))
+        assert 0 <= low <= high < view.buffer.size, f"elements {low} to {high} of a buffer of {view.buffer.size}"
+
+    def _loop(self, loop: Loop, rounds: int) -> None:
+        for node in loop.nodes:
+            if node.view:
+                self._check_bounds(node.view, [*zip(loop.sizes, node.view.strides, strict=True), *node.tables])
+        kernel, entries = describe(loop, self.machine.vector_bytes, rounds)
+        with self._stage(loop_kernel(kernel)):
+            self._addresses.append((len(self._table), fields.ARENA))
+            self._table.append(8 * fields.ALARM)
+            for entry in entries:
+                self._address(entry) if isinstance(entry, View) else self._table.append(entry)
+
+    def _product(self, product: Product) -> None:
+        """Its tasks each take a range of c's longer side."""
+        (M, K, N), b, c, size = product.sizes, product.b, product.c, product.c.dtype.itemsize
+        a, packs, panel = product.a or b, product.a is None, self.machine.panel(size)
+        for view, shape, is_packed in (b, (K, N), product.is_packed), (c, (K, N) if packs else (M, N), packs):
+            self._check_bounds(view, [(K * round_up(N, panel), 1)] if is_packed else [*zip(shape, view.strides)])
+        if not packs:
+            self._check_bounds(a, [*zip((M, K), a.strides)])
+
+        rows, columns = M, N
+        if N >= M:
+            columns = round_up(-(-N // product.tasks), panel if packs else self.machine.lanes(size))
+        else:
+            rows = round_up(-(-M // product.tasks), self.machine.tile_rows)
+        with self._shared(library("product", "product", c.dtype), max(-(-M // rows), -(-N // columns))):
+            self._address(a)
+            self._table += [0, 0] if packs else [stride * size for stride in a.strides]
+            self._address(b)
+            self._table += [0, 0] if product.is_packed else [stride * size for stride in b.strides]
+            self._address(c)
+            self._table += [
+                0 if packs else c.strides[0] * size,
+                M,
+                K,
+                N,
+                rows if rows < M else 0,
+                columns,
+                product.adds,
+                0,
+            ]
+            if self._moves:
+                self._moves[next(reversed(self._moves))] += [len(self._table) - 1, 1]
