@@ -39,8 +39,8 @@ from minigrad.ops.elementwise import held_constant, to_float, to_whole
 from minigrad.ops.primitive import UserOp
 
 
-class NeedsNumbers(NotCompilable):
-    """The function asked a symbol for its numbers."""
+class NeedsIntegers(NotCompilable):
+    """The function asked a symbol for its integers, perhaps to index a plain array."""
 
 
 def _in_place(name: str) -> Function:
@@ -74,11 +74,13 @@ class Symbol(Box):
         return held_constant(self)
 
     def __bool__(self) -> NoReturn:
-        self.level.refuse("it branches on a value (choose between values with np.where)", NeedsNumbers)
+        self.level.refuse("it branches on a value (choose between values with np.where)")
 
     def _needs_numbers(self, *args: object, **options: object) -> NoReturn:
-        hint = " (to look up rows of a plain array, use mg.embed)" if self.dtype.kind in "iu" else ""
-        self.level.refuse(f"it turns a traced value into a plain array or number{hint}", NeedsNumbers)
+        reason = "it turns a traced value into a plain array or number"
+        if self.dtype.kind in "iu":
+            self.level.refuse(f"{reason} (to look up rows of a plain array, use mg.embed)", NeedsIntegers)
+        self.level.refuse(reason)
 
     __array__ = __float__ = __int__ = __index__ = __round__ = __trunc__ = item = tolist = _needs_numbers
 
@@ -140,7 +142,7 @@ class Trace(Level):
 
     Boxes of outer levels that the function reaches become further inputs, and are listed in `captured`. If the trace
     `lifts`, so do arrays and floats; the graph then serves whatever numbers they hold. Otherwise those are constants.
-    `steady` has the ids of arrays that will not change while the function runs, and so need no copy.
+    `steady` has the ids of arrays that will not change while the function runs, so that no view of them is copied.
     """
 
     largest_constant = inf  # elements. A larger array is captured, even if the trace does not lift.
@@ -248,7 +250,7 @@ class Trace(Level):
         return self._made[constant]
 
     def _capture(self, x: Array) -> Value:
-        is_steady = isinstance(x, Box) or id(x) in self.steady
+        is_steady = isinstance(x, Box) or id(x) in self.steady or id(x.base) in self.steady
         _, value = self._by_id.get(id(x), (None, None))
         if value is None or not (is_steady or np.array_equal(self.captured[value], x)):
             value = new_input(type_of(x))

@@ -141,24 +141,26 @@ class Traced:
         outputs: list[Symbol] = []
         self._build = builder(result, lambda y: _output(y, trace, outputs))
         graph, self.captured = trace.closed(inputs, outputs, keep=[s.value for s in trace.supplies if s.random])
-        places = {value: k for k, value in enumerate(graph.inputs)}
-        self.supplies = [(places[supply.value], supply) for supply in trace.supplies if supply.value in places]
+        places = {value: k for k, value in enumerate(graph.inputs[len(inputs) :])}
+        self.supplies = {
+            places[s.value]: s for s in trace.supplies if s.value in places
+        }  # by their place in `captured`
         self.program, self._gives_tensors = _program(name, graph), trace.met_tensor
 
     def __call__(self, operands: list[Array], supplied: bool = False) -> Nest:
         """With `supplied`, the values that were made during the trace are used, as they must be exactly once."""
-        operands = operands + self.captured
-        if not supplied:
-            for place, supply in self.supplies:
-                operands[place] = supply.made()
-        results = self.program(*operands)
+        captured = self.captured
+        if self.supplies and not supplied:
+            captured = captured.copy()
+            for place, supply in self.supplies.items():
+                captured[place] = supply.made()
+        results = self.program(*operands, *captured)
         return self._build(as_tensors(results) if self._gives_tensors else results)
 
     def is_same_as(self, other: "Traced") -> bool:
         if self.program.graph != other.program.graph:
             return False
-        first = len(self.program.graph.inputs) - len(self.captured)
-        fixed = sorted(set(range(len(self.captured))) - {place - first for place, _ in self.supplies})
+        fixed = [k for k in range(len(self.captured)) if k not in self.supplies]
         return same_values([self.captured[k] for k in fixed], [other.captured[k] for k in fixed])
 
 

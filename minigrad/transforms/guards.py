@@ -115,7 +115,7 @@ class Guards:
                     del namespace[name]
 
     def ignore_side_effects(self, before: "Guards") -> None:
-        """Stop guarding the counters and logs that the function itself has changed, or each trace would undo the last."""
+        """Stop guarding the counters and logs that the function has changed, or each trace would outdate the last."""
         counters = {(id(space), name) for space, name, old in before._entries if _counted(old, space.get(name))}
         counters |= {(id(owner), name) for owner, name, old in before._fields if _counted(old, field_of(owner, name))}
         self._entries = [entry for entry in self._entries if (id(entry[0]), entry[1]) not in counters]

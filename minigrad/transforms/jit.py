@@ -2,31 +2,23 @@
 
 import sys
 import threading
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable
 from functools import reduce, update_wrapper
 from types import FunctionType, MethodType
 from typing import ParamSpec, TypeVar, cast
 
-import numpy as np
-
 from minigrad.compiler.graph import NotCompilable
-from minigrad.compiler.tracing import Symbol, is_tracing
+from minigrad.compiler.tracing import is_tracing
 from minigrad.engine import mode
 from minigrad.engine.arraylike import Array, Function
-from minigrad.engine.levels import Box, Options
-from minigrad.engine.tensor import Tensor, Weight, value_of
-from minigrad.transforms.calls import Calls, CallTrace, Slot, Traced, changed_in_place
-from minigrad.transforms.guards import Guards
-from minigrad.transforms.impurity import Draws, global_generators
-from minigrad.transforms.reach import Reach
-from minigrad.transforms.signatures import describe, is_run_time
-from minigrad.transforms.uncompiled import needs_each_op, warn_once
-from minigrad.tree import Nest, leaves
+from minigrad.transforms.calls import Calls
+from minigrad.transforms.promises import on_probation, traced_call
+from minigrad.transforms.signatures import describe
+from minigrad.transforms.uncompiled import needs_each_op, warn
+from minigrad.tree import Nest
 
 P = ParamSpec("P")
 R = TypeVar("R")
-# Code that names one of these may draw numbers from a source whose state cannot be watched.
-_MAKES_GENERATORS = {"default_rng", "Generator", "RandomState", "Random", "SystemRandom", "urandom", "secrets", "uuid4"}
 
 
 def jit(f: Callable[P, R]) -> Callable[P, R]:
@@ -52,39 +44,33 @@ class Jitted:
 
     def __init__(self, f: Function) -> None:
         update_wrapper(self, f, updated=())
-        self._calls, self._warned, self._lock = Calls(), set[str](), threading.RLock()
+        self._calls, self._lock = Calls(), threading.RLock()
 
     def __call__(self, /, *args: Nest, **options: Nest) -> Nest:
-        now = mode.current()
+        f, now = self.__wrapped__, mode.current()
         if now is not mode.DEFAULT and (is_tracing(now) or needs_each_op(now)):
-            return self.__wrapped__(*args, **options)
+            return f(*args, **options)
         signature: list[Hashable] = []
         operands: list[Array] = []
         describe((*args, Keywords(options)) if options else args, signature, operands)
         slot = self._calls.slot(tuple(signature))
-        if slot.refusal is None:
-            traced, is_new = slot.current(), False
+        refusal, traced = slot.refusal, None
+        if refusal is None:
             try:
-                if traced is None:
-                    with self._lock:  # another thread may have traced it meanwhile
-                        is_new = (traced := slot.current()) is None
-                        traced = traced or _trace(self.__wrapped__, args, options, slot)
-            except NotCompilable as refusal:
-                reason = NotCompilable(refusal.reason, refusal.line)  # with no traceback, which holds the arguments
-            else:
-                return self._run(traced, operands, is_new, args, options)
-            result = _on_probation(self.__wrapped__, args, options)
-            warn_once("jit", self.__wrapped__, reason, self._warned)
-            slot.refusal = reason
-            return result
-        return self.__wrapped__(*args, **options)
-
-    def _run(self, traced: Traced, operands: list[Array], is_new: bool, args: Sequence[Nest], options: Options) -> Nest:
-        try:
-            return traced(operands, supplied=is_new)
-        except NotCompilable as refusal:  # of the gradient
-            warn_once("jit", self.__wrapped__, refusal, self._warned)
-        return self.__wrapped__(*args, **options)
+                if traced := slot.current():
+                    return traced(operands)
+                with self._lock:
+                    by_another_thread = slot.current()
+                    traced = by_another_thread or traced_call(f, args, options, slot)
+                return traced(operands, supplied=by_another_thread is None)
+            except NotCompilable as error:
+                refusal = NotCompilable(error.reason, error.line)  # with no traceback, which would hold the arguments
+        if traced or slot.refusal:  # with a trace, it is only the gradient that does not compile
+            result = f(*args, **options)
+        else:
+            result, slot.refusal = on_probation(f, args, options), refusal
+        warn("jit", f, refusal)
+        return result
 
     def __get__(self, instance: object, owner: type | None = None) -> Function:
         return self if instance is None else MethodType(self, instance)
@@ -107,93 +93,3 @@ def _found_by_name(f: FunctionType) -> object:
     return reduce(
         lambda owner, name: getattr(owner, name, None), f.__qualname__.split("."), sys.modules.get(f.__module__)
     )
-
-
-def _trace(f: Function, args: Sequence[Nest], options: Options, slot: Slot) -> Traced:
-    """Trace the call, and keep it in the slot with the guards that say how long it is good for."""
-    roots = f, *[x for x in leaves([args, options]) if not is_run_time(x)]
-    reach = Reach(*roots)
-    before, generators = Guards(reach), [*reach.generators, *global_generators()]
-    draws = Draws(generators)
-    # What has changed once will change again. As operands, its numbers need no new program each time.
-    lifts = slot.traced is not None
-
-    def attempt() -> tuple[Traced, CallTrace]:
-        trace = CallTrace(lifts, generators)
-        try:
-            traced = Traced("jit", f, args, options, trace)
-        finally:
-            has_leaked = _clean_up(before, Reach(*roots), trace)
-        if has_leaked:
-            raise NotCompilable("it stores a traced value outside itself (return the value instead)")
-        return traced, trace
-
-    try:
-        traced, trace = attempt()
-        makes_generators = not _MAKES_GENERATORS.isdisjoint(reach.variables | reach.attributes)
-        if makes_generators:
-            _check_masks(trace, generators)
-        if trace.has_drawn or makes_generators:  # the draws may have been another thread's
-            if any(supply.random for supply in trace.supplies):
-                draws.undo()
-            first, (traced, trace) = traced, attempt()
-            if not traced.is_same_as(first) or (trace.has_drawn and reach.generators):
-                raise TypeError(
-                    "a function under jit must not draw random numbers, except by mg.dropout, since every call would "
-                    "get the same ones. Draw them outside, and pass them in as an argument"
-                )
-    except NotCompilable:
-        draws.undo()  # f is about to run again
-        raise
-
-    after = Reach(*roots)
-    guards = Guards(after)
-    guards.ignore_side_effects(before)
-    traced.guards = guards if guards.are_needed else None
-    live = [_live(x, after) for x in traced.captured]
-    for place, _ in traced.supplies:
-        live[place - len(traced.program.graph.inputs)] = traced.captured[place - len(traced.program.graph.inputs)]
-    if all(x is not None for x in live):
-        traced.captured, slot.traced = live, traced
-    return traced
-
-
-def _clean_up(before: Guards, now: Reach, trace: CallTrace) -> bool:
-    """Undo what a trace must not leave behind, and say whether that included symbols."""
-
-    def is_symbol(x: object) -> bool:
-        return isinstance(x := value_of(x), Symbol) and x.level.depth >= trace.depth
-
-    has_leaked = any(map(is_symbol, now.boxes))
-    if has_leaked:
-        before.undo_stores(now, is_symbol)
-    if before.undo_writes():
-        raise changed_in_place("an array that it refers to")
-    return has_leaked
-
-
-def _check_masks(trace: CallTrace, generators: Sequence[object]) -> None:
-    """Later calls go on drawing from the generators of the trace, which is wrong for one that f makes at each call."""
-    used = Reach(*[supply.make for supply in trace.supplies if supply.random]).generators
-    if not set(map(id, used)) <= set(map(id, generators)):
-        raise NotCompilable("it makes a generator for dropout (make it outside, or give dropout a seed)")
-
-
-def _live(x: Array, reach: Reach) -> Array:
-    """What later calls are to use for something that the trace captured, or None if they cannot know."""
-    if not isinstance(x, Box):
-        return x
-    if type(x) is Tensor and type(x.node) is Weight:
-        return x.node.tensor()  # x may be a frozen copy, which `assign` would not reach
-    is_guarded = any(x is y or (type(x) is type(y) is Tensor and x.node is y.node) for y in reach.boxes)
-    return x if is_guarded else None
-
-
-def _on_probation(f: Function, args: Sequence[Nest], options: Options) -> Nest:
-    """f's result, uncompiled. The trace may have stopped short of a change in place, which is an error all the same."""
-    arrays = [x for x in leaves([args, options]) if not isinstance(x, np.generic)]
-    guards = Guards(Reach(f, *arrays))
-    result = f(*args, **options)
-    if guards.undo_writes():
-        raise changed_in_place("an argument, or an array that it refers to,")
-    return result

@@ -35,6 +35,7 @@ _NEVER_CALLED_BY_SYNTAX = {"__init__", "__post_init__", "__new__", "__repr__", "
 class Names(NamedTuple):
     variables: frozenset[str]  # globals, and modules that are imported
     attributes: frozenset[str]  # with the strings in the code, which may be meant for `getattr`
+    rebinds: bool  # whether it assigns to a global or nonlocal variable
 
 
 @lru_cache(1024)
@@ -43,13 +44,16 @@ def names_in(code: CodeType) -> Names:
     named = [step for step in dis.get_instructions(code) if step.opcode in dis.hasname]
     variables = {step.argval for step in named if "ATTR" not in step.opname and "METHOD" not in step.opname}
     attributes = {step.argval for step in named if "GLOBAL" not in step.opname}
+    stores = [step for step in dis.get_instructions(code) if step.opname.startswith("STORE")]
+    rebinds = any("GLOBAL" in step.opname or step.argval in code.co_freevars for step in stores)
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
+            rebinds |= names_in(constant).rebinds
             variables |= names_in(constant).variables
             attributes |= names_in(constant).attributes
         else:
             attributes |= {s for s in (constant if type(constant) is tuple else [constant]) if type(s) is str}
-    return Names(frozenset(variables), frozenset(attributes))
+    return Names(frozenset(variables), frozenset(attributes), rebinds)
 
 
 class Reach:
@@ -70,6 +74,7 @@ class Reach:
         self.generators: list[object] = []
         self.variables: set[str] = set()
         self.attributes: set[str] = set()
+        self.rebinds = False  # whether any of the functions assigns to a global or nonlocal variable
         self._home: str | None = None  # the package of the first function that is not a wrapper of ours
         self._seen: dict[int, object] = {}
         self._owners: list[tuple[object, set[str]]] = []  # each with the attributes that have been looked up on it
@@ -123,15 +128,17 @@ class Reach:
             return
         for cell in cells:
             self._field(cell, "cell_contents")
-        self._waiting += f.__defaults__, f.__kwdefaults__
+        for name in "__code__", "__defaults__", "__kwdefaults__":  # a notebook that reloads a module replaces these
+            if getattr(f, name):
+                self._field(f, name)
         self._owners.append((f, set()))
         names = names_in(f.__code__)
         self.variables |= names.variables
         self.attributes |= names.attributes
+        self.rebinds |= names.rebinds
         for name in names.variables:
-            if name in f.__globals__:
-                self._entry(f.__globals__, name)
-            elif name in names.attributes:  # as the name in an `import` is
+            self._entry(f.__globals__, name)
+            if name not in f.__globals__ and name in names.attributes:  # as the name in an `import` is
                 self._waiting.append(sys.modules.get(name))
 
     def _module(self, module: ModuleType) -> None:

@@ -1,7 +1,6 @@
 """`unroll`, compiled: trace one step of the cell, and run that step many times as a program."""
 
 from collections.abc import Hashable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import lru_cache, partial
 from types import CodeType
@@ -12,7 +11,7 @@ import numpy as np
 
 from minigrad.compiler.graph import NO_LINE, Graph, Line, NotCompilable
 from minigrad.compiler.linearize import Form
-from minigrad.compiler.tracing import NeedsNumbers, is_tracing
+from minigrad.compiler.tracing import NeedsIntegers, is_tracing
 from minigrad.engine import mode
 from minigrad.engine.arraylike import Array
 from minigrad.transforms.calls import Calls, Traced
@@ -21,7 +20,7 @@ from minigrad.transforms.program import Program
 from minigrad.transforms.reach import Reach, codes_of
 from minigrad.transforms.signatures import describe
 from minigrad.transforms.steps import Repetition, Step
-from minigrad.transforms.uncompiled import needs_each_op, warn_once
+from minigrad.transforms.uncompiled import needs_each_op, warn
 from minigrad.transforms.unroll import Cell, Loop, checked_loop
 from minigrad.tree import Nest, leaves
 
@@ -63,13 +62,12 @@ def scan(
         return result
 
     loop = checked_loop(cell, *arguments)
-    history = _history_of(loop)
     try:
-        return _compiled(loop, history, is_pure=calls is not None)
+        return _compiled(loop, _history_of(loop), is_pure=calls is not None)
     except Stopped as stopped:
         rest, refusal = stopped.rest, stopped.refusal
     result = rest.run()
-    warn_once("scan", cell, refusal, history.warned)
+    warn("scan", cell, refusal)
     return result
 
 
@@ -138,8 +136,7 @@ class History:
     checked: dict[Hashable, Checked] = field(default_factory=dict)  # by the structure of the trace
     impurity: NotCompilable | None = None
     reaches_generators: bool = False
-    wraps_params: bool = False
-    warned: set[str] = field(default_factory=set)
+    uses_tables: bool = False
 
 
 _history = lru_cache(1024)(lambda *codes: History())
@@ -215,19 +212,13 @@ def _settled(loop: Loop, history: History, careful: bool) -> tuple[Loop, Step | 
 
 
 def _trace(loop: Loop, history: History, careful: bool) -> Step:
-    if history.wraps_params:
-        with suppress(NotCompilable, AttributeError, TypeError):
-            return Step(loop, True, careful)
     try:
-        return Step(loop, False, careful)
-    except NeedsNumbers:
-        if history.wraps_params or np.ndarray not in map(type, leaves(loop.params)):
+        return Step(loop, history.uses_tables, careful)
+    except NeedsIntegers:
+        if history.uses_tables or Reach(loop.cell, loop.params).rebinds:
             raise
-        with suppress(AttributeError, TypeError):  # a tensor cannot do all that an array can
-            step = Step(loop, True, careful)
-            history.wraps_params = True
-            return step
-        raise
+    history.uses_tables = True
+    return Step(loop, True, careful)
 
 
 _DRAWS = "it draws random numbers (draw them outside, and pass them in with xs)"

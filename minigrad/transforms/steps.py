@@ -11,10 +11,10 @@ from minigrad.compiler.scans import Scan
 from minigrad.compiler.tracing import Symbol, Trace, retrace
 from minigrad.engine.arraylike import Array, as_array
 from minigrad.engine.op import ArrayType
-from minigrad.engine.tensor import WEIGHTS, Tensor, box, value_of
 from minigrad.transforms.impurity import same_values
 from minigrad.transforms.program import Program
 from minigrad.transforms.signatures import as_number, as_scalar, as_tensors, is_number
+from minigrad.transforms.tables import as_tables, with_tables
 from minigrad.transforms.unroll import Loop, time_axis, without_axis
 from minigrad.tree import NESTS, Nest, leaves, refill, tree_map
 
@@ -22,22 +22,21 @@ from minigrad.tree import NESTS, Nest, leaves, refill, tree_map
 class Step:
     """A trace of the next step of a loop. The cell gets its params as they are, so work on them alone is done at once.
 
-    NumPy cannot index a plain array by a symbol. For a cell that does so, `wraps_params` makes them constant tensors.
     A `careful` trace notes the user's lines, and copies the params in case the cell changes them.
     """
 
-    def __init__(self, loop: Loop, wraps_params: bool, careful: bool) -> None:
-        given = leaves(loop.params)
-        trace = Trace(lifts=True, notes_lines=careful, steady=() if careful else [*map(id, given)])
+    def __init__(self, loop: Loop, uses_tables: bool, careful: bool) -> None:
+        trace = Trace(lifts=True, notes_lines=careful, steady=() if careful else [*map(id, leaves(loop.params))])
+        if uses_tables:
+            loop = loop._replace(params=[*map(as_tables, loop.params)]).with_users_cell(with_tables(loop.users_cell))
         state = tree_map(lambda h: trace.input(type_of(as_array(h)), weak=is_number(h)), loop.state)
         x = tree_map(lambda x: trace.input(ArrayType(without_axis(x.shape, loop.axis), x.dtype)), loop.xs)
-        params = tree_map(_as_tensor, loop.params) if wraps_params else loop.params
         before, inputs, layout = leaves(state), leaves(x), _layout(state)  # the cell may change a list or dict
-        self.result = trace.run(loop.call, state, x, params, loop.steps[0])
+        self.result = trace.run(loop.call, state, x, loop.steps[0])
         after, ys = leaves(self.result[0]), leaves(self.result[1])
         self.graph, self.captured = trace.closed([*before, *inputs], [*after, *ys])
         self.counts = len(after), len(inputs), len(ys)
-        self.gives_tensors = Tensor in map(type, given) if wraps_params else trace.met_tensor
+        self.gives_tensors = trace.met_tensor
         self.stays_number = [*map(is_number, after)]
         self.repeats = layout == _layout(self.result[0]) and self._settle(before, trace.narrowed)
 
@@ -89,10 +88,6 @@ class Step:
         return refill(self.result, [*state, *results[len(state) :]])
 
 
-def _as_tensor(param: Array) -> Array:
-    return box(param, WEIGHTS, None) if type(param) is np.ndarray and param.dtype.kind in "fiub" else param
-
-
 def _layout(nest: Nest) -> Hashable:
     """How a state is nested. A list counts as a tuple."""
     if isinstance(nest, dict):
@@ -102,7 +97,7 @@ def _layout(nest: Nest) -> Hashable:
 
 def _join(loop: Loop, later: Array, earlier: Array) -> Array:
     parts = [later, earlier] if loop.reverse else [earlier, later]
-    return np.concatenate(parts, axis=time_axis(loop.ys_axis, value_of(later).ndim))
+    return np.concatenate(parts, axis=time_axis(loop.ys_axis, later.ndim))
 
 
 class Repetition:

@@ -1,6 +1,8 @@
 """When `scan` and `jit` run without the compiler, and how they say so."""
 
 import warnings
+from inspect import currentframe
+from traceback import walk_stack
 
 from minigrad.compiler.graph import NotCompilable
 from minigrad.engine.mode import Mode
@@ -12,12 +14,12 @@ def needs_each_op(now: Mode) -> bool:
     return any(watcher.needs_each_op for watcher in now.watchers)
 
 
-def warn_once(transform: str, f: object, refusal: NotCompilable, warned: set[str]) -> None:
-    """Say why f was not compiled, unless that reason is among those that were given for it before."""
-    if refusal.reason in warned:
-        return
+def warn(transform: str, f: object, refusal: NotCompilable) -> None:
+    """Say why f was not compiled. Python shows the warning once for each line of the user's that leads to it."""
     name = getattr(f, "__name__", type(f).__name__)
     where = " See {}, line {}.".format(*refusal.line) if refusal.line[0] else ""
     message = f"{transform} runs {name} uncompiled, and so more slowly, because {refusal.reason}.{where}"
-    warnings.warn_explicit(message, NotCompiledWarning, *users_line())
-    warned.add(refusal.reason)
+    file, _ = users_line()
+    frames = enumerate(walk_stack(currentframe()), 1)
+    level = next(level for level, (frame, _) in frames if frame.f_code.co_filename == file)
+    warnings.warn(message, NotCompiledWarning, stacklevel=level)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from minigrad.compiler.tracing import Number
+from minigrad.compiler.tracing import Number, Symbol
 from minigrad.engine.arraylike import NUMPY, Array, Shape, as_array, as_operand
 from minigrad.ops.elementwise import stop_gradient
 from minigrad.tree import Nest, leaves, tree_map
@@ -58,16 +58,19 @@ class Loop(NamedTuple):
     def users_cell(self) -> Cell:
         return self.params[0] if self.cell is _masked_cell else self.cell
 
+    def with_users_cell(self, cell: Cell) -> "Loop":
+        return self._replace(params=(cell, *self.params[1:])) if self.cell is _masked_cell else self._replace(cell=cell)
+
     def input_at(self, t: int) -> Nest:
         at = (slice(None),) * self.axis + (t,)
         return tree_map(lambda x: x[at], self.xs)
 
-    def call(self, state: Nest, x: Nest, params: Sequence[Nest], t: int) -> tuple[Nest, Nest]:
+    def call(self, state: Nest, x: Nest, t: int) -> tuple[Nest, Nest]:
         """The cell's result for step t."""
         try:
-            return _pair(self.cell(state, x, *params))
+            return _pair(self.cell(state, x, *self.params))
         except (ValueError, IndexError) as error:
-            shapes = tree_map(lambda x: getattr(x, "shape", ...), (state, self.xs, list(params)))
+            shapes = tree_map(lambda x: getattr(x, "shape", ...), (state, self.xs, list(self.params)))
             note = "in step {} of a cell with state {}, xs {} and params {}".format(t, *shapes)
             error.add_note(f"{note}. {_AXIS_HINT}" if self.axis and self.xs is not None else note)
             raise
@@ -81,7 +84,7 @@ class Loop(NamedTuple):
             return self._without_steps()
         state, ys = self.state, [*self.ys]
         for t in self.steps:  # the cell gets copies, so that `h += x` changes neither an earlier y nor the caller's h
-            state, y = self.call(tree_map(_own, state), tree_map(_own, self.input_at(t)), self.params, t)
+            state, y = self.call(tree_map(_own, state), tree_map(_own, self.input_at(t)), t)
             ys.append(tree_map(_own, y))
         return state, self.stacked(ys)
 
@@ -94,7 +97,7 @@ class Loop(NamedTuple):
         """A step on zeros tells the shape of y."""
         x = tree_map(lambda x: np.zeros(without_axis(x.shape, self.axis), x.dtype), self.xs)
         with np.errstate(all="ignore"):
-            _, y = self.call(tree_map(_own, self.state), x, self.params, 0)
+            _, y = self.call(tree_map(_own, self.state), x, 0)
         ys = tree_map(lambda y: np.moveaxis(as_array(y)[None][:0], 0, time_axis(self.ys_axis, np.ndim(y) + 1)), y)
         return tree_map(_own, self.state), ys
 
@@ -109,7 +112,9 @@ def without_axis(shape: Shape, axis: int) -> Shape:
 
 
 def _own(x: Array) -> Array:
-    return x.copy("K") if isinstance(x, np.ndarray) else x
+    if isinstance(x, np.ndarray):
+        return x.copy("K")
+    return x.frozen() if type(x) is Symbol and (x.shape or x.is_array) else x
 
 
 def _pair(result: Nest) -> tuple[Nest, Nest]:
@@ -186,7 +191,7 @@ def _check_mask(mask: Shape, shapes: Sequence[Shape], time: int, T: int) -> None
 
 
 def _filler(x: Array, mask: Array) -> Array:
-    """What stands in for masked-out inputs. It is a real one: a cell might turn zeros into NaN, and spoil the weights."""
+    """What stands in for masked-out inputs. It is a real one, since a cell might turn zeros into NaN."""
     rest = x.shape[mask.ndim :]
     if not mask.size:
         return np.ones(rest, x.dtype)

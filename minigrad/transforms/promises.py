@@ -1,0 +1,115 @@
+"""Tracing a call for `jit`, and holding the function to its promise of purity as far as that can be seen."""
+
+from collections.abc import Sequence
+
+from minigrad.compiler.graph import NotCompilable
+from minigrad.compiler.tracing import NeedsIntegers, Symbol
+from minigrad.engine.arraylike import Array, Function
+from minigrad.engine.levels import Box, Options
+from minigrad.engine.tensor import Tensor, Weight, value_of
+from minigrad.transforms.calls import CallTrace, Slot, Traced, changed_in_place
+from minigrad.transforms.guards import Guards
+from minigrad.transforms.impurity import Draws, global_generators
+from minigrad.transforms.reach import Reach
+from minigrad.transforms.signatures import is_run_time
+from minigrad.transforms.tables import with_tables
+from minigrad.tree import Nest, leaves
+
+# Code that names one of these may draw numbers from a source whose state cannot be watched.
+_MAKES_GENERATORS = {"default_rng", "Generator", "RandomState", "Random", "SystemRandom", "urandom", "secrets", "uuid4"}
+
+
+def traced_call(f: Function, args: Sequence[Nest], options: Options, slot: Slot) -> Traced:
+    """Trace the call, and keep it in the slot with the guards that say for how long it is good."""
+    # What has changed once will change again. As operands, its numbers will need no new program.
+    call = _Call(f, args, options, lifts=slot.traced is not None)
+    try:
+        traced = call.without_randomness()
+    except NotCompilable:
+        call.draws.undo()  # f is about to run again
+        raise
+    guards = Guards(call.after)
+    guards.ignore_side_effects(call.before)
+    traced.guards = guards if guards.are_needed else None
+    live = [None if k in traced.supplies else _live(x, call.after) for k, x in enumerate(traced.captured)]
+    if all(x is not None or k in traced.supplies for k, x in enumerate(live)):
+        traced.captured = [first if x is None else x for x, first in zip(live, traced.captured)]
+        slot.traced = traced
+    return traced
+
+
+class _Call:
+    """A call that is being traced, and what the function could reach before and after."""
+
+    def __init__(self, f: Function, args: Sequence[Nest], options: Options, lifts: bool) -> None:
+        self.f, self.args, self.options, self.lifts = f, args, options, lifts
+        self.roots = f, *[x for x in leaves([args, options]) if not is_run_time(x)]
+        self.reach = self.after = Reach(*self.roots)
+        self.before = Guards(self.reach)
+        self.generators = [*self.reach.generators, *global_generators()]
+        self.draws = Draws(self.generators)
+
+    def without_randomness(self) -> Traced:
+        try:
+            first, has_drawn = self.trace()
+        except NeedsIntegers:
+            if self.reach.rebinds or (copy := with_tables(self.f)) is self.f:
+                raise
+            self.f = copy
+            self.draws.undo()
+            first, has_drawn = self.trace()
+        masks = [supply.make for supply in first.supplies.values() if supply.random]
+        if _MAKES_GENERATORS.isdisjoint(self.reach.variables | self.reach.attributes):
+            if not has_drawn:
+                return first
+        elif not set(map(id, Reach(*masks).generators)) <= set(map(id, self.generators)):
+            raise NotCompilable("it makes a generator for dropout (make it outside, or give dropout a seed)")
+
+        # A second trace settles it. The generator may have been given a fixed seed, or been used by another thread.
+        if masks:
+            self.draws.undo()
+        second, has_drawn = self.trace()
+        if not second.is_same_as(first) or (has_drawn and self.reach.generators):
+            raise TypeError(
+                "a function under jit must not draw random numbers, except by mg.dropout, since every call would get "
+                "the same ones. Draw them outside, and pass them in as an argument"
+            )
+        return second
+
+    def trace(self) -> tuple[Traced, bool]:
+        """The trace, and whether a generator was used meanwhile. Nothing of the trace is left in the user's objects."""
+        trace = CallTrace(self.lifts, self.generators)
+
+        def is_symbol(x: object) -> bool:
+            return isinstance(x := value_of(x), Symbol) and x.level.depth >= trace.depth
+
+        try:
+            traced = Traced("jit", self.f, self.args, self.options, trace)
+        finally:
+            self.after = Reach(*self.roots)
+            if has_leaked := any(map(is_symbol, self.after.boxes)):
+                self.before.undo_stores(self.after, is_symbol)
+            if self.before.undo_writes():
+                raise changed_in_place("an array that it refers to")
+        if has_leaked:
+            raise NotCompilable("it stores a traced value outside itself (return the value instead)")
+        return traced, trace.has_drawn
+
+
+def _live(x: Array, reach: Reach) -> Array:
+    """What later calls are to use for something that the trace captured, or None if they cannot know."""
+    if not isinstance(x, Box):
+        return x
+    if type(x) is Tensor and type(x.node) is Weight:
+        return x.node.tensor()  # x may be a frozen copy, which `assign` would not reach
+    is_guarded = any(x is y or (type(x) is type(y) is Tensor and x.node is y.node) for y in reach.boxes)
+    return x if is_guarded else None
+
+
+def on_probation(f: Function, args: Sequence[Nest], options: Options) -> Nest:
+    """f's result, uncompiled. A change in place is an error even if the trace stopped short of it."""
+    guards = Guards(Reach(f, args, options))
+    result = f(*args, **options)
+    if guards.undo_writes():
+        raise changed_in_place("an argument, or an array that it refers to,")
+    return result

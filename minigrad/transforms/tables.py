@@ -1,0 +1,70 @@
+"""`E[ids]`, where E is a plain array and the ids are traced.
+
+NumPy gives an index no say in the matter, and asks it for its numbers. A function that fails so is traced once more,
+with a `Table` in place of each array that it is given or refers to by name.
+"""
+
+from operator import getitem
+from types import CellType, FunctionType
+from typing import TypeVar
+
+import numpy as np
+
+from minigrad.engine.arraylike import NUMPY, Array
+from minigrad.engine.levels import Box
+from minigrad.transforms.reach import field_of, names_in
+from minigrad.tree import Nest, leaves, tree_map
+
+T = TypeVar("T")
+
+
+class Table(np.ndarray):
+    """A view of an array, which a symbol can index."""
+
+    def __getitem__(self, index: Array) -> Array:
+        if any(isinstance(part, Box) for part in (index if isinstance(index, tuple) else [index])):
+            return NUMPY[getitem](self.view(np.ndarray), index)
+        return super().__getitem__(index)
+
+    def __array_wrap__(self, array: np.ndarray, context: object = None, return_scalar: bool = False) -> Array:
+        return array[()] if return_scalar else array.view(Table)
+
+
+def as_tables(nest: Nest) -> Nest:
+    return tree_map(_as_table, nest) if np.ndarray in map(type, leaves(nest)) else nest
+
+
+def _as_table(x: Array) -> Array:
+    return x.view(Table) if type(x) is np.ndarray and x.ndim else x
+
+
+def with_tables(f: T, copies: dict[int, Array] | None = None) -> T:
+    """A copy of the function whose variables hold tables, as do those of the functions that it names.
+
+    The original is left alone. So the copy is no good if any of these functions rebinds an outer variable.
+    """
+    if not isinstance(f, FunctionType):
+        return _as_table(f)
+    copies = {} if copies is None else copies
+    if id(f) not in copies:
+        copies[id(f)] = f  # for a function that names itself
+        cells = tuple(_cell_with_tables(cell, copies) for cell in f.__closure__ or ())
+        names = () if f.__module__.startswith("minigrad.") else names_in(f.__code__).variables & f.__globals__.keys()
+        variables = {name: with_tables(f.__globals__[name], copies) for name in names}
+        if any(new is not f.__globals__[name] for name, new in variables.items()):
+            copies[id(f)] = _copy(f, f.__globals__ | variables, cells)
+        elif any(new is not old for new, old in zip(cells, f.__closure__ or ())):
+            copies[id(f)] = _copy(f, f.__globals__, cells)
+    return copies[id(f)]
+
+
+def _cell_with_tables(cell: CellType, copies: dict[int, Array]) -> CellType:
+    old = field_of(cell, "cell_contents")
+    new = with_tables(old, copies)
+    return cell if new is old else CellType(new)
+
+
+def _copy(f: FunctionType, variables: dict[str, object], cells: tuple[CellType, ...]) -> FunctionType:
+    copy = FunctionType(f.__code__, variables, f.__name__, f.__defaults__, cells)
+    copy.__kwdefaults__ = f.__kwdefaults__
+    return copy
