@@ -4,10 +4,12 @@ import numpy as np
 
 from minigrad.engine.arraylike import Array
 from minigrad.ops.elementwise import sigmoid
+from minigrad.transforms.scan import pure
 
 State = tuple[Array, Array]
 
 
+@pure
 def rnn_cell(state: Array, x: Array, Wx: Array, Wh: Array, b: Array) -> tuple[Array, Array]:
     """One step. x is (N, D), the state h is (N, H), Wx is (D, H), Wh is (H, H) and b is (H,).
 
@@ -17,6 +19,7 @@ def rnn_cell(state: Array, x: Array, Wx: Array, Wh: Array, b: Array) -> tuple[Ar
     return h, h
 
 
+@pure
 def lstm_cell(state: State, x: Array, Wx: Array, Wh: Array, b: Array) -> tuple[State, Array]:
     """One step. x is (N, D) and the state is (h, c), each (N, H).
 
@@ -34,6 +37,7 @@ def lstm_cell(state: State, x: Array, Wx: Array, Wh: Array, b: Array) -> tuple[S
     return (h, c), h
 
 
+@pure
 def gru_cell(state: Array, x: Array, Wx: Array, Wh: Array, b: Array, bh: Array = 0) -> tuple[Array, Array]:
     """One step, as torch defines it. x is (N, D) and the state h is (N, H).
 

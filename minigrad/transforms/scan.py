@@ -1,6 +1,6 @@
 """`unroll`, compiled: trace one step of the cell, and run that step many times as a program."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable
 from dataclasses import dataclass, field
 from functools import lru_cache, partial
 from types import CodeType
@@ -14,6 +14,7 @@ from minigrad.compiler.linearize import Form
 from minigrad.compiler.tracing import NeedsIntegers, is_tracing
 from minigrad.engine import mode
 from minigrad.engine.arraylike import Array
+from minigrad.engine.levels import innermost
 from minigrad.transforms.calls import Calls, Traced
 from minigrad.transforms.impurity import Draws
 from minigrad.transforms.program import Program
@@ -105,9 +106,9 @@ def scan_source(
         if step is None:
             raise ValueError("scan compiles nothing for these arguments, since it has no steps to repeat")
         program = step.repetition(loop).program
-        literals = [type(x) is np.ndarray and not x.ndim and not _is_among(x, params) for x in step.captured]
-        literals = [False] * (len(program.graph.inputs) - len(literals)) + literals
-        wanted = [x.dtype.kind == "f" and not is_literal for x, is_literal in zip(program.graph.inputs, literals)]
+        wanted = [x.dtype.kind == "f" for x in program.graph.inputs]
+        for k, x in enumerate(step.captured, len(wanted) - len(step.captured)):
+            wanted[k] &= type(x) is not np.ndarray or x.ndim > 0  # a number in the cell's code has no gradient
         derivative = program.derivative(tuple(wanted))
         forms = [Form.PLAIN if varies else Form.ABSENT for varies in derivative.varies]
         backward, _ = derivative.backward(tuple(forms))
@@ -118,10 +119,6 @@ def scan_source(
 
 def _text(program: Program) -> str:
     return getattr(program.executable, "text", None) or str(program.graph)
-
-
-def _is_among(x: np.ndarray, params: Sequence[Nest]) -> bool:
-    return any(np.shape(param) == () and isinstance(param, np.ndarray) and param == x for param in leaves(params))
 
 
 class Checked(NamedTuple):
@@ -165,7 +162,7 @@ def _scan_traced_once(cell: Cell, calls: Calls, arguments: tuple[Nest, ...]) -> 
             if any(type(nest) is list and set(map(type, leaves(nest))) <= {float, int} for nest in arguments[:2]):
                 return None  # each number would be an operand of its own
             traced = Traced("scan", partial(_whole_scan, cell), arguments, {})
-            if traced.captured or traced.supplies:
+            if traced.supplies or innermost(traced.captured):
                 raise NotCompilable("it reads more than its arguments")
             slot.traced = traced
         return slot.traced and slot.traced(operands)

@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-
-import minigrad as mg
 from minigrad.compiler.cpu import cpu
 from minigrad.compiler.products import matmul
-from tests.compiler.agreement import assert_same, normal
+
+import minigrad as mg
+from tests.transforms.agreement import assert_same, normal
 
 FUNCTIONS = [
     np.exp,
@@ -67,7 +67,7 @@ def test_matmul_where_a_begins_with_zeros(M, K, N, odd, zeros, order):
 
 CHECK = """
 import numpy as np, minigrad as mg
-from tests.compiler.agreement import *
+from tests.transforms.agreement import *
 assert_scan_equals_unroll(mg.lstm_cell, *lstm_arguments(13, 4, 5, 19, np.float32), tolerance=2e-6)
 """
 

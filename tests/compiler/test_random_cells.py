@@ -3,10 +3,10 @@
 import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from minigrad.ops.questions import detach
 
 import minigrad as mg
-from minigrad.ops.questions import detach
-from tests.compiler.agreement import assert_scan_equals_unroll, normal
+from tests.transforms.agreement import assert_scan_equals_unroll, normal
 
 # Each takes two values (N, H), a matrix (H, H) and a bias (H,), and gives (N, H). All keep their results modest.
 OPS = {

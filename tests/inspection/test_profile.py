@@ -1,7 +1,7 @@
 import numpy as np
 
 import minigrad as mg
-from tests.compiler.agreement import lstm_arguments
+from tests.transforms.agreement import lstm_arguments
 
 
 def test_counts_calls_and_each_buffer_once():

@@ -6,7 +6,7 @@ import pytest
 import minigrad as mg
 from minigrad.runtime.executable import Executable
 from minigrad.tree import leaves
-from tests.compiler.agreement import assert_same, normal
+from tests.transforms.agreement import assert_same, normal
 
 
 @pytest.fixture

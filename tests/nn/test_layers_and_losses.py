@@ -6,7 +6,7 @@ import pytest
 import minigrad as mg
 from minigrad.ops import reductions
 from minigrad.tree import leaves
-from tests.compiler.agreement import assert_same, normal
+from tests.transforms.agreement import assert_same, normal
 
 both_sizes = pytest.mark.parametrize(("T", "V"), [(3, 5), (53, 1301)])
 

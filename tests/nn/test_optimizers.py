@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_equal
 
 import minigrad as mg
 from minigrad.tree import leaves
-from tests.compiler.agreement import assert_same, normal
+from tests.transforms.agreement import assert_same, normal
 
 
 @pytest.mark.parametrize(("shape", "order"), [((3,), "C"), ((301, 307), "C"), ((301, 307), "F")])

@@ -3,13 +3,22 @@
 import multiprocessing
 import warnings
 from concurrent.futures import ThreadPoolExecutor
-from itertools import count
 
 import numpy as np
 import pytest
 
 import minigrad as mg
-from tests.compiler.agreement import assert_same, assert_scan_equals_unroll, lstm_arguments, normal, results
+from tests.transforms.agreement import (
+    assert_same,
+    assert_scan_equals_unroll,
+    compiled,
+    compiled_grad,
+    compiled_scan,
+    executions,
+    lstm_arguments,
+    normal,
+    results,
+)
 
 
 @pytest.fixture
@@ -26,7 +35,7 @@ def threads():
 )
 def test_sizes_and_thread_counts(threads, count, sizes):
     threads(count)
-    assert_scan_equals_unroll(mg.lstm_cell, *lstm_arguments(*sizes))
+    assert_scan_equals_unroll(mg.lstm_cell, *lstm_arguments(*sizes), compiles=sizes[1] > 0)
 
 
 @pytest.mark.parametrize("count", [1, 2, 3])
@@ -40,7 +49,7 @@ def test_a_first_state_of_zeros(threads, count, sizes):
 def test_a_first_state_of_zeros_does_not_hide_a_weight_that_is_nan():
     h, xs, Wh = np.zeros((20, 9)), normal(20, 1, 3), normal(9, 9)
     Wh[4, 2] = np.nan
-    _, ys = mg.scan(mg.rnn_cell, h, xs, normal(3, 9), Wh, normal(9))
+    _, ys = compiled_scan(mg.rnn_cell, h, xs, normal(3, 9), Wh, normal(9))
     assert (np.isnan(ys) == (np.arange(9) == 2)).all()
 
 
@@ -62,7 +71,7 @@ def test_strided_and_broadcast_inputs():
         Wh.repeat(2, 1)[::-1, ::2],
         b[::-1],
     )
-    assert_same(mg.scan(mg.lstm_cell, *args)[1:], mg.unroll(mg.lstm_cell, *args)[1:])
+    assert_same(compiled_scan(mg.lstm_cell, *args)[1:], mg.unroll(mg.lstm_cell, *args)[1:])
     assert_scan_equals_unroll(mg.lstm_cell, *args)
 
 
@@ -97,7 +106,7 @@ def test_an_infinite_slope_that_no_gradient_passes_through_does_no_harm(used):
         return np.sum(h if used == "state" else np.where(xs > 0, ys, 0))
 
     xs = np.array([[[0.0, 1.0]], [[4.0, 9.0]]])
-    got, expected = (mg.grad(loss, (1, 2))(loop, xs, np.eye(2)) for loop in (mg.scan, mg.unroll))
+    got, expected = compiled_grad(loss, (1, 2), mg.scan, xs, np.eye(2)), mg.grad(loss, (1, 2))(mg.unroll, xs, np.eye(2))
     assert np.isfinite(got[0]).all()
     assert_same(got, expected)
 
@@ -113,23 +122,24 @@ def test_closed_over_values_get_gradients_and_are_read_at_each_call():
         W.grad = None
         total = loop(cell, normal(2, 3), normal(2, 4, 3))[1].sum()
         kept, bias[:] = bias.copy(), 9  # too late to matter
-        total.backward()
+        with compiled(times=loop is compiled_scan):
+            total.backward()
         bias[:] = kept
         return W.grad
 
     for rate[0] in 0.5, 0.25, 0.25:
         bias += 1
-        assert_same([gradient(mg.scan)], [gradient(mg.unroll)])
+        assert_same([gradient(compiled_scan)], [gradient(mg.unroll)])
 
 
 def test_changing_the_arguments_or_the_results_afterwards_does_not_change_the_gradient():
     state, xs, Wx, Wh, b = lstm_arguments(40, 30, 16, 32)
-    out, pullback = mg.vjp(lambda Wh: mg.scan(mg.lstm_cell, state, xs, Wx, Wh, b)[1], Wh)
+    out, pullback = mg.vjp(lambda Wh: compiled_scan(mg.lstm_cell, state, xs, Wx, Wh, b)[1], Wh)
     g = out.copy()
     expected = pullback(g)
     for array in *state, xs, Wx, Wh, b, out:
         array[...] = 7
-    mg.scan(mg.lstm_cell, state, xs, Wx, Wh, b)
+    compiled_scan(mg.lstm_cell, state, xs, Wx, Wh, b)
     np.testing.assert_array_equal(pullback(g), expected)
 
 
@@ -139,13 +149,13 @@ def test_a_tensors_packed_form_does_not_outlive_assign():
     for scale in 1, 2, 3:
         weight.assign(Wh * scale)
         expected = mg.unroll(mg.lstm_cell, state, xs, Wx, Wh * scale, b)[1]
-        assert_same([mg.scan(mg.lstm_cell, state, xs, Wx, weight, b)[1].data], [expected])
+        assert_same([compiled_scan(mg.lstm_cell, state, xs, Wx, weight, b)[1].data], [expected])
 
 
 def test_one_array_used_for_two_weights():
     state, xs, Wx, Wh, b = lstm_arguments(2, 3, 11, 11)
     for params in (Wx, Wx, b), (Wx, Wh, b):
-        assert_same(*[loop(mg.lstm_cell, state, xs, *params)[1:] for loop in (mg.scan, mg.unroll)])
+        assert_same(*[loop(mg.lstm_cell, state, xs, *params)[1:] for loop in (compiled_scan, mg.unroll)])
 
 
 def test_second_derivatives_and_checkpoint():
@@ -155,7 +165,7 @@ def test_second_derivatives_and_checkpoint():
         return np.sum(loop(mg.lstm_cell, state, xs, Wx, Wh, b, mask=xs[..., 0] > -0.5)[1] ** 2)
 
     expected = mg.hessian(loss)(b, mg.unroll)
-    assert_same([mg.hessian(loss)(b, mg.scan), mg.hessian(mg.checkpoint(loss))(b, mg.scan)], [expected] * 2)
+    assert_same([mg.hessian(loss)(b, compiled_scan), mg.hessian(mg.checkpoint(loss))(b, compiled_scan)], [expected] * 2)
 
 
 def run_lstm(seed):
@@ -165,8 +175,9 @@ def run_lstm(seed):
 
 def test_calls_from_several_threads_give_the_same_bits(threads):
     threads(2)
-    expected = [run_lstm(seed) for seed in range(4)]
-    with ThreadPoolExecutor(4) as pool:
+    with compiled(times=8):
+        expected = [run_lstm(seed) for seed in range(4)]
+    with compiled(times=80), ThreadPoolExecutor(4) as pool:
         for seed, got in enumerate(pool.map(run_lstm, [0, 1, 2, 3] * 10)):
             assert_same(got, expected[seed % 4], tolerance=0)
 
@@ -175,7 +186,8 @@ def test_calls_from_several_threads_give_the_same_bits(threads):
 @pytest.mark.filterwarnings("ignore:.*fork")
 def test_the_workers_survive_fork(threads):
     threads(2)
-    expected = run_lstm(0)
+    with compiled(times=2):
+        expected = run_lstm(0)
     with multiprocessing.get_context("fork").Pool(1) as pool:
         assert_same(pool.apply_async(run_lstm, [0]).get(60), expected, tolerance=0)
 
@@ -187,43 +199,74 @@ def without_recording(h, x):
 
 
 @pytest.mark.parametrize(
+    "cell",
+    [
+        lambda h, x: (h + x - x.mean(0), h),
+        lambda h, x: (h + x[::-1], h),
+        lambda h, x: (h + x.sum(1), h),  # (N, H) + (N,) runs only because N = H
+        lambda h, x: (h + x.T, h),
+        lambda h, x: (h @ x, h),
+        lambda h, x: (h + np.cumsum(x, 0), h),
+        lambda h, x: (h + mg.grad(lambda w: np.sum(np.sin(x * w)))(np.ones(3)), h),
+        without_recording,
+    ],
+)
+def test_a_cell_may_mix_rows_take_gradients_or_stop_recording(cell):
+    assert_scan_equals_unroll(cell, normal(3, 3), normal(3, 4, 3))
+
+
+@pytest.mark.parametrize(
     ("cell", "reason"),
     [
         (lambda h, x: (h + x if x[0, 0] > 0 else h - x, h), "branches"),
-        (lambda h, x: (h + x - x.mean(0), h), "mixes"),
-        (lambda h, x: (h + x[::-1], h), "mixes"),
-        (lambda h, x: (h + x.sum(1), h), "mixes"),  # (N, H) + (N,) runs only because N = H
-        (lambda h, x: (h + x.T, h), "mixes"),
-        (lambda h, x: (h @ x, h), "mixes"),
-        (lambda h, x: (h + np.cumsum(x, 0), h), "mixes"),
         (lambda h, x: (h + np.sort(x), h), "sort"),
-        (lambda h, x: (h + mg.grad(lambda w: np.sum(x * w))(np.ones(3)), h), "numbers"),
-        (without_recording, "no_grad"),
+        (lambda h, x: (h + x * x[0, 0].item(), h), "plain array or number"),
+        (lambda h, x: (h + x[x[:, 0] > -9], h), "plain array or number"),
     ],
 )
 def test_a_cell_that_cannot_be_compiled_runs_with_one_warning(cell, reason):
-    with pytest.warns(UserWarning, match=reason) as caught:
-        assert_scan_equals_unroll(cell, normal(3, 3), normal(3, 4, 3))
+    with pytest.warns(mg.NotCompiledWarning, match=reason) as caught:
+        assert_scan_equals_unroll(cell, normal(3, 3), normal(3, 4, 3), compiles=False)
     assert len(caught) == 1
     assert caught[0].filename.endswith("agreement.py")
+    assert f"{__file__}, line {cell.__code__.co_firstlineno}" in str(caught[0].message)
 
 
-def test_impure_cells_are_noticed_even_after_a_pure_one_of_the_same_form():
-    rng, calls = np.random.default_rng(0), count()
-    h, xs = np.zeros((2, 3)), np.ones((2, 50, 3))
-    for pure, impure in (lambda: np.ones(3), lambda: rng.normal(size=3)), (lambda: -1, lambda: next(calls)):
-        mg.scan(lambda h, x, noise=pure: (h, x + noise()), h, xs)
-        with pytest.warns(UserWarning, match="two traces"):
-            assert len(np.unique(mg.scan(lambda h, x, noise=impure: (h, x + noise()), h, xs)[1][0, :, 0])) == 50
-    with pytest.warns(UserWarning, match="random"):
-        assert mg.scan(lambda h, x: (h, mg.dropout(x, 0.5, rng)), h, xs)[1].std(axis=1).all()
+def test_by_default_the_warning_is_shown_once_for_many_calls():
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("default")
+        for _ in range(3):
+            mg.scan(lambda h, x: (h + np.sort(x), h), normal(3, 3), normal(3, 4, 3))
+    assert len(caught) == 1
+
+
+def test_a_state_that_keeps_growing_runs_uncompiled():
+    with pytest.warns(mg.NotCompiledWarning, match="keeps changing"):
+        cell = lambda h, x: (np.concatenate([h, x], 1), h.sum(1))  # noqa: E731
+        assert_scan_equals_unroll(cell, normal(2, 1), normal(2, 9, 1), compiles=False)
+
+
+def test_under_detect_anomaly_each_op_is_run_by_the_engine():
+    with mg.detect_anomaly(), executions() as ran:
+        assert_scan_equals_unroll(mg.lstm_cell, *lstm_arguments(2, 3, 4, 5), compiles=False)
+    assert not ran
 
 
 @pytest.mark.parametrize("loop", [mg.scan, mg.unroll])
 def test_mistakes_get_errors_that_say_what_to_do(loop):
     state, xs, Wx, Wh, b = lstm_arguments(2, 3, 4, 5)
     with warnings.catch_warnings(record=True) as caught:
-        with pytest.raises(ValueError, match="time-major"):
+        with pytest.raises(ValueError, match="axis=0"):
+            loop(mg.lstm_cell, state, xs[0, :, 0], Wx, Wh, b)
+        with pytest.raises(ValueError, match="axis=0"):
+            loop(mg.rnn_cell, state[0][0], xs[0], Wx[:, :5], Wh[:, :5], b[:5])
+        with pytest.raises(ValueError, match="length="):
+            loop(mg.lstm_cell, state, None, Wx, Wh, b)
+        with pytest.raises(ValueError, match="length is 4, but xs has 3"):
+            loop(mg.lstm_cell, state, xs, Wx, Wh, b, length=4)
+        with pytest.raises(TypeError, match="masked arrays"):
+            loop(lambda h, x, b: (h + b, h), state[0], xs, np.ma.masked_less(b[:5], 0))
+        with pytest.raises(ValueError, match="time-major.*axis=0"):
             loop(mg.lstm_cell, state, xs.swapaxes(0, 1), Wx, Wh, b)
         with pytest.raises(ValueError, match=r"mask must have shape \(N, T\) = \(2, 3\)"):
             loop(mg.lstm_cell, state, xs, Wx, Wh, b, mask=np.ones((3, 2)))
@@ -247,7 +290,7 @@ def test_an_unused_output_cannot_spoil_any_kind_of_gradient(argument):
             return loop(cell, *args)[0].sum()
 
     args = np.ones((1, 2)), np.array([[[1.0, 0.0]]]), np.eye(2), np.zeros(2), np.eye(2)
-    got, expected = (mg.grad(loss, 1 + argument)(loop, *args) for loop in (mg.scan, mg.unroll))
+    got, expected = compiled_grad(loss, 1 + argument, mg.scan, *args), mg.grad(loss, 1 + argument)(mg.unroll, *args)
     assert np.isfinite(expected).all()
     assert_same([got], [expected])
 
@@ -256,26 +299,12 @@ def test_an_array_that_is_changed_in_place_is_seen_at_the_next_call():
     state, *args = lstm_arguments(2, 3, 4, 5)
     for _ in range(2):
         args[2] *= 2
-        assert_same(*[loop(mg.lstm_cell, state, *args)[1:] for loop in (mg.scan, mg.unroll)])
-
-
-def test_impurity_is_noticed_even_if_its_first_trace_is_that_of_the_last_call():
-    h, xs, W = np.zeros((2, 3)), np.ones((2, 5, 3)), mg.tensor(np.eye(3), requires_grad=True)
-    calls = count(7)
-    mg.scan(lambda h, x, W: (h, x @ (W * 7)), h, xs, W)
-    with pytest.warns(UserWarning, match="two traces"):
-        mg.scan(lambda h, x, W: (h, x @ (W * next(calls))), h, xs, W)
-
-
-def test_noise_drawn_into_one_buffer_is_noticed():
-    rng, noise = np.random.default_rng(0), np.empty(3)
-    with pytest.warns(UserWarning, match="two traces"):
-        mg.scan(lambda h, x: (h, x + rng.random(out=noise)), np.zeros((2, 3)), np.ones((2, 4, 3)))
+        assert_same(*[loop(mg.lstm_cell, state, *args)[1:] for loop in (compiled_scan, mg.unroll)])
 
 
 def test_calls_of_the_same_shapes_may_lay_out_their_arrays_differently():
     (h, c), xs, *weights = lstm_arguments(3, 4, 5, 6)
     for layout in np.asarray, np.asfortranarray, lambda x: x[::-1], lambda x: np.broadcast_to(x[:1], x.shape):
         state, arrays = (layout(h), layout(c)), [layout(x) for x in (xs, *weights)]
-        got, expected = (loop(mg.lstm_cell, state, *arrays) for loop in (mg.scan, mg.unroll))
+        got, expected = (loop(mg.lstm_cell, state, *arrays) for loop in (compiled_scan, mg.unroll))
         assert_same([*got[0], got[1]], [*expected[0], expected[1]])

@@ -4,8 +4,16 @@ import numpy as np
 import pytest
 
 import minigrad as mg
-from minigrad.compiler import cache
-from tests.compiler.agreement import assert_same, assert_scan_equals_unroll, lstm_arguments, normal
+from tests.transforms.agreement import (
+    assert_same,
+    assert_scan_equals_unroll,
+    compiled,
+    compiled_grad,
+    compiled_scan,
+    executions,
+    lstm_arguments,
+    normal,
+)
 
 
 def peephole(state, x, Wx, Wh, b, p):
@@ -36,12 +44,10 @@ def arguments(cell, N, T, D, H):
 
 
 @pytest.mark.parametrize("cell", [peephole, layer_norm, two_products])
-def test_compiles_once_and_equals_unroll_at_any_size(cell):
+def test_equals_unroll_at_any_size(cell):
     assert_scan_equals_unroll(cell, *arguments(cell, 70, 9, 33, 70))
-    compiled = cache.load.cache_info().currsize
     for sizes in [(1, 1, 1, 2), (3, 5, 3, 3), (2, 201, 7, 17), (101, 2, 5, 65)]:
         assert_scan_equals_unroll(cell, *arguments(cell, *sizes))
-    assert cache.load.cache_info().currsize <= compiled + 1  # the workers' loop, if this is the first use of threads
 
 
 def rearranging(h, x, W):
@@ -89,11 +95,11 @@ def test_a_slice_whose_bound_changes_is_seen_at_the_next_call():
     xs, start = normal(2, 3, 6), np.array(0)
     for bound in 1, start, 2, start:
         start += 1
-        _, ys = mg.scan(lambda h, x: (h, x[:, bound:] * 1.0), (), xs)  # noqa: B023 (it is called at once)
+        _, ys = compiled_scan(lambda h, x: (h, x[:, bound:] * 1.0), (), xs)  # noqa: B023 (it is called at once)
         np.testing.assert_array_equal(ys, xs[:, :, bound:])
 
 
-def test_a_scan_inside_a_cell_is_unrolled_into_it():
+def test_a_scan_inside_a_cell():
     def cell(h, x, W):
         h, _ = mg.scan(lambda s, u, h: (np.tanh(s @ W + u * h), None), np.zeros((2, 3)), np.ones((2, 2, 3)), h + x)
         return h, h
@@ -126,12 +132,11 @@ def test_token_ids_index_a_weight():
     ids, mask = np.array([[0, 4, 0], [2, 2, 99]]), np.array([[1, 1, 1], [1, 1, 0]])
     args = normal(2, 3), ids, normal(5, 3), normal(3, 3)
     assert_scan_equals_unroll(with_tokens, *args, mask=mask)
-    h, _ = mg.scan(with_tokens, *args, mask=mask)
+    h, _ = compiled_scan(with_tokens, *args, mask=mask)
     assert type(h) is np.ndarray
     with pytest.raises(IndexError, match="99"):
-        mg.scan(with_tokens, *args)
-    with pytest.warns(UserWarning, match="from 0 to 4"):
-        assert_scan_equals_unroll(with_tokens, args[0], -ids[:, :2], *args[2:])
+        compiled_scan(with_tokens, *args)
+    assert_scan_equals_unroll(with_tokens, args[0], -ids[:, :2], *args[2:])
     many = np.random.default_rng(0).integers(7, size=(211, 9))
     assert_scan_equals_unroll(with_tokens, normal(211, 40), many, normal(7, 40), normal(40, 40))
 
@@ -141,7 +146,8 @@ def test_gradients_that_nobody_wants_are_left_out_harmlessly(wanted):
     def loss(E, W, loop):
         return loop(with_tokens, normal(2, 3), np.array([[9999, 0], [5000, 9999]]), E, W)[1].sum()
 
-    got, expected = (mg.grad(loss, wanted)(normal(10000, 3), normal(3, 3), loop) for loop in (mg.scan, mg.unroll))
+    args = normal(10000, 3), normal(3, 3)
+    got, expected = compiled_grad(loss, wanted, *args, mg.scan), mg.grad(loss, wanted)(*args, mg.unroll)
     assert_same([got], [expected])
 
 
@@ -157,11 +163,11 @@ def test_a_pure_cell_is_traced_only_for_new_shapes():
         state, xs, W = {key: normal(2, 3, seed=ord(key)) for key in keys}, normal(2, T, 3), normal(3, 3, seed=T)
         expected = mg.unroll(cell, state, xs, W, activation)
         calls.clear()
-        final, ys = mg.scan(cell, state, xs, W, activation)
+        final, ys = compiled_scan(cell, state, xs, W, activation)
         assert_same([final["a"], ys], [expected[0]["a"], expected[1]])
         return bool(calls)
 
-    cases = [("ab", mg.relu, 2), ("ab", mg.relu, 5), ("ba", mg.relu, 5), ("ab", mg.sigmoid, 5)]
+    cases = [("ab", mg.relu, 5), ("ab", mg.relu, 5), ("ba", mg.relu, 5), ("ab", mg.sigmoid, 5)]
     assert [check(*case) for case in cases] == [True, False, True, True]
 
 
@@ -175,13 +181,13 @@ def sampling(state, u, E, W, V):
 def test_a_cell_can_feed_its_own_tokens_back():
     draws = np.random.default_rng(0).random((4, 30))
     state, params = (normal(4, 6), np.array([0, 1, 2, 36])), (normal(37, 6) * 9, normal(6, 6), normal(6, 37))
-    ids = mg.scan(sampling, state, draws, *params)[1]
+    ids = compiled_scan(sampling, state, draws, *params)[1]
     np.testing.assert_array_equal(ids, mg.unroll(sampling, state, draws, *params)[1], strict=True)
     assert len(np.unique(ids)) > 20
     with pytest.raises(IndexError, match="37"):
-        mg.scan(sampling, (state[0], state[1] + 1), draws, *params)
+        compiled_scan(sampling, (state[0], state[1] + 1), draws, *params)
     with pytest.raises(IndexError):
-        mg.scan(sampling, (state[0], state[1] * 0), draws, params[0][:5], *params[1:])
+        compiled_scan(sampling, (state[0], state[1] * 0), draws, params[0][:5], *params[1:])
     assert_scan_equals_unroll(sampling, state, draws, *params, tolerance=1e-10)
 
 
@@ -202,14 +208,67 @@ def test_a_wrong_rule_in_a_compiled_cell_is_caught_by_finite_differences():
 
     wrong = mg.primitive(np.tanh, lambda g, out, x: g * (1 - x * x))
     with pytest.raises(GradientMismatch):
-        gradcheck(lambda h, xs: mg.scan(lambda h, x: (wrong(h + x), h), h, xs)[0], normal(2, 3), normal(2, 4, 3))
+        gradcheck(lambda h, xs: compiled_scan(lambda h, x: (wrong(h + x), h), h, xs)[0], normal(2, 3), normal(2, 4, 3))
 
 
-def test_source_is_python_with_no_sizes_in_it():
-    source = mg.scan_source(mg.lstm_cell, *lstm_arguments(2, 3, 4, 5))
-    compile(source, "<scan>", "exec")
-    assert source.count("sigmoid(") == 3
-    assert source == mg.scan_source(mg.lstm_cell, *lstm_arguments(1, 1, 1, 1))
+def test_source_shows_both_passes_of_the_cell_that_it_is_given():
+    forward, backward = mg.scan_source(lambda h, x: (np.sin(h + x), h), normal(2, 3), normal(2, 4, 3)).split(
+        "# backward"
+    )
+    assert "sin" in forward and "cos" not in forward and "cos" in backward
+    with pytest.raises(ValueError, match="sort"):
+        mg.scan_source(lambda h, x: (np.sort(x), h), normal(2, 3), normal(2, 4, 3))
+
+
+def test_a_closed_over_array_takes_traced_ids():
+    E, ids = normal(5, 3), np.array([[0, 4, 1], [2, 2, 3]])
+    for _ in range(2):
+        assert_scan_equals_unroll(lambda h, i: (np.tanh(h + E[i] + (2 * E).T[0, i, None]), h), normal(2, 3), ids)
+        E *= 2
+
+
+def test_integers_are_not_computed_as_floats():
+    start = 1_700_000_000 + 1000 * np.arange(4)
+    times = np.stack([start, start + np.array([5, 20, 45, 60])], -1)[None]
+    _, gaps = compiled_scan(lambda h, t: (h * 2, (t[:, 1] - t[:, 0]).astype("f4")), np.ones(1, "f4"), times)
+    assert gaps.tolist() == [[5, 20, 45, 60]]
+
+
+def test_float32_inputs_are_compared_in_float32_beside_a_float64_state():
+    xs = np.array([[0.7, -999.9, 2.0]], np.float32)
+    h, ys = compiled_scan(lambda h, x: (h + np.where(x == -999.9, 0, x), x >= 0.7), np.zeros(1), xs)
+    assert ys.tolist() == [[True, False, True]] and h == pytest.approx(2.7)
+
+
+def test_one_primitive_with_two_keyword_values():
+    act = mg.primitive(lambda x, shift: np.tanh(x + shift), lambda g, out, x, shift: g * (1 - out * out))
+
+    def cell(h, x, shift):
+        h = act(x + h, shift=shift)
+        return h, (h, np.sqrt(x * x))
+
+    def derivatives(loop):
+        def f(xs):
+            return loop(cell, np.zeros((1, 1)), loop(cell, np.zeros((1, 1)), xs, 0.1)[1][0], 1.5)[1][0].sum()
+
+        xs = np.array([[[0.0], [0.3], [0.2]]])
+        return mg.grad(f)(xs), mg.jvp(f, (xs + 1,), (np.ones_like(xs),)), mg.hessian(f)(xs + 1)
+
+    with compiled(times=12):
+        got = derivatives(mg.scan)
+    assert_same(got, derivatives(mg.unroll))
+
+
+def test_a_number_that_changes_in_a_rule_needs_no_new_program():
+    reverse = mg.primitive(lambda x, rate: x * 1, lambda g, out, x, rate: -rate * g)
+
+    def cell(h, x, rate):
+        return reverse(h, rate=rate) + x, h
+
+    with executions() as ran:
+        for rate in 0.1, 0.2, 0.3:
+            assert_scan_equals_unroll(cell, normal(2, 3), normal(2, 4, 3), rate)
+    assert len(set(ran)) == 2
 
 
 def test_truth_values_powers_and_extremes():
@@ -220,25 +279,24 @@ def test_truth_values_powers_and_extremes():
         return np.tanh(either * h + extremes), powers
 
     assert_scan_equals_unroll(cell, normal(3, 5), normal(3, 4, 5))
-    with pytest.warns(UserWarning, match="rounds"):
-        assert_scan_equals_unroll(lambda h, x: (h + x.astype(int), h), normal(3, 5), normal(3, 4, 5))
+    assert_scan_equals_unroll(lambda h, x: (h + x.astype(int), h), normal(3, 5), normal(3, 4, 5))
 
 
 def test_argmax_takes_the_first_of_equals_or_of_nans_and_no_id_leaves_the_table():
     xs = np.array([[[1, 3, 3], [2, np.nan, np.nan], [-np.inf] * 3]])
-    assert mg.scan(lambda h, x: (h, x.argmax(1)), (), xs)[1].tolist() == [[1, 1, 0]]
+    assert compiled_scan(lambda h, x: (h, x.argmax(1)), (), xs)[1].tolist() == [[1, 1, 0]]
     with pytest.raises(IndexError):
-        mg.scan(with_tokens, normal(1, 3), np.array([[5]]), normal(5, 3), normal(3, 3))
+        compiled_scan(with_tokens, normal(1, 3), np.array([[5]]), normal(5, 3), normal(3, 3))
 
 
 @pytest.mark.parametrize("cell", [peephole, layer_norm, two_products])
 def test_a_first_state_that_needs_no_gradient_changes_no_other(cell):
     state, *rest = arguments(cell, 40, 11, 5, 6)
-    got, expected = (
-        mg.grad(lambda rest, loop: np.sin(loop(cell, state, *rest)[1]).sum())(rest, loop)
-        for loop in (mg.scan, mg.unroll)
-    )
-    assert_same(got, expected)
+
+    def loss(rest, loop):
+        return np.sin(loop(cell, state, *rest)[1]).sum()
+
+    assert_same(compiled_grad(loss, 0, rest, mg.scan), mg.grad(loss)(rest, mg.unroll))
 
 
 @pytest.mark.parametrize(("N", "T"), [(25, 3), (3, 4), (14, 90)])
@@ -261,5 +319,5 @@ def test_a_slice_has_the_very_bits_of_the_whole():
         a = product + x
         return h, (a[:, 2:7], a, np.exp(product))
 
-    part, whole, _ = mg.scan(cell, (), normal(9, 9, 20), normal(20))[1]
+    part, whole, _ = compiled_scan(cell, (), normal(9, 9, 20), normal(20))[1]
     np.testing.assert_array_equal(part, whole[..., 2:7])

@@ -1,0 +1,183 @@
+"""`scan` sees every change that a cell could see, and notices a cell that does not do the same at each step."""
+
+import gc
+import random
+import sys
+import weakref
+from functools import partial
+from itertools import count
+
+import numpy as np
+import pytest
+
+import minigrad as mg
+from tests.transforms.agreement import assert_same, assert_scan_equals_unroll, compiled, compiled_scan, normal
+from tests.transforms.changes import CHANGES
+
+H0, XS, W, B = normal(3, 4), normal(3, 5, 4), normal(4, 4), normal(4)
+
+
+def scaled(h, x, W, gain):
+    h = np.tanh(x + h @ W) * gain
+    return h, h
+
+
+@pytest.mark.parametrize("case", CHANGES)
+def test_a_change_is_seen_at_the_next_call(case, monkeypatch):
+    gain, change = case(monkeypatch)
+    for expected in 0.5, 0.7:
+        got = compiled_scan(lambda h, x, W: scaled(h, x, W, gain()), H0, XS, W)
+        assert_same(got, mg.unroll(scaled, H0, XS, W, expected))
+        change()
+
+
+def catching(h, x, W, b):
+    try:
+        return scaled(h, x, W, 0.5 if b[0] > 0 else 0.7)
+    except Exception:
+        return scaled(h, x, W, 0.5)
+
+
+@pytest.mark.parametrize("promise", [mg.pure, lambda cell: cell])
+@pytest.mark.parametrize(
+    "cell",
+    [
+        catching,
+        lambda h, x, W, b: scaled(h, x, W, b[0].item()),
+        lambda h, x, W, b: scaled(h, x, W, b > 0),
+        lambda h, x, W, b: scaled(h, x, W, np.sort(b)),
+        lambda h, x, W, b: scaled(h, x * b[0], (W - W.T) @ W, mg.sigmoid(1 + b)),
+    ],
+)
+def test_a_cell_may_do_anything_with_its_params_alone(cell, promise):
+    cell = promise(partial(cell))
+    for b in abs(B), -abs(B):
+        assert_scan_equals_unroll(cell, H0, XS, W, b)
+
+
+def resetting(period):
+    steps = count(1)
+    return lambda h, x: (h * 0.0 if next(steps) % period == 0 else h + x, h)
+
+
+@pytest.mark.parametrize("reverse", [False, True])
+def test_a_cell_that_counts_its_calls_is_called_once_for_each_step(reverse):
+    ours, theirs = resetting(4), resetting(4)
+    for _ in range(3):
+        with pytest.warns(mg.NotCompiledWarning, match="two traces"):
+            got = mg.scan(ours, H0, XS, reverse=reverse)
+        assert_same(got, mg.unroll(theirs, H0, XS, reverse=reverse))
+
+
+def test_a_longer_sequence_is_checked_again():
+    def make():
+        steps = count()
+        return lambda h, x: (h + x * (next(steps) < 100), h)
+
+    xs = normal(3, 120, 4)
+    compiled_scan(make(), H0, XS)
+    with pytest.warns(mg.NotCompiledWarning, match="two traces"):
+        assert_same(mg.scan(make(), H0, xs), mg.unroll(make(), H0, xs))
+
+
+@pytest.mark.parametrize("ratios", [[0.5, 0.5], [1.0, 0.9, 0.5]])
+@pytest.mark.parametrize("source", ["random", "np.random", "generator"])
+def test_teacher_forcing_flips_a_coin_at_each_step(source, ratios):
+    cells = {
+        "random": lambda h, x, ratio: (x if random.random() < ratio else h * 0, h),
+        "np.random": lambda h, x, ratio: (x if np.random.rand() < ratio else h * 0, h),
+        "generator": lambda h, x, ratio: (x if rng.uniform() < ratio else h * 0, h),
+    }
+    cell = cells[source]
+    cell.__code__ = cell.__code__.replace(co_name=f"from_{ratios[0]}")  # a cell that `scan` has not seen
+    found = []
+    with pytest.warns(mg.NotCompiledWarning, match="random") as caught:
+        for loop in mg.scan, mg.unroll:
+            random.seed(0)
+            np.random.seed(0)
+            rng = np.random.default_rng(0)
+            found.append([loop(cell, H0, XS, ratio) for ratio in ratios])
+    assert_same(*found)
+    assert len(caught) == len(ratios)
+
+
+def test_a_coin_that_is_flipped_only_in_training_is_noticed_after_evaluation():
+    rng = np.random.default_rng(0)
+
+    def cell(h, x, training):
+        return x + 0 if not training or rng.random() < 0.99 else h, h
+
+    compiled_scan(cell, H0, XS, False)
+    with pytest.warns(mg.NotCompiledWarning, match="random"):
+        mg.scan(cell, H0, XS, True)
+
+
+def test_impure_cells_are_noticed_even_after_a_pure_one_of_the_same_form():
+    rng, calls = np.random.default_rng(0), count()
+    h, xs = np.zeros((2, 3)), np.ones((2, 50, 3))
+    for pure, impure in (lambda: np.ones(3), lambda: rng.normal(size=3)), (lambda: -1, lambda: next(calls)):
+        compiled_scan(lambda h, x, noise=pure: (h, x + noise()), h, xs)
+        with pytest.warns(mg.NotCompiledWarning, match="two traces"):
+            assert len(np.unique(mg.scan(lambda h, x, noise=impure: (h, x + noise()), h, xs)[1][0, :, 0])) == 50
+    with pytest.warns(mg.NotCompiledWarning, match="random"):
+        assert mg.scan(lambda h, x: (h, mg.dropout(x, 0.5, rng)), h, xs)[1].std(axis=1).all()
+
+
+def test_impurity_in_work_on_weights_alone_is_noticed():
+    weight, calls = mg.tensor(W, requires_grad=True), count(7)
+    compiled_scan(lambda h, x, W: (h, x @ (W * 7)), H0, XS, weight)
+    with pytest.warns(mg.NotCompiledWarning, match="two traces"):
+        _, ys = mg.scan(lambda h, x, W: (h, x @ (W * next(calls))), H0, XS, weight)
+    assert_same(ys.data, XS @ W * np.arange(7, 12)[:, None])
+
+
+def test_an_array_that_the_cell_overwrites_is_noticed():
+    rng, noise = np.random.default_rng(0), np.empty(4)
+    with pytest.warns(mg.NotCompiledWarning, match="two traces"):
+        mg.scan(lambda h, x: (h, x + rng.random(out=noise)), H0, XS)
+
+    def fading(h, x, gain):
+        gain *= 0.5
+        return h + x * gain, h
+
+    with pytest.warns(mg.NotCompiledWarning, match="two traces"):
+        assert_same(mg.scan(fading, H0, XS, np.ones(4)), mg.unroll(fading, H0, XS, np.ones(4)))
+
+
+def test_a_pure_cell_is_not_kept_alive():
+    def run():
+        cell = mg.pure(lambda h, x, W: scaled(h, x, W, 1.0))
+        compiled_scan(cell, H0, XS, W)
+        return weakref.ref(cell)
+
+    cells = [run() for _ in range(3)]
+    gc.collect()
+    assert not any(cell() for cell in cells)
+
+
+@pytest.mark.parametrize("transform", ["scan", "jit"])
+def test_ctrl_c_at_any_point_leaves_the_compiler_working(transform):
+    def cell(h, x):
+        return h + x, h
+
+    def run():
+        return mg.scan(cell, H0, XS) if transform == "scan" else mg.jit(lambda h: mg.scan(cell, h, XS))(H0)
+
+    def interrupt(frame, event, _):
+        if "minigrad" in frame.f_code.co_filename and not frame.f_code.co_flags & 0x20 and next(calls) == target:
+            raise KeyboardInterrupt  # but not in a generator, whose closing would swallow it
+
+    expected, tracer = run(), sys.gettrace()
+    for target in count(0, 7):
+        calls = count()
+        sys.settrace(interrupt)
+        try:
+            run()
+            break
+        except KeyboardInterrupt:
+            pass
+        finally:
+            sys.settrace(tracer)
+        with compiled():
+            assert_same(run(), expected)
+    assert target > 50
