@@ -3,9 +3,10 @@
 Each decision rewrites a scan as scans of scans, so the result is still a graph that can be printed, checked and run.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
+from math import prod
 
 import numpy as np
 
@@ -60,11 +61,7 @@ def _is_tiny(scan: Scan) -> bool:
     ops = [value for value in scan.body.values if value.op.name not in VIEWS]
     if any(isinstance(value.op, Scan) for value in ops):
         return False
-    moved = [
-        *scan.body.inputs[: scan.carries + scan.sequences_in],
-        *scan.body.outputs[: scan.carries + scan.sequences_out],
-    ]
-    count = sum(map(instructions, ops)) + sum(x.size for x in moved)
+    count = sum(map(instructions, ops)) + sum(x.size for x in _passed(scan))
     is_scalar = all(x.size == 1 for x in (*scan.body.inputs, *scan.body.values))
     is_long = scan.steps_in_all * len(ops) >= LONG
     return count <= min(TINY, TINY_PER_OP * len(ops)) and (is_long or is_scalar)
@@ -105,52 +102,46 @@ def _hoisted(scan: Scan, operands: Sequence[Array], then: Run) -> list[Array]:
 def _tiled(scan: Scan, operands: Sequence[Array], threads: int, then: Run) -> list[Array]:
     """Give each thread its part of a parallel axis, and cut that into tiles that each go through all the steps."""
     axes, weights = Axes(scan), Weights(scan)
-    passed = [
-        *scan.body.inputs[: scan.carries + scan.sequences_in],
-        *scan.body.outputs[: scan.carries + scan.sequences_out],
-    ]
     tasks = tasks_for(scan.length * work(scan.body), threads)
-    for axis_class in dict.fromkeys(
-        axes.class_of((x, i)) for x in sorted(passed, key=lambda x: -x.size) for i, n in enumerate(x.shape) if n > 1
-    ):
-        if (sums := axes.partial_sums(axis_class)) is None:
-            continue
+    further = partial(_tiled, threads=1, then=then)
+    for axis_class, sums in _worth_cutting(axes):
         size = axis_class[0].shape[axis_class[1]]
-        along = [x for x in axes.values if axes.position(x, axis_class) is not None and x.op.name not in VIEWS]
-        largest = max(_of_one_step(scan, along), key=lambda x: x.nbytes, default=axis_class[0])
-        is_innermost = all(n == 1 for n in largest.shape[(axes.position(largest, axis_class) or 0) + 1 :])
+        largest = max(_of_one_step(axes, axis_class), key=lambda x: x.nbytes)
+        is_innermost = prod(largest.shape[(axes.position(largest, axis_class) or 0) + 1 :]) == 1
         smallest = SHORTEST_ROW if is_innermost else FEWEST_ROWS if weights.are_heavy else 1
         if (count := min(tasks, size // smallest)) > 1:
-            return _in_parts(
-                axes, axis_class, sums, cut(size, count), True, operands, partial(_tiled, threads=1, then=then)
-            )
+            return _in_parts(axes, axis_class, sums, cut(size, count), True, operands, further)
         tile = max(smallest, TILE_BYTES * size // max(1, largest.nbytes))
         if weights.nbytes and not is_innermost:
             tile = max(tile, TILE_ROWS * (4 if weights.are_heavy else 1))
         if tasks == 1 and size > tile * 3 // 2:
-            return _in_parts(
-                axes,
-                axis_class,
-                sums,
-                cut(size, -(-size // tile)),
-                False,
-                operands,
-                partial(_tiled, threads=1, then=then),
-            )
+            return _in_parts(axes, axis_class, sums, cut(size, -(-size // tile)), False, operands, further)
     return then(scan, operands)
 
 
-def _of_one_step(scan: Scan, values: list[Value]) -> list[Value]:
-    """Those values that are not stacks for a scan further in."""
-    stacks = {
-        x
-        for value in every_value(scan.body)
-        if isinstance(value.op, Scan)
-        for x in value.op.operands(value.args).sequences
-    }
-    has_inner = any(isinstance(value.op, Scan) for value in scan.body.values)
-    outer = set(scan.operands(scan.body.inputs).sequences) if has_inner else set()
-    return [x for x in values if x not in stacks and x not in outer]
+def _passed(scan: Scan) -> list[Value]:
+    """What one step takes from the last or from a sequence, and what it gives to the next or to a sequence."""
+    inputs, outputs = scan.operands(scan.body.inputs), scan.results(scan.body.outputs)
+    return [*inputs.carries, *inputs.sequences, *outputs.carries, *outputs.sequences]
+
+
+def _worth_cutting(axes: Axes) -> Iterator[tuple[Axis, set[Value]]]:
+    """The parallel axes, outermost first, with their partial sums. Every piece repeats the work that lacks the axis."""
+    ops = [value for value in axes.values if not isinstance(value.op, Scan) and value.args]
+    passed = sorted(_passed(axes.scan), key=lambda x: -x.size)
+    for axis_class in dict.fromkeys(axes.class_of((x, i)) for x in passed for i, n in enumerate(x.shape) if n > 1):
+        lacking = [value for value in ops if axes.lack([value, *value.args], axis_class)]
+        is_most = 8 * sum(map(instructions, lacking)) <= sum(map(instructions, ops))
+        if is_most and (sums := axes.partial_sums(axis_class)) is not None:
+            yield axis_class, sums
+
+
+def _of_one_step(axes: Axes, axis_class: Axis) -> list[Value]:
+    """The values with this axis that one step of an innermost scan works on."""
+    scans = [axes.scan, *[value.op for value in axes.values if isinstance(value.op, Scan)]]
+    bodies = [scan.body for scan in scans if not any(isinstance(value.op, Scan) for value in scan.body.values)]
+    values = [x for body in bodies for x in (*body.inputs, *body.values) if x.op.name not in VIEWS]
+    return [x for x in values if not axes.lack([x], axis_class)] or [axis_class[0]]
 
 
 def _in_parts(

@@ -148,15 +148,15 @@ class Axes:
         carried = list(self.scan.body.outputs[: self.scan.carries])
         for value in self.values:
             shares = [arg in partial for arg in value.args]
-            if any(shares) and not (_adds_up(value, shares) and self._lack(value.args, axis_class)):
+            if any(shares) and not (_adds_up(value, shares) and self.lack(value.args, axis_class)):
                 return None
             if any(shares) or (value.op is RESULT and _made_by(value) in partial):
                 partial.add(value)
             if isinstance(value.op, Scan):
                 carried += value.op.body.outputs[: value.op.carries]
-        return partial if partial.isdisjoint(carried) and self._lack(partial, axis_class) else None
+        return partial if partial.isdisjoint(carried) and self.lack(partial, axis_class) else None
 
-    def _lack(self, values: Iterable[Value], axis_class: Axis) -> bool:
+    def lack(self, values: Iterable[Value], axis_class: Axis) -> bool:
         return all(self.position(value, axis_class) is None for value in values)
 
     def resized(self, scan: Scan, axis_class: Axis, size: int) -> Scan:
