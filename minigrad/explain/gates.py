@@ -1,20 +1,29 @@
-"""Finding the gates of any cell. This is the only place in `explain` that looks at the nodes of the graph."""
+"""Finding the gates of any cell, by watching its ops."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 
 import numpy as np
 
-import minigrad as mg
+from minigrad.engine import mode
+from minigrad.engine.arraylike import Array
+from minigrad.engine.op import Op
 
 
-def sigmoids_between(inputs: Sequence[object], outputs: Sequence[object]) -> list[np.ndarray]:
-    """The result of each `mg.sigmoid` on the way from `inputs` to `outputs`, in the order of their calls."""
-    seen, pending, found = set(map(id, inputs)), list(outputs), []
-    while pending:
-        tensor = pending.pop()
-        if isinstance(tensor, mg.Tensor) and tensor.op and id(tensor) not in seen:
-            seen.add(id(tensor))
-            pending.extend(tensor.inputs)
-            if tensor.op.name == "sigmoid":
-                found.append(tensor)
-    return [np.asarray(tensor.data) for tensor in sorted(found, key=lambda tensor: tensor.order)]
+class _Sigmoids(mode.Watcher):
+    def __init__(self) -> None:
+        self.results: list[np.ndarray] = []
+
+    def forward(self, op: Op, values: Sequence[Array], run: Callable[[], Array]) -> Array:
+        result = run()
+        if op.name == "sigmoid":
+            self.results.append(np.asarray(result))
+        return result
+
+
+@contextmanager
+def sigmoids() -> Iterator[list[np.ndarray]]:
+    """A list that gets the result of each `mg.sigmoid` of a tensor within this block."""
+    watcher, now = _Sigmoids(), mode.current()
+    with mode.using(now._replace(watchers=(*now.watchers, watcher))):
+        yield watcher.results

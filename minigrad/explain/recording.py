@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import minigrad as mg
-from minigrad.explain.gates import sigmoids_between
+from minigrad.explain.gates import sigmoids
 from minigrad.tree import leaves, refill, tree_map
 
 Array = Any  # an ndarray or a Tensor
@@ -73,14 +73,15 @@ class Recording:
 
     def _step(self, state: Nest, x: Nest, zero: Array) -> tuple[Nest, Nest]:
         inputs = [self._tapped(*named, zero) for named in [("state", state), ("x", x), ("weights", self.params)]]
-        result = self.cell(inputs[0], inputs[1], *inputs[2])
+        with sigmoids() as gates:
+            result = self.cell(inputs[0], inputs[1], *inputs[2])
         if not isinstance(result, tuple | list) or len(result) != 2:
             raise TypeError(f"a cell must return a pair (state, y), got {type(result).__name__}")
         new, y = result
         tapped_y = self._tapped("y", y, zero)
         self.steps.append(Step(*map(float_parts, (state, x, self.params, y))))
         self.states.append(float_parts(new))
-        self.gates.append(sigmoids_between(leaves(inputs), leaves(result)))
+        self.gates.append(gates)
         self.outputs_in_state.append(
             {a: b for a, part in places(new) for b, output in places(y) if output is part and is_float(part)}
         )
