@@ -16,7 +16,7 @@ from minigrad.engine.compound import Compound, record_compound
 from minigrad.engine.copies import Data, own_array, read_only, snapshot
 from minigrad.engine.levels import Box, Level, Options, innermost
 from minigrad.engine.node import Edge, Node
-from minigrad.engine.op import Op
+from minigrad.engine.op import Op, Rule
 
 
 class Tape(Level):
@@ -47,7 +47,7 @@ class Tape(Level):
         if self.is_recording(now):
             for position, parent in enumerate(parents):
                 if parent is not None and (rule := op.rule(position)):
-                    saved = rule.reads and _read(rule.reads, position, operands, values, options, out)
+                    saved = _read(rule, position, operands, values, options, out) if rule.reads else ()
                     edges.append((parent, rule.function, saved))
         if not edges:
             return box(out, self, None)
@@ -98,16 +98,11 @@ _POSITIONS = {"x": 0, "y": 1, "z": 2}
 
 
 def _read(
-    names: Sequence[str],
-    position: int,
-    operands: Sequence[Array],
-    values: Sequence[Array],
-    options: Options,
-    out: Array,
+    rule: Rule, position: int, operands: Sequence[Array], values: Sequence[Array], options: Options, out: Array
 ) -> Sequence[Array]:
-    """What the rule for the operand at this position means by these parameters. `Rule` lists the names."""
+    """The values that the rule for the operand at this position asks for. `Rule` lists the names."""
     saved = []
-    for name in names:
+    for name in rule.reads:
         if name in options:
             saved.append(options[name])
         elif name in _POSITIONS:

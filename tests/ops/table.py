@@ -1,19 +1,23 @@
 """The one table that drives the tests of every op.
 
-A row is `op: [(shapes, call), ...]`. `call` runs on arrays and on tensors alike. Its parameters after the arrays are
-drawn by Hypothesis according to their names: see `EXTRAS` in test_table.py.
+An entry is `op: [(shapes, call), ...]`, and `ROWS` has each as a `Row`: see rows.py. A row compiles and batches unless
+it is marked `eager` or `needs_numbers`.
 """
 
 from operator import getitem
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from scipy import special
 
 import minigrad as mg
+from tests.ops.rows import eager, needs_numbers, rows_of
 
 ANY = "x: ... A"
 PAIR = "x: A B C | broadcast, y: A B C | broadcast"
 CUBE = "x: A B C | broadcast"  # 0 to 3 axes
 SOME = "x: ... A B"
+SQUARE = "x: ... N N | -1..1"
 
 
 def unary(op, options=""):
@@ -48,7 +52,64 @@ def einsum(subscripts, shapes):
     return shapes, lambda *xs: np.einsum(subscripts, *xs)
 
 
+def off_the_steps(op):
+    """For a function that jumps at round numbers, which is what Hypothesis likes to draw."""
+    return [("x: A B | broadcast -9..9", lambda x: op(x * 1.37 + 0.123))]
+
+
+def division(op):
+    return [("x: A B | broadcast -9..9, y: A B | broadcast 1..3", lambda x, y: op(x * 1.37 + 0.123, y * -0.71))]
+
+
+def with_holes(x):
+    return np.where(np.arange(x.shape[-1]) == 1, x.dtype.type(np.nan), x)
+
+
+def spaced(x):
+    """Matrices whose eigenvalues and singular values are positive, and well apart."""
+    rows, columns = x.shape[-2:]
+    return x + (np.eye(rows, columns) * np.arange(1, columns + 1) * 3 * max(rows, columns)).astype(x.dtype)
+
+
+def eigh(x, half):
+    values, vectors = np.linalg.eigh(spaced(x), half)
+    return values, vectors[..., None] * vectors.mT[..., None, :, :]  # their signs are arbitrary
+
+
+def svd(x):
+    u, s, vh = np.linalg.svd(spaced(x), full_matrices=False)
+    return s, u[..., None] * vh[..., None, :, :]  # likewise, but they agree with each other
+
+
+def if_numpy_has(name, *rows):
+    return {getattr(np, name): rows} if hasattr(np, name) else {}
+
+
 DIFFERENTIABLE = {
+    **{op: unary(op) for op in (np.fabs, np.arctan, np.arcsinh, np.sinc, np.real, np.real_if_close, np.conjugate)},
+    **{op: unary(op) for op in (np.deg2rad, np.radians, np.rad2deg, np.degrees)},
+    **{op: unary(op, "-3..3") for op in (np.exp2, np.sinh, np.cosh, mg.softplus, mg.silu, mg.gelu, mg.erf)},
+    **{op: unary(op, "-0.9..0.9") for op in (np.tan, np.arcsin, np.arccos, np.arctanh)},
+    **{op: unary(op, "positive") for op in (np.log2, np.log10)},
+    np.arccosh: unary(np.arccosh, "1.1..9"),
+    np.cbrt: unary(np.cbrt, "nonzero"),
+    **{op: binary(op) for op in (np.logaddexp2, np.fmax, np.fmin)},
+    np.hypot: binary(np.hypot, "nonzero"),
+    np.arctan2: binary(np.arctan2, "nonzero"),
+    np.copysign: binary(np.copysign, y="nonzero"),
+    np.float_power: binary(np.float_power, "positive", "-3..3"),
+    **{op: off_the_steps(op) for op in (np.floor, np.ceil, np.trunc, np.rint, np.around)},
+    np.fix: off_the_steps(np.fix),
+    np.round: off_the_steps(lambda x: (x.round(), np.round(x, 1), np.round(x * 9, decimals=-1))),
+    **{op: division(op) for op in (np.floor_divide, np.remainder, np.fmod, np.divmod)},
+    np.heaviside: [("x: A | nonzero, y: A", lambda x, y: (np.heaviside(x, y), np.heaviside(np.zeros_like(x), y)))],
+    np.select: [("c: A | bool, d: A | bool, x: A, y: B A", lambda c, d, x, y: np.select([c, d], [x, y], 0.5))],
+    np.nan_to_num: [(ANY, lambda x: np.nan_to_num(with_holes(x), nan=2))],
+    **{op: unary(op, "-3..3") for op in (special.expit, special.log_expit, special.erf, special.erfc, special.ndtr)},
+    **{op: eager(*unary(op, "0.1..0.9")) for op in (special.logit, special.erfinv, special.erfcinv, special.ndtri)},
+    **{op: eager(*unary(op, "0.2..4")) for op in (special.gamma, special.gammaln, special.psi, special.log_ndtr)},
+    **{op: eager(*binary(op, "0.2..4", "0.2..4")) for op in (special.beta, special.betaln)},
+    **{op: binary(op, y="positive") for op in (special.xlogy, special.xlog1py)},
     **{op: unary(op) for op in (np.positive, np.negative, np.absolute, np.square, np.sin, np.cos, np.tanh)},
     **{op: unary(op, "-3..3") for op in (np.exp, np.expm1)},
     **{op: unary(op, "positive") for op in (np.sqrt, np.log, np.log1p)},
@@ -71,7 +132,36 @@ DIFFERENTIABLE = {
         (ANY, lambda x: np.where(x > 0.25, x * x, 0.0625)),
     ],
     np.astype: [(CUBE, lambda x: x.astype(np.float64)), (ANY, lambda x: np.astype(x, "f8", copy=False))],
-    **{op: reduction(op) for op in (np.max, np.amax, np.min, np.amin)},
+    **{
+        op: [*reduction(op), ("x: A B, c: B | bool", lambda x, c, axes, op=op: op(x, axes, initial=0.3, where=c))]
+        for op in (np.max, np.amax, np.min, np.amin)
+    },
+    np.nansum: [
+        (ANY, lambda x, axes, keepdims: np.nansum(with_holes(x), axes, keepdims=keepdims)),
+        ("x: A B, c: B | bool", lambda x, c, axes: x.sum(axes, initial=0.3, where=c)),
+    ],
+    np.nanmean: [("x: A B+2", lambda x, keepdims: np.nanmean(with_holes(x), 1, keepdims=keepdims))],
+    np.average: [
+        ("x: A N, w: N | positive", lambda x, w, keepdims: np.average(x, 1, w, keepdims=keepdims)),
+        (
+            "x: M A N, w: N M | positive",
+            lambda x, w: (np.average(x, (2, 0), w), np.average(w, weights=w), np.average(w)),
+        ),
+    ],
+    np.cov: [("x: M N+1, y: N+1", lambda x, y: (np.cov(x), np.cov(y, bias=True), np.cov(x.T, y, False, ddof=0)))],
+    np.ptp: [(ANY, lambda x, axes, keepdims: np.ptp(x, axes, keepdims=keepdims))],
+    np.median: eager(("x: M N+1", lambda x, axes, keepdims: np.median(x, axes, keepdims=keepdims))),
+    np.quantile: eager(("x: M N+1", lambda x, axes, keepdims: np.quantile(x, [0, 0.3, 1], axes, keepdims=keepdims))),
+    np.percentile: eager(("x: M N+1", lambda x, axis: np.percentile(x, 80, axis))),
+    np.cumprod: [("x: A 2*B | -2..2", lambda x, axis: (np.cumprod(x, axis), x[:1].cumprod()))],
+    np.ufunc.reduce: [
+        (ANY, lambda x: [ufunc.reduce(x) for ufunc in (np.add, np.multiply, np.logaddexp)]),
+        (ANY, lambda x, axes, keepdims: [u.reduce(x, axes, keepdims=keepdims) for u in (np.maximum, np.minimum)]),
+    ],
+    np.ufunc.accumulate: [
+        ("x: A B+1", lambda x, axis: [u.accumulate(x, axis) for u in (np.add, np.multiply, np.maximum, np.logaddexp)])
+    ],
+    np.ufunc.outer: [("x: A B | broadcast, y: C", np.subtract.outer)],
     **{
         op: [*reduction(op), (ANY, lambda x, op=op: op(x, -1, np.float64, None, True))]
         for op in (np.sum, np.mean, np.prod)
@@ -83,8 +173,36 @@ DIFFERENTIABLE = {
         (CUBE, lambda x, keepdims: np.linalg.norm(x, keepdims=keepdims)),
         (ANY, lambda x, axis, keepdims: np.linalg.norm(x, axis=axis, keepdims=keepdims)),
         ("x: A B+1", lambda x: [np.linalg.norm(x, p, -1) for p in (1, 2, 3, np.inf, -np.inf)]),
+        ("x: A N | nonzero", lambda x: [np.linalg.norm(x, p, -1) for p in (0, 0.5, -1)]),
+        *eager(
+            (
+                "x: M N | -1..1",
+                lambda x, keepdims: [np.linalg.norm(spaced(x), p, None, keepdims) for p in (2, -2, "nuc")],
+            )
+        ),
         ("x: A+1 B C+1", lambda x, keepdims: [np.linalg.norm(x, p, (-1, 0), keepdims) for p in ("fro", 1, -1, np.inf)]),
     ],
+    np.linalg.vector_norm: [(CUBE, lambda x, axes, keepdims: np.linalg.vector_norm(x, axis=axes, keepdims=keepdims))],
+    np.linalg.matrix_norm: [("x: ... M N", lambda x: (np.linalg.matrix_norm(x), np.linalg.matrix_norm(x, ord=1)))],
+    np.linalg.solve: [
+        (f"{SQUARE}, b: N", lambda x, b: np.linalg.solve(spaced(x), b)),
+        ("x: A 1 N N | -1..1, b: B N K", lambda x, b: np.linalg.solve(spaced(x), b)),
+    ],
+    **{
+        op: [(SQUARE, lambda x, op=op: op(-spaced(x))), ("x: A N N | -1..1", lambda x, op=op: op(spaced(x)[:, ::-1]))]
+        for op in (np.linalg.inv, np.linalg.det)
+    },
+    np.linalg.slogdet: [(SQUARE, lambda x: np.multiply(*np.linalg.slogdet(-spaced(x))))],
+    np.linalg.cholesky: [(SQUARE, lambda x: [np.linalg.cholesky(spaced(x), upper=upper) for upper in (False, True)])],
+    np.linalg.matrix_power: [(SQUARE, lambda x: [np.linalg.matrix_power(spaced(x) / 9, n) for n in (1, 2, 5, -2)])],
+    np.linalg.eigh: eager((SQUARE, lambda x: eigh(x, "L")), (SQUARE, lambda x: eigh(x, "U"))),
+    np.linalg.eigvalsh: eager((SQUARE, lambda x: np.linalg.eigvalsh(spaced(x)))),
+    np.linalg.svd: eager(
+        *[(f"x: {shape} | -1..1", svd) for shape in ("... N N", "N+2 N+1", "2 N+1 N+2")],
+        ("x: M N | -1..1", lambda x: (np.linalg.svd(spaced(x)).S, np.linalg.svd(spaced(x), compute_uv=False))),
+    ),
+    np.linalg.svdvals: eager(("x: ... M N | -1..1", lambda x: np.linalg.svdvals(spaced(x)))),
+    np.linalg.pinv: eager(("x: ... M N | -1..1", lambda x: [np.linalg.pinv(y) for y in (spaced(x), spaced(x).mT)])),
     mg.softmax: [(ANY, lambda x, axes: mg.softmax(x, axis=axes)), (ANY, mg.softmax)],
     mg.log_softmax: [(ANY, lambda x, axes: mg.log_softmax(x, axis=axes)), (ANY, mg.log_softmax)],
     mg.logsumexp: [(CUBE, lambda x, axes, keepdims: mg.logsumexp(x, axis=axes, keepdims=keepdims))],
@@ -101,6 +219,66 @@ DIFFERENTIABLE = {
     np.squeeze: [(CUBE, np.squeeze), ("x: 1 A 1", lambda x: (np.squeeze(x, axis=-1), x.squeeze((0, 2))))],
     np.broadcast_to: [(PAIR, lambda x, y: np.broadcast_to(x, shape=(2, *np.broadcast_shapes(x.shape, y.shape))))],
     np.flip: [(CUBE, lambda x, axes: np.flip(x, axis=axes))],
+    **{op: [("x: A B", op)] for op in (np.flipud, np.fliplr)},
+    **{op: [(SOME, op)] for op in (np.matrix_transpose, np.linalg.matrix_transpose)},
+    **{op: [(CUBE, op), (PAIR, op)] for op in (np.atleast_1d, np.atleast_2d, np.atleast_3d)},
+    np.rollaxis: [(SOME, lambda x, axis: np.rollaxis(x, axis, 1))],
+    np.rot90: [(SOME, lambda x, offset: np.rot90(x, offset, (-1, 0)))],
+    np.roll: [
+        (CUBE, lambda x, offset: np.roll(x, offset)),
+        (SOME, lambda x, axis, offset: np.roll(x, (offset, 1), (axis, 0))),
+    ],
+    np.broadcast_arrays: [(PAIR, np.broadcast_arrays)],
+    np.meshgrid: [("x: A, y: B", lambda x, y: (np.meshgrid(x, y), np.meshgrid(x, y, x, indexing="ij", sparse=True)))],
+    np.full_like: [("x: A B, y: B | broadcast", np.full_like)],
+    np.dstack: [("x: A B, y: A B C", lambda *xs: np.dstack(xs))],
+    np.column_stack: [("x: A, y: A B", lambda *xs: np.column_stack(xs))],
+    np.append: [(PAIR, np.append), ("x: A B, y: A C", lambda x, y: np.append(x, y, axis=1))],
+    np.block: [("x: A B, y: A C, z: B+C", lambda x, y, z: (np.block([[x, y], [z]]), np.block([z, z])))],
+    np.array_split: [(ANY, lambda x, axis: np.array_split(x, 2, axis) + np.array_split(x, 4))],
+    np.hsplit: [("x: A 2*B", lambda x: np.hsplit(x, 2)), ("x: A", lambda x: np.hsplit(x, [1]))],
+    np.vsplit: [("x: 2*A B", lambda x: np.vsplit(x, 2))],
+    np.dsplit: [("x: A B C", lambda x: np.dsplit(x, [1]))],
+    **if_numpy_has("unstack", ("x: M N", lambda x, axis: np.unstack(x, axis=axis))),
+    np.delete: [("x: A N+2", lambda x: [np.delete(x, which, 1) for which in (0, 1, [0, -1], slice(None, None, 2))])],
+    np.insert: [
+        ("x: M N, y: M", lambda x, y: (np.insert(x, 1, y, 1), np.insert(x, [0, 1], 0.5), np.insert(x, [1], y[0], 0)))
+    ],
+    np.take: [
+        ("x: A V, i: B C | <V", lambda x, i: (np.take(x, i, axis=-1), np.take(x, 0, 1))),
+        ("x: M N, i: B | <9", lambda x, i: [x.take(i - 3, mode=mode) for mode in ("wrap", "clip")]),
+    ],
+    sliding_window_view: [
+        ("x: M+1 N+2", lambda x: (sliding_window_view(x, (2, 3)), sliding_window_view(x, (2, 2), (1, -1))))
+    ],
+    np.diagonal: [(SOME, lambda x, offset: (np.diagonal(x, offset), x.diagonal(offset, -1, 0)))],
+    np.trace: [(SOME, lambda x, offset: (np.trace(x, offset), x.trace(offset, -1, 0)))],
+    **{op: [(SOME, lambda x, offset, op=op: op(x, offset=offset))] for op in (np.linalg.diagonal, np.linalg.trace)},
+    **{
+        op: [(shapes, lambda x, offset, op=op: op(x, k=offset)) for shapes in ("x: A B", "x: A")]
+        for op in (np.diag, np.diagflat, np.tril, np.triu)
+    },
+    np.diff: [(ANY, lambda x, axis: (np.diff(x, axis=axis), np.diff(x, 2, axis, x.sum(), x)))],
+    np.gradient: [
+        ("x: M+1 N+1", lambda x, axis: (np.gradient(x), np.gradient(x, 0.5, 2), np.gradient(x, 3, axis=axis)))
+    ],
+    np.trapezoid: [
+        ("y: A B, x: B", lambda y, x: (np.trapezoid(y, x), np.trapezoid(y, y, axis=0), np.trapezoid(y, dx=2)))
+    ],
+    **{
+        op: [
+            (shapes, lambda a, v, op=op: [op(a, v, mode) for mode in ("full", "same", "valid")])
+            for shapes in ("a: M+N, v: N+1", "a: N+1, v: M+N")
+        ]
+        for op in (np.convolve, np.correlate)
+    },
+    np.interp: eager(
+        ("x: A B | -2..5, xp: N | 0..0.5, fp: N", lambda x, xp, fp: np.interp(x + 0.013, xp + np.arange(len(xp)), fp))
+    ),
+    np.polyval: [("p: N, x: A B | broadcast", np.polyval)],
+    np.linspace: [
+        ("x: A | broadcast, y: A", lambda x, y: (np.linspace(x, y, 4), np.linspace(0, y, 3, False, axis=-1)))
+    ],
     np.concatenate: [
         ("x: A B, y: A C", lambda x, y: np.concatenate([x, y, np.ones_like(x), x], axis=-1)),
         (PAIR, lambda x, y: np.concatenate((x, y), axis=None)),
@@ -129,14 +307,19 @@ DIFFERENTIABLE = {
         (CUBE, lambda x, basic: x[basic]),
         (ANY, lambda x, fancy: x[fancy]),
         ("x: V D, i: A B | <V", lambda x, i: x[i]),
-        ("x: V A V, i: B | <V", lambda x, i: (x[i, :, -1 - i], x[i.tolist(), None, ..., 0])),
-        ("x: A B, keep: A B | bool", lambda x, keep: (x[keep], x[keep.any(1)], x[:, keep.any(0)], x[True])),
+        ("x: V A V, i: B | <V", lambda x, i: (x[i, :, -1 - i], x[i, None, ..., 0], x[[0, -1]])),
+        *needs_numbers(
+            ("x: A B, keep: A B | bool", lambda x, keep: (x[keep], x[keep.any(1)], x[:, keep.any(0)], x[True]))
+        ),
     ],
     np.take_along_axis: [
         ("x: A V, i: A B | <V", lambda x, i: np.take_along_axis(x, indices=i, axis=-1)),
         ("x: V 1, i: B A | <V", lambda x, i: (np.take_along_axis(x, i, 0), np.take_along_axis(x, i.ravel(), None))),
     ],
-    np.sort: [(ANY, lambda x, axis: np.sort(x, axis=axis, kind="stable")), (CUBE, lambda x: np.sort(x, axis=None))],
+    np.sort: eager(
+        (ANY, lambda x, axis: np.sort(x, axis=axis, kind="stable")), (CUBE, lambda x: np.sort(x, axis=None))
+    ),
+    np.partition: eager(("x: M+1 N+1", lambda x, axis: np.partition(x, 1, axis))),
     np.matmul: [
         ("a: A K, b: K B", np.matmul),
         ("a: ... K, b: K", lambda a, b: a @ b),
@@ -145,6 +328,17 @@ DIFFERENTIABLE = {
         ("a: C 1 A K, b: 2 K B", lambda a, b: a @ b),
     ],
     np.dot: [("a: ... K, b: K", np.dot), ("a: ... K, b: A K B", np.dot), ("a: (), b: ... A", lambda a, b: b.dot(a))],
+    np.inner: [("a: ... K, b: A K", np.inner), ("a: (), b: A", np.inner)],
+    np.vdot: [("a: A B, b: B A", np.vdot)],
+    **{
+        op: [("a: A K, b: K", op), ("a: K A, b: K 1", lambda a, b, op=op: op(a, b, axis=0))]
+        for op in (np.vecdot, np.linalg.vecdot)
+    },
+    **if_numpy_has("matvec", ("a: ... A K, b: K", lambda a, b: np.matvec(a, b))),
+    **if_numpy_has("vecmat", ("a: ... K, b: K B", lambda a, b: np.vecmat(a, b))),
+    np.linalg.multi_dot: [("a: M, b: M N, c: N P", lambda *xs: np.linalg.multi_dot(xs))],
+    np.kron: [("a: A B | broadcast, b: C 2", np.kron)],
+    np.cross: [("a: A 3, b: 3", np.cross), ("a: 3 A, b: 3 A", lambda a, b: np.cross(a, b, axis=0))],
     np.outer: [("a: A B | broadcast, b: C", np.outer)],
     np.tensordot: [
         ("a: A B C, b: B C", np.tensordot),
@@ -160,8 +354,10 @@ DIFFERENTIABLE = {
         einsum("bi, ij, bj -> b", "a: C A, w: A B, b: C B"),
         einsum("ij,k,->kj", "a: A B, b: C, s: ()"),
         einsum("ij,ij->i", "a: A 1, b: A B"),
+        einsum("ijii->ji", "a: A B A A"),
+        ("a: A B, b: B C", lambda a, b: (np.einsum(a, [30, 1], b, [1, 0]), np.einsum(a, [..., 1], [1, ...]))),
     ],
-    mg.dropout: [(CUBE, lambda x: mg.dropout(x, 0.4, rng=3))],
+    mg.dropout: needs_numbers((CUBE, lambda x: mg.dropout(x, 0.4, rng=3))),  # each example gets a mask of its own,
     mg.embed: [("E: V D, i: A B | <V", mg.embed)],
     mg.linear: [("h: ... H, W: H V, b: V", mg.linear)],
     mg.cross_entropy: [
@@ -180,22 +376,25 @@ MASKS = "x: A B | bool, y: A B | bool broadcast"
 
 # These have no gradient, and must give plain results.
 QUESTIONS = {
-    **{
-        op: [(PAIR, op)]
-        for op in (*COMPARISONS, np.logical_and, np.logical_or, np.isclose, np.allclose, np.array_equal)
-    },
-    **{op: [(MASKS, op)] for op in (np.bitwise_and, np.bitwise_or)},
+    **{op: [(PAIR, op)] for op in (*COMPARISONS, np.logical_and, np.logical_or, np.logical_xor, np.array_equal)},
+    **{op: eager((PAIR, op), (PAIR, lambda x, y, op=op: op(x, b=y, atol=0.5))) for op in (np.isclose, np.allclose)},
+    **{op: [(MASKS, op)] for op in (np.bitwise_and, np.bitwise_or, np.bitwise_xor)},
     np.invert: [("x: A | bool", np.invert)],
     **{op: [(CUBE, op)] for op in (np.logical_not, np.isnan, np.isinf, np.isfinite, np.sign, np.shape, np.ndim)},
-    **{op: [(CUBE, op)] for op in (np.size, np.result_type, np.zeros_like, np.ones_like)},
+    **{op: [(CUBE, op)] for op in (np.size, np.zeros_like, np.ones_like, np.signbit, np.imag, np.iscomplexobj)},
     **{
         op: [(ANY, lambda x, axis, op=op: op(x, axis=axis))]
-        for op in (np.argmax, np.argmin, np.argsort, np.count_nonzero, np.any, np.all)
+        for op in (np.argmax, np.argmin, np.count_nonzero, np.any, np.all)
     },
-    np.nonzero: [(ANY, np.nonzero)],
+    np.argsort: eager((ANY, lambda x, axis: np.argsort(x, axis, stable=True))),
+    np.argpartition: eager(("x: M N", lambda x, axis: np.argpartition(x, 0, axis))),
+    np.searchsorted: eager((ANY, lambda x: np.searchsorted([-1, 0, 1], x, side="right"))),
+    **{op: needs_numbers((ANY, op)) for op in (np.nonzero, np.flatnonzero, np.argwhere)},
+    np.result_type: [(CUBE, lambda x: np.result_type(x, 1.0).itemsize)],
     np.empty_like: [(CUBE, lambda x: np.empty_like(x).shape)],
-    np.full_like: [(CUBE, lambda x: (np.full_like(x, 2.5), np.full_like(x, 2, int)))],
 }
+
+ROWS = rows_of(DIFFERENTIABLE, differentiable=True) + rows_of(QUESTIONS, differentiable=False)
 
 
 def _log_softmax(x, axis=-1):
@@ -210,6 +409,10 @@ def _cross_entropy(x, t, reduction="mean"):
 # What NumPy lacks, straight from the definitions. These stand in for `mg`'s own when the expected value is computed.
 DEFINITIONS = {
     "sigmoid": lambda x: 1 / (1 + np.exp(-x)),
+    "softplus": lambda x: np.log(1 + np.exp(x)),
+    "silu": lambda x: x / (1 + np.exp(-x)),
+    "gelu": lambda x: x * special.ndtr(x),
+    "erf": special.erf,
     "relu": lambda x: x * (x > 0),
     "softmax": lambda x, axis=-1: np.exp(_log_softmax(x, axis)),
     "log_softmax": _log_softmax,

@@ -1,135 +1,159 @@
-"""Every row of the table: values against NumPy, and two orders of derivatives against finite differences."""
+"""Every row of the table: its value and two derivatives, under `vmap`, and as a traced graph."""
 
-import inspect
+import dataclasses
 import warnings
 from unittest import mock
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
-from hypothesis.extra import numpy as hnp
+from hypothesis import Phase, given, settings
 
 import minigrad as mg
+from minigrad.compiler.graph import Graph, NotCompilable, type_of
+from minigrad.compiler.tracing import retrace
 from minigrad.engine.arraylike import NUMPY
+from minigrad.engine.op import ArrayType, Rule
+from minigrad.engine.refusals import name_of
 from minigrad.engine.tensor import value_of
-from minigrad.testing import GradientMismatch, Inconclusive, gradcheck, strategies
-from minigrad.testing.shapes import parse
+from minigrad.testing import GradientMismatch, Inconclusive, gradcheck
 from minigrad.tree import leaves
-from tests.ops.table import DEFINITIONS, DIFFERENTIABLE, QUESTIONS
+from tests.ops.table import DEFINITIONS, ROWS
 
 
-def signed(axes, ndim):
-    """Each of these axes, counted from the front or from the back."""
-    return st.tuples(*[st.sampled_from([axis, axis - ndim]) for axis in axes])
+def each_row(rows=ROWS):
+    return pytest.mark.parametrize("row", rows, ids=lambda row: row.id)
 
 
-def one_axis(x):
-    return st.integers(-x.ndim, x.ndim - 1) if x.ndim else st.nothing()
-
-
-EXTRAS = {
-    "axis": one_axis,
-    "axes": lambda x: st.none() | one_axis(x) | hnp.valid_tuple_axes(x.ndim),
-    "order": lambda x: st.permutations(range(x.ndim)).flatmap(lambda axes: signed(axes, x.ndim)),
-    "keepdims": lambda x: st.booleans(),
-    "basic": lambda x: hnp.basic_indices(x.shape, allow_newaxis=True),
-    "fancy": lambda x: hnp.integer_array_indices(x.shape, result_shape=st.just((2, 3))) if x.size else st.just([]),
-}
-
-
-def rows(table):
-    return [pytest.param(op, *row, id=f"{op.__name__}-{k}") for op in table for k, row in enumerate(table[op])]
-
-
-def for_examples(shapes, call, check, thinning=3):
-    """`check(f, args)` on small arrays, where Hypothesis begins with size 1, and then on empty ones."""
-    names = [name for spec in parse(shapes) for name in spec.sizes]
-    extras = [name for name in inspect.signature(call).parameters if name in EXTRAS] if is_lambda(call) else []
-    runs = [(dict.fromkeys(names, (1, 3)), settings().max_examples // thinning)]
+def for_examples(row, check, thinning=5, shrink=True):
+    """`check(row, f, args)` on small arrays, from size 1 up; then with all sizes different; then on empty arrays."""
+    names = row.size_names
+    runs = [((1, 3), settings().max_examples // thinning), ({name: 2 + k % 3 for k, name in enumerate(names)}, 2)]
     runs += [({**dict.fromkeys(names, 2), name: 0}, 1) for name in "ABCK" if name in names]
     for sizes, count in runs:
 
-        @settings(max_examples=count, report_multiple_bugs=False)
-        @given(strategies.arguments(shapes, sizes=sizes), st.data())
-        def run(example, data):
-            args = list(example.values())
-            options = {name: data.draw(EXTRAS[name](args[0]), label=name) for name in extras}
+        @settings(max_examples=count, report_multiple_bugs=False, phases=list(Phase) if shrink else [Phase.generate])
+        @given(row.examples(sizes))
+        def run(example):
             with warnings.catch_warnings(action="ignore"):  # NumPy warns about the mean of nothing
-                check(lambda *xs: call(*xs, **options), args)
+                check(row, *example)
 
         run()
-
-
-def is_lambda(f):
-    return getattr(f, "__name__", "") == "<lambda>"
 
 
 def tensors(args):
     return [mg.tensor(x, requires_grad=x.dtype.kind == "f") if x.dtype.kind != "i" else x for x in args]
 
 
-def expected_value(op, call, f, args):
-    if op.__name__ not in DEFINITIONS:
+def assert_same(found, expected, tolerance=1e-12):
+    for y, wanted in zip(leaves(found), leaves(expected), strict=True):
+        np.testing.assert_allclose(np.asarray(value_of(y)), np.asarray(wanted), tolerance, tolerance, strict=True)
+
+
+def expected_value(row, f, args):
+    name = row.op.__name__
+    if getattr(mg, name, None) is not row.op or name not in DEFINITIONS:
         return f(*args)
-    if call is op:
-        return DEFINITIONS[op.__name__](*args)
-    with mock.patch.object(mg, op.__name__, DEFINITIONS[op.__name__]):
+    if row.call is row.op:
+        return DEFINITIONS[name](*args)
+    with mock.patch.object(mg, name, DEFINITIONS[name]):
         return f(*args)
 
 
-def check_row(op, shapes, call):
-    def check(f, args):
-        single = [x.astype(np.float32) if x.dtype.kind == "f" else x for x in args]
+def with_gradients(row, f):
+    """f's results, and the gradient of one number that depends on them all, for each floating-point argument."""
+
+    def number(*args):
+        return sum(np.sum(np.sin(y + 0.25 * k)) for k, y in enumerate(leaves(f(*args))))
+
+    def both(*args):
+        floats = [k for k, x in enumerate(args) if x.dtype.kind == "f"]
+        return leaves([f(*args), mg.grad(number, floats)(*args) if row.differentiable else []])
+
+    return both
+
+
+def check_value_and_derivatives(row, f, args):
+    single = [x.astype(np.float32) if x.dtype.kind == "f" else x for x in args]
+    expected = [expected_value(row, f, xs) for xs in (args, single)]
+    for xs, wanted, tolerance in zip((args, single), expected, (1e-12, 1e-4)):
+        inputs = tensors(xs)
+        found = leaves(f(*inputs))
+        assert_same(found, wanted, tolerance)
+        if not row.differentiable:
+            assert all(y is value_of(y) for y in found), "a result with no gradient must be plain"
+            continue
+        sum(y.sum() for y in found).backward()
+        for x in inputs:
+            assert getattr(x, "grad", None) is None or (x.grad.shape, x.grad.dtype) == (x.shape, x.dtype)
+    if row.differentiable and all(np.isfinite(y).all() for y in leaves(expected[0])):
         try:
-            expected = [expected_value(op, call, f, xs) for xs in (args, single)]
-        except ValueError:  # NumPy refuses, as with the maximum of nothing, and so must we
-            with pytest.raises(ValueError):
-                f(*tensors(args))
-            return
-        for xs, wanted, tolerance in zip((args, single), expected, (1e-12, 1e-4)):
-            inputs = tensors(xs)
-            found = leaves(f(*inputs))
-            for y, want in zip(found, leaves(wanted), strict=True):
-                np.testing.assert_allclose(y.data, want, tolerance, tolerance, strict=True)
-            sum(y.sum() for y in found).backward()
-            for x in inputs:
-                assert getattr(x, "grad", None) is None or (x.grad.shape, x.grad.dtype) == (x.shape, x.dtype)
-        if all(np.isfinite(y).all() for y in leaves(expected[0])):
-            try:
-                gradcheck(f, *args, order=2)
-            except Inconclusive as reason:
-                assert "second-order" in str(reason) and "jumps" in str(reason)  # as a gradient does at a kink
-
-    for_examples(shapes, call, check)
+            gradcheck(lambda *xs: f(*xs), *args, order=2)
+        except Inconclusive as reason:
+            assert "second-order" in str(reason) and "jumps" in str(reason)  # as a gradient does at a kink
 
 
-@pytest.mark.parametrize(("op", "shapes", "call"), rows(DIFFERENTIABLE))
-def test_value_dtype_and_two_derivatives(op, shapes, call):
-    check_row(op, shapes, call)
+def check_batching(row, f, args):
+    """With all the arguments batched, and then with only the first or the last."""
+    both = with_gradients(row, f)
+    for batched in {tuple(range(len(args))), (0,), (len(args) - 1,)}:
+        axes = [0 if k in batched else None for k in range(len(args))]
+        batches = [np.stack([x, np.flip(x), np.roll(x, 1), x]) if k in batched else x for k, x in enumerate(args)]
+        looped = [both(*[x[n] if k in batched else x for k, x in enumerate(batches)]) for n in range(4)]
+        expected = [np.stack(results) for results in zip(*looped)]
+        for size in (4, 0):  # the shared arguments are tensors, since NumPy cannot index its own arrays by ours
+            given = [x[:size] if k in batched else mg.tensor(x) for k, x in enumerate(batches)]
+            assert_same(mg.vmap(both, axes)(*given), [y[:size] for y in expected], 1e-10)
 
 
-@pytest.mark.parametrize(("op", "shapes", "call"), rows(QUESTIONS))
-def test_questions_give_plain_results(op, shapes, call):
-    def check(f, args):
-        try:
-            expected = f(*args)
-        except ValueError:
-            with pytest.raises(ValueError):
-                f(*tensors(args))
-            return
-        for found, wanted in zip(leaves(f(*tensors(args))), leaves(expected), strict=True):
-            assert found is value_of(found)
-            np.testing.assert_array_equal(found, wanted, strict=True)
+def traced(row, f, args):
+    return retrace(lambda trace, *xs: trace.run(with_gradients(row, f), *xs), [*map(type_of, args)])
 
-    for_examples(shapes, call, check, thinning=6)
+
+def check_tracing(row, f, args):
+    """The graph gives the eager results, and each of its ops gives the shape and dtype that its `infer` said."""
+    graph = traced(row, f, args)
+    with np.errstate(all="ignore"):
+        assert_same(graph(*args), with_gradients(row, f)(*args), 1e-10)
+        for value, result in zip(graph.values, Graph(graph.inputs, graph.values)(*args)):
+            assert type_of(result) == value.type, f"the shape rule of {value.op.name} is wrong"
+
+
+def check_all(row, f, args):
+    try:
+        expected_value(row, f, args)
+    except ValueError:  # NumPy refuses, as with the maximum of nothing, and so must we
+        with pytest.raises(ValueError):
+            f(*tensors(args))
+        return
+    check_value_and_derivatives(row, f, args)
+    if row.batches:
+        check_batching(row, f, args)
+    if row.compiles:
+        check_tracing(row, f, args)
+
+
+@each_row()
+def test_row(row):
+    for_examples(row, check_all)
+
+
+def one_example(row):
+    found = []
+    settings(max_examples=1)(given(row.examples((2, 2)))(lambda example: found.append(example)))()
+    return found[0]
+
+
+@each_row([row for row in ROWS if not row.compiles])
+def test_a_row_that_is_marked_eager_does_not_compile(row):
+    with pytest.raises(NotCompilable):
+        traced(row, *one_example(row))
 
 
 # Everything else that `minigrad` exports is an op, and needs a row.
 NOT_OPS = """
-    tensor Tensor InputError primitive grad value_and_grad vjp jvp jacobian hessian no_grad checkpoint detect_anomaly
-    profile to_dot unroll scan scan_source pure rnn_cell lstm_cell gru_cell SGD Adam clip_by_norm clip_by_value
-    get_threads set_threads
+    tensor Tensor InputError NotCompiledWarning primitive grad value_and_grad vjp jvp jacobian hessian no_grad
+    stop_gradient checkpoint detect_anomaly profile to_dot unroll scan scan_source pure jit vmap rnn_cell lstm_cell
+    gru_cell SGD Adam clip_by_norm clip_by_value clipped get_threads set_threads save load tree_map
 """
 
 
@@ -137,8 +161,13 @@ def public_ops():
     return {getattr(mg, name) for name in set(mg.__all__) - set(NOT_OPS.split())}
 
 
+def key_of(op):
+    return name_of(op) if isinstance(op, np.ufunc) and op not in NUMPY else op
+
+
 def without_a_row():
-    return {op.__name__ for op in {*NUMPY, *public_ops()} - {*DIFFERENTIABLE, *QUESTIONS}}
+    """`stop_gradient` has none, since finite differences would contradict it."""
+    return {*NUMPY, *public_ops()} - {key_of(row.op) for row in ROWS} - {"stop_gradient"}
 
 
 def test_every_op_has_a_row():
@@ -147,41 +176,47 @@ def test_every_op_has_a_row():
 
 
 def test_an_op_without_a_row_is_noticed(monkeypatch):
-    monkeypatch.setitem(NUMPY, np.tan, np.tan)
-    assert without_a_row() == {"tan"}
+    monkeypatch.setitem(NUMPY, np.spacing, np.spacing)
+    assert without_a_row() == {np.spacing}
 
 
-@pytest.mark.parametrize("op", [op for op in (*DIFFERENTIABLE, *QUESTIONS) if op in NUMPY], ids=lambda op: op.__name__)
-def test_a_row_reaches_its_op(op, monkeypatch):
+def first_row(op):
+    return next(row for row in ROWS if row.op is op)
+
+
+@each_row([first_row(op) for op in dict.fromkeys(row.op for row in ROWS) if key_of(op) in NUMPY])
+def test_a_row_reaches_its_op(row, monkeypatch):
     class Reached(Exception):
         pass
 
-    monkeypatch.setitem(NUMPY, op, mock.Mock(side_effect=Reached))
-    shapes, call = {**DIFFERENTIABLE, **QUESTIONS}[op][0]
+    f, args = one_example(row)
+    monkeypatch.setitem(NUMPY, key_of(row.op), mock.Mock(side_effect=Reached))
+    with pytest.raises(Reached):
+        f(*tensors(args))
 
-    def check(f, args):
-        with pytest.raises(Reached):
-            f(*tensors(args))
 
-    for_examples(shapes, call, check, thinning=25)
+def altered_sin(**fields):
+    return dataclasses.replace(NUMPY[np.sin], **fields)
 
 
 sin = mg.primitive(np.sin, lambda g, out, x: g * np.cos(x))
 PLANTED = {
     "value": (lambda x: sin(x * 1.001), AssertionError, "Not equal"),
     "dtype": (lambda x: sin(x).astype(float), AssertionError, "dtype"),
-    "first derivative": (mg.primitive(np.sin, lambda g, out, x: g * np.cos(out)), GradientMismatch, "is wrong"),
+    "first derivative": (altered_sin(rules=[Rule(lambda g, out: g * np.cos(out))]), GradientMismatch, "is wrong"),
     "second derivative": (
-        mg.primitive(np.sin, lambda g, out, x: g * np.cos(value_of(x))),
+        altered_sin(rules=[Rule(lambda g, x: g * np.cos(mg.stop_gradient(x)))]),
         GradientMismatch,
         "second-order",
     ),
+    "batching": (altered_sin(batch=lambda _, x: np.sin(x[::-1])), AssertionError, "Not equal"),
+    "shape rule": (altered_sin(infer=lambda x: ArrayType(x.shape, np.dtype("f4"))), AssertionError, "rule|Not equal"),
 }
 
 
 @pytest.mark.parametrize("fault", PLANTED)
-def test_the_table_catches_a_planted_rule(fault, monkeypatch):
-    rule, error, text = PLANTED[fault]
-    monkeypatch.setitem(NUMPY, np.sin, rule)
+def test_the_table_catches_a_planted_fault(fault, monkeypatch):
+    op, error, text = PLANTED[fault]
+    monkeypatch.setitem(NUMPY, np.sin, op)
     with pytest.raises(error, match=text):
-        check_row(np.sin, *DIFFERENTIABLE[np.sin][0])
+        for_examples(first_row(np.sin), check_all, shrink=False)
