@@ -39,7 +39,8 @@ class Example(Box):
     def _has_no_one_value(self, *args: object, **options: object) -> NoReturn:
         raise TypeError(
             "under vmap this value differs from example to example, so it cannot become one plain array or number. "
-            "Use np.where in place of `if` or a boolean index, and np.stack in place of np.array"
+            "Use np.where in place of `if` or a boolean index, np.stack in place of np.array, and "
+            "mg.tensor(table)[i] to index a plain array"
         )
 
     __array__ = __bool__ = __float__ = __int__ = __index__ = item = tolist = _has_no_one_value

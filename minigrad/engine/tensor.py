@@ -142,6 +142,16 @@ def _in_place(ufunc: np.ufunc) -> Function:
     return update
 
 
+def _comparison(method: str) -> Function:
+    """A comparison has no gradient, so a type that wants plain arrays, such as `pytest.approx`, may have the value."""
+
+    def compare(t: "Tensor", other: object) -> Array:
+        result = getattr(Box, method)(t, other)
+        return getattr(other, method)(value_of(t)) if result is NotImplemented else result
+
+    return compare
+
+
 class Tensor(Box):
     """An immutable array that remembers how it was made. Make one with `mg.tensor`."""
 
@@ -222,10 +232,7 @@ class Tensor(Box):
     __ipow__, __imatmul__ = _in_place(np.power), _in_place(np.matmul)
     __hash__ = Box.__hash__
 
-    def __eq__(self, other: object) -> Array:
-        """A comparison has no gradient, so a type such as `pytest.approx` may have the plain value."""
-        result = super().__eq__(other)
-        return other == value_of(self) if result is NotImplemented and hasattr(other, "__array_ufunc__") else result
+    __eq__, __ne__ = _comparison("__eq__"), _comparison("__ne__")
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> np.ndarray:
         return np.array(self._plain(refusals.AS_PLAIN_ARRAY), dtype, copy=copy)

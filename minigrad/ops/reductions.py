@@ -113,7 +113,7 @@ def _extreme(op: Op, of_two: np.ufunc) -> Function:
             return op(a, axes=axes, keepdims=bool(keepdims))
         initial = as_array(initial).astype(a.dtype)
         if not count(a, axes):
-            return np.broadcast_to(initial, reduced_shape(a.shape, axes, keepdims))
+            return sum(a, axes, a.dtype, keepdims=keepdims, initial=initial)  # of no elements, so just `initial`
         return of_two(op(_only(a, where, initial), axes=axes, keepdims=bool(keepdims)), initial)
 
     return extreme

@@ -1,11 +1,12 @@
 """The common ufuncs of `scipy.special`. SciPy is no dependency: these run only once the user has called one of them."""
 
 import math
+from functools import partial
 from importlib import import_module
 
 import numpy as np
 
-from minigrad.engine.arraylike import NUMPY, Array, Function
+from minigrad.engine.arraylike import NUMPY, Array, Function, as_array
 from minigrad.ops.activations import softplus
 from minigrad.ops.define import dtypes_like, elementwise
 from minigrad.ops.elementwise import sigmoid
@@ -18,7 +19,7 @@ def _scipys(name: str, *args: Array) -> Array:
 
 def _from_scipy(name: str, rule: Function) -> Function:
     """An op whose values SciPy computes."""
-    op = NUMPY[f"scipy.special.{name}"] = elementwise(lambda x: _scipys(name, x), rule, name=name)
+    op = NUMPY[f"scipy.special.{name}"] = elementwise(partial(_scipys, name), rule, name=name)
     return op
 
 
@@ -32,7 +33,7 @@ _polygamma: Function = elementwise(  # the n-th derivative of psi
     name="polygamma",
 )
 _psi = _from_scipy("psi", lambda g, x: g * _polygamma(x, n=1))
-_gammaln = _from_scipy("gammaln", lambda g, x: g * _psi(x))
+_from_scipy("gammaln", lambda g, x: g * _psi(x))
 _from_scipy("gamma", lambda g, x, out: g * out * _psi(x))
 _from_scipy("logit", lambda g, x: g / (x * (1 - x)))
 _from_scipy("erfinv", lambda g, out: g / SLOPE_AT_0 * np.exp(out * out))
@@ -41,16 +42,15 @@ _from_scipy("ndtri", lambda g, out: g * np.exp(-_normal_log_density(out)))
 _from_scipy("log_ndtr", lambda g, x, out: g * np.exp(_normal_log_density(x) - out))
 
 
-def _of_two_gammas(name: str, rule: Function) -> None:
-    """An op that is symmetric in its two operands. `rule(g, x, y, out)` is for the first."""
+def _symmetric(name: str, rule: Function) -> None:
+    """The same, for two operands that may change places. `rule(g, x, y, out)` is for the first."""
     NUMPY[f"scipy.special.{name}"] = elementwise(
-        lambda x, y: _scipys(name, x, y), rule, lambda g, x, y, out: rule(g, y, x, out), name=name, dtypes=_OF_TWO
+        partial(_scipys, name), rule, lambda g, x, y, out: rule(g, y, x, out), name=name, dtypes=dtypes_like(np.hypot)
     )
 
 
-_OF_TWO = dtypes_like(np.hypot)
-_of_two_gammas("betaln", lambda g, x, y, out: g * (_psi(x) - _psi(x + y)))
-_of_two_gammas("beta", lambda g, x, y, out: g * out * (_psi(x) - _psi(x + y)))
+_symmetric("betaln", lambda g, x, y, out: g * (_psi(x) - _psi(x + y)))
+_symmetric("beta", lambda g, x, y, out: g * out * (_psi(x) - _psi(x + y)))
 
 COMPOSED: dict[str, Function] = {  # these need nothing of SciPy, and compile
     "expit": sigmoid,
@@ -66,4 +66,5 @@ NUMPY.update({f"scipy.special.{name}": function for name, function in COMPOSED.i
 
 def _unless_zero_times_infinity(x: Array, y: Array, pole: int) -> Array:
     """y, moved to where its logarithm is 0 if x is 0 and that logarithm is not finite. SciPy's product is 0 there."""
-    return np.where((x == 0) & ((y <= pole) | (y == np.inf)), pole + 1, y + np.zeros_like(x))
+    y = as_array(y).astype(np.result_type(x, y, 1.0))
+    return np.where((x == 0) & ((y <= pole) | (y == np.inf)), pole + 1, y)

@@ -81,3 +81,27 @@ def test_jvp_jacobian_and_hessian():
 def test_mistakes(call, advice):
     with pytest.raises((TypeError, ValueError), match=advice):
         call()
+
+
+def test_has_aux_gives_plain_values_beside_the_gradient():
+    def f(x):
+        return np.sum(x * x), {"twice": 2 * x, "name": "x"}
+
+    (value, aux), gradient = mg.value_and_grad(f, has_aux=True)(np.ones(2))
+    assert (value, aux["twice"].tolist(), aux["name"], gradient.tolist()) == (2, [2, 2], "x", [2, 2])
+    assert type(aux["twice"]) is np.ndarray
+    assert mg.grad(lambda x: mg.grad(f, has_aux=True)(x)[1]["twice"])(1.0) == 2
+    with pytest.raises(ValueError, match="has_aux=True"):
+        mg.grad(f)(1.0)
+    with pytest.raises(TypeError, match="pair"):
+        mg.grad(np.sin, has_aux=True)(1.0)
+
+
+def test_stop_gradient_stops_every_order_and_takes_nests():
+    def f(x):
+        held = mg.stop_gradient({"a": [x * x], "b": 2.0})
+        return x * x * held["a"][0] * held["b"]
+
+    assert (f(3.0), mg.grad(f)(3.0), mg.grad(mg.grad(f))(3.0)) == (162, 108, 36)
+    assert_array_equal(mg.vmap(mg.grad(f))(np.array([1.0, 3.0])), [4, 108])
+    assert_array_equal(mg.grad(lambda x: mg.vmap(f)(x).sum())(np.array([1.0, 3.0])), [4, 108])

@@ -109,7 +109,7 @@ DIFFERENTIABLE = {
     **{op: eager(*unary(op, "0.1..0.9")) for op in (special.logit, special.erfinv, special.erfcinv, special.ndtri)},
     **{op: eager(*unary(op, "0.2..4")) for op in (special.gamma, special.gammaln, special.psi, special.log_ndtr)},
     **{op: eager(*binary(op, "0.2..4", "0.2..4")) for op in (special.beta, special.betaln)},
-    **{op: binary(op, y="positive") for op in (special.xlogy, special.xlog1py)},
+    **{op: binary(op, y="positive")[:1] for op in (special.xlogy, special.xlog1py)},
     **{op: unary(op) for op in (np.positive, np.negative, np.absolute, np.square, np.sin, np.cos, np.tanh)},
     **{op: unary(op, "-3..3") for op in (np.exp, np.expm1)},
     **{op: unary(op, "positive") for op in (np.sqrt, np.log, np.log1p)},

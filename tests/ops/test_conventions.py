@@ -1,7 +1,10 @@
 """What finite differences cannot settle: the slope at a kink, discarded elements, and odd dtypes and spellings."""
 
+import math
+
 import numpy as np
 import pytest
+from scipy import special
 
 import minigrad as mg
 from minigrad.engine.arraylike import NUMPY
@@ -29,6 +32,22 @@ SLOPES = {
     "logaddexp of equal infinities": (lambda x: np.logaddexp(x[0], x[1]), [-inf, -inf], [0.5, 0.5]),
     "logsumexp with a masked entry": (mg.logsumexp, [-inf, 900, 900], [0, 0.5, 0.5]),
     "sigmoid far out": (mg.sigmoid, [-1000, 1000], [0, 0]),
+    "softplus far out": (mg.softplus, [-inf, -1000, 1000, inf], [0, 0, 1, 1]),
+    "silu far out": (mg.silu, [-1e30, 1e30], [0, 1]),
+    "gelu far out": (mg.gelu, [-1e30, 1e30], [0, 1]),
+    "hypot at the origin": (lambda x: np.hypot(x[0], x[1]), [0, 0], [0, 0]),
+    "sinc at 0": (np.sinc, [0], [0]),
+    "floor at a step, under an infinite slope": (lambda x: np.sqrt(np.floor(x)), [0, 1], [0, 0]),
+    "fmax passes over a NaN": (lambda x: np.fmax(x[0], x[1]), [[nan, 1, 2], [1, nan, 2]], [[0, 1, 0.5], [1, 0, 0.5]]),
+    "xlogy at 0, 0": (lambda x: special.xlogy(np.array([0, 2]), x), [0, 4], [0, 0.5]),
+    "cumprod with a zero": (np.cumprod, [2, 0, 3], [1, 8, 0]),
+    "median shares a tie": (np.median, [1, 1, 5], [0.5, 0.5, 0]),
+    "tril discards an infinite slope": (lambda x: np.tril(np.sqrt(x)), [[4, 0], [4, 4]], [[0.25, 0], [0.25, 0.25]]),
+    "a reduction's where= does too": (lambda x: np.mean(np.log(x), where=x > 0), [0, 2, 4], [0, 0.25, 0.125]),
+    "maximum's loser gets 0 under an infinite slope": (lambda x: np.sqrt(np.maximum(x, 0)), [-1, 4], [0, 0.25]),
+    "equal eigenvalues": (lambda x: np.linalg.eigh(x)[0] ** 2, np.eye(2), 2 * np.eye(2)),
+    "equal singular values": (lambda x: np.linalg.norm(x, "nuc"), np.eye(2), np.eye(2)),
+    "a product with 0 keeps a NaN": (lambda x: x @ np.array([[nan, 1]], x.dtype) * 0, [[1]], [[nan]]),
     "where discards an infinite slope": (lambda x: np.where(x > 0, np.log(x) * 2, 0), [0, -1, 2], [0, 0, 1]),
     "where discards it through a reshape": (lambda x: np.where(x.T > 0, np.sqrt(x).T, 0), [[0, 4]], [[0, 0.25]]),
     "another use keeps the infinite slope": (lambda x: np.where(x > 0, y := np.sqrt(x), 0) + y, [0, 4], [inf, 0.5]),
@@ -171,3 +190,34 @@ def test_sort_shares_ties_within_a_row_and_never_across_rows():
     x = np.array([[2.0, 1, 2, 1], [3, 2, 4, 2], [4, 6, 5, 7]])
     (d,) = mg.vjp(np.sort, x)[1](np.arange(12.0).reshape(3, 4))
     assert d.tolist() == [[2.5, 0.5, 2.5, 0.5], [6, 4.5, 7, 4.5], [8, 10, 9, 11]]
+
+
+def test_erf_and_gelu_keep_their_digits_in_the_tails():
+    x = np.concatenate([np.linspace(-37, 9, 5001), np.logspace(-300, -1, 50)])
+    np.testing.assert_allclose(mg.erf(x), [math.erf(v) for v in x], 1e-15)
+    np.testing.assert_allclose(mg.gelu(x), [v * math.erfc(-v * math.sqrt(0.5)) / 2 for v in x], 4e-15)
+    single = np.linspace(-12, 6, 1001, dtype=np.float32)
+    np.testing.assert_allclose(mg.erf(single), special.erf(single), 2e-7, strict=True)
+    np.testing.assert_array_equal(mg.erf([-inf, inf, nan]), [-1, 1, nan])
+
+
+def test_eigenvectors_of_equal_eigenvalues_have_no_gradient():
+    assert not np.isfinite(mg.grad(lambda a: np.linalg.eigh(a)[1][0, 1])(np.eye(2))).all()
+
+
+def test_the_determinant_of_a_singular_matrix_has_a_value_but_no_gradient():
+    det = np.linalg.det(mg.tensor(np.ones((2, 2)), requires_grad=True))
+    assert det.item() == 0
+    with pytest.raises(np.linalg.LinAlgError):
+        det.backward()
+
+
+@pytest.mark.parametrize("row", [[1, nan, 2], [1, 2, inf], [-inf, 1, 2, inf]])
+def test_the_median_of_numbers_that_are_not_finite(row):
+    np.testing.assert_array_equal(np.median(mg.tensor(row)).data, np.median(row))
+
+
+def test_the_values_of_a_pad_and_of_a_fill_have_gradients():
+    x = np.ones((2, 2))
+    assert mg.grad(lambda c: np.pad(x * c, 1, constant_values=c).sum())(1.0) == 16
+    assert mg.grad(lambda c: np.full_like(x * c, c).sum())(1.0) == 4

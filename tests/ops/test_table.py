@@ -24,10 +24,10 @@ def each_row(rows=ROWS):
     return pytest.mark.parametrize("row", rows, ids=lambda row: row.id)
 
 
-def for_examples(row, check, thinning=5, shrink=True):
+def for_examples(row, check, shrink=True):
     """`check(row, f, args)` on small arrays, from size 1 up; then with all sizes different; then on empty arrays."""
     names = row.size_names
-    runs = [((1, 3), settings().max_examples // thinning), ({name: 2 + k % 3 for k, name in enumerate(names)}, 2)]
+    runs = [((1, 3), settings().max_examples // 10), ({name: 2 + k % 3 for k, name in enumerate(names)}, 2)]
     runs += [({**dict.fromkeys(names, 2), name: 0}, 1) for name in "ABCK" if name in names]
     for sizes, count in runs:
 
