@@ -26,9 +26,9 @@ class Rule:
     Any other name is one of the op's options, such as `axis`.
     """
 
-    def __init__(self, function: Callable[..., Array]) -> None:
+    def __init__(self, function: Callable[..., Array], reads: Sequence[str] = ()) -> None:
         self.function = function
-        self.reads = tuple(signature(function).parameters)[1:]
+        self.reads = reads or tuple(signature(function).parameters)[1:]
 
 
 class Kind(Enum):

@@ -27,10 +27,13 @@ class Tape(Level):
         self.is_finished = False
 
     def apply(self, op: Op, operands: Sequence[Array], options: Options) -> Array:
-        """Run the op on the tensors' values, and record a node with an edge to each operand that needs a gradient."""
+        """Run the op on the tensors' values, and record a node with an edge to each operand that needs a gradient.
+
+        A first reading can take `op.forward` for the only way to `out`, and skip the lines about `jit` and watchers.
+        """
         values, parents = self.unbox(operands)
         now = mode.current()
-        if now.jit and now.jit.depth > self.depth and any(parents):
+        if now.jit and now.jit.depth > self.depth and any(parents):  # a weight that a jitted function closes over
             return now.jit.apply(op, operands, options)
         if outer := innermost(values):  # the values are boxes too, so the next level sees the op in its turn
             out = outer.apply(op, values, options)
@@ -60,6 +63,7 @@ class Tape(Level):
         return result
 
     def apply_compound(self, op: Compound, operands: Sequence[Array]) -> list[Array]:
+        """The same, for an op with several outputs: see `compound.py`."""
         values, parents = self.unbox(operands)
         now = mode.current()
         if now.jit and now.jit.depth > self.depth and any(parents):
@@ -114,9 +118,11 @@ def _read(
             saved.append(values[position].shape)
         elif name == "position":
             saved.append(position)
-        else:
-            first = {"operands": 0, "ids": 1}[name]
+        elif name in ("operands", "ids"):
+            first = 1 if name == "ids" else 0
             saved.append(tuple(map(_kept, operands[first:], values[first:])))
+        else:
+            raise TypeError(f"a rule asks for {name}, which is neither an option of its op nor a name that Rule lists")
     return tuple(saved)
 
 
@@ -147,7 +153,7 @@ def _comparison(method: str) -> Function:
 
     def compare(t: "Tensor", other: object) -> Array:
         result = getattr(Box, method)(t, other)
-        return getattr(other, method)(value_of(t)) if result is NotImplemented else result
+        return getattr(type(other), method)(other, value_of(t)) if result is NotImplemented else result
 
     return compare
 

@@ -81,4 +81,4 @@ def _guarded(f: Function, what: str, options: dict[str, Option]) -> Function:
 
 
 def _as_rule(rule: Function) -> Rule:
-    return Rule(lambda g, out, operands: rule(g, out, *operands))
+    return Rule(lambda g, out, operands: rule(g, out, *operands), reads=("out", "operands"))
