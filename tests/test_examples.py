@@ -55,7 +55,20 @@ def test_dinosaurs(run):
     assert "Iteration: 2000" in output and "us\n" in output
 
 
-@pytest.mark.parametrize("name", ["generate_text", "dinosaurs"])
+def test_mamba_names(run):
+    output = run("mamba_names")
+    first, *_, last = numbers(r"loss ([\d.]+)", output)
+    assert last < first / 2 and "saurus\n" in output
+
+
+def test_kalman_fit(run):
+    pytest.importorskip("scipy")
+    output = run("kalman_fit")
+    truth = numbers(r"true ([\d.]+)", output)
+    assert len(truth) == 4 and numbers(r"fitted ([\d.]+)", output) == pytest.approx(truth, abs=0.03)
+
+
+@pytest.mark.parametrize("name", ["generate_text", "dinosaurs", "mamba_names"])
 def test_an_example_learns_from_a_file_as_windows_saves_it(run, tmp_path, name):
     (tmp_path / "mine.txt").write_bytes("\ufeff가 나\r\n\r\n나 가".encode())
     output = run(name, "mine.txt", "--steps", 3)
