@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 import minigrad as mg
-from minigrad_models.encoders import Mask
+from minigrad_models.encoders import Mask, as_question
 from minigrad_models.feedback import feed_back
 from minigrad_models.model import Array, Model, Params, Rng, affine_weights, as_ids, embedding_weights
 from minigrad_models.recurrence import CELLS, Cell, State, cell_state, layer_weights, run_layer
@@ -62,14 +62,17 @@ class Decoder(Model):
         scores = decoder.forward(xs, h)
         dh = decoder.backward(dscores)
         """
-
-        def scores(params: Params, memory: Array) -> tuple[Array, tuple[Array, Array]]:
-            _, features = self.features(params, xs, memory, mask)
-            return mg.linear(features, *params[4:]), (features, memory)
-
-        result, (features, memory) = self._record(scores, np.asarray(h, self.params[0].dtype))
+        xs, mask = as_question(xs, mask)
+        result, (features, memory) = self._record(
+            lambda params, memory: self._compiled(self._scores)(params, xs, memory, mask),
+            np.asarray(h, self.params[0].dtype),
+        )
         self.observe(features, memory, mask)
         return result
+
+    def _scores(self, params: Params, xs: Array, memory: Array, mask: Mask) -> tuple[Array, tuple[Array, Array]]:
+        _, features = self.features(params, xs, memory, mask)
+        return mg.linear(features, *params[4:]), (features, memory)
 
     def observe(self, features: np.ndarray, memory: np.ndarray, mask: Mask) -> None:
         """Is told the `features` of each `forward` and what they came from. Only attention has a use for them."""
@@ -98,18 +101,11 @@ class Decoder(Model):
         if sample_size < 0:
             raise mg.InputError(f"sample_size must not be negative, but is {sample_size}")
 
-        attends = memory.ndim == 3  # each row then has a matrix of its own, which scan cannot compile
+        mask = None if mask is None else np.asarray(mask, bool)
         state = cell_state(self.cell, (self._first_h(memory, mask), None), N, params[2])
-        arguments = [
-            params[0],
-            self._outputs,
-            *self._layer_weights(params, memory),
-            *params[4:],
-            memory,
-            *[mask] * attends,
-        ]
+        arguments = [params[0], self._outputs, *self._layer_weights(params, memory), *params[4:], memory, mask]
         ids, best = np.full(N, checked_id(start_id, V, "start_id")), Sampler(V, temperature=0)
-        return feed_back(_step, self.cell, state, arguments, ids, sample_size, best, end_id, not attends)[1]
+        return feed_back(_step, self.cell, state, arguments, ids, sample_size, best, end_id)[1]
 
     def _first_h(self, memory: Array, mask: Mask) -> Array:
         return memory
@@ -184,7 +180,9 @@ class AttentionDecoder(Decoder):
     def _first_h(self, memory: Array, mask: Mask) -> Array:
         if mask is None:
             return memory[:, -1]
-        return memory[np.arange(len(mask)), -1 - np.argmax(np.flip(mask, axis=1), axis=1)]
+        N, T, H = memory.shape
+        last = T - 1 - np.argmax(np.flip(mask, axis=1), axis=1)
+        return mg.embed(memory.reshape(N * T, H), T * np.arange(N) + last)
 
     @staticmethod
     def _outputs(hs: Array, memory: Array, mask: Mask = None) -> Array:

@@ -5,7 +5,6 @@ Wax (n_a, V), Waa (n_a, n_a), Wya (V, n_a), b (n_a, 1) and by (V, 1).
 """
 
 from collections.abc import Iterable, Sequence
-from functools import partial
 
 import numpy as np
 
@@ -33,17 +32,17 @@ def sample(parameters: Arrays, char_to_ix: dict[str, int], seed: int) -> list[in
 
         name = "".join(ix_to_char[i] for i in sample(parameters, char_to_ix, seed=0))
     """
-    Wx, Wh, b, W, by = _as_rows(parameters)
-    x, a = np.zeros(len(Wx)), np.zeros(len(Wh))
+    Wax, Waa, b, Wya, by = (parameters[name] for name in ("Wax", "Waa", "b", "Wya", "by"))
+    x, a = 0, np.zeros(len(Waa))  # x is Wax times the one-hot input, which is all zeros at first
     indices: list[int] = []
     rng = np.random.RandomState()
     for k in range(MAX_NAME_LENGTH):
-        a, _ = mg.rnn_cell(a, x, Wx, Wh, b)
+        a, _ = _cell(a, x + b[:, 0], Waa)
         rng.seed(seed + 2 * k)
-        indices.append(int(rng.choice(len(x), p=mg.softmax(a @ W + by))))
+        indices.append(int(rng.choice(len(by), p=mg.softmax(Wya @ a + by[:, 0]))))
         if indices[-1] == char_to_ix["\n"]:
             return indices
-        x = _one_hot(indices[-1:], len(x))[0]
+        x = Wax[:, indices[-1]]
     return [*indices, char_to_ix["\n"]]
 
 
@@ -59,25 +58,34 @@ def optimize(
     if len(X) != len(Y):
         raise mg.InputError(f"X and Y must have the same length, but have {len(X)} and {len(Y)}")
     V = len(parameters["by"])
-    steps = _one_hot(X, V)[None], _one_hot(Y, V)[None]
-    (a_last, losses), pullback = mg.vjp(partial(mg.scan, _step, a_prev.T, steps), *_as_rows(parameters))
-    dWx, dWh, db, dW, dby = pullback((None, np.ones(losses.shape)))
-    gradients = clip({"dWax": dWx.T, "dWaa": dWh.T, "db": db[:, None], "dWya": dW.T, "dby": dby[:, None]}, 5)
-    for name, gradient in gradients.items():
-        parameters[name[1:]] -= learning_rate * gradient
-    return float(losses.sum()), gradients, a_last.T
+    ids = np.array([[_checked(i, V) for i in indices] for indices in (X, Y)], np.intp)
+    loss, gradients, a_last, learned = _descend(ids, a_prev, parameters, float(learning_rate))
+    for name, value in learned.items():
+        parameters[name][...] = value
+    return float(loss), gradients, a_last
 
 
-@mg.pure
-def _step(
-    a: Array, one_hots: tuple[Array, Array], Wx: Array, Wh: Array, b: Array, W: Array, by: Array
-) -> tuple[Array, Array]:
-    """The new state and the cross-entropy of one character. With the loss inside the cell, a name is one `scan`."""
-    x, y = one_hots
-    a, _ = mg.rnn_cell(a, x, Wx, Wh, b)
-    scores = a @ W + by
-    scores = scores - scores.max(axis=1, keepdims=True)
-    return a, np.log(np.exp(scores).sum(axis=1)) - (scores * y).sum(axis=1)
+@mg.jit
+def _descend(
+    ids: Array, a_prev: Array, parameters: Arrays, learning_rate: float
+) -> tuple[Array, Arrays, Array, Arrays]:
+    """`optimize` as a pure function that also gives the new parameters. `ids` (2, T) is X over Y, with -1 for None."""
+    weights = {name: w for name, w in parameters.items() if f"d{name}" in _GRADIENTS}
+    (loss, a_last), grads = mg.value_and_grad(_loss, has_aux=True)(weights, *ids, a_prev)
+    gradients = clip({f"d{name}": g for name, g in grads.items()}, 5)
+    return loss, gradients, a_last, {name: w - learning_rate * gradients[f"d{name}"] for name, w in weights.items()}
+
+
+def _loss(p: Arrays, X: Array, Y: Array, a_prev: Array) -> tuple[Array, Array]:
+    """The summed cross-entropy of one name, and the last state (n_a, 1)."""
+    inputs = mg.embed(p["Wax"].T, np.maximum(X, 0)) * (X >= 0)[:, None] + p["b"].T  # Wax @ x + b, for each one-hot x
+    a_last, states = mg.scan(_cell, a_prev[:, 0], inputs, p["Waa"], axis=0)
+    return mg.linear_cross_entropy(states, p["Wya"].T, p["by"][:, 0], Y, reduction="sum"), a_last[:, None]
+
+
+def _cell(a: Array, x: Array, Waa: Array) -> tuple[Array, Array]:
+    a = np.tanh(Waa @ a + x)
+    return a, a
 
 
 def model(
@@ -106,13 +114,14 @@ def model(
     parameters = {name: rng.standard_normal(shape) * 0.01 for name, shape in shapes.items()}
     parameters |= {"b": np.zeros((n_a, 1)), "by": np.zeros((vocab_size, 1))}
 
+    spelled = [[char_to_ix[char] for char in name] for name in names[:num_iterations]]
+    examples = [np.array([[-1, *indices], [*indices, char_to_ix["\n"]]], np.intp) for indices in spelled]
     a, smoothed, last_dino_name = np.zeros((n_a, 1)), dino_names * np.log(vocab_size), ""
     for j in range(num_iterations):
-        indices = [char_to_ix[char] for char in names[j % len(names)]]
-        X, Y = [None, *indices], [*indices, char_to_ix["\n"]]
         if verbose and j == 0:
-            print(f"single_example = {names[0]}\nX = {X}\nY = {Y}")
-        loss, _, a = optimize(X, Y, a, parameters)
+            Y = examples[0][1].tolist()
+            print(f"single_example = {names[0]}\nX = {[None, *Y[:-1]]}\nY = {Y}")
+        loss, _, a, parameters = _descend(examples[j % len(names)], a, parameters, 0.01)
         smoothed = 0.999 * smoothed + 0.001 * loss
         if j % 2000 == 0:
             print(f"Iteration: {j}, Loss: {smoothed:f}")
@@ -124,20 +133,10 @@ def model(
     return parameters, last_dino_name
 
 
-def _as_rows(parameters: Arrays) -> tuple[np.ndarray, ...]:
-    """Views of Wax, Waa, b, Wya and by for the engine's convention that a vector is a row."""
-    p = parameters
-    return p["Wax"].T, p["Waa"].T, p["b"][:, 0], p["Wya"].T, p["by"][:, 0]
-
-
-def _one_hot(indices: Sequence[int | None], V: int) -> np.ndarray:
-    rows = np.zeros((len(indices), V))
-    for t, index in enumerate(indices):
-        if index is not None:
-            if not 0 <= index < V:
-                raise mg.InputError(f"a character's index must be from 0 to {V - 1}, but got {index}")
-            rows[t, index] = 1
-    return rows
+def _checked(index: int | None, V: int) -> int:
+    if index is not None and not 0 <= index < V:
+        raise mg.InputError(f"a character's index must be from 0 to {V - 1}, but got {index}")
+    return -1 if index is None else index
 
 
 def _check_names(names: list[str], char_to_ix: dict[str, int], vocab_size: int) -> None:

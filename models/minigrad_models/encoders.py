@@ -7,7 +7,12 @@ import numpy as np
 from minigrad_models.model import Array, Model, Params, Rng, as_ids, embedding_weights
 from minigrad_models.recurrence import CELLS, FRESH, layer_weights, run_layer
 
-Mask = np.ndarray | None  # (N, T), false at the padding of a question
+Mask = Array | None  # (N, T), false at the padding of a question
+
+
+def as_question(xs: np.ndarray, mask: Mask) -> tuple[np.ndarray, Mask]:
+    """The ids and their mask as arrays, which `jit` takes for run-time values."""
+    return as_ids(xs, "xs"), None if mask is None else np.asarray(mask, bool)
 
 
 class Encoder(Model):
@@ -45,7 +50,7 @@ class Encoder(Model):
         h = encoder.forward(xs)
         encoder.backward(dh)  # dh has the shape of h
         """
-        return self._record(lambda params: (self.memory(params, xs, mask), None))[0]
+        return self._record(lambda params: (self._compiled(self.memory)(params, *as_question(xs, mask)), None))[0]
 
     def _remembered(self, h: Array, hs: Array) -> Array:
         return h

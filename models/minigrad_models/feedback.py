@@ -1,7 +1,6 @@
 """Generation: running a model on its own output, one token at a time."""
 
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -23,16 +22,13 @@ def feed_back(
     count: int,
     sampler: Sampler,
     end_id: int | None = None,
-    compiles: bool = True,
 ) -> tuple[Any, np.ndarray]:
     """The last state, and `count` ids (N, count) that follow ids (N,). A row that reaches `end_id` then repeats it.
 
-    `params` is the embedding and then the rest of `step`'s arguments. If `scan` `compiles` it, the loop is one call.
+    `params` is the embedding and then the rest of `step`'s arguments. The loop is one compiled call, unless the
+    sampler cannot be compiled. Then only `step` is, which must be a function of `mg.jit`.
     """
-    dtype, run = params[0].dtype, mg.scan
-    if not (compiles and sampler.compiles):
-        run, cell = mg.unroll, partial(_one_step, cell)
-        params = [params[0], *(mg.tensor(p) if _is_matrix(p) else p for p in params[1:])]  # so it is packed only once
+    dtype, run = params[0].dtype, mg.scan if sampler.compiles else mg.unroll
     arguments = sampler.choose, *sampler.settings(dtype), step, cell, *params
     carried, drawn = (state, ids.astype(np.intp)), np.full((len(ids), count), end_id or 0)
     stretch = 4096 if end_id is None else 8  # tokens between two chances to stop, for Ctrl-C or because all rows ended
@@ -64,16 +60,7 @@ def _drawing_cell(
     """One token. The last ids (N,) are part of the state, and the input (N,) is a uniform random number."""
     state, ids = carried
     state, scores = step(cell, state, mg.embed(E, ids), *weights)
-    scores = (np.asarray(scores) if isinstance(scores, mg.Tensor) else scores) + skips
+    scores = scores + skips
     peak = np.max(scores, axis=1, keepdims=True)
     ids = choose(scores, peak, draw[:, None], temperature)
     return (state, ids), (ids, peak)
-
-
-def _one_step(cell: Cell, state: Any, x: np.ndarray, *weights: Array) -> tuple[Any, np.ndarray]:
-    state, hs = mg.scan(cell, state, x[:, None], *weights)
-    return state, np.asarray(hs)[:, 0]
-
-
-def _is_matrix(p: Any) -> bool:
-    return isinstance(p, np.ndarray) and p.ndim == 2 and p.dtype.kind == "f"

@@ -2,18 +2,20 @@
 
 import os
 from collections.abc import Callable, Sequence
-from typing import Any
+from functools import cached_property
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
 import minigrad as mg
-from minigrad.buffers import copy_into
+from minigrad.engine.arraylike import as_array
 from minigrad_models.archive import is_pickle_name, numbered, read_weights, write_npz, write_pickle
 from minigrad_models.saving import FilePath, sole_writer
 
 Array = Any  # an ndarray or a Tensor: the models' pure functions run on both
 Params = Sequence[Array]
 Rng = np.random.Generator | None
+Method = TypeVar("Method", bound=Callable[..., Any])
 IGNORED = -1  # a target that does not count
 
 
@@ -32,12 +34,12 @@ def affine_weights(rows: int, columns: int, rng: Rng) -> list[np.ndarray]:
     return [random_source(rng).standard_normal((rows, columns)) / np.sqrt(rows), np.zeros(columns)]
 
 
-def as_ids(ids: Any, name: str) -> np.ndarray:
-    """`ids` as an (N, T) array."""
-    ids = np.asarray(ids)
+def as_ids(ids: Array, name: str) -> Array:
+    """`ids` as an (N, T) array. All kinds of integer become one, so that they share their compiled code."""
+    ids = as_array(ids)
     if ids.ndim != 2 or ids.dtype.kind not in "iu":
         raise ValueError(f"{name} must be integer token ids of shape (N, T), but is {ids.dtype} of shape {ids.shape}")
-    return ids
+    return ids if ids.dtype == np.intp else ids.astype(np.intp)
 
 
 class Model:
@@ -50,6 +52,16 @@ class Model:
         self.params = [np.asarray(p, dtype) for p in params]
         self.grads = [np.zeros(p.shape, dtype) for p in params]
         self._pullback: Callable[..., Any] | None = None
+
+    @cached_property
+    def _jitted(self) -> dict[str, Callable[..., Any]]:
+        return {}
+
+    def _compiled(self, method: Method) -> Method:
+        """`mg.jit` of one of this model's pure methods. It is kept, so that each shape of batch is traced only once."""
+        if method.__name__ not in self._jitted:
+            self._jitted[method.__name__] = mg.jit(method)
+        return cast(Method, self._jitted[method.__name__])
 
     def _record(self, f: Callable[..., tuple[Array, Any]], *inputs: np.ndarray) -> tuple[np.ndarray, Any]:
         """Run `f(params, *inputs) -> (output, extra)`, and keep what `backward` needs."""
@@ -70,11 +82,11 @@ class Model:
             raise RuntimeError("backward() has nothing to differentiate: call forward() first")
         grads, *dinputs = self._pullback(np.asarray(dout, self.params[0].dtype))
         for kept, new in zip(self.grads, grads):
-            copy_into(kept, new)
+            kept[...] = new
         return dinputs[0] if dinputs else None
 
     def __getstate__(self) -> dict[str, Any]:
-        return self.__dict__ | {"_pullback": None}  # a copy must not share, or try to pickle, the recorded graph
+        return self.__dict__ | {"_pullback": None, "_jitted": {}}  # these refer to this very model, and not to a copy
 
     def save_params(self, path: FilePath | None = None) -> None:
         """Write `params` to `path`, which by default is the name of the class with `.npz`.

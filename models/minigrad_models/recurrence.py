@@ -28,8 +28,8 @@ def run_layer(
     weights: Params,
     state: State,
     xs: Array,
-    mask: np.ndarray | None = None,
-    keep: np.ndarray | None = None,
+    mask: Array = None,
+    keep: Array = None,
     E: Array = None,
 ) -> tuple[State, Array]:
     """The last state and the outputs (N, T, H) for xs (N, T, D), or for ids xs (N, T) and their embedding E (V, D).
@@ -59,6 +59,11 @@ def cell_state(cell: Cell, state: State, N: int, Wh: Array) -> Any:
             )
         parts.append(np.zeros(shape, Wh.dtype) if part is None else part)
     return tuple(parts) if cell is mg.lstm_cell else parts[0]
+
+
+def filled(cell: Cell, state: State, N: int, Wh: Array) -> State:
+    """`state` with zeros for None, so that a fresh state and a carried one need only one compiled program."""
+    return as_pair(cell_state(cell, state, N, Wh))
 
 
 def as_pair(state: Any) -> State:

@@ -16,6 +16,7 @@ from minigrad_models.recurrence import (
     State,
     as_pair,
     cell_state,
+    filled,
     layer_weights,
     run_layer,
 )
@@ -64,13 +65,37 @@ class LanguageModel(Model):
 
             loss = model.forward(ids[:, :-1], ids[:, 1:])
         """
-        loss, states = self._record(lambda params: self.loss(params, xs, ts, self.states, train_flg, restart_id))
-        self.states = states
+        batch = self._batch(xs, ts)
+        loss, self.states = self._record(
+            lambda params: self._compiled(self.loss)(params, *batch, bool(train_flg), restart_id)
+        )
         return float(loss)
+
+    def loss_and_grads(
+        self, xs: np.ndarray, ts: np.ndarray, restart_id: int | None = None, dout: float = 1.0
+    ) -> tuple[float, list[np.ndarray]]:
+        """`forward` and `backward(dout)` as one compiled call, which is quicker. The gradients are returned, not kept.
+
+        loss, grads = model.loss_and_grads(ids[:, :-1], ids[:, 1:])
+        """
+        both = self._compiled(self._loss_and_grads)
+        loss, grads, self.states = both(self.params, float(dout), *self._batch(xs, ts), True, restart_id)
+        return float(loss), grads
+
+    def _loss_and_grads(self, params: Params, dout: float, *batch: Any) -> tuple[Array, list[Array], list[State]]:
+        loss, pullback, states = mg.vjp(lambda params: self.loss(params, *batch), params, has_aux=True)
+        return loss, pullback(dout)[0], states
+
+    def _batch(self, xs: np.ndarray, ts: np.ndarray) -> tuple[np.ndarray, np.ndarray, list[State]]:
+        xs = as_ids(xs, "xs")
+        return xs, as_ids(ts, "ts"), self._first_states(len(xs))
+
+    def _first_states(self, N: int) -> list[State]:
+        return [filled(self.cell, state, N, self.params[2]) for state in self.states]
 
     def evaluate(self, xs: np.ndarray, ts: np.ndarray, restart_id: int | None = None) -> float:
         """Like `forward`, with no dropout and nothing kept for `backward`: `np.exp(model.evaluate(xs, ts))`."""
-        loss, self.states = self.loss(self.params, xs, ts, self.states, False, restart_id)
+        loss, self.states = self._compiled(self.loss)(self.params, *self._batch(xs, ts), False, restart_id)
         return float(loss)
 
     def predict(self, xs: np.ndarray, train_flg: bool = False) -> np.ndarray:
@@ -78,17 +103,22 @@ class LanguageModel(Model):
 
         For example, `model.predict(xs)[:, -1].argmax(axis=1)` is the likeliest next id of each row.
         """
-        self.states, hs = self._hidden(self.params, xs, self.states, train_flg)
-        return mg.linear(hs, *self._output_weights(self.params))
+        return mg.linear(self._read(xs, bool(train_flg)), *self._output_weights(self.params))
+
+    def _read(self, xs: np.ndarray, train_flg: bool = False) -> np.ndarray:
+        """Move the carried state on over xs (N, T), and give the last layer's outputs (N, T, H)."""
+        xs = as_ids(xs, "xs")
+        self.states, hs = self._compiled(self._hidden)(self.params, xs, self._first_states(len(xs)), train_flg)
+        return hs
 
     def continuation(self, xs: np.ndarray, count: int, draw: Sampler, end_id: int | None = None) -> np.ndarray:
         """Read xs (N, T), and give the next ids (N, count). A row that reaches `end_id` then repeats it.
 
         `draw` chooses each id from the scores, as in `model.continuation(xs, 20, Sampler(V, temperature=0.8))`.
         """
-        params, states = self.params, self.states
         if xs.shape[1] > 1:
-            states, _ = self._hidden(params, xs[:, :-1], states, False)
+            self._read(xs[:, :-1])
+        params, states = self.params, self.states
         first = tuple(cell_state(self.cell, state, len(xs), params[2]) for state in states)
         weights = [*params[: 1 + 3 * len(states)], *self._output_weights(params)]
         last, drawn = feed_back(_step, self.cell, first, weights, xs[:, -1], count, draw, end_id)
@@ -131,6 +161,7 @@ class LanguageModel(Model):
         return params[-2], params[-1]
 
 
+@mg.jit
 def _step(cell: Cell, states: tuple[Any, ...], x: Array, *weights: Array) -> tuple[tuple[Any, ...], Array]:
     """All the layers and the scores (N, V), for one embedded token x (N, D)."""
     new_states = []

@@ -6,7 +6,7 @@ import numpy as np
 
 import minigrad as mg
 from minigrad_models.decoders import AttentionDecoder, Decoder, PeekyDecoder, only_row
-from minigrad_models.encoders import AttentionEncoder, Encoder, Mask
+from minigrad_models.encoders import AttentionEncoder, Encoder, Mask, as_question
 from minigrad_models.model import IGNORED, Array, Model, Params, Rng, as_ids
 
 
@@ -63,13 +63,28 @@ class Seq2seq(Model):
         The decoder reads ts[:, :-1] and predicts ts[:, 1:], so each answer begins with a start marker, as in
         `model.forward(np.array([[1, 2]]), np.array([[0, 2, 1]]))`. `mask` (N, T) is false at the padding of xs.
         """
-        loss, (features, memory) = self._record(lambda params: self._loss(params, xs, ts, mask))
-        self.decoder.observe(features, memory, mask)
+        batch = _batch(xs, ts, mask)
+        loss, observed = self._record(lambda params: self._compiled(self._loss)(params, *batch))
+        self.decoder.observe(*observed, mask)
         return float(loss)
+
+    def loss_and_grads(
+        self, xs: np.ndarray, ts: np.ndarray, mask: Mask = None, dout: float = 1.0
+    ) -> tuple[float, list[np.ndarray]]:
+        """`forward` and `backward(dout)` as one compiled call, which is quicker. The gradients are returned, not kept.
+
+        loss, grads = model.loss_and_grads(xs, ts)
+        """
+        loss, grads = self._compiled(self._loss_and_grads)(self.params, float(dout), *_batch(xs, ts, mask))
+        return float(loss), grads
+
+    def _loss_and_grads(self, params: Params, dout: float, *batch: Array) -> tuple[Array, list[Array]]:
+        loss, pullback = mg.vjp(lambda params: self.loss(params, *batch), params)
+        return loss, pullback(dout)[0]
 
     def evaluate(self, xs: np.ndarray, ts: np.ndarray, mask: Mask = None) -> float:
         """The result of `forward`, with nothing kept for `backward`: `model.evaluate(test_xs, test_ts)`."""
-        return float(self.loss(self.params, xs, ts, mask))
+        return float(self._compiled(self.loss)(self.params, *_batch(xs, ts, mask)))
 
     def generate(self, xs: np.ndarray, start_id: int, sample_size: int) -> list[int]:
         """The `sample_size` best ids after `start_id`, one at a time, for one question xs (1, T) or (T,).
@@ -85,8 +100,13 @@ class Seq2seq(Model):
 
         `mask` (N, T) is false at the padding of xs, as in `model.generate_batch(xs, 0, 4, mask=xs != padding_id)`.
         """
-        memory = self.encoder.memory(self.params[:4], xs, mask)
+        memory = self._compiled(self.encoder.memory)(self.params[:4], *as_question(xs, mask))
         return self.decoder.greedy(self.params[4:], memory, start_id, sample_size, mask, end_id)
+
+
+def _batch(xs: np.ndarray, ts: np.ndarray, mask: Mask) -> tuple[np.ndarray, np.ndarray, Mask]:
+    xs, mask = as_question(xs, mask)
+    return xs, as_ids(ts, "ts"), mask
 
 
 class PeekySeq2seq(Seq2seq):

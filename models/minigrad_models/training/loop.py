@@ -11,7 +11,9 @@ from dataclasses import dataclass
 import numpy as np
 
 import minigrad as mg
+from minigrad.nn.optimizers import State
 from minigrad_models.corpus.datasets import Batch, Items, Stream
+from minigrad_models.model import Array, Params
 from minigrad_models.rnnlm import Rnnlm
 from minigrad_models.seq2seq import Seq2seq
 from minigrad_models.training.checkpoint import Checkpoint
@@ -76,38 +78,54 @@ def fit(checkpoint: Checkpoint, data: Items | Stream, output: Output, watch: Wat
 
 def take_step(checkpoint: Checkpoint, batch: Batch) -> float:
     """Update the latest weights on one batch. Returns its loss, or NaN, with no update, if the gradient has one."""
-    model, recipe = checkpoint.latest, checkpoint.recipe
-    if isinstance(model, Rnnlm):
-        model.rng = np.random.default_rng([recipe.seed, 1, checkpoint.step])  # so a resumed run drops the same units
-    loss = _loss_and_grads(model, batch.pieces(len(checkpoint.vocabulary), recipe.hidden_size))
-    if not math.isfinite(loss + mg.clip_by_norm(model.grads, MAX_GRADIENT_NORM)):
+    model, recipe, adam = checkpoint.latest, checkpoint.recipe, checkpoint.optimizer
+    if isinstance(model, Rnnlm) and model.rng is not None:
+        # So a resumed run drops the same units. The generator stays the same object, or `jit` would trace again.
+        model.rng.bit_generator.state = np.random.PCG64([recipe.seed, 1, checkpoint.step]).state
+    loss, grads = _loss_and_grads(model, batch.pieces(len(checkpoint.vocabulary), recipe.hidden_size))
+    adam.lr = recipe.rate(checkpoint.step)
+    state = adam.init(model.params) if not adam.iter else _state_of(adam)
+    norm, params, state = _descend(adam, model.params, grads, state)
+    if not math.isfinite(loss + norm):
         return math.nan
-    checkpoint.optimizer.lr = recipe.rate(checkpoint.step)
-    checkpoint.optimizer.update(model.params, model.grads)
+    model.set_params(params)
+    adam.iter, adam.m, adam.v = int(state["iter"]), state["moments"]["m"], state["moments"]["v"]
     checkpoint.step += 1
     return loss
 
 
-def _loss_and_grads(model: Rnnlm | Seq2seq, pieces: list[Batch]) -> float:
-    """The mean loss over the `pieces` of one batch. The sum of their gradients is left in `model.grads`."""
-    total = 0.0
-    for i, piece in enumerate(pieces):
-        earlier = [grad.copy() for grad in model.grads] if i else []
+def _state_of(adam: mg.Adam) -> State:
+    return {"iter": np.array(adam.iter, np.int64), "moments": {"m": adam.m, "v": adam.v}, "ties": {}}
+
+
+@mg.jit
+def _descend(adam: mg.Adam, params: Params, grads: Params, state: State) -> tuple[Array, list[Array], State]:
+    """Clipping and Adam. They are compiled apart from the gradient, so that all shapes of batch share them."""
+    grads, norm = mg.clipped(grads, MAX_GRADIENT_NORM)
+    return norm, *adam.step(params, grads, state)
+
+
+def _loss_and_grads(model: Rnnlm | Seq2seq, pieces: list[Batch]) -> tuple[float, list[np.ndarray]]:
+    """The mean loss over the `pieces` of one batch, and the sum of their gradients."""
+    total, sums = 0.0, list[np.ndarray]()
+    for piece in pieces:
         if piece.resets_state and isinstance(model, Rnnlm):
             model.reset_state()
-        total += model.forward(**piece.inputs) * piece.tokens
-        model.backward(piece.weight)
-        for grad, share in zip(model.grads, earlier):
-            grad += share
-    return total / sum(piece.tokens for piece in pieces)
+        loss, grads = model.loss_and_grads(**piece.inputs, dout=piece.weight)
+        total += loss * piece.tokens
+        sums = [*map(np.add, sums, grads)] if sums else grads
+    return total / sum(piece.tokens for piece in pieces), sums
 
 
 def _validate(checkpoint: Checkpoint, held_out: Items | Stream) -> float:
-    candidate = copy.deepcopy(checkpoint.latest)  # scoring moves a model's state, which training must carry on from
-    loss = mean_loss(candidate, held_out, checkpoint).loss
+    model = checkpoint.latest
+    carried = model.states if isinstance(model, Rnnlm) else []
+    loss = mean_loss(model, held_out, checkpoint).loss
+    if isinstance(model, Rnnlm):
+        model.states = carried  # scoring moved the state, which training must carry on from
     checkpoint.history.append((checkpoint.step, loss))
     if checkpoint.best[0] == checkpoint.step:
-        checkpoint.model = candidate
+        checkpoint.model = copy.deepcopy(model)
     return loss
 
 
