@@ -8,6 +8,7 @@ from minigrad.engine import mode
 from minigrad.engine.arraylike import Array, Shape, as_array
 from minigrad.engine.levels import Box
 from minigrad.errors import IdError
+from minigrad.nn.compiling import jit_if_large
 from minigrad.ops.define import elementwise
 from minigrad.ops.indexing import gather
 
@@ -59,6 +60,7 @@ def affine_operands(h: Array, W: Array, b: Array | None) -> tuple[Array, Array, 
     return h, W, b
 
 
+@jit_if_large(lambda h, W, b: prod(h.shape[:-1]) * W.shape[1])
 def affine(h: Array, W: Array, b: Array | None) -> Array:
     product = as_rows(h) @ W  # NumPy multiplies one tall matrix more quickly than a stack of short ones
     out = product if b is None else product + b

@@ -21,6 +21,7 @@ def compiled_runs(monkeypatch):
     [
         lambda x: mg.softmax(x, np.int64(1)),
         mg.log_softmax,
+        lambda x: mg.linear(x[:, :2], x[:2]),
         lambda x: mg.cross_entropy(x, np.zeros(len(x), int)),
         lambda x: mg.linear_cross_entropy(x[:, :2], x[:2], x[0], np.zeros(len(x), int)),
         lambda x: mg.clip_by_norm([x], 1),
