@@ -29,6 +29,7 @@ MISSING = object()
 CONTAINERS = (list, dict, set, deque, bytearray)
 _OURS = f"{Path(__file__).parents[1]}{os.sep}"
 _NUMPY, _STANDARD = (f"{Path(str(module.__file__)).parent}{os.sep}" for module in (np, os))
+_REFLECTION = {"getattr", "hasattr", "vars", "__dict__", "asdict", "astuple"}
 _NEVER_CALLED_BY_SYNTAX = {"__init__", "__post_init__", "__new__", "__repr__", "__getstate__", "__setstate__"}
 
 
@@ -86,6 +87,8 @@ class Reach:
                 for name in self.attributes - done:
                     self._attribute(owner, name)
                 done |= self.attributes
+                if not (_REFLECTION.isdisjoint(self.variables) and _REFLECTION.isdisjoint(self.attributes)):
+                    self._all_attributes(owner)
 
     def _visit(self, x: Any) -> None:
         if x is None or x is MISSING or type(x) in (int, float, str, bool, bytes) or id(x) in self._seen:
@@ -146,6 +149,7 @@ class Reach:
             self._waiting.append(module.random.__self__)  # its functions are the methods of one generator
         elif module is np or not self._is_library_module(module.__name__):
             self._owners.append((module, set()))
+            self._waiting.append(None if module is np else vars(module).get("__getattr__"))
 
     def _class(self, kind: type) -> None:
         if not self._is_library_module(kind.__module__):
@@ -179,6 +183,12 @@ class Reach:
             self._field(owner, name)
         elif inherited is not MISSING and isinstance(own, MutableMapping) and own is getattr(owner, "__dict__", None):
             self._entry(own, name)  # it may yet get a value of its own
+
+    def _all_attributes(self, owner: object) -> None:
+        """For code that may compute the names that it looks up."""
+        is_record = type(owner).__module__ in ("types", "argparse") or not self._is_library_module(type(owner).__module__)
+        if is_record and not isinstance(owner, type) and id(own := getattr(owner, "__dict__", None)) not in self._seen:
+            self._waiting += [] if own is None else [own]
 
     def _entry(self, namespace: Mapping[str, object], name: str) -> None:
         self.entries.append((namespace, name, value := namespace.get(name, MISSING)))

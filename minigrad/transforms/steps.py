@@ -38,9 +38,9 @@ class Step:
         self.counts = len(after), len(inputs), len(ys)
         self.gives_tensors = trace.met_tensor
         self.stays_number = [*map(is_number, after)]
-        self.repeats = layout == _layout(self.result[0]) and self._settle(before, trace.narrowed)
+        self.repeats = layout == _layout(self.result[0]) and self._settle(before, trace.narrowed, len(loop.steps))
 
-    def _settle(self, before: Sequence[Symbol], narrowed: bool) -> bool:
+    def _settle(self, before: Sequence[Symbol], narrowed: bool, steps: int) -> bool:
         """Whether the graph serves for every later step too, given that the state keeps its nesting."""
         pairs = [*zip(self.graph.inputs[: len(before)], self.graph.outputs)]
         if any(x.shape != y.shape or x.dtype != y.dtype for x, y in pairs):
@@ -51,12 +51,13 @@ class Step:
         if narrowed or any(now and not was for was, now in zip(was_number, self.stays_number)):
             return False
         # Some Python numbers have become NumPy's scalars, and so will those that are computed from them.
-        while True:
+        for _ in range(steps - 1):
             scalars = dependents(self.graph, [x for (x, _), stays in zip(pairs, self.stays_number) if not stays])
             settled = [stays and y not in scalars for (_, y), stays in zip(pairs, self.stays_number)]
             if settled == self.stays_number:
-                return True
+                break
             self.stays_number = settled
+        return True
 
     def is_same_as(self, other: "Step") -> bool:
         return self.graph == other.graph and same_values(self.captured, other.captured)

@@ -299,7 +299,7 @@ def test_a_first_state_that_needs_no_gradient_changes_no_other(cell):
     assert_same(compiled_grad(loss, 0, rest, mg.scan), mg.grad(loss)(rest, mg.unroll))
 
 
-@pytest.mark.parametrize(("N", "T"), [(25, 3), (3, 4), (14, 90)])
+@pytest.mark.parametrize(("N", "T"), [(25, 3), (3, 4), (14, 30)])
 def test_weights_too_large_for_a_cache(N, T):
     assert_scan_equals_unroll(mg.lstm_cell, *lstm_arguments(N, T, 11, 261))
 

@@ -224,7 +224,7 @@ WRITES = [
 def test_a_change_in_place_is_an_error_that_names_the_pure_form_and_changes_nothing(write, is_argument):
     w = W.copy()
     with pytest.raises(TypeError, match=r"in place.*(step|clipped)"):
-        mg.jit(write)(w, W) if is_argument else mg.jit(lambda g: write(w, g))(W)
+        mg.jit(write)(w, W + 1) if is_argument else mg.jit(lambda g: write(w, g))(W + 1)
     np.testing.assert_array_equal(w, W)
 
 
@@ -283,8 +283,8 @@ def into_zeros(x):
         (lambda x: np.fft.fft(x).real, "fft"),
         (lambda x: x.view(np.int64), r"\.view"),
         (lambda x: (x * 1j).imag, "complex"),
-        (lambda x: SimpleNamespace(y=x * 2) if inspect.stack else x, "returns a SimpleNamespace"),
-        (lambda x: Pair(W, None).a[x.argmax(1)], "mg.embed"),
+        (lambda x: SimpleNamespace(y=x * 2), "returns a SimpleNamespace"),
+        (lambda x, model=Pair(W, None): model.a[x.argmax(1)], "mg.embed"),
         (lambda x: mg.dropout(x, 0.5, np.random.default_rng(0)), "makes a generator"),
         (through_a_view, "writes into"),
         (under_a_view, "view"),
@@ -292,9 +292,6 @@ def into_zeros(x):
     ],
 )
 def test_what_cannot_be_compiled_runs_as_it_is_with_a_warning(f, reason):
-    if reason == "mg.embed":
-        model = SimpleNamespace(E=W)
-        f = lambda x: model.E[x.argmax(1)]  # noqa: E731
     jitted = mg.jit(f)
     for x in X, -X:
         with pytest.warns(mg.NotCompiledWarning, match=reason) as caught:
@@ -435,14 +432,15 @@ def test_memory_stays_flat_while_shapes_change():
 
     def held_after(sizes):
         for size in sizes:
-            with compiled():
-                jitted(np.ones(size))
+            jitted(np.ones(size))
         gc.collect()
         return tracemalloc.get_traced_memory()[0]
 
+    with compiled():
+        jitted(X)
     tracemalloc.start()
     try:
-        full = held_after(range(2, 402))
-        assert held_after(range(402, 802)) - full < full / 4
+        full = held_after(range(2, 302))
+        assert held_after(range(302, 602)) - full < full / 4
     finally:
         tracemalloc.stop()

@@ -68,8 +68,8 @@ def test_python_numbers_stay_python_numbers_and_keep_float32_as_it_is(loop, prom
 @pytest.mark.parametrize(
     ("cell", "state", "dtype"),
     [
-        (lambda h, x: (h + x, h), 0, "f8"),
-        (lambda h, x: (h + x, h), 0.1, "f4"),
+        (lambda h, x: (h + x[0], h), 0, "f8"),
+        (lambda h, x: (h + x, h * x), 0.1, "f4"),
         (lambda h, x: (h + x[0], h * x), 0.1, "f4"),
         (lambda h, x: (h + x[0].astype(float), h * x), 0.1, "f4"),  # y is float32 at the first step alone
         (lambda h, x: ((h[0] + x[0], h[0] * 2, h[1] * 2), h[2]), (0.1, 0.2, 0.3), "f8"),
@@ -82,8 +82,6 @@ def test_python_numbers_stay_python_numbers_and_keep_float32_as_it_is(loop, prom
 )
 def test_a_state_whose_type_changes_in_the_first_steps(cell, state, dtype, T, reverse):
     xs, options = normal(T, 2, dtype=dtype), {"axis": 0, "reverse": reverse}
-    if np.shape(state) == () and np.shape(cell(state, xs[0])[1]) != np.shape(cell(cell(state, xs[0])[0], xs[0])[1]):
-        xs = xs[:, 0]
     with compiled(times=T == 7):
         got = mg.scan(cell, state, xs, **options)
     expected = mg.unroll(cell, state, xs, **options)
