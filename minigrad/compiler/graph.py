@@ -5,10 +5,11 @@ from contextvars import ContextVar, copy_context
 from functools import cached_property
 from itertools import count
 from math import prod
+from operator import attrgetter
 
 import numpy as np
 
-from minigrad.engine.arraylike import Array, Shape
+from minigrad.engine.arraylike import Array
 from minigrad.engine.compound import Compound
 from minigrad.engine.levels import Options
 from minigrad.engine.op import ArrayType, Op
@@ -53,19 +54,14 @@ _births = count()
 class Value:
     """The result of one op. An elementwise op's arguments already have the dtypes in which it is computed."""
 
-    __slots__ = ("args", "birth", "dtype", "line", "op", "options", "shape")
+    __slots__ = ("args", "birth", "dtype", "line", "op", "options", "shape", "type")
 
     def __init__(
         self, op: Op | Compound, args: Sequence["Value"], options: Options, kind: ArrayType, line: Line = NO_LINE
     ) -> None:
         self.op, self.args, self.options, self.line = op, tuple(args), options, line
-        self.shape: Shape = kind.shape
-        self.dtype: np.dtype = kind.dtype
+        self.shape, self.dtype = self.type = kind
         self.birth = next(_births)
-
-    @property
-    def type(self) -> ArrayType:
-        return ArrayType(self.shape, self.dtype)
 
     @property
     def size(self) -> int:
@@ -95,7 +91,7 @@ def needed_for(outputs: Iterable[Value], given: Iterable[Value] = ()) -> list[Va
             seen.add(value)
             found.append(value)
             stack += value.args
-    return sorted(found, key=lambda value: value.birth)
+    return sorted(found, key=attrgetter("birth"))
 
 
 Apply = Callable[[Value, list[Array]], Array]
@@ -116,9 +112,9 @@ class Graph:
 
     @cached_property
     def _key(self) -> tuple[int, Hashable]:
-        number = {value: i for i, value in enumerate((*self.inputs, *self.values))}.__getitem__
+        number = dict(zip((*self.inputs, *self.values), count())).__getitem__
         steps = [(value.op, *map(number, value.args), *value.options.values()) for value in self.values]
-        key = tuple([(x.shape, x.dtype) for x in self.inputs]), tuple(steps), tuple(map(number, self.outputs))
+        key = tuple([x.type for x in self.inputs]), tuple(steps), tuple(map(number, self.outputs))
         return hash(key), key
 
     def __hash__(self) -> int:

@@ -2,9 +2,8 @@
 
 from collections.abc import Sequence
 
-from minigrad.compiler.graph import Value
 from minigrad.compiler.source.elementwise import can_compute
-from minigrad.engine.op import Op
+from minigrad.engine.op import ArrayType, Op
 
 LARGEST_FACTORISATION = 32  # rows of a matrix. Its elimination is written out row by row.
 FACTORISATIONS = {"solve", "slogdet_sign", "slogdet_log", "cholesky"}
@@ -13,7 +12,7 @@ COMBINING = {"sum", "max", "min", "cumsum", "argmax", "argmin", "matmul"}
 OTHERS = {"custom", "stop_gradient", "checked_ids", *STRUCTURAL, *COMBINING, *FACTORISATIONS}
 
 
-def refusal(op: Op, args: Sequence[Value]) -> str | None:
+def refusal(op: Op, args: Sequence[ArrayType]) -> str | None:
     """Why this op cannot be compiled on these arguments, or None if it can."""
     if op.name in FACTORISATIONS and args[0].shape[-1] > LARGEST_FACTORISATION:
         return f"it factorises a matrix of more than {LARGEST_FACTORISATION} rows"

@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Callable, Hashable, Sequence
-from contextlib import suppress
+from functools import lru_cache
 from math import inf
 from typing import NoReturn
 
@@ -22,7 +22,6 @@ from minigrad.compiler.graph import (
     NotCompilable,
     Typed,
     Value,
-    needed_for,
     new_input,
     type_of,
 )
@@ -31,7 +30,7 @@ from minigrad.engine import mode
 from minigrad.engine.arraylike import Array, Function, Shape, Unsupported, as_array
 from minigrad.engine.batching import Batch
 from minigrad.engine.compound import Compound
-from minigrad.engine.levels import Box, Level, Options
+from minigrad.engine.levels import Box, Level, Option, Options
 from minigrad.engine.op import ArrayType, Op
 from minigrad.engine.tensor import WEIGHTS, Tensor, outside
 from minigrad.errors import users_line
@@ -171,12 +170,12 @@ class Trace(Level):
         self, inputs: Sequence[Symbol | Value], outputs: Sequence[Array], keep: Sequence[Value] = ()
     ) -> tuple[Graph, list[Array]]:
         """That graph with only the captured inputs that it reads or is to `keep`, and what was captured for them."""
-        values = [self.value(y) for y in outputs]
-        read = {*needed_for(values), *keep} if self.captured else ()
+        graph = self.graph(inputs, outputs)
+        read = {*graph.outputs, *keep}.union(*[value.args for value in graph.values])
         captured = {value: x for value, x in self.captured.items() if value in read}
-        return Graph([*[x.value if isinstance(x, Symbol) else x for x in inputs], *captured], values), [
-            *captured.values()
-        ]
+        if len(captured) < len(self.captured):
+            graph = Graph([*graph.inputs[: len(inputs)], *captured], graph.outputs)
+        return graph, [*captured.values()]
 
     def inline(self, graph: Graph, *args: Array) -> list[Array]:
         """Run another graph as part of this one."""
@@ -196,14 +195,17 @@ class Trace(Level):
     def apply(self, op: Op, operands: Sequence[Array], options: Options) -> Array:
         if type(op) is UserOp:
             return as_custom(op, operands, self)
-        if op.dtypes:
-            *dtypes, _ = op.dtypes(*map(_weak_or_dtype, operands), **options)
-            args = [self._cast(x, dtype) for x, dtype in zip(operands, dtypes)]
-        else:
-            args = [self.value(x) for x in operands]
-        value = self._emit(op, args, options)
+        kinds = [x.value.type if type(x) is Symbol else _kind_of(x) for x in operands]
+        dtypes, kind, reason = _signature(op, *kinds, **options)
+        if reason:
+            self.refuse(reason)
+        args = [
+            x.value if type(x) is Symbol and x.level is self and x.value.dtype is dtype else self._cast(x, dtype)
+            for x, dtype in zip(operands, dtypes)
+        ]
+        value = self._emit(op, args, options, kind)
         if self.depth < mode.current().paused_below and value.dtype.kind == "f":  # it is under `no_grad`
-            value = self._emit(held_constant, [value], {})
+            value = self._emit(held_constant, [value], {}, kind)
         return Symbol(value, self)
 
     def apply_compound(self, op: Compound, operands: Sequence[Array]) -> list[Array]:
@@ -260,23 +262,27 @@ class Trace(Level):
 
     def _cast(self, x: Array, dtype: np.dtype) -> Value:
         if type(x) in (float, int, bool):
-            with suppress(OverflowError):
-                return self.value(np.array(x, dtype))
-            self.refuse(f"the integer {x} does not fit in {dtype}")
+            try:
+                number = np.array(x, dtype)
+            except OverflowError:
+                self.refuse(f"the integer {x} does not fit in {dtype}")
+            if not self.lifts or type(x) is not float:
+                return self._constant(number)
+            self.captured[value := new_input(ArrayType((), dtype))] = number
+            return value
         value = self.value(x)
         if value.dtype == dtype:
             return value
         self.narrowed |= type(x) is Number
-        return self._emit(to_float if dtype.kind == "f" else to_whole, [value], {"dtype": dtype})
+        return self._emit(
+            to_float if dtype.kind == "f" else to_whole, [value], {"dtype": dtype}, ArrayType(value.shape, dtype)
+        )
 
-    def _emit(self, op: Op, args: Sequence[Value], options: Options) -> Value:
-        if reason := refusal(op, args):
-            self.refuse(reason)
-        assert op.infer is not None
+    def _emit(self, op: Op, args: Sequence[Value], options: Options, kind: ArrayType) -> Value:
         key = (op, *args, *options.values())
-        if key not in self._made:
-            self._made[key] = Value(op, args, options, op.infer(*args, **options), self._line())
-        return self._made[key]
+        if (value := self._made.get(key)) is None:
+            value = self._made[key] = Value(op, args, options, kind, self._line())
+        return value
 
     def _line(self) -> Line:
         return (LINE.get() or users_line()) if self.notes_lines else NO_LINE
@@ -306,12 +312,28 @@ def is_tracing(now: mode.Mode) -> bool:
     return level is not None
 
 
-def _weak_or_dtype(x: Array) -> np.dtype | type:
+Kind = ArrayType | type  # of an operand: a Python number is `float` or `int`, and takes the dtype of what it meets
+
+
+def _kind_of(x: Array) -> Kind:
     if type(x) is float or type(x) is int:
         return type(x)
     if type(x) is Number and x.dtype != bool:
         return float if x.dtype.kind == "f" else int
-    return x.dtype if isinstance(x, Box) else np.asarray(x).dtype
+    return type_of(as_array(x))
+
+
+@lru_cache(4096, typed=True)
+def _signature(op: Op, *kinds: Kind, **options: Option) -> tuple[list[np.dtype], ArrayType, str | None]:
+    """The dtypes that the op's operands are to have, and the type of its result; or the reason why it does not compile."""
+    types = [kind if isinstance(kind, ArrayType) else ArrayType((), np.dtype(kind)) for kind in kinds]
+    if op.dtypes:
+        dtypes = op.dtypes(*[kind.dtype if isinstance(kind, ArrayType) else kind for kind in kinds], **options)
+        types = [ArrayType(kind.shape, dtype) for kind, dtype in zip(types, dtypes)]
+    if reason := refusal(op, types):
+        return [], SEVERAL, reason
+    assert op.infer is not None
+    return [kind.dtype for kind in types], op.infer(*types, **options), None
 
 
 def _is_uniform(array: np.ndarray) -> bool:

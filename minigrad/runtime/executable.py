@@ -56,9 +56,9 @@ class Executable:
         try:  # the quickest way to an address, for arrays that are contiguous and writable
             addresses = [*map(ctypes.addressof, map(_FirstByte.from_buffer, (*arrays, *outputs)))]
         except (TypeError, ValueError):
-            arrays = [*map(_without_gaps, arrays)]
+            arrays = [x if x.flags.c_contiguous and type(x) is np.ndarray else _without_gaps(x) for x in arrays]
             transposed = tuple([k for k, x in enumerate(arrays) if not x.flags.c_contiguous])
-            addresses = [x.ctypes.data for x in (*arrays, *outputs)]
+            addresses = [*map(_address, (*arrays, *outputs))]
 
         observers = [watcher for watcher in mode.current().watchers if isinstance(watcher, Observer)]
         key = threads.get_threads(), transposed, bool(observers)
@@ -102,6 +102,10 @@ class Linked:
         start = perf_counter()
         self.run(call)
         return timings(self._linker, perf_counter() - start)
+
+
+def _address(x: np.ndarray) -> int:
+    return ctypes.addressof(_FirstByte.from_buffer(x)) if x.flags.carray else x.ctypes.data
 
 
 def _without_gaps(x: np.ndarray) -> np.ndarray:
