@@ -25,8 +25,7 @@ _cumsum: Op = Op(
 @implements(np.cumsum)
 def cumsum(a: Array, axis: int | None = None, dtype: DTypeLike | None = None) -> Array:
     a, axis = flat_if_none(cast(a, dtype), axis)
-    sums = _cumsum(a, axis=axis)
-    return sums if dtype is None or sums.dtype == dtype else sums.astype(dtype)
+    return cast(_cumsum(a, axis=axis), dtype)
 
 
 def _by_doubling(combine: Function, a: Array, axis: int | None) -> Array:
@@ -55,14 +54,10 @@ REDUCTIONS: dict[np.ufunc, Function] = {
 }
 
 
-def _given(options: dict[str, Option]) -> dict[str, Option]:
-    return {name: value for name, value in options.items() if value is not None}
-
-
 def reduce(ufunc: np.ufunc, array: Array, axis: Axis = 0, **options: Option) -> Array:
     if ufunc not in REDUCTIONS:
         raise Unsupported(f"{name_of(ufunc)}.reduce", "Use a loop")
-    return REDUCTIONS[ufunc](array, axis, **_given(options))
+    return REDUCTIONS[ufunc](array, axis, **{name: x for name, x in options.items() if x is not None})
 
 
 def accumulate(ufunc: np.ufunc, array: Array, axis: int = 0, dtype: DTypeLike | None = None) -> Array:

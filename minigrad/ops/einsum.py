@@ -84,7 +84,7 @@ def _arrange(operand: Labelled, wanted: str) -> Array:
     x, term = operand
     kept = [c for c in term if c in wanted]
     if len(kept) < len(term):
-        x = x.sum(tuple(i for i, c in enumerate(term) if c not in wanted))
+        x = x.sum(tuple(i for i, c in enumerate(term) if c not in wanted), x.dtype)
     return x if kept == list(wanted) else x.transpose([kept.index(c) for c in wanted])
 
 

@@ -6,8 +6,8 @@ from functools import cache
 
 import numpy as np
 
-from minigrad.engine.arraylike import Array, as_operand
-from minigrad.ops.define import elementwise
+from minigrad.engine.arraylike import Array
+from minigrad.ops.define import as_float, elementwise
 
 SLOPE_AT_0 = 2 / math.sqrt(math.pi)
 PER_UNIT = 512  # points of the table
@@ -52,4 +52,4 @@ def erf(x: Array) -> Array:
     >>> mg.erf(np.array([0.0, 1.0])).round(4)
     array([0.    , 0.8427])
     """
-    return _erf(as_operand(x))
+    return _erf(as_float(x))

@@ -73,13 +73,12 @@ def as_rows(a: Array, axes: Axes, keepdims: bool) -> Array:
 
 
 def cast(a: Array, dtype: DTypeLike | None) -> Array:
-    return a if dtype is None else a.astype(dtype)
+    return a if dtype is None or a.dtype == dtype else a.astype(dtype)
 
 
 def widened(a: Array, dtype: DTypeLike | None) -> Array:
     """a in the dtype of its product: NumPy multiplies small integers as wide ones."""
-    wide = np.prod(np.ones(1, a.dtype), dtype=dtype).dtype
-    return a if a.dtype == wide else a.astype(wide)
+    return cast(a, np.prod(np.ones(1, a.dtype), dtype=dtype).dtype)
 
 
 def _only(a: Array, where: Array, neutral: Array) -> Array:
@@ -98,8 +97,7 @@ def sum(
     where: Array = True,
 ) -> Array:
     total = _sum(_only(cast(a, dtype), where, 0), axes=axes_of(a, axis), keepdims=bool(keepdims))
-    total = total if initial is None else total + as_array(initial).astype(total.dtype)
-    return total if dtype is None or total.dtype == dtype else total.astype(dtype)
+    return cast(total if initial is None else total + as_array(initial).astype(total.dtype), dtype)
 
 
 def _extreme(op: Op, of_two: np.ufunc) -> Function:

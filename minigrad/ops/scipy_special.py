@@ -8,7 +8,7 @@ import numpy as np
 
 from minigrad.engine.arraylike import NUMPY, Array, Function, as_array
 from minigrad.ops.activations import softplus
-from minigrad.ops.define import dtypes_like, elementwise
+from minigrad.ops.define import as_float, dtypes_like, elementwise
 from minigrad.ops.elementwise import sigmoid
 from minigrad.ops.error_function import SLOPE_AT_0, erf, erfc
 
@@ -56,7 +56,7 @@ COMPOSED: dict[str, Function] = {  # these need nothing of SciPy, and compile
     "expit": sigmoid,
     "log_expit": lambda x: -softplus(-x),
     "erf": erf,
-    "erfc": erfc,
+    "erfc": lambda x: erfc(as_float(x)),
     "ndtr": lambda x: 0.5 * erfc(x * -math.sqrt(0.5)),
     "xlogy": lambda x, y: x * np.log(_unless_zero_times_infinity(x, y, pole=0)),
     "xlog1py": lambda x, y: x * np.log1p(_unless_zero_times_infinity(x, y, pole=-1)),

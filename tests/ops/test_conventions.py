@@ -84,7 +84,7 @@ def test_a_narrow_constant_costs_a_power_no_precision(dtype):
     np.testing.assert_allclose(mg.grad(lambda x: (x**c).sum())(x), wide * x ** (wide - 1), 1e-14)
 
 
-@pytest.mark.parametrize("op", [mg.softmax, mg.log_softmax, mg.logsumexp, mg.sigmoid])
+@pytest.mark.parametrize("op", [mg.softmax, mg.log_softmax, mg.logsumexp, mg.sigmoid, mg.softplus, mg.gelu, mg.erf])
 @pytest.mark.parametrize("x", [np.uint8([1, 200]), np.int8([-100, 100]), np.array([True, False]), [1, 2]])
 def test_integers_do_not_wrap_around(op, x):
     np.testing.assert_allclose(op(x), op(np.array(x, float)), 1e-14)
@@ -93,6 +93,7 @@ def test_integers_do_not_wrap_around(op, x):
 def test_small_dtypes_do_not_overflow_in_reductions():
     assert np.mean(mg.tensor(np.full(100_000, 2, np.float16))).item() == 2
     x = np.int8([100, 100])
+    assert np.einsum("i->", mg.tensor([True, True])).item() is True
     for op in (np.prod, np.sum, np.mean, np.linalg.norm):
         assert op(mg.tensor(x)).item() == op(x)
 
