@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from heapq import heapify, heappop, heappush
 
+from minigrad.compiler.lines import BackwardLine
 from minigrad.compiler.scope import Scope
 from minigrad.compiler.share_loops import shared
 from minigrad.compiler.steps import Body, Loop, Node, Parallel, Step, inner_steps, reads, writes
@@ -162,7 +163,10 @@ def _merged(loops: list[Loop]) -> Loop:
                     stored[node.view] = node.args[0]
             is_known = node.name == "load" and node.view in stored and not node.tables
             positions.append(-1 if node.name == "store" else stored[node.view] if is_known else body.add(node))
-    return replace(max(loops, key=lambda loop: loop.instructions), nodes=[*body.nodes, *stores])
+    return replace(
+        max(loops, key=lambda loop: (isinstance(loop.line, BackwardLine), loop.instructions)),
+        nodes=[*body.nodes, *stores],
+    )
 
 
 def _without_dead_stores(step: Step, read: set[Content], depth: int) -> Step | None:

@@ -1,7 +1,7 @@
 """The typed graph: values, each with an op, arguments, a shape and a dtype. With its printer, checker and interpreter."""
 
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from contextvars import ContextVar, copy_context
+from contextvars import copy_context
 from functools import cached_property
 from itertools import count
 from math import prod
@@ -9,14 +9,11 @@ from operator import attrgetter
 
 import numpy as np
 
+from minigrad.compiler.lines import LINE, NO_LINE, Line
 from minigrad.engine.arraylike import Array
 from minigrad.engine.compound import Compound
 from minigrad.engine.levels import Options
 from minigrad.engine.op import ArrayType, Op
-
-Line = tuple[str, int]  # a file of the user's, and a line number
-NO_LINE: Line = ("", 0)
-LINE: ContextVar[Line | None] = ContextVar("line", default=None)  # while a graph is run: the line of its current value
 
 INPUT = Op("input", NotImplemented)
 CONSTANT = Op("constant", lambda array: array.array)

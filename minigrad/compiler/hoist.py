@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from string import ascii_letters
 
 from minigrad.compiler.graph import Graph, Value, apply_op, dependents, needed_for
+from minigrad.compiler.lines import LINE
 from minigrad.compiler.machine import letter_sizes
 from minigrad.compiler.scans import Parts, Run, Scan
 from minigrad.compiler.source.elementwise import cost
@@ -29,7 +30,7 @@ class Hoisting:
             if value.op.name == "matmul":
                 return not is_tiny and has_weight(value, self.varying)
             is_look_up = value.op.name == "gather" and value.args[0] not in self.varying
-            return is_tiny and (is_look_up or cost(value.op.name) >= 10)
+            return is_tiny and (is_look_up or cost(value.op.name) >= 10 or value.op.name in ("divide", "sqrt"))
 
         def gains_as_sum(term: Value) -> bool:
             return _merges_steps(term, self.varying) and is_tiny == (term.op.name == "scatter") and _is_wide(term)
@@ -80,6 +81,7 @@ class Hoisting:
         if not _merges_steps(term, self.varying):
             return stack(term).sum(0)
         options = dict(term.options)
+        LINE.set(term.line)
         if term.op.name == "matmul":
             t = next(letter for letter in ascii_letters if letter not in letter_sizes(term))
             options |= {"left": t + options["left"], "right": t + options["right"]}

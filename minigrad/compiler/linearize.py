@@ -7,13 +7,13 @@ from enum import Enum, auto
 
 import numpy as np
 
-from minigrad.compiler.graph import CONSTANT, LINE, RESULT, Graph, Line, Value, needed_for
+from minigrad.compiler.graph import CONSTANT, RESULT, Graph, Value, needed_for
+from minigrad.compiler.lines import LINE, NO_LINE, LineKeeper
 from minigrad.compiler.tracing import Symbol, Trace
 from minigrad.engine import mode
 from minigrad.engine.arraylike import Array
 from minigrad.engine.compound import Gradients
 from minigrad.engine.derivatives import Recording
-from minigrad.engine.node import Node, Shares
 from minigrad.engine.op import ArrayType, Op
 from minigrad.engine.sums import Gradient, Masked
 
@@ -44,26 +44,12 @@ def unflatten(forms: Sequence[Form], arrays: Sequence[Array]) -> list[Gradient |
     ]
 
 
-class _Lines(mode.Watcher):
-    """Gives each value of the backward pass the user's line of the op that it differentiates."""
-
-    def __init__(self) -> None:
-        self.lines: dict[Node, Line | None] = {}
-
-    def recorded(self, node: Node) -> None:
-        self.lines[node] = LINE.get()
-
-    def backward(self, pull_back: mode.PullBack, node: Node, gradient: Gradient) -> Shares:
-        LINE.set(self.lines.get(node, LINE.get()))
-        return pull_back(node, gradient)
-
-
 class Linearization:
     """A graph, traced again with a tape on top. Its backward pass can then be traced for any forms of gradient."""
 
     def __init__(self, graph: Graph, wanted: Sequence[bool]) -> None:
         self._trace, self._recording = Trace(), Recording()
-        self._mode, self._lock = mode.Mode(watchers=(_Lines(),)), threading.Lock()
+        self._mode, self._lock = mode.Mode(watchers=(LineKeeper(),)), threading.Lock()
         symbols = [self._trace.input(x.type) for x in graph.inputs]
         self._boxed = [self._recording.enter(x) if want else x for x, want in zip(symbols, wanted)]
         with mode.using(self._mode):
@@ -79,7 +65,9 @@ class Linearization:
         with self._lock, mode.using(self._mode):
             seeds = [self._seed(y.type, form) for y, form in zip(self.outputs, forms, strict=True)]
             whole = [Masked(g[0], np.broadcast_to(g[1], g[0].shape)) if isinstance(g, Masked) else g for g in seeds]
-            gradients = copy_context().run(self._recording.gradients, self._boxed, self._results, whole)
+            context = copy_context()
+            context.run(LINE.set, NO_LINE)  # that of the sums of shares
+            gradients = context.run(self._recording.gradients, self._boxed, self._results, whole)
             symbols = unflatten([*map(form_of, gradients)], [*map(self._trace.symbol, flatten(gradients))])
         return [x.value for x in flatten(seeds)], symbols
 

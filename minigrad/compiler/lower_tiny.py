@@ -50,7 +50,8 @@ def lower_tiny_scan(scope: Scope, scan: Scan, operands: list[View], stacks: list
         for y, target in zip(ys, targets):
             for node, element in zip(nodes[y].flat, elements(target.view, y.shape, by_step)):
                 scope.store(body, Target(element, target.adds), int(node))
-    loop = Loop((scan.length,), body.nodes, scope.line, is_sequential=True)
+    lines = [value.line for value in scan.body.values if value.line[1]] or [scope.line]
+    loop = Loop((scan.length,), body.nodes, lines[-1], is_sequential=True)
     scope.add(Repeat(Counter(1), range(1), [loop], scan.is_backward))
 
 

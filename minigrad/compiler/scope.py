@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from minigrad.compiler.graph import NO_LINE
+from minigrad.compiler.lines import NO_LINE
 from minigrad.compiler.machine import Machine
 from minigrad.compiler.steps import Body, Loop, Step, reads, writes
 from minigrad.compiler.views import Buffer, Content, View, dense_strides, order_of

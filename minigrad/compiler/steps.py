@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from minigrad.compiler.graph import NO_LINE, Line, Value
+from minigrad.compiler.graph import Value
+from minigrad.compiler.lines import NO_LINE, Line
 from minigrad.compiler.source.elementwise import cost
 from minigrad.compiler.views import Buffer, Counter, View
 

@@ -2,6 +2,7 @@
 
 import operator
 from collections.abc import Callable, Hashable, Sequence
+from contextvars import copy_context
 from functools import lru_cache
 from math import inf
 from typing import NoReturn
@@ -12,19 +13,17 @@ from minigrad import buffers
 from minigrad.compiler.custom_ops import as_custom
 from minigrad.compiler.graph import (
     CONSTANT,
-    LINE,
-    NO_LINE,
     RESULT,
     SEVERAL,
     Constant,
     Graph,
-    Line,
     NotCompilable,
     Typed,
     Value,
     new_input,
     type_of,
 )
+from minigrad.compiler.lines import LINE, NO_LINE, Line, LineKeeper, current_line
 from minigrad.compiler.supported import refusal
 from minigrad.engine import mode
 from minigrad.engine.arraylike import Array, Function, Shape, Unsupported, as_array
@@ -182,7 +181,7 @@ class Trace(Level):
         return graph(*args, constant=self.symbol)
 
     def refuse(self, reason: str, kind: type[NotCompilable] = NotCompilable) -> NoReturn:
-        self.refused = kind(reason, LINE.get() or users_line())
+        self.refused = kind(reason, current_line())
         raise self.refused
 
     def update(self, target: Symbol, result: Array) -> Array:
@@ -285,12 +284,12 @@ class Trace(Level):
         return value
 
     def _line(self) -> Line:
-        return (LINE.get() or users_line()) if self.notes_lines else NO_LINE
+        return current_line() if self.notes_lines else NO_LINE
 
     def run(self, f: Function, *args: Array) -> Array:
         """`f(*args)`. Whatever it could not do with a symbol comes out as `NotCompilable`."""
         try:
-            result = mode.run_inside(self, f, *args)
+            result = mode.run_inside(self, _keeping_lines(f) if self.notes_lines else f, *args)
         except Unsupported as error:
             raise NotCompilable(f"it uses {error.call}", _line_of(error)) from error
         except Exception:
@@ -302,6 +301,15 @@ class Trace(Level):
 
     def subtrace(self) -> "Trace":
         return Trace(self.lifts, self.notes_lines, self.steady)
+
+
+def _keeping_lines(f: Function) -> Function:
+    def run(*args: Array) -> Array:
+        now = mode.current()
+        with mode.using(now._replace(watchers=(*now.watchers, LineKeeper()))):
+            return f(*args)
+
+    return run
 
 
 def is_tracing(now: mode.Mode) -> bool:
@@ -351,7 +359,12 @@ def _line_of(error: Exception) -> Line:
 
 def retrace(f: Callable[..., Sequence[Array]], types: Sequence[ArrayType]) -> Graph:
     """The graph of `f(trace, *symbols)`, for one of the compiler's own functions. The caller's mode has no say in it."""
-    with mode.using(mode.DEFAULT):
-        trace = Trace()
-        inputs = [trace.input(kind) for kind in types]
-        return trace.graph(inputs, f(trace, *inputs))
+
+    def run() -> Graph:
+        LINE.set(LINE.get() or NO_LINE)
+        with mode.using(mode.DEFAULT):
+            trace = Trace()
+            inputs = [trace.input(kind) for kind in types]
+            return trace.graph(inputs, f(trace, *inputs))
+
+    return copy_context().run(run)

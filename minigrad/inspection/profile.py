@@ -1,14 +1,16 @@
-"""Time and memory by op."""
+"""Time and memory by op, and time by product and loop inside compiled code."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 from time import perf_counter
 from typing import TypeVar
 from weakref import WeakValueDictionary
 
 import numpy as np
 
+from minigrad.compiler.lines import BackwardLine
 from minigrad.engine import mode
 from minigrad.engine.arraylike import Array
 from minigrad.engine.compound import Hub
@@ -16,6 +18,8 @@ from minigrad.engine.node import Node, Shares
 from minigrad.engine.op import Op
 from minigrad.engine.sums import Gradient
 from minigrad.engine.tensor import value_of
+from minigrad.runtime.executable import Observer
+from minigrad.runtime.timing import Timing
 from minigrad.tree import leaves
 
 Result = TypeVar("Result")
@@ -32,11 +36,33 @@ class Row:
     bytes: int = 0
 
 
-class Profile(mode.Watcher):
-    """What `profile()` measured. Print it for a table; `rows` is the same as data, and `self[op]` is one row."""
+@dataclass
+class Part:
+    """The totals of one product or fused loop inside compiled code. A function such as `exp` counts as one operation."""
+
+    what: str
+    is_backward: bool
+    file: str
+    line: int
+    seconds: float = 0.0
+    operations: int = 0
+
+    @property
+    def gflops(self) -> float:
+        """Billions of operations a second."""
+        return self.operations / self.seconds / 1e9 if self.seconds else 0.0
+
+
+class Profile(Observer):
+    """What `profile()` measured. Print it for tables.
+
+    As data, `rows` has a row for each op, `self[op]` is one of them, and `parts` has what ran inside `scan` and `jit`.
+    """
 
     def __init__(self) -> None:
         self._rows: dict[str, Row] = {}
+        self._parts: dict[tuple[str, bool, str, int], Part] = {}
+        self._is_backward = False
         self._counted: WeakValueDictionary[int, np.ndarray] = WeakValueDictionary()
         self._inner = 0.0  # seconds already given to ops that ran inside the current one
 
@@ -44,6 +70,11 @@ class Profile(mode.Watcher):
     def rows(self) -> list[Row]:
         """One row per op, slowest first."""
         return sorted(self._rows.values(), key=lambda row: -row.forward - row.backward)
+
+    @property
+    def parts(self) -> list[Part]:
+        """The products and loops of compiled code: those of the forward pass, and then of the backward, slowest first."""
+        return sorted(self._parts.values(), key=lambda part: (part.is_backward, -part.seconds))
 
     def __getitem__(self, op: str) -> Row:
         return self._rows[op]
@@ -54,7 +85,26 @@ class Profile(mode.Watcher):
         lines = [f"{'op':<22}{'calls':>8}{'forward ms':>13}{'backward ms':>13}{'bytes held':>15}"]
         for r in [*self.rows, total]:
             lines.append(f"{r.op:<22}{r.calls:>8,}{r.forward * 1e3:>13.3f}{r.backward * 1e3:>13.3f}{r.bytes:>15,}")
-        return "\n".join(lines)
+        return "\n".join([*(lines if self._rows or not self._parts else []), *self._inside()]).strip("\n")
+
+    def _inside(self) -> list[str]:
+        """A line for each part that took at least a hundredth of the time."""
+        total = sum(part.seconds for part in self.parts)
+        shown = [part for part in self.parts if part.seconds >= total / 100]
+        lines = ["", f"{'inside compiled code':<58}{'pass':<10}{'ms':>9}{'GFLOP/s':>9}  line"]
+        for part in shown:
+            direction = "backward" if part.is_backward else "forward"
+            place = f"{Path(part.file).name}:{part.line}" if part.line else ""
+            lines.append(f"{part.what:<58}{direction:<10}{part.seconds * 1e3:>9.3f}{part.gflops:>9.1f}  {place}")
+        if smaller := len(self._parts) - len(shown):
+            lines.append(f"{f'{smaller} smaller parts':<68}{(total - sum(part.seconds for part in shown)) * 1e3:>9.3f}")
+        return lines if self._parts else []
+
+    def ran(self, timing: Timing) -> None:
+        key = timing.what, self._is_backward or isinstance(timing.line, BackwardLine), *timing.line
+        part = self._parts.setdefault(key, Part(*key))
+        part.seconds += timing.seconds
+        part.operations += timing.operations
 
     def forward(self, op: Op, values: Sequence[Array], run: Callable[[], Array]) -> Array:
         out, seconds = self._time(run)
@@ -68,7 +118,11 @@ class Profile(mode.Watcher):
         self._row(node.op).bytes += sum(map(self._new_bytes, leaves(held)))
 
     def backward(self, pull_back: mode.PullBack, node: Node, gradient: Gradient) -> Shares:
-        shares, seconds = self._time(lambda: pull_back(node, gradient))
+        was_backward, self._is_backward = self._is_backward, True
+        try:
+            shares, seconds = self._time(lambda: pull_back(node, gradient))
+        finally:
+            self._is_backward = was_backward
         self._row(node.op).backward += seconds
         return shares
 

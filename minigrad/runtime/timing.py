@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from minigrad.compiler.graph import Line
+from minigrad.compiler.lines import Line
 from minigrad.compiler.steps import NOT_ARITHMETIC, Loop, Product
 from minigrad.runtime.linking import Linker
 

@@ -186,7 +186,9 @@ class Reach:
 
     def _all_attributes(self, owner: object) -> None:
         """For code that may compute the names that it looks up."""
-        is_record = type(owner).__module__ in ("types", "argparse") or not self._is_library_module(type(owner).__module__)
+        is_record = type(owner).__module__ in ("types", "argparse") or not self._is_library_module(
+            type(owner).__module__
+        )
         if is_record and not isinstance(owner, type) and id(own := getattr(owner, "__dict__", None)) not in self._seen:
             self._waiting += [] if own is None else [own]
 

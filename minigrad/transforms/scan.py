@@ -9,8 +9,9 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from minigrad.compiler.graph import NO_LINE, Graph, Line, NotCompilable
+from minigrad.compiler.graph import Graph, NotCompilable
 from minigrad.compiler.linearize import Form
+from minigrad.compiler.lines import NO_LINE, Line
 from minigrad.compiler.tracing import NeedsIntegers, is_tracing
 from minigrad.engine import mode
 from minigrad.engine.arraylike import Array

@@ -1,4 +1,7 @@
+from collections import Counter
+
 import numpy as np
+import pytest
 
 import minigrad as mg
 from tests.transforms.agreement import lstm_arguments
@@ -32,3 +35,29 @@ def test_scan_is_one_op_and_a_pullback_can_be_profiled_alone():
         pullback(ys)
     assert forward["scan"].calls == 1 and forward["scan"].bytes > ys.nbytes
     assert [(row.op, row.calls, row.backward > 0) for row in backward.rows] == [("scan", 0, True)]
+
+
+def gated(h, x, Wx, Wh):
+    a = x @ Wx
+    b = h @ Wh
+    h = np.tanh(a + b)
+    return h, h
+
+
+@pytest.mark.parametrize("wrap", [lambda f: f, mg.jit])
+def test_it_sees_the_products_and_loops_inside_compiled_code_with_their_lines(wrap):
+    N, T, D, H = 4, 6, 3, 8
+    args = np.ones((N, T, D)), np.ones((D, H)), np.ones((H, H))
+    gradient = wrap(mg.grad(lambda args: np.sum(mg.scan(gated, np.zeros((N, H)), *args)[1])))
+    with mg.profile() as p:
+        gradient(args)
+    first = gated.__code__.co_firstlineno
+    products = Counter()
+    for part in p.parts:
+        if part.what.startswith("product"):
+            assert part.file == __file__ and part.seconds > 0 and part.gflops > 0
+            products[part.is_backward, part.line - first] += part.operations
+    into, recurrent = 2 * N * T * D * H, 2 * N * T * H * H
+    assert products == {(False, 1): into, (False, 2): recurrent, (True, 1): 2 * into, (True, 2): 2 * recurrent}
+    assert any("tanh" in part.what and (part.is_backward, part.line - first) == (False, 3) for part in p.parts)
+    assert f"test_profile.py:{first + 2}" in str(p)
