@@ -1,4 +1,4 @@
-"""A user's primitive in a graph. Its forward function and its rules are traced when it is, with their numbers of then."""
+"""A user's primitive in a graph. Its function and its rules are all traced at once, with their present numbers."""
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
@@ -30,7 +30,7 @@ custom = Op(
 
 
 def as_custom(op: Op, args: Sequence[Array], outer: "Trace") -> Array:
-    """The op's result in the trace `outer`. Its operands are the op's arrays, and then whatever its functions captured."""
+    """The op's result in the trace `outer`. The operands are the op's arrays, and then what its functions captured."""
     places = [k for k, x in enumerate(args) if isinstance(x, Box | np.ndarray | np.generic)]
     trace = outer.subtrace()
     inputs = [trace.input(type_of(args[k])) for k in places]

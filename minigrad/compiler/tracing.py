@@ -41,6 +41,9 @@ class NeedsIntegers(NotCompilable):
     """The function asked a symbol for its integers, perhaps to index a plain array."""
 
 
+_COPYING = {np.roll, np.block, np.clip, np.round, np.around, np.nan_to_num}  # ours may give back their operand
+
+
 def _in_place(name: str) -> Function:
     return lambda self, other: self.level.update(self, getattr(operator, name)(self, other))
 
@@ -67,9 +70,6 @@ class Symbol(Box):
         copy = type(self)(self.level.value(self), self.level)
         copy.is_array = True
         return copy
-
-    def detach(self) -> Array:
-        return held_constant(self)
 
     def __bool__(self) -> NoReturn:
         self.level.refuse("it branches on a value (choose between values with np.where)")
@@ -99,6 +99,11 @@ class Symbol(Box):
         if "out" in options or method == "at":
             self.level.write(options.get("out", args)[0])
         return super().__array_ufunc__(ufunc, method, *args, **options)
+
+    def __array_function__(self, function: Function, *arguments: Array) -> Array:
+        result = super().__array_function__(function, *arguments)
+        # NumPy copies even if there is nothing to do, as in a roll by 0. So `+=` on the result must not change self.
+        return self.frozen() if result is self and function in _COPYING else result
 
     def __copy__(self, memo: object = None) -> Array:
         return self if type(self) is Number else self.copy()
@@ -225,7 +230,9 @@ class Trace(Level):
 
     def value(self, x: Array) -> Value:
         """The graph's value for an operand of any kind."""
-        if isinstance(x, Box) and x.level is not self:
+        if isinstance(x, Symbol) and x.level is self:
+            return x.value
+        if isinstance(x, Box):
             self.met_tensor |= x.level is WEIGHTS
             x = outside(x)
         if isinstance(x, Box):
@@ -333,7 +340,7 @@ def _kind_of(x: Array) -> Kind:
 
 @lru_cache(4096, typed=True)
 def _signature(op: Op, *kinds: Kind, **options: Option) -> tuple[list[np.dtype], ArrayType, str | None]:
-    """The dtypes that the op's operands are to have, and the type of its result; or the reason why it does not compile."""
+    """The dtypes that the op's operands are to have and the type of its result, or why it does not compile."""
     types = [kind if isinstance(kind, ArrayType) else ArrayType((), np.dtype(kind)) for kind in kinds]
     if op.dtypes:
         dtypes = op.dtypes(*[kind.dtype if isinstance(kind, ArrayType) else kind for kind in kinds], **options)
@@ -358,7 +365,7 @@ def _line_of(error: Exception) -> Line:
 
 
 def retrace(f: Callable[..., Sequence[Array]], types: Sequence[ArrayType]) -> Graph:
-    """The graph of `f(trace, *symbols)`, for one of the compiler's own functions. The caller's mode has no say in it."""
+    """The graph of `f(trace, *symbols)`, for a function of the compiler's own. The caller's mode has no say in it."""
 
     def run() -> Graph:
         LINE.set(LINE.get() or NO_LINE)

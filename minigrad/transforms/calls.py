@@ -87,6 +87,7 @@ class CallTrace(Trace):
         return symbol
 
     def apply(self, op: Op, operands: Sequence[Array], options: Options) -> Array:
+        self._check_views(operands)
         result = super().apply(op, operands, options)
         if op.name in _VIEWS and isinstance(x := operands[0], Symbol) and (result.shape or op.name != "getitem"):
             base = self._views[id(x)][1] if id(x) in self._views else x
@@ -94,9 +95,13 @@ class CallTrace(Trace):
         return result
 
     def value(self, x: Array) -> Value:
-        if (view := self._views.get(id(x))) and view[1].value is not view[2]:
-            self.refuse("it changes an array in place while a view of it is in use (write a = a + b for a += b)")
+        self._check_views([x])
         return super().value(x)
+
+    def _check_views(self, operands: Sequence[Array]) -> None:
+        for x in operands:
+            if (view := self._views.get(id(x))) and view[1].value is not view[2]:
+                self.refuse("it changes an array in place while a view of it is in use (write a = a + b for a += b)")
 
     def update(self, target: Symbol, result: Array) -> Array:
         if target in self._arguments:

@@ -2,7 +2,7 @@
 
 import sys
 import threading
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from functools import reduce, update_wrapper
 from types import FunctionType, MethodType
 from typing import ParamSpec, TypeVar, cast
@@ -50,7 +50,7 @@ class Jitted:
         f, now = self.__wrapped__, mode.current()
         if now is not mode.DEFAULT and (is_tracing(now) or needs_each_op(now)):
             return f(*args, **options)
-        signature: list[Hashable] = []
+        signature: list[object] = []
         operands: list[Array] = []
         describe((*args, Keywords(options)) if options else args, signature, operands)
         slot = self._calls.slot(tuple(signature))

@@ -11,7 +11,7 @@ from minigrad.transforms.calls import CallTrace, Slot, Traced, changed_in_place
 from minigrad.transforms.guards import Guards
 from minigrad.transforms.impurity import Draws, global_generators
 from minigrad.transforms.reach import Reach
-from minigrad.transforms.signatures import is_run_time
+from minigrad.transforms.signatures import PLAIN_VALUES, is_run_time
 from minigrad.transforms.tables import with_tables
 from minigrad.tree import Nest, leaves
 
@@ -21,8 +21,7 @@ _MAKES_GENERATORS = {"default_rng", "Generator", "RandomState", "Random", "Syste
 
 def traced_call(f: Function, args: Sequence[Nest], options: Options, slot: Slot) -> Traced:
     """Trace the call, and keep it in the slot with the guards that say for how long it is good."""
-    # What has changed once will change again. As operands, its numbers will need no new program.
-    call = _Call(f, args, options, lifts=slot.traced is not None)
+    call = _Call(f, args, options, has_changed=slot.traced is not None)
     try:
         traced = call.without_randomness()
     except NotCompilable:
@@ -41,9 +40,12 @@ def traced_call(f: Function, args: Sequence[Nest], options: Options, slot: Slot)
 class _Call:
     """A call that is being traced, and what the function could reach before and after."""
 
-    def __init__(self, f: Function, args: Sequence[Nest], options: Options, lifts: bool) -> None:
-        self.f, self.args, self.options, self.lifts = f, args, options, lifts
+    def __init__(self, f: Function, args: Sequence[Nest], options: Options, has_changed: bool) -> None:
+        self.f, self.args, self.options = f, args, options
         self.roots = f, *[x for x in leaves([args, options]) if not is_run_time(x)]
+        # What has changed will change again, and an object or a closure may be a new one at each call. Their numbers
+        # then become operands and not constants, so that the next trace finds its program ready.
+        self.lifts = has_changed or not all(isinstance(x, PLAIN_VALUES) for x in self.roots[1:])
         self.reach = self.after = Reach(*self.roots)
         self.before = Guards(self.reach)
         self.generators = [*self.reach.generators, *global_generators()]

@@ -5,7 +5,7 @@ import os
 import random
 import sys
 from collections import deque
-from collections.abc import Iterator, Mapping, MutableMapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from functools import cached_property, lru_cache, partial
 from pathlib import Path
@@ -24,6 +24,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from minigrad.engine.levels import Box
+from minigrad.engine.tensor import Tensor
 
 MISSING = object()
 CONTAINERS = (list, dict, set, deque, bytearray)
@@ -98,6 +99,7 @@ class Reach:
             self.arrays.append(x)
         elif isinstance(x, Box):
             self.boxes.append(x)
+            self._owners.append((x, set()))
         elif _is_generator(x):
             self.generators.append(x)
         elif isinstance(x, FunctionType):
@@ -177,20 +179,22 @@ class Reach:
     def _attribute(self, owner: object, name: str) -> None:
         if owner is np:
             self._waiting += [np.random] if name == "random" else []
+        elif isinstance(owner, Box):
+            if name == "grad" and type(owner) is Tensor:
+                self._field(owner, name)
         elif name in (own := getattr(owner, "__dict__", {})):
             self._entry(own, name)
         elif isinstance(inherited := getattr(type(owner), name, MISSING), MemberDescriptorType):
             self._field(owner, name)
-        elif inherited is not MISSING and isinstance(own, MutableMapping) and own is getattr(owner, "__dict__", None):
-            self._entry(own, name)  # it may yet get a value of its own
+        elif inherited is not MISSING and hasattr(owner, "__dict__") and not isinstance(owner, type):
+            self._entry(vars(owner), name)  # it may yet get a value of its own
 
     def _all_attributes(self, owner: object) -> None:
         """For code that may compute the names that it looks up."""
-        is_record = type(owner).__module__ in ("types", "argparse") or not self._is_library_module(
-            type(owner).__module__
-        )
-        if is_record and not isinstance(owner, type) and id(own := getattr(owner, "__dict__", None)) not in self._seen:
-            self._waiting += [] if own is None else [own]
+        module, own = type(owner).__module__, getattr(owner, "__dict__", None)
+        is_record = module in ("types", "argparse") or not self._is_library_module(module)
+        if is_record and isinstance(own, dict) and id(own) not in self._seen:
+            self._waiting.append(own)
 
     def _entry(self, namespace: Mapping[str, object], name: str) -> None:
         self.entries.append((namespace, name, value := namespace.get(name, MISSING)))

@@ -154,7 +154,7 @@ class Stopped(Exception):
 
 def _scan_traced_once(cell: Cell, calls: Calls, arguments: tuple[Nest, ...]) -> tuple[Nest, Nest] | None:
     """The results for a pure cell, as from a `jit` with no guards; or None if it has to be traced at each call."""
-    signature: list[Hashable] = []
+    signature: list[object] = []
     operands: list[Array] = []
     describe(arguments, signature, operands)
     slot = calls.slot(tuple(signature))
@@ -166,7 +166,7 @@ def _scan_traced_once(cell: Cell, calls: Calls, arguments: tuple[Nest, ...]) -> 
             if traced.supplies or innermost(traced.captured):
                 raise NotCompilable("it reads more than its arguments")
             slot.traced = traced
-        return slot.traced and slot.traced(operands)
+        return None if slot.traced is None else slot.traced(operands)
     except (NotCompilable, Stopped):
         if slot.traced is None:
             slot.refusal = NotCompilable("it is traced at each call")

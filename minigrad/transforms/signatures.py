@@ -4,7 +4,7 @@ A call's *signature* is all that decides which program it needs: the nesting of 
 and whatever among them is not an array or a float.
 """
 
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from enum import Enum
 from operator import itemgetter
 from types import EllipsisType, MethodType, NoneType
@@ -44,7 +44,7 @@ def is_run_time(x: object) -> bool:
     return type(x) is float or isinstance(x, Box)
 
 
-def describe(parts: Iterable[Nest], signature: list[Hashable], operands: list[Array]) -> None:
+def describe(parts: Iterable[Nest], signature: list[object], operands: list[Array]) -> None:
     """Add to a signature and to a list of operands. This runs at every call, so the usual cases come first."""
     for x in parts:
         kind = type(x)

@@ -134,8 +134,7 @@ def checked_loop(
     mask = None if mask is None else as_array(_joined(mask))
     shapes = [x.shape for x in leaves(xs)]
     if shapes:
-        leading = _leading_sizes(shapes, axis)
-        time, T = len(leading) - 1, leading[-1]
+        time, T = _time_axis_and_length(shapes, axis)
         if length is not None and length != T:
             raise ValueError(f"length is {length}, but xs has {T} steps along axis {axis}")
         if axis == 1:
@@ -161,11 +160,11 @@ def _joined(nest: Nest) -> Nest:
     return np.stack([*map(_joined, nest)]) if Number in kinds else np.asarray(nest)
 
 
-def _leading_sizes(shapes: Sequence[Shape], axis: int) -> Shape:
-    """The sizes up to that of time, on which all parts of xs must agree."""
+def _time_axis_and_length(shapes: Sequence[Shape], axis: int) -> tuple[int, int]:
+    """All parts of xs must agree on the sizes up to that of time."""
     found = {shape[: axis % len(shape) + 1] if -len(shape) <= axis < len(shape) else () for shape in shapes}
     if len(found) == 1 and () not in found:
-        return found.pop()
+        return axis % len(shapes[0]), shapes[0][axis]
     got = " and ".join(map(str, shapes))
     if axis == 1:
         raise ValueError(f"xs must have shape (N, T, ...), batch first; got {got}. {_AXIS_HINT}")
@@ -175,7 +174,7 @@ def _leading_sizes(shapes: Sequence[Shape], axis: int) -> Shape:
 def _check_batch_first(state: Nest, shape: Shape) -> None:
     N, T = shape[:2]
     for h in leaves(state):
-        rows = getattr(h, "shape", ())
+        rows: Shape = getattr(h, "shape", ())
         if len(rows) > 1 and rows[0] == T and T not in (N, 1):
             raise ValueError(
                 f"the state has {T} rows, but xs of shape {shape} has {N}. "

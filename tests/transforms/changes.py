@@ -166,6 +166,13 @@ def by_a_weights_numbers(patch):
     return lambda: gain.item(), lambda: gain.assign(0.7)
 
 
+@case
+def by_a_weights_gradient(patch):
+    weight = mg.tensor(1.0, requires_grad=True)
+    (weight * 0.5).backward()
+    return lambda: weight.grad, lambda: (weight * 0.2).backward()
+
+
 class Base:
     gain = 0.5
 

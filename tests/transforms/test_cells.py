@@ -222,8 +222,12 @@ def test_source_shows_both_passes_of_the_cell_that_it_is_given():
 
 def test_a_closed_over_array_takes_traced_ids():
     E, ids = normal(5, 3), np.array([[0, 4, 1], [2, 2, 3]])
+
+    def cell(h, i):
+        return np.tanh(h + E[i] + (2 * E).T[0, i, None]), h
+
     for _ in range(2):
-        assert_scan_equals_unroll(lambda h, i: (np.tanh(h + E[i] + (2 * E).T[0, i, None]), h), normal(2, 3), ids)
+        assert_scan_equals_unroll(cell, normal(2, 3), ids)
         E *= 2
 
 

@@ -18,6 +18,7 @@ from tests.transforms.agreement import assert_jit_equals, assert_same, compiled,
 from tests.transforms.changes import CHANGES
 
 X, W = normal(3, 4), normal(4, 4)
+MODEL = SimpleNamespace(E=W)
 Pair = namedtuple("Pair", "a b")
 
 
@@ -137,10 +138,9 @@ def test_closed_over_weights_get_gradients_and_need_no_new_trace():
     weight = mg.tensor(W, requires_grad=True)
 
     def loss(x):
-        return np.sum(np.tanh(x @ weight) @ (weight.T * (weight > 0))) + np.sum(
-            mg.grad(lambda x: np.sum(x @ weight))(x)
-        )
+        return np.sum(np.tanh(x @ weight) @ (weight.T * (weight > 0))) + np.sum(slope(x))
 
+    slope = mg.grad(lambda x: np.sum(x @ weight))
     jitted, traces = counted(loss)
     with mg.no_grad():
         assert not jitted(X).requires_grad
@@ -253,6 +253,41 @@ def test_an_operator_in_place_on_a_local_array_does_what_numpy_does():
     assert_jit_equals(mg.grad(lambda x: aliased(x)[1].sum()), X)
 
 
+@pytest.mark.parametrize(
+    "copy",
+    [
+        lambda x: np.roll(x, 0),
+        lambda x: np.roll(x, 0, 1),
+        lambda x: np.pad(x, 0),
+        lambda x: np.tile(x, 1),
+        lambda x: np.concatenate([x]),
+        lambda x: np.sum(x, ()),
+        lambda x: x.flatten(),
+        lambda x: x.astype(x.dtype),
+        lambda x: x.copy(),
+        lambda x: +x,
+        lambda x: x**1,
+    ],
+)
+@pytest.mark.filterwarnings("ignore::minigrad.NotCompiledWarning")  # what may be a view is left to NumPy
+def test_what_numpy_copies_can_be_changed_without_changing_the_original(copy):
+    def f(x):
+        a = x * 2
+        b = copy(a)
+        b += 1
+        return a, b
+
+    assert_same(mg.jit(f)(X), f(X))
+
+
+def test_a_new_closure_or_object_at_each_call_needs_no_new_program():
+    jitted = mg.jit(lambda x, config, act: act(x * config.gain))
+    with executions() as ran:
+        for gain in 0.1, 0.2, 0.3:
+            assert_same(jitted(X, SimpleNamespace(gain=gain), lambda x, gain=gain: x + gain), X * gain + gain)
+    assert len(ran) == 3 and len(set(ran)) == 1
+
+
 def through_a_view(x):
     a = x * 2
     row = a[0]
@@ -260,11 +295,11 @@ def through_a_view(x):
     return a
 
 
-def under_a_view(x):
+def under_a_view(x, use=lambda row: row):
     a = x * 2
     row = a.T[0]
     a += 1
-    return row
+    return use(row)
 
 
 def into_zeros(x):
@@ -284,10 +319,11 @@ def into_zeros(x):
         (lambda x: x.view(np.int64), r"\.view"),
         (lambda x: (x * 1j).imag, "complex"),
         (lambda x: SimpleNamespace(y=x * 2), "returns a SimpleNamespace"),
-        (lambda x, model=Pair(W, None): model.a[x.argmax(1)], "mg.embed"),
+        (lambda x: MODEL.E[x.argmax(1)], "mg.embed"),
         (lambda x: mg.dropout(x, 0.5, np.random.default_rng(0)), "makes a generator"),
         (through_a_view, "writes into"),
         (under_a_view, "view"),
+        (lambda x: under_a_view(x, np.sin), "view"),
         (into_zeros, "writes into"),
     ],
 )

@@ -5,6 +5,7 @@ import random
 import sys
 import weakref
 from functools import partial
+from inspect import CO_GENERATOR
 from itertools import count
 
 import numpy as np
@@ -164,12 +165,12 @@ def test_ctrl_c_at_any_point_leaves_the_compiler_working(transform):
         return mg.scan(cell, H0, XS) if transform == "scan" else mg.jit(lambda h: mg.scan(cell, h, XS))(H0)
 
     def interrupt(frame, event, _):
-        if "minigrad" in frame.f_code.co_filename and not frame.f_code.co_flags & 0x20 and next(calls) == target:
+        if "minigrad" in frame.f_code.co_filename and not frame.f_code.co_flags & CO_GENERATOR and next(calls) == 0:
             raise KeyboardInterrupt  # but not in a generator, whose closing would swallow it
 
     expected, tracer = run(), sys.gettrace()
     for target in count(0, 7):
-        calls = count()
+        calls = count(-target)
         sys.settrace(interrupt)
         try:
             run()

@@ -266,7 +266,7 @@ def test_mistakes_get_errors_that_say_what_to_do(loop):
             loop(mg.lstm_cell, state, xs, Wx, Wh, b, length=4)
         with pytest.raises(TypeError, match="masked arrays"):
             loop(lambda h, x, b: (h + b, h), state[0], xs, np.ma.masked_less(b[:5], 0))
-        with pytest.raises(ValueError, match="time-major.*axis=0"):
+        with pytest.raises(ValueError, match=r"time-major.*axis=0"):
             loop(mg.lstm_cell, state, xs.swapaxes(0, 1), Wx, Wh, b)
         with pytest.raises(ValueError, match=r"mask must have shape \(N, T\) = \(2, 3\)"):
             loop(mg.lstm_cell, state, xs, Wx, Wh, b, mask=np.ones((3, 2)))
