@@ -1,4 +1,21 @@
 """The compiler: a function -> a graph -> loops -> a schedule -> source. It runs nothing.
 
-docs/compiler.md follows one cell through every stage.
+docs/compiler.md follows one cell through every stage. The files, in the order of those stages:
+
+    From a function to a graph
+        graph, tracing      the typed graph, and the symbols that build one
+        supported           which ops compile
+        custom_ops, lines   users' primitives in a graph; the user's line of each value
+        scans, linearize    `scan` as an op; the gradient of a graph
+    From a graph to a better graph (`schedule.optimise`)
+        simplify, prune     fewer and simpler ops, with `rewrite` and `factorisations` for those that have no loop
+        arrange             tasks, tiles and chunks for each scan, by `parallel_axes`, `hoist` and `machine`
+    From that to steps (`schedule.schedule`)
+        views, steps        where values lie; the loop form
+        lower               a step for each op, with `routes`, `scope`, `lower_products` and `lower_tiny`
+        fuse, share_loops   fewer loops; large ones shared among the threads
+        memory              a place in the arena for each buffer
+    From a loop to LLVM source
+        describe            parts a loop from its sizes, so that one kernel serves every shape
+        source/             writes that kernel: `loop` the nest of loops, and `elementwise` each op
 """

@@ -1,4 +1,4 @@
-"""The typed graph: values, each with an op, arguments, a shape and a dtype. With its printer, checker and interpreter."""
+"""The typed graph: each value has an op, arguments, a shape and a dtype. A graph prints, checks and runs itself."""
 
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from contextvars import copy_context

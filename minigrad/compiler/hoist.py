@@ -102,7 +102,7 @@ def _merges_steps(term: Value, varying: set[Value]) -> bool:
 
 
 def _is_wide(term: Value) -> bool:
-    """Whether a product has both rows and columns. If not, an argument is as large as the work, and stacking it is slow."""
+    """Whether a product has both rows and columns. If not, stacking its arguments takes as long as the product."""
     if term.op.name != "matmul":
         return True
     left, right = set(term.options["left"]), set(term.options["right"])

@@ -10,7 +10,7 @@ from minigrad.errors import users_line
 Line = tuple[str, int]  # a file of the user's, and a line number
 NO_LINE: Line = ("", 0)
 
-# While the compiler runs the ops of a graph, or their rules, no line of the user's is on the stack. This is set instead.
+# While the compiler runs the ops of a graph, or their rules, no line of the user's is on the stack. This stands in.
 LINE: ContextVar[Line | None] = ContextVar("line", default=None)
 
 

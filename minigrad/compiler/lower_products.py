@@ -1,4 +1,4 @@
-"""A contraction as steps: calls of the tuned kernel if it is a product of matrices, and otherwise a multiply and a sum."""
+"""A contraction as steps: calls of the tuned kernel for a product of matrices, or else a multiply and a sum."""
 
 from collections.abc import Sequence
 from math import prod

@@ -1,5 +1,6 @@
 """What the compiler needs to know about the processor, and how it judges the size of a piece of work."""
 
+from itertools import pairwise
 from math import prod
 from typing import NamedTuple
 
@@ -77,4 +78,4 @@ def ranges(total: int, count: int, unit: int = 1) -> list[range]:
     """An axis in at most `count` ranges of about equal size, which begin at multiples of `unit`."""
     units = -(-total // unit)
     ends = [min(total, units * k // count * unit) for k in range(count + 1)]
-    return [range(a, b) for a, b in zip(ends, ends[1:], strict=False) if a < b]
+    return [range(a, b) for a, b in pairwise(ends) if a < b]

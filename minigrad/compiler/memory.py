@@ -25,11 +25,11 @@ class Layout:
                 self.inner[step] = [Layout(inner, depth + 1) for inner in lists]
                 spans[step], sizes[step] = range(k, k + 1), sum(layout.size for layout in self.inner[step])
         self.offsets = place(spans, sizes)
-        self.size = max([self.offsets[thing] + size for thing, size in sizes.items()], default=0)
+        self.size: int = max([self.offsets[thing] + size for thing, size in sizes.items()], default=0)
 
 
 def room_for(buffer: Buffer) -> int:
-    """Whole cache lines. Buffers that began a multiple of 1,024 bytes apart would crowd into the same sets of a cache."""
+    """Whole cache lines. Buffers that began a multiple of 1,024 bytes apart would crowd the same sets of a cache."""
     size = round_up(buffer.size * buffer.dtype.itemsize, LINE)
     return size + LINE * (size % 1024 == 0)
 

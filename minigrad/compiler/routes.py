@@ -22,7 +22,7 @@ ACCUMULATING = {"sum", "matmul", "scatter", "place", "concatenate", "result", "a
 
 
 class Routes:
-    """Each view that is a target holds one content of the scope's depth, which is that target's alone unless it adds."""
+    """Each target holds one content of the scope's depth, which is that target's alone unless it adds."""
 
     def __init__(self, scope: Scope, graph: Graph, targets: Sequence[Target]) -> None:
         self.targets: dict[Value, Target] = {}  # where a value is to be computed

@@ -84,7 +84,8 @@ class Scan(Typed):
 
     def __str__(self) -> str:
         counts = f"{self.carries} carried, {self.sequences_in} in, {self.sequences_out} out"
-        return f"scan[{self.length} {'tasks' if self.tasks else 'steps'}{' in reverse' * self.reverse}: {counts}]\n{self.body}"
+        rounds = f"{self.length} {'tasks' if self.tasks else 'steps'}{' in reverse' * self.reverse}"
+        return f"scan[{rounds}: {counts}]\n{self.body}"
 
     def forward(self, *arrays: Array) -> list[Array]:
         """The definition: a plain loop. Compiled code does not come here."""

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from minigrad.compiler.lines import NO_LINE
+from minigrad.compiler.lines import NO_LINE, Line
 from minigrad.compiler.machine import Machine
 from minigrad.compiler.steps import Body, Loop, Step, reads, writes
 from minigrad.compiler.views import Buffer, Content, View, dense_strides, order_of
@@ -29,7 +29,7 @@ class Scope:
         self.outer, self.is_task = outer, is_task
         self.depth: int = outer.depth + 1 if outer else 0
         self.rounds: int = rounds * (outer.rounds if outer else 1)  # how often its steps run in one call
-        self.line = outer.line if outer else NO_LINE
+        self.line: Line = outer.line if outer else NO_LINE
         self.steps: list[Step] = []
         self._prepared: dict[Hashable, View] = {}
         self._to_zero: dict[Content, tuple[View, Shape]] = {}
@@ -131,7 +131,7 @@ class Scope:
         self.add(loop)
 
     def _along_rows(self, view: View, sizes: Shape) -> View:
-        """The view; or, if vectors would have to pick its elements one by one in many rounds, a copy where they need not."""
+        """The view; or a copy in a better order, if vectors would pick its elements one by one in many rounds."""
         if not sizes or view.strides[-1] in (0, 1) or self.rounds < 4 * self._home(view).rounds:
             return view
         shape = tuple(size if stride else 1 for size, stride in zip(sizes, view.strides))

@@ -9,12 +9,11 @@ from minigrad.compiler.graph import CONSTANT, Apply, Graph, Value, apply_op, dep
 from minigrad.compiler.prune import prune
 from minigrad.compiler.rewrite import expand
 from minigrad.compiler.scans import Scan
-from minigrad.compiler.source.elementwise import cost
 from minigrad.compiler.tracing import Symbol, Trace, retrace
 from minigrad.compiler.views import ranges_of
 from minigrad.engine.arraylike import Array, Shape
 from minigrad.engine.op import Op
-from minigrad.ops.indexing import Index
+from minigrad.ops.indexing import Index, getitem
 
 
 def simplify(graph: Graph) -> Graph:
@@ -95,8 +94,8 @@ def _elementwise(value: Value, args: list[Symbol]) -> Array:
     name, numbers = value.op.name, [*map(_number, args)]
     if name == "where" and numbers[0] is not None:
         result = args[1 if numbers[0] else 2]
-    elif name == "multiply" and 1 in numbers:
-        result = args[1 - numbers.index(1)]
+    elif name == "multiply" and (numbers[0] == 1 or numbers[1] == 1):
+        result = args[1 if numbers[0] == 1 else 0]
     elif name in ("greater", "negative", "multiply", "add", "astype") and all(n is not None for n in numbers):
         with np.errstate(all="ignore"):
             result = args[0].level.symbol(apply_op(value, numbers))
@@ -111,13 +110,12 @@ def _stretched(x: Array, shape: Shape) -> Array:
 
 def _sliced(value: Value, x: Symbol, is_only_sliced: bool) -> Array:
     """A slice of a sum is the sum of the slices. Each of those can then fuse with the loop that reads it."""
-    index = value.options["index"]
 
     def sliced(x: Symbol, depth: int) -> Array:
         name = x.value.op.name
-        if depth and name in ("add", "subtract", "multiply") and cost(name) == 1:
+        if depth and name in ("add", "subtract", "multiply"):
             return apply_op(x.value, [sliced(_stretched(arg, x.shape), depth - 1) for arg in _args(x)])
-        return value.op(x, index=index) if _number(x) is None else x
+        return getitem(x, index=value.options["index"])
 
     return sliced(x, 3 if is_only_sliced else 0)
 

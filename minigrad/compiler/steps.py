@@ -25,7 +25,7 @@ class Node(NamedTuple):
         carry    what `next` was given in the previous round of the innermost axis; at first, its argument
         next     give the carry, the first argument, its next value
 
-    Further arguments of a load or a store are ids. Each picks an element of an axis whose size and stride are in `tables`.
+    Further arguments of a load or a store are ids. Each indexes an axis whose size and stride are in `tables`.
     """
 
     name: str
@@ -79,7 +79,7 @@ class Body:
 
 @dataclass(eq=False)
 class Loop:
-    """Nested loops over `sizes`, the last innermost, around some nodes. Each view has a stride for each of those axes."""
+    """Nested loops over `sizes`, the last innermost, around some nodes. Each view has a stride for each axis."""
 
     sizes: tuple[int, ...]
     nodes: Sequence[Node]
@@ -177,6 +177,9 @@ def writes(step: Step) -> list[View]:
     return [view for leaf in leaves([step]) for view in (leaf.views("store") if isinstance(leaf, Loop) else [leaf.c])]
 
 
+INDICES = "ijklmnopqrs"
+
+
 def text(steps: Sequence[Step]) -> str:
     """The steps as indented lines, in the manner of Python."""
     buffers: dict[Buffer, str] = {}
@@ -190,7 +193,7 @@ def text(steps: Sequence[Step]) -> str:
         label = (
             f"arg{buffer.argument}" if buffer.argument is not None else buffers.setdefault(buffer, f"b{len(buffers)}")
         )
-        strides = [*[(name(counter), step) for counter, step in view.moves], *zip("ijklmnopqrs", view.strides)]
+        strides = [*[(name(counter), step) for counter, step in view.moves], *zip(INDICES, view.strides)]
         terms = [*[str(view.offset)] * bool(view.offset), *[i if s == 1 else f"{s}*{i}" for i, s in strides if s], *ids]
         return f"{label}[{' + '.join(terms) or 0}]"
 
@@ -217,7 +220,7 @@ def text(steps: Sequence[Step]) -> str:
                 step.tasks > 1
             )
         elif isinstance(step, Loop):
-            yield f"for {', '.join('ijklmnopqrs'[: len(step.sizes)]) or '_'} in grid({', '.join(map(str, step.sizes))}):"
+            yield f"for {', '.join(INDICES[: len(step.sizes)]) or '_'} in grid({', '.join(map(str, step.sizes))}):"
             inner = [node_text(k, node) for k, node in enumerate(step.nodes)]
         elif isinstance(step, Repeat):
             yield f"for {name(step.counter)} in {step.rounds}:"

@@ -38,7 +38,7 @@ class Row:
 
 @dataclass
 class Part:
-    """The totals of one product or fused loop inside compiled code. A function such as `exp` counts as one operation."""
+    """The totals of one product or fused loop in compiled code. A function such as `exp` counts as one operation."""
 
     what: str
     is_backward: bool
@@ -73,7 +73,7 @@ class Profile(Observer):
 
     @property
     def parts(self) -> list[Part]:
-        """The products and loops of compiled code: those of the forward pass, and then of the backward, slowest first."""
+        """The products and loops of compiled code: the forward ones and then the backward ones, slowest first."""
         return sorted(self._parts.values(), key=lambda part: (part.is_backward, -part.seconds))
 
     def __getitem__(self, op: str) -> Row:

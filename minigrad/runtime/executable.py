@@ -1,7 +1,7 @@
 """A graph as native code: one call, from arrays to new arrays."""
 
 import ctypes
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from time import perf_counter
 
@@ -12,13 +12,14 @@ from minigrad.compiler import steps
 from minigrad.compiler.graph import Graph
 from minigrad.compiler.schedule import optimise, schedule
 from minigrad.engine import mode
+from minigrad.engine.arraylike import Array
 from minigrad.runtime import fields, threads
 from minigrad.runtime.cache import library
 from minigrad.runtime.cpu import cpu
 from minigrad.runtime.linking import Linker
 from minigrad.runtime.timing import Timing, timings
 
-_FirstByte = ctypes.c_char * 0
+_as_ctypes: Callable[[Array], ctypes.Array[ctypes.c_char]] = (ctypes.c_char * 0).from_buffer
 
 
 class Executable:
@@ -54,7 +55,7 @@ class Executable:
         outputs = [make() for make in self._makers]
         transposed: tuple[int, ...] = ()
         try:  # the quickest way to an address, for arrays that are contiguous and writable
-            addresses = [*map(ctypes.addressof, map(_FirstByte.from_buffer, (*arrays, *outputs)))]
+            addresses = [*map(ctypes.addressof, map(_as_ctypes, (*arrays, *outputs)))]
         except (TypeError, ValueError):
             arrays = [x if x.flags.c_contiguous and type(x) is np.ndarray else _without_gaps(x) for x in arrays]
             transposed = tuple([k for k, x in enumerate(arrays) if not x.flags.c_contiguous])
@@ -105,7 +106,7 @@ class Linked:
 
 
 def _address(x: np.ndarray) -> int:
-    return ctypes.addressof(_FirstByte.from_buffer(x)) if x.flags.carray else x.ctypes.data
+    return ctypes.addressof(_as_ctypes(x)) if x.flags.carray else x.ctypes.data
 
 
 def _without_gaps(x: np.ndarray) -> np.ndarray:

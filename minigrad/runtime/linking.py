@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from minigrad.buffers import LINE, round_up
+from minigrad.compiler.describe import describe
 from minigrad.compiler.machine import Machine
 from minigrad.compiler.memory import Layout
-from minigrad.compiler.source.kernel import describe
 from minigrad.compiler.steps import Loop, Parallel, Product, Repeat, Step
 from minigrad.compiler.views import Counter, View
 from minigrad.runtime import fields, threads

@@ -8,8 +8,8 @@ from numpy.typing import DTypeLike
 from minigrad.runtime import threads
 from minigrad.runtime.cache import library
 from minigrad.runtime.cpu import cpu
+from minigrad.runtime.fields import CHAINS
 
-CHAINS = 12  # independent sums: enough to fill the pipelines, few enough for 16 registers
 ROUNDS = 1_000_000
 
 

@@ -14,7 +14,7 @@ from minigrad.runtime.executable import Executable
 
 
 class Program(Compound):
-    """Call it with operands of exactly the graph's input types. The programs derived from it are made once, and kept."""
+    """Call it with operands of exactly the graph's input types. The programs derived from it are kept."""
 
     def __init__(self, name: str, graph: Graph) -> None:
         self.name, self.graph = name, graph
@@ -76,7 +76,7 @@ class Derivative:
         self._backward: dict[tuple[Form, ...], tuple[Program, list[Form]]] = {}
 
     def backward(self, forms: tuple[Form, ...]) -> tuple[Program, list[Form]]:
-        """The program from gradients of these forms, and what was saved; and the forms of the gradients that it gives."""
+        """The program that takes gradients of these forms and what was saved; and the forms of those that it gives."""
         if forms not in self._backward:
             seeds, gradients = self._whole.backward(forms)
             graph = Graph([*seeds, *self._saved], [g.value for g in flatten(gradients)])

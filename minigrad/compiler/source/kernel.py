@@ -1,18 +1,6 @@
-"""A loop, parted into what its machine code depends on, and the numbers that the code reads from a table as it runs.
+"""All that the machine code of a loop depends on. The rest, the code reads from a table as it runs."""
 
-Sizes, addresses, most strides and constants are in the table, so one kernel serves every shape.
-"""
-
-from math import prod
 from typing import NamedTuple
-
-import numpy as np
-
-from minigrad.compiler.steps import Loop
-from minigrad.compiler.views import View
-
-FEW = 64  # elements in an innermost axis that may be compiled in,
-MANY_ROWS = 1 << 14  # if one call runs along it at least so many times
 
 
 class Stream(NamedTuple):
@@ -45,67 +33,3 @@ class Kernel(NamedTuple):
     streams: tuple[Stream, ...]
     instructions: tuple[Instruction, ...]
     sums_wide: bool  # whether sums of float32 along a row are kept in float64
-
-
-def describe(loop: Loop, vector_bytes: int, rounds: int) -> tuple[Kernel, list[int | View]]:
-    """The kernel for a loop that runs so many `rounds` in a call; and its table from the sizes on, with views for addresses."""
-    if not loop.sizes:
-        loop = loop.with_views(lambda view: view.strided([0]), [1])
-        loop.is_sequential = True
-    is_fixed = not loop.is_sequential and loop.sizes[-1] <= FEW and rounds * prod(loop.sizes[:-1]) >= MANY_ROWS
-    written = {(view.buffer.shares or view.buffer) for view in loop.views("store")}
-
-    def known(stride: int, axis: int) -> int | None:
-        is_inner = axis == len(loop.sizes) - 1
-        return (
-            stride
-            if stride == 0
-            or (is_inner and stride == 1)
-            or (is_fixed and axis == len(loop.sizes) - 2 and stride in (1, loop.sizes[-1]))
-            else None
-        )
-
-    streams: list[Stream] = []
-    starts: dict[
-        View, tuple[int, int]
-    ] = {}  # a stream and its offset. In a loop over time, a value's elements share one.
-    table: list[int | View] = list(loop.sizes)
-    later: list[int | View] = []
-    instructions = []
-    for node in loop.nodes:
-        instruction = Instruction(node.name, node.args, node.dtype.str, combine=node.combine, is_first=node.is_first)
-        if view := node.view:
-            key = view._replace(offset=0) if loop.is_sequential else view
-            if key not in starts or abs(view.offset - starts[key][1]) > FEW * FEW:
-                starts[key] = len(streams), view.offset
-                strides = tuple(known(stride, axis) for axis, stride in enumerate(view.strides))
-                streams.append(Stream(node.dtype.str, strides, (view.buffer.shares or view.buffer) in written))
-                table += [view, *[stride for stride, literal in zip(view.strides, strides) if literal is None]]
-            instruction = instruction._replace(stream=starts[key][0], offset=view.offset - starts[key][1])
-            later += [number for pair in node.tables for number in pair]
-        elif node.name == "number":
-            if node.bits in (bytes(node.dtype.itemsize), np.ones(1, node.dtype).tobytes()):
-                instruction = instruction._replace(literal=int(any(node.bits)))
-            else:
-                later.append(int.from_bytes(node.bits.ljust(8, b"\0"), "little", signed=True))
-        instructions.append(instruction)
-
-    floats = [node.dtype.itemsize for node in loop.nodes if node.dtype.kind == "f"]
-    lanes = 1 if loop.is_sequential or _scatters_along_rows(loop) else vector_bytes // max(4, min(floats, default=8))
-    sums_wide = (
-        not loop.is_sequential and loop.sizes[-1] > 1 << 14 and any(node.combine == "add" for node in loop.nodes)
-    )
-    kernel = Kernel(
-        len(loop.sizes),
-        loop.sizes[-1] if is_fixed and lanes > 1 else None,
-        lanes,
-        (*streams,),
-        (*instructions,),
-        sums_wide,
-    )
-    return kernel, table + later
-
-
-def _scatters_along_rows(loop: Loop) -> bool:
-    """Whether two lanes of a vector might add to the same element."""
-    return any(node.name == "store" and node.tables and node.view and not node.view.strides[-1] for node in loop.nodes)

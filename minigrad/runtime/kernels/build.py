@@ -7,12 +7,10 @@ import llvmlite.binding as llvm
 import numpy as np
 from numba import cfunc, config, from_dtype, types
 
-# What Numba's environment variables may have changed, for debugging other code. These kernels cannot run as Python.
-SETTINGS = {"DISABLE_JIT": 0, "BOUNDSCHECK": None, "DEBUGINFO_DEFAULT": 0}
-
 
 def build(module_name: str, function_name: str, dtype: np.dtype, symbol: str) -> llvm.ModuleRef:
-    with patch.multiple(config, **SETTINGS):
+    # The user may have set these for debugging other code, but our kernels cannot run as Python or call into Numba.
+    with patch.multiple(config, DISABLE_JIT=0, BOUNDSCHECK=None, DEBUGINFO_DEFAULT=0):
         job = import_module("minigrad.runtime.kernels.memory").Job(from_dtype(dtype))
         function = getattr(import_module(f"minigrad.runtime.kernels.{module_name}"), function_name)
         compiled = cfunc(types.void(job, types.int64), error_model="numpy", _nrt=False, forceinline=True)(function)
@@ -23,8 +21,8 @@ def build(module_name: str, function_name: str, dtype: np.dtype, symbol: str) ->
         elif not defined.is_declaration:
             defined.linkage = "internal"
 
-    # Drop Numba's own copy of the function, so that code is generated only for the one that C can call. With NUMBA_OPT=0
-    # its error handling is still there too, and only optimising shows that it is never reached.
+    # Drop Numba's own copy of the function, so that code is generated only for the one that C can call. With
+    # NUMBA_OPT=0 its error handling is still there too, and only optimising shows that it is never reached.
     machine = llvm.Target.from_default_triple().create_target_machine()
     builder = llvm.create_pass_builder(machine, llvm.PipelineTuningOptions(speed_level=2))
     passes = builder.getModulePassManager() if config.OPT < 2 else llvm.create_new_module_pass_manager()

@@ -6,9 +6,9 @@ from typing import Any
 from numba.core import cgutils
 from numba.extending import intrinsic
 
+from minigrad.runtime.fields import CHAINS
 from minigrad.runtime.kernels.memory import INT, rows_at
 from minigrad.runtime.kernels.vectors import multiply_add
-from minigrad.runtime.peak import CHAINS
 
 
 @intrinsic

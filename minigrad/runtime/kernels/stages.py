@@ -64,7 +64,7 @@ def _ticks(_: Any) -> Any:
 
 
 def timed(job: Any, _: int) -> None:
-    """Run the stages that follow job[0], and add the processor's ticks that they take to the integer at that address."""
+    """Run the stages that follow job[0], and add the ticks that they take to the integer at that address."""
     before = _ticks()
     _run_stages(skip(job, 1))
     table_at(job, job[0])[0] += _ticks() - before
