@@ -9,7 +9,7 @@ import numpy as np
 from minigrad.engine import masks, sums
 from minigrad.engine.arraylike import Array, Shape
 from minigrad.engine.op import Kind, Op
-from minigrad.engine.sums import Gradient, Masked, Share
+from minigrad.engine.sums import Gradient, Masked, Piece, Share
 
 # The way back to one operand: its node, the op's rule for it, and the values that the rule reads.
 Edge = tuple["Node", Callable[..., Share], Sequence[Array]]
@@ -35,16 +35,16 @@ class Node:
         has_mask = type(gradient) is Masked or op.kind is WHERE
         shares = []
         for parent, rule, saved in self.edges:
-            share = masks.through(op.kind, rule, gradient, saved) if has_mask else rule(gradient, *saved)
+            share: Array = masks.through(op.kind, rule, gradient, saved) if has_mask else rule(gradient, *saved)
             shares.append((parent, parent.fit(share, op)))
         return shares
 
-    def fit(self, share: Share, user: Op) -> Share:
+    def fit(self, share: Array | Masked | Piece, user: Op) -> Share:
         """`share` with this node's shape and dtype. The op that used the node may have broadcast or promoted it."""
         if type(share) is not np.ndarray:
             if isinstance(share, Masked):
                 return Masked(self.fit(share.gradient, user), self.fit(share.keep, user))
-            if isinstance(share, sums.Piece):
+            if isinstance(share, Piece):
                 return share
         if share.shape != self.shape:
             share = _unbroadcast(share, self.shape, user)

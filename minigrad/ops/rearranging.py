@@ -4,6 +4,7 @@ Where it can, each uses slices, broadcasting and `concatenate`, which compile to
 """
 
 import operator
+from typing import Literal, get_args
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
@@ -14,6 +15,8 @@ from minigrad.engine.refusals import Unsupported
 from minigrad.ops.define import Axis, Ints, blank, implements
 from minigrad.ops.indexing import Index, along, place, sliced
 from minigrad.ops.shapes import flat_if_none, with_ndim
+
+PadMode = Literal["constant", "edge", "reflect", "symmetric", "wrap"]
 
 
 @implements(np.flip)
@@ -115,9 +118,9 @@ def insert(arr: Array, obj: Ints | slice, values: Array, axis: int | None = None
 
 
 @implements(np.pad)
-def pad(array: Array, pad_width: Array, mode: str = "constant", *, constant_values: Array = 0) -> Array:
-    if mode not in ("constant", "edge", "reflect", "symmetric", "wrap"):
-        raise Unsupported(f"numpy.pad with mode={mode!r}", "Use 'constant', 'edge', 'reflect', 'symmetric' or 'wrap'")
+def pad(array: Array, pad_width: Array, mode: PadMode = "constant", *, constant_values: Array = 0) -> Array:
+    if mode not in get_args(PadMode):
+        raise Unsupported(f"numpy.pad with mode={mode!r}", f"Use one of {get_args(PadMode)}")
     framed = np.pad(np.ones((1,) * array.ndim, bool), pad_width)  # NumPy reads the many forms of pad_width
     widths = [(int(i), n - 1 - int(i)) for i, n in zip(np.argwhere(framed)[0], framed.shape)]
     if mode == "constant":
@@ -126,7 +129,7 @@ def pad(array: Array, pad_width: Array, mode: str = "constant", *, constant_valu
         raise ValueError(f"constant_values has no meaning for numpy.pad with mode={mode!r}")
     for axis, (before, after) in enumerate(widths):
         if before or after:
-            ids = np.pad(np.arange(array.shape[axis]), (before, after), mode)  # type: ignore[call-overload]
+            ids = np.pad(np.arange(array.shape[axis]), (before, after), mode)
             borders = _pick(array, ids[:before], axis), _pick(array, ids[len(ids) - after :], axis)
             array = np.concatenate([borders[0], array, borders[1]], axis)
     return array

@@ -1,6 +1,7 @@
 """Ops that change an array's shape, or the order of its axes."""
 
 from collections.abc import Sequence
+from typing import Literal
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
@@ -118,9 +119,11 @@ def broadcast_arrays(*args: Array) -> tuple[Array, ...]:
 
 
 @implements(np.meshgrid)
-def meshgrid(*xi: Array, copy: bool = True, sparse: bool = False, indexing: str = "xy") -> Sequence[Array]:
+def meshgrid(
+    *xi: Array, copy: bool = True, sparse: bool = False, indexing: Literal["xy", "ij"] = "xy"
+) -> Sequence[Array]:
     lines = [*map(as_array, xi)]
-    layouts = np.meshgrid(*[blank(x.shape) for x in lines], sparse=True, indexing=indexing)  # type: ignore[call-overload]
+    layouts = np.meshgrid(*[blank(x.shape) for x in lines], sparse=True, indexing=indexing)
     grids = tuple(x.reshape(layout.shape) for x, layout in zip(lines, layouts))
     return grids if sparse else broadcast_arrays(*grids)
 
