@@ -40,6 +40,8 @@ def as_custom(op: Op, args: Sequence[Array], outer: "Trace") -> Array:
         return trace.symbol(as_array(trace.run(f, *arguments)))
 
     result = traced(op.forward, *given)
+    if any(isinstance(x, Box) and x.dtype.kind == "f" for x in trace.captured.values()):  # no rule gives its gradient
+        outer.refuse(f"{op.name} reads a value that is not among its positional arguments")
     g, out = trace.input(ArrayType(result.shape, result.dtype)), trace.input(type_of(result))
     has_rule = [result.dtype.kind == x.dtype.kind == "f" and op.rule(k) for k, x in zip(places, inputs)]
     shares = [traced(rule.function, g, out, given) if rule else None for rule in has_rule]

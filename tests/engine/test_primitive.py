@@ -73,3 +73,17 @@ def test_an_integer_result_is_plain():
 def test_a_gradient_that_no_rule_accounts_for_is_not_dropped(f, advice):
     with pytest.raises(TypeError, match=advice):
         mg.grad(lambda x: f(x).sum())(X)
+
+
+@pytest.mark.filterwarnings("ignore::minigrad.NotCompiledWarning")
+@pytest.mark.parametrize("as_param", [False, True])
+def test_nor_is_it_dropped_inside_scan(as_param):
+    def loss(w):
+        def cell(h, x, param):
+            k = param if as_param else w
+            return mg.primitive(lambda y: y * k, lambda g, out, y: g * k)(h), h
+
+        return mg.scan(cell, np.ones((2, 2)), np.ones((2, 3, 2)), w)[0].sum()
+
+    with pytest.raises(TypeError, match="Pass it as one"):
+        mg.grad(loss)(2.0)
