@@ -8,7 +8,8 @@ from traceback import walk_stack
 
 import numpy as np
 
-_LIBRARIES = (f"{Path(__file__).parent}{os.sep}", f"{Path(np.__file__).parent}{os.sep}")
+PACKAGE = f"{Path(__file__).parent}{os.sep}"  # how the names of our own files begin
+_LIBRARIES = (PACKAGE, f"{Path(np.__file__).parent}{os.sep}")
 
 
 class InputError(ValueError):

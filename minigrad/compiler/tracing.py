@@ -1,6 +1,7 @@
 """From a function to a graph: call it on *symbols*, which have a shape and a dtype but no numbers, and note each op."""
 
 import operator
+import sys
 from collections.abc import Callable, Hashable, Sequence
 from contextvars import copy_context
 from functools import lru_cache
@@ -32,7 +33,7 @@ from minigrad.engine.compound import Compound
 from minigrad.engine.levels import Box, Level, Option, Options
 from minigrad.engine.op import ArrayType, Op
 from minigrad.engine.tensor import WEIGHTS, Tensor, outside
-from minigrad.errors import users_line
+from minigrad.errors import PACKAGE, users_line
 from minigrad.ops.elementwise import held_constant, to_float, to_whole
 from minigrad.ops.primitive import UserOp
 
@@ -65,6 +66,12 @@ class Symbol(Box):
     @property
     def dtype(self) -> np.dtype:
         return self.value.dtype
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        """`isinstance` asks for this. A function must take the same branch as it would on what the symbol stands for."""
+        caller = sys._getframe(1).f_code.co_filename
+        return type(self) if caller.startswith(PACKAGE) else self.level.stands_for(self)
 
     def frozen(self) -> "Symbol":
         copy = type(self)(self.level.value(self), self.level)
@@ -188,6 +195,11 @@ class Trace(Level):
     def refuse(self, reason: str, kind: type[NotCompilable] = NotCompilable) -> NoReturn:
         self.refused = kind(reason, current_line())
         raise self.refused
+
+    def stands_for(self, symbol: Symbol) -> type:
+        if type(symbol) is Number:
+            return type(symbol.dtype.type().item())
+        return np.ndarray if symbol.shape or symbol.is_array else symbol.dtype.type
 
     def update(self, target: Symbol, result: Array) -> Array:
         """What `target += x` gives, where `result` is `target + x`. As with tensors, the target stays as it was."""

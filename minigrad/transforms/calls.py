@@ -10,9 +10,10 @@ from minigrad.compiler.graph import Graph, NotCompilable, Value, needed_for, typ
 from minigrad.compiler.tracing import Number, Symbol, Trace
 from minigrad.engine import mode
 from minigrad.engine.arraylike import Array, Function, Shape, as_array
+from minigrad.engine.copies import snapshot
 from minigrad.engine.levels import Box, Options
 from minigrad.engine.op import Op
-from minigrad.engine.tensor import Tensor, Weight, outside
+from minigrad.engine.tensor import Tensor, Weight, outside, value_of
 from minigrad.transforms.guards import Guards
 from minigrad.transforms.impurity import Draws, same_values
 from minigrad.transforms.program import Program
@@ -56,12 +57,12 @@ class CallTrace(Trace):
         self._generators, self._draws = generators, Draws(generators)
         self._arguments: set[Symbol] = set()  # those that must not be changed
         self._views: dict[int, tuple[Symbol, Symbol, Value]] = {}  # by id: a view, its base, and the base's value then
-        self._immutable: dict[Value, bool] = {}  # whether a value would be a tensor, and not an array, without `jit`
+        self._boxed: dict[Value, bool] = {}
 
     def argument(self, x: Array) -> Symbol:
         symbol = self.input(type_of(as_array(x)), weak=type(x) in (float, Number))
         symbol.is_array = isinstance(x, np.ndarray)
-        self._immutable[symbol.value] = isinstance(x, Box)
+        self._boxed[symbol.value] = isinstance(x, Box)
         if symbol.is_array or (type(x) is Tensor and type(x.node) is Weight):
             self._arguments.add(symbol)
         return symbol
@@ -106,7 +107,7 @@ class CallTrace(Trace):
     def update(self, target: Symbol, result: Array) -> Array:
         if target in self._arguments:
             self.write(target)
-        if not (target.shape or target.is_array) or not isinstance(result, Symbol) or self._is_immutable(result.value):
+        if not (target.shape or target.is_array) or not isinstance(result, Symbol) or self.is_boxed(result.value):
             return result
         if id(target) in self._views or result.level is not self:
             self.write(target)
@@ -120,11 +121,15 @@ class CallTrace(Trace):
             raise changed_in_place("an argument")
         super().write(target)
 
-    def _is_immutable(self, value: Value) -> bool:
-        for new in needed_for([value], self._immutable):
-            is_box = isinstance(self.captured.get(new), Box)
-            self._immutable[new] = is_box or any(self._immutable[arg] for arg in new.args)
-        return self._immutable[value]
+    def stands_for(self, symbol: Symbol) -> type:
+        return Tensor if self.is_boxed(symbol.value) else super().stands_for(symbol)
+
+    def is_boxed(self, value: Value) -> bool:
+        """Whether this would be a tensor without `jit`, and not an array. Comparisons and the like give arrays."""
+        for new in needed_for([value], self._boxed):
+            follows = new.dtype.kind not in "iub" and any(self._boxed[arg] for arg in new.args)
+            self._boxed[new] = follows or isinstance(self.captured.get(new), Box)
+        return self._boxed[value]
 
 
 class Traced:
@@ -151,6 +156,9 @@ class Traced:
             places[s.value]: s for s in trace.supplies if s.value in places
         }  # by their place in `captured`
         self.program, self._gives_tensors = _program(name, graph), trace.met_tensor
+        # A program gives only tensors if it is given one. So does `scan`, but a function may give arrays beside them.
+        is_mixed = name == "jit" and not trace.met_tensor and any(map(trace.is_boxed, graph.inputs))
+        self._plain = [k for k, y in enumerate(graph.outputs) if is_mixed and not trace.is_boxed(y)]
 
     def __call__(self, operands: list[Array], supplied: bool = False) -> Nest:
         """With `supplied`, the values that were made during the trace are used, as they must be exactly once."""
@@ -160,6 +168,8 @@ class Traced:
             for place, supply in self.supplies.items():
                 captured[place] = supply.made()
         results = self.program(*operands, *captured)
+        for k in self._plain:
+            results[k] = snapshot(value_of(results[k]))
         return self._build(as_tensors(results) if self._gives_tensors else results)
 
     def is_same_as(self, other: "Traced") -> bool:

@@ -25,10 +25,10 @@ import numpy as np
 
 from minigrad.engine.levels import Box
 from minigrad.engine.tensor import Tensor
+from minigrad.errors import PACKAGE
 
 MISSING = object()
 CONTAINERS = (list, dict, set, deque, bytearray)
-_OURS = f"{Path(__file__).parents[1]}{os.sep}"
 _NUMPY, _STANDARD = (f"{Path(str(module.__file__)).parent}{os.sep}" for module in (np, os))
 _REFLECTION = {"getattr", "hasattr", "vars", "__dict__", "asdict", "astuple"}
 _NEVER_CALLED_BY_SYNTAX = {"__init__", "__post_init__", "__new__", "__repr__", "__getstate__", "__setstate__"}
@@ -211,7 +211,7 @@ class Reach:
 
     def _is_library(self, file: str, package: str | None) -> bool:
         """An installed package is a library, unless the function that we began with lies in it."""
-        if file.startswith((_OURS, _NUMPY, "<frozen")):
+        if file.startswith((PACKAGE, _NUMPY, "<frozen")):
             return True
         if "site-packages" in file or "dist-packages" in file:
             return package is not None and self._home is not None and package != self._home

@@ -18,7 +18,6 @@ from minigrad.engine.arraylike import Array
 from minigrad.engine.levels import innermost
 from minigrad.transforms.calls import Calls, Traced
 from minigrad.transforms.impurity import Draws
-from minigrad.transforms.program import Program
 from minigrad.transforms.reach import Reach, codes_of
 from minigrad.transforms.signatures import describe
 from minigrad.transforms.steps import Repetition, Step
@@ -115,11 +114,7 @@ def scan_source(
         backward, _ = derivative.backward(tuple(forms))
     except (Stopped, NotCompilable) as error:
         raise ValueError(f"scan cannot compile this cell, because {error}") from None
-    return f"# forward\n{_text(derivative.forward)}\n\n# backward\n{_text(backward)}"
-
-
-def _text(program: Program) -> str:
-    return getattr(program.executable, "text", None) or str(program.graph)
+    return f"# forward\n{derivative.forward.executable.text}\n\n# backward\n{backward.executable.text}"
 
 
 class Checked(NamedTuple):

@@ -6,21 +6,29 @@ from unittest.mock import patch
 import numpy as np
 
 import minigrad as mg
+from minigrad.compiler.graph import Graph
 from minigrad.runtime.executable import Executable
 from minigrad.tree import leaves, tree_map
 
 
 @contextmanager
 def executions():
-    """A list that gains the executable each time that one has run."""
-    ran, call = [], Executable.__call__
+    """A list that gains the executable each time that one has given a result, which must be its native code's."""
+    ran, interpreted, call, interpret = [], set(), Executable.__call__, Graph.__call__
+
+    def noted(graph, *args, **options):
+        if args and all(type(x) is np.ndarray for x in args):
+            interpreted.add(id(graph))
+        return interpret(graph, *args, **options)
 
     def counted(executable, *args):
+        interpreted.discard(id(executable.graph))
         results = call(executable, *args)
+        assert id(executable.graph) not in interpreted, "NumPy gave this result, and not compiled code"
         ran.append(executable)
         return results
 
-    with patch.object(Executable, "__call__", counted):
+    with patch.object(Executable, "__call__", counted), patch.object(Graph, "__call__", noted):
         yield ran
 
 

@@ -3,6 +3,7 @@
 import gc
 import inspect
 import multiprocessing
+import numbers
 import pickle
 import random
 import tracemalloc
@@ -63,6 +64,19 @@ def test_python_floats_behave_as_python_floats():
         return x * (1 - rate) ** 2, x * ((rate > 0) * 0.5), (rate > 0) + (rate > -1), -rate, np.exp(rate) * x
 
     assert_jit_equals(f, X.astype("f4"), 0.25, tolerance=1e-7)
+
+
+@pytest.mark.parametrize("x", [X, X[0, 0], 0.5, mg.tensor(X, requires_grad=True)], ids=type)
+def test_isinstance_takes_the_same_branch_as_without_jit(x):
+    def f(x):
+        kinds = np.ndarray, np.generic, float, numbers.Real, mg.Tensor
+        return x * 2, [isinstance(y, kind) for y in (x, x * 2, x > 0) for kind in kinds], np.isscalar(x)
+
+    assert_jit_equals(f, x)
+
+
+def test_what_depends_on_no_tensor_comes_back_as_an_array():
+    assert_jit_equals(lambda w, x: (x @ w, x * 2, np.mean(w > 0)), mg.tensor(W, requires_grad=True), X)
 
 
 def test_grad_and_jit_nest_in_any_order():
