@@ -90,7 +90,7 @@ def _hoisted(scan: Scan, operands: Sequence[Array], then: Run) -> list[Array]:
         return then(scan, operands)
     tall = max(CHUNK_ROWS, min(weights.nbytes // 6000, 1024)) if weights.are_heavy else CHUNK_ROWS
     steps = 512 if is_tiny else -(-tall // weights.rows)
-    if steps == 1:
+    if steps <= 3:  # each step has rows enough
         return then(scan, operands)
 
     def hoist(chunk: Scan, operands: Sequence[Array]) -> list[Array]:

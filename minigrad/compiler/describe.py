@@ -21,7 +21,7 @@ def describe(loop: Loop, vector_bytes: int, rounds: int) -> tuple[Kernel, list[i
         loop = loop.with_views(lambda view: view.strided([0]), [1])
         loop.is_sequential = True
     is_fixed = not loop.is_sequential and loop.sizes[-1] <= FEW and rounds * prod(loop.sizes[:-1]) >= MANY_ROWS
-    written = {(view.buffer.shares or view.buffer) for view in loop.views("store")}
+    written = {view.buffer.memory for view in loop.views("store")}
 
     def known(stride: int, axis: int) -> int | None:
         is_inner = axis == len(loop.sizes) - 1
@@ -47,7 +47,7 @@ def describe(loop: Loop, vector_bytes: int, rounds: int) -> tuple[Kernel, list[i
             if key not in starts or abs(view.offset - starts[key][1]) > FEW * FEW:
                 starts[key] = len(streams), view.offset
                 strides = tuple(known(stride, axis) for axis, stride in enumerate(view.strides))
-                streams.append(Stream(node.dtype.str, strides, (view.buffer.shares or view.buffer) in written))
+                streams.append(Stream(node.dtype.str, strides, view.buffer.memory in written))
                 table += [view, *[stride for stride, literal in zip(view.strides, strides) if literal is None]]
             instruction = instruction._replace(stream=starts[key][0], offset=view.offset - starts[key][1])
             later += [number for pair in node.tables for number in pair]

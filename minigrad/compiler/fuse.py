@@ -186,6 +186,28 @@ def _without_dead_stores(step: Step, read: set[Content], depth: int) -> Step | N
     )
 
 
+def without_idle_stores(step: Step) -> Step | None:
+    """The step without the stores that put an element back where it came from, once two buffers have become one."""
+    if not isinstance(step, Loop):
+        return step
+
+    def place(node: Node) -> object:
+        view = node.view
+        return (
+            view
+            and not node.combine
+            and not node.tables
+            and (view.buffer.memory, view.offset, view.strides, view.moves)
+        )
+
+    def is_needed(node: Node) -> bool:
+        return node.name == "next" or (
+            node.name == "store" and (not place(node) or place(node) != place(step.nodes[node.args[0]]))
+        )
+
+    return keeping(step, [k for k, node in enumerate(step.nodes) if is_needed(node)])
+
+
 def keeping(loop: Loop, roots: Sequence[int]) -> Loop | None:
     """The loop with only these nodes and those that they need, or None if it then stores nothing."""
     live = set(roots)

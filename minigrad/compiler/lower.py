@@ -5,7 +5,7 @@ from math import prod
 
 import numpy as np
 
-from minigrad.compiler.fuse import finish
+from minigrad.compiler.fuse import finish, without_idle_stores
 from minigrad.compiler.graph import CONSTANT, RESULT, Graph, Value
 from minigrad.compiler.lower_products import lower_product
 from minigrad.compiler.lower_tiny import lower_tiny_scan
@@ -142,13 +142,16 @@ class Lowering:
 
     def scan(self, whole: Value, scan: Scan) -> None:
         scope, operands = self.scope, scan.operands([self.views[x] for x in whole.args])
-        values = [self.results.get((whole, k)) for k in range(len(scan.body.outputs))]
+        values = [  # a carry is needed even if its last value is not
+            self.results.get((whole, k)) or Value(RESULT, [whole], {"position": k}, kind)
+            for k, kind in enumerate(scan.result_types)
+        ]
         results, outputs = scan.results(values), scan.results(scan.body.outputs)
 
         def order(y: Value) -> list[int]:
             return scope.best_order(y.shape, y.dtype, scan.length)
 
-        carries = [scope.allocate(y.shape, y.dtype, order(y)) for y in outputs.carries]
+        carries = [self.carry(result, order(y)) for result, y in zip(results.carries, outputs.carries)]
         for first, carry, y, result in zip(operands.carries, carries, outputs.carries, results.carries):
             scope.copy(first, y.shape, Target(carry))
             self.views[result] = carry
@@ -168,6 +171,19 @@ class Lowering:
         for total, target, y in zip(totals, sums, outputs.others):
             if total.view.buffer is not target.view.buffer:
                 scope.copy(total.view, y.shape, target)
+
+    def carry(self, last: Value, order: list[int]) -> View:
+        """Where a carry lies: where its last value is wanted, if that is a whole buffer in the right order."""
+        own = self.scope.allocate(last.shape, last.dtype, order)
+        for view, adds in self.routes.copies.get(last, ()):
+            if not adds and (view.buffer.size, view.offset, view.strides, view.moves) == (
+                last.size,
+                0,
+                own.strides,
+                (),
+            ):
+                return view
+        return own
 
     def running_total(self, target: Target, y: Value, order: list[int]) -> Target:
         """Where a scan adds up one of its sums: in the target itself, unless that lies across its vectors."""
@@ -207,6 +223,7 @@ def lower_repeat(
             new.buffer.shares = old.buffer
         else:
             inner.copy(new, y.shape, Target(old))
+    steps = [kept for step in steps if (kept := without_idle_stores(step))]
     scope.add(Repeat(counter, range(scan.length), steps + finish(inner), scan.is_backward))
 
 

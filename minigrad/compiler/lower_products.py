@@ -108,9 +108,12 @@ class Contraction:
         ):  # the kernel's b has the columns
             x, y, rows, columns = y, x, columns, rows
         stack = self.letters(x, y, True, True)
-        inner = max((x, y), key=lambda factor: self.size(factor.letters)).in_order(self.letters(x, y, True, False))
-        rows, columns = c.in_order(rows), c.in_order(columns)
+        rows, columns, summed = c.in_order(rows), c.in_order(columns), self.letters(x, y, True, False)
 
+        def to_copy(inner: list[str]) -> int:
+            return sum(self.size(factor.letters) for factor in (x, y) if self.merged(factor, inner, []) is None)
+
+        inner = min(x.in_order(summed), y.in_order(summed), key=to_copy)
         made, matrix = c, self.merged(c, rows, columns)
         if matrix is None or matrix.strides[1] != 1:
             rows, columns = x.in_order(rows), y.in_order(columns)

@@ -16,7 +16,7 @@ class Layout:
         sizes: dict[Hashable, int] = {}
         for k, step in enumerate(steps):
             for view in (*reads(step), *writes(step)):
-                buffer = view.buffer.shares or view.buffer
+                buffer = view.buffer.memory
                 if buffer.depth == depth and buffer.argument is None and buffer.data is None:
                     spans[buffer] = range(spans.get(buffer, range(k, k))[:0].start, k + 1)
                     sizes[buffer] = room_for(buffer)

@@ -130,9 +130,10 @@ class Scan(Typed):
         if self._is_worth_recomputing(taped):
             return linearized(self._in_chunks, wanted, [*map(keep, range(len(values)))])
 
-        taping = self.with_body(inputs, outputs._replace(sequences=[*outputs.sequences, *taped]))
+        stacked = [*outputs.sequences, *[value for value in taped if value not in outputs.sequences]]
+        taping = self.with_body(inputs, outputs._replace(sequences=stacked))
         last, stacks, sums = taping.results(taping(*values))
-        ys, tapes = stacks[: self.sequences_out], stacks[self.sequences_out :]
+        ys, tapes = stacks[: self.sequences_out], [stacks[stacked.index(value)] for value in taped]
         kept = {x: keep(k) for k, x in enumerate(step.inputs) if k >= self.carries and x in saved}
         by_step = {x: kept[x] for x in inputs.sequences if x in kept} | dict(zip(taped, tapes))
         constants = {x: kept[x] for x in inputs.others if x in kept}

@@ -13,7 +13,9 @@ UNIT = 64  # the innermost axis is cut at multiples of this, so that no vector o
 
 def shared(loop: Loop, scope: Scope) -> list[Step]:
     """The loop as tasks, each for a range of one axis. If that is reduced, a second loop combines their results."""
-    tasks = tasks_for(loop.instructions * PER_ELEMENT, scope.machine.threads)
+    tasks = tasks_for(  # a loop of its own also waits for memory
+        2 * loop.instructions * PER_ELEMENT, scope.machine.threads
+    )
     axis = next((axis for axis in range(len(loop.sizes)) if _can_cut(loop, axis, tasks)), None)
     if tasks == 1 or axis is None:
         return [loop]

@@ -53,7 +53,13 @@ class Simplifier:
         if name == "getitem":
             return _sliced(value, args[0], all(user and user.op is op for user in users[value.args[0]]))
         if name == "reshape" and args[0].value.op is op:
-            return _args(args[0])[0].reshape(value.shape)
+            x = _args(args[0])[0]
+            return x if x.shape == value.shape else x.reshape(value.shape)
+        if name == "transpose" and args[0].value.op is op:
+            x, axes = _args(args[0])[0], [args[0].value.options["axes"][i] for i in value.options["axes"]]
+            return x if axes == sorted(axes) else x.transpose(axes)
+        if name == "sum" and args[0].value.op.name == "concatenate" and (parts := _sum_by_parts(value, args[0])):
+            return np.concatenate(*parts)
         if name == "place" and (joined := _as_concatenation(value, args)) is not None:
             return joined
         if isinstance(op, Op) and op.dtypes:
@@ -118,6 +124,15 @@ def _sliced(value: Value, x: Symbol, is_only_sliced: bool) -> Array:
         return getitem(x, index=value.options["index"])
 
     return sliced(x, 3 if is_only_sliced else 0)
+
+
+def _sum_by_parts(value: Value, whole: Symbol) -> tuple[list[Array], int] | None:
+    """A sum across a concatenation, as a sum of each part, which can fuse with the loop that makes the part."""
+    axis, axes = whole.value.options["axis"], value.options["axes"]
+    if axis in axes:
+        return None
+    axis -= 0 if value.options["keepdims"] else sum(summed < axis for summed in axes)
+    return [apply_op(value, [part]) for part in _args(whole)], axis
 
 
 def _as_concatenation(value: Value, pieces: list[Symbol]) -> Array | None:

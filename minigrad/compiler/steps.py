@@ -189,7 +189,7 @@ def text(steps: Sequence[Step]) -> str:
         return counters.setdefault(counter, f"t{len(counters)}")
 
     def place(view: View, ids: Sequence[str] = ()) -> str:
-        buffer = view.buffer.shares or view.buffer
+        buffer = view.buffer.memory
         label = (
             f"arg{buffer.argument}" if buffer.argument is not None else buffers.setdefault(buffer, f"b{len(buffers)}")
         )

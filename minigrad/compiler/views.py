@@ -22,6 +22,11 @@ class Buffer:
     data: np.ndarray | None = None
     shares: "Buffer | None" = None  # another buffer, whose memory it takes over
 
+    @property
+    def memory(self) -> "Buffer":
+        """The buffer that has the memory."""
+        return self.shares.memory if self.shares else self
+
 
 @dataclass(eq=False)
 class Content:

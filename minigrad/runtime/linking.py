@@ -126,7 +126,7 @@ class Linker:
         self._rounds, self._tasks = outer_rounds, 1
 
     def _address(self, view: View) -> None:
-        buffer, entry, itemsize = view.buffer.shares or view.buffer, len(self._table), view.dtype.itemsize
+        buffer, entry, itemsize = view.buffer.memory, len(self._table), view.dtype.itemsize
         offset = itemsize * (view.offset + sum(stride * self._rounds[counter].start for counter, stride in view.moves))
         if buffer.data is not None:
             self.constants.append(buffer.data)

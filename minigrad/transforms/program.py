@@ -3,14 +3,15 @@
 from collections.abc import Callable, Sequence
 from functools import cached_property
 
-from minigrad.compiler.graph import Graph, type_of
+from minigrad.compiler.graph import Graph, Value, apply_op, type_of
 from minigrad.compiler.linearize import Form, Linearization, flatten, form_of, unflatten
-from minigrad.compiler.tracing import Symbol, retrace
+from minigrad.compiler.tracing import Symbol, Trace, retrace
 from minigrad.engine.arraylike import Array
 from minigrad.engine.batching import vmap
 from minigrad.engine.compound import Compound, Gradients, Linearized
 from minigrad.engine.op import ArrayType
 from minigrad.runtime.executable import Executable
+from minigrad.runtime.threads import get_threads
 
 
 class Program(Compound):
@@ -64,21 +65,63 @@ class Derivative:
 
     def __init__(self, program: Program, wanted: tuple[bool, ...]) -> None:
         self._name, self._whole = program.name, Linearization(program.graph, wanted)
-        inputs, outputs = self._whole.inputs, self._whole.outputs
-        saved = self._whole.to_save(free=outputs)
-        computed = [value for value in saved if value not in inputs]
-        results = [*outputs, *[value for value in computed if value not in outputs]]
-        self.forward = Program(self._name, Graph(inputs, results))
         self.varies = self._whole.varies
+        inputs, outputs = self._whole.inputs, self._whole.outputs
+        behind_outputs = {Rearrangement(y).source: k for k, y in enumerate(outputs)}
+        saved = self._whole.to_save(free={*inputs, *behind_outputs})
         self.saved_operands = [k for k, x in enumerate(inputs) if x in saved]
-        self.saved_results = [results.index(value) for value in computed]
-        self._saved = [*[inputs[k] for k in self.saved_operands], *computed]
+        self._operands = [inputs[k] for k in self.saved_operands]
+        self._computed = [value for value in saved if value not in inputs]
+
+        # Tapes are kept in the order in which the compiled code makes them, such as one stretch for each thread.
+        tapes = [value for value in self._computed if value not in behind_outputs]
+        plain = Graph(inputs, [*outputs, *tapes])
+        orders = [*map(Rearrangement, Executable(plain).optimised(get_threads()).outputs[len(outputs) :])]
+
+        def forward(trace: Trace, *operands: Array) -> list[Array]:
+            results = trace.inline(plain, *operands)
+            return [*results[: len(outputs)], *[order.undo(x) for order, x in zip(orders, results[len(outputs) :])]]
+
+        self.forward = Program(self._name, retrace(forward, [x.type for x in inputs]))
+        restorers = {value: (k, Rearrangement(outputs[k]).undo) for value, k in behind_outputs.items()}
+        restorers |= {value: (k, order.do) for k, (value, order) in enumerate(zip(tapes, orders), len(outputs))}
+        self.saved_results = [restorers[value][0] for value in self._computed]
+        self._restorers = [restorers[value][1] for value in self._computed]
         self._backward: dict[tuple[Form, ...], tuple[Program, list[Form]]] = {}
 
     def backward(self, forms: tuple[Form, ...]) -> tuple[Program, list[Form]]:
         """The program that takes gradients of these forms and what was saved; and the forms of those that it gives."""
         if forms not in self._backward:
             seeds, gradients = self._whole.backward(forms)
-            graph = Graph([*seeds, *self._saved], [g.value for g in flatten(gradients)])
-            self._backward[forms] = Program(self._name, graph), [*map(form_of, gradients)]
+            given = [*seeds, *self._operands]
+            plain = Graph([*given, *self._computed], [g.value for g in flatten(gradients)])
+
+            def backward(trace: Trace, *operands: Array) -> list[Array]:
+                restored = [restore(x) for restore, x in zip(self._restorers, operands[len(given) :])]
+                return trace.inline(plain, *operands[: len(given)], *restored)
+
+            types = [x.type for x in (*given, *[self.forward.graph.outputs[k] for k in self.saved_results])]
+            self._backward[forms] = Program(self._name, retrace(backward, types)), [*map(form_of, gradients)]
         return self._backward[forms]
+
+
+class Rearrangement:
+    """The reshapes and transposes by which a value comes from its `source`."""
+
+    def __init__(self, value: Value) -> None:
+        self._steps: list[Value] = []  # the last one first
+        while value.op.name in ("reshape", "transpose"):
+            self._steps.append(value)
+            value = value.args[0]
+        self.source = value
+
+    def do(self, x: Array) -> Array:
+        for step in reversed(self._steps):
+            x = apply_op(step, [x])
+        return x
+
+    def undo(self, x: Array) -> Array:
+        for step in self._steps:
+            axes = step.options.get("axes")
+            x = x.reshape(step.args[0].shape) if axes is None else x.transpose([*map(axes.index, range(len(axes)))])
+        return x
