@@ -61,7 +61,10 @@ SCRIPTS = {page.name: script for page in PAGES if (script := script_of(page.read
 def test_the_python_blocks_run(name, tmp_path_factory):
     script = tmp_path_factory.mktemp("script") / f"{name}.py"
     script.write_text(SCRIPTS[name], encoding="utf-8")
-    run_python(tmp_path_factory.mktemp("empty"), script)
+    printed = run_python(tmp_path_factory.mktemp("empty"), script)
+    if name == "compiler.md":  # it shows what each stage prints
+        shown = [block[2] for block in FENCE.finditer((ROOT / "docs" / name).read_text("utf-8")) if block[1] == "text"]
+        assert shown and [text for text in shown if text not in printed] == []
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
