@@ -9,6 +9,7 @@ from minigrad.compiler.graph import CONSTANT, Apply, Graph, Value, apply_op, dep
 from minigrad.compiler.prune import prune
 from minigrad.compiler.rewrite import expand
 from minigrad.compiler.scans import Scan
+from minigrad.compiler.supported import is_left_to_numpy
 from minigrad.compiler.tracing import Symbol, Trace, retrace
 from minigrad.compiler.views import ranges_of
 from minigrad.engine.arraylike import Array, Shape
@@ -76,7 +77,7 @@ def _expanded(value: Value, args: list[Array]) -> Array | None:
         return args[0].level.inline(value.options["forward"], *args)[0]
     if value.op.name in ("sum", "matmul") and value.dtype == np.float16:  # as in NumPy, only the total is rounded
         return apply_op(value, [x.astype(np.float32) for x in args]).astype(np.float16)
-    return expand(value, *args)
+    return None if is_left_to_numpy(value.op, [arg.type for arg in value.args]) else expand(value, *args)
 
 
 def _changes_nothing(value: Value) -> bool:

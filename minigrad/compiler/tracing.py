@@ -25,7 +25,7 @@ from minigrad.compiler.graph import (
     type_of,
 )
 from minigrad.compiler.lines import LINE, NO_LINE, Line, LineKeeper, current_line
-from minigrad.compiler.supported import refusal
+from minigrad.compiler.supported import FACTORISATIONS, LARGEST_FACTORISATION, is_left_to_numpy, refusal
 from minigrad.engine import mode
 from minigrad.engine.arraylike import Array, Function, Shape, Unsupported, as_array
 from minigrad.engine.batching import Batch
@@ -157,8 +157,11 @@ class Trace(Level):
 
     largest_constant = inf  # elements. A larger array is captured, even if the trace does not lift.
 
-    def __init__(self, lifts: bool = False, notes_lines: bool = True, steady: Sequence[int] = ()) -> None:
+    def __init__(
+        self, lifts: bool = False, notes_lines: bool = True, steady: Sequence[int] = (), is_inner: bool = False
+    ) -> None:
         super().__init__()
+        self.is_inner = is_inner  # whether the graph is to stand inside an op, as the step of a scan does
         self.lifts, self.notes_lines, self.steady = lifts, notes_lines, steady
         self.outer = mode.current().enclosing
         self.met_tensor = False  # whether the function used a tensor of the caller's, even a constant one
@@ -219,6 +222,8 @@ class Trace(Level):
             x.value if type(x) is Symbol and x.level is self and x.value.dtype is dtype else self._cast(x, dtype)
             for x, dtype in zip(operands, dtypes)
         ]
+        if op.name in FACTORISATIONS and self.is_inner and is_left_to_numpy(op, [arg.type for arg in args]):
+            self.refuse(f"it factorises a matrix of more than {LARGEST_FACTORISATION} rows at each step")
         value = self._emit(op, args, options, kind)
         if self.depth < mode.current().paused_below and value.dtype.kind == "f":  # it is under `no_grad`
             value = self._emit(held_constant, [value], {}, kind)
@@ -319,7 +324,7 @@ class Trace(Level):
         return result
 
     def subtrace(self) -> "Trace":
-        return Trace(self.lifts, self.notes_lines, self.steady)
+        return Trace(self.lifts, self.notes_lines, self.steady, is_inner=True)
 
 
 def _keeping_lines(f: Function) -> Function:

@@ -11,6 +11,7 @@ from minigrad.engine.batching import vmap
 from minigrad.engine.compound import Compound, Gradients, Linearized
 from minigrad.engine.op import ArrayType
 from minigrad.runtime.executable import Executable
+from minigrad.runtime.segments import Segments, runnable
 from minigrad.runtime.threads import get_threads
 
 
@@ -23,8 +24,8 @@ class Program(Compound):
         self._batches: dict[tuple[int, tuple[bool, ...]], Program] = {}
 
     @cached_property
-    def executable(self) -> Executable:
-        return Executable(self.graph)
+    def executable(self) -> Executable | Segments:
+        return runnable(self.graph)
 
     def forward(self, *arrays: Array) -> list[Array]:
         return self.executable(arrays)

@@ -26,7 +26,8 @@ class Step:
     """
 
     def __init__(self, loop: Loop, uses_tables: bool, careful: bool) -> None:
-        trace = Trace(lifts=True, notes_lines=careful, steady=() if careful else [*map(id, leaves(loop.params))])
+        steady = () if careful else [*map(id, leaves(loop.params))]
+        trace = Trace(lifts=True, notes_lines=careful, steady=steady, is_inner=True)
         if uses_tables:
             loop = loop._replace(params=[*map(as_tables, loop.params)]).with_users_cell(with_tables(loop.users_cell))
         state = tree_map(lambda h: trace.input(type_of(as_array(h)), weak=is_number(h)), loop.state)

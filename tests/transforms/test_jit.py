@@ -15,6 +15,7 @@ import numpy as np
 import pytest
 
 import minigrad as mg
+from minigrad.tree import leaves
 from tests.transforms.agreement import assert_jit_equals, assert_same, compiled, compiled_grad, executions, normal
 from tests.transforms.changes import CHANGES
 
@@ -494,3 +495,23 @@ def test_memory_stays_flat_while_shapes_change():
         assert held_after(range(302, 602)) - full < full / 4
     finally:
         tracemalloc.stop()
+
+
+def test_a_large_factorisation_is_left_to_numpy_between_compiled_parts():
+    def likelihood(scale, X, y):
+        K = np.exp(-scale * (X[:, None] - X) ** 2) + np.eye(len(X))
+        L = np.linalg.cholesky(K)
+        return np.sum(np.linalg.solve(L, y) ** 2) + np.linalg.slogdet(K)[1] + np.sum(K), K
+
+    args = np.array(0.7), normal(40), normal(40, seed=1)
+    expected = mg.value_and_grad(likelihood, (0, 1, 2), has_aux=True)(*args)
+    for f in (
+        mg.jit(mg.value_and_grad(likelihood, (0, 1, 2), has_aux=True)),
+        mg.value_and_grad(mg.jit(likelihood), (0, 1, 2), has_aux=True),
+    ):
+        with compiled():
+            assert_same(leaves(f(*args)), leaves(expected))
+    with pytest.raises(np.linalg.LinAlgError):
+        mg.jit(np.linalg.cholesky)(-np.eye(40))
+    with pytest.warns(mg.NotCompiledWarning, match="more than 32 rows at each step"):
+        mg.scan(lambda A, _: (np.linalg.inv(A), None), np.eye(40), None, length=2)
