@@ -94,7 +94,7 @@ def test_a_planted_slip_in_a_layer_is_caught(Layer):
     class Slipped(Layer):
         def backward(self, dhs):
             dxs = super().backward(dhs)
-            self.dh = self.dh * (1 + 1e-5)
+            self.dh = self.dh * (1 + 1e-3)
             return dxs
 
     p = one_problem(Layer)

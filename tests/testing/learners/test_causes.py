@@ -8,9 +8,9 @@ import pytest
 
 import minigrad as mg
 from minigrad.testing.learners import diagnose
-from minigrad.testing.learners.conventions import Book
-from minigrad.testing.learners.gathering import Prediction
-from minigrad.testing.learners.problem import draw
+from minigrad.testing.learners.courses.conventions import Book
+from minigrad.testing.learners.courses.problem import draw
+from minigrad.testing.learners.courses.simulator.sum_slips import Prediction
 from tests.testing.learners.specimens import (
     AGAIN,
     LOOP,
@@ -73,7 +73,8 @@ def test_the_shared_files(shared):
     for name, answer in answers.items():
         ok = answer["cause"] == "none"
         expected = answer | {"ok": ok, "cause": None if ok else answer["cause"]}
-        assert diagnose(folder / name).to_dict() == {"ok": ok, "checks": [expected]}, name
+        (found,) = diagnose(folder / name).to_dict()["checks"]
+        assert (found.pop("line") is None, found.pop("repair") is None, found) == (ok, ok, expected), name
 
 
 @pytest.mark.parametrize("cell", CELLS)

@@ -1,0 +1,127 @@
+"""Tries edits until the gradients are right, and confirms the result on fresh problems."""
+
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
+from minigrad.testing.learners.repair.edits import tiers
+from minigrad.testing.learners.repair.functions import Edit, Editable, restoring
+from minigrad.testing.learners.repair.sites import Site
+from minigrad.testing.learners.report import Change
+from minigrad.testing.learners.sandbox import guarded
+from minigrad.testing.learners.tracing import Trace
+
+SECONDS = 9.0  # of processor time, for one backward pass
+PATIENCE = 3.0  # how long to hope for a single edit before settling for one that mends a part
+MOST_EDITS = 8
+
+Probe = Callable[[], set[str]]  # runs the code as it now is on one problem, and names what is wrong
+Faults = set[str] | None  # None if the code does not run
+
+
+class Bench(NamedTuple):
+    """The tests that an edit must pass."""
+
+    probes: list[Probe]  # on longer and longer sequences. One step has nothing to carry, so slips show up apart.
+    confirm: Callable[[], bool]  # on problems that the search has not seen
+
+
+def find_repair(functions: Sequence[Editable], bench: Bench) -> list[Change]:
+    """The fewest and plainest changes that were found to make everything right, or none."""
+    with restoring(functions):
+        return Search(functions, bench).run()
+
+
+class Search:
+    """Looks for one edit that mends everything. Failing that, it keeps one that mends a part, and looks again."""
+
+    def __init__(self, functions: Sequence[Editable], bench: Bench) -> None:
+        self.functions, self.bench = list(functions), bench
+        self.began = time.process_time()
+        self.limit = 100_000  # lines that one try may run, so that an edit cannot loop or fill the memory
+
+    def run(self) -> list[Change]:
+        changes: list[Change] = []
+        for _ in range(MOST_EDITS):
+            if not (found := self.best_edit(hurry=bool(changes))):
+                break
+            function, edit = found
+            edited, lines = function.apply(edit)
+            self.functions[self.functions.index(function)] = edited
+            edited.install(edited.text)
+            changes = merged(changes, lines)
+            if self.is_confirmed():
+                return changes
+        return []
+
+    def best_edit(self, hurry: bool) -> tuple[Editable, Edit] | None:
+        """The first edit that leaves no fault, or else the one that mends the most and breaks nothing."""
+        for function in self.functions:
+            function.install(function.text)  # so that traced line numbers are those of this text
+        trace = Trace(scopes=True)
+        runs = self.faults(self.bench.probes[-1], trace) is not None
+        self.limit = 20 * trace.steps + 2000
+        start = {probe: faults for probe in self.bench.probes if (faults := self.faults(probe)) is not None and runs}
+        first = next((probe for probe in start if start[probe]), self.bench.probes[-1])
+        best, fewest = None, float("inf")
+        for tier in tiers(self.sites(trace, strict=runs)):
+            for site, edit in tier:
+                elapsed = time.process_time() - self.began
+                if elapsed > SECONDS or (best and elapsed > PATIENCE and not hurry):
+                    return best if elapsed < SECONDS else None
+                with restoring([site.function]), suppress(SyntaxError, ValueError):
+                    site.function.install(site.function.edited(edit.spans))
+                    left = self.left_over(first, start)
+                    if left == 0 and self.is_confirmed():
+                        return site.function, edit
+                    if 0 < left < fewest:  # with none left and no confirmation, it was right by accident
+                        best, fewest = (site.function, edit), left
+            if best and hurry:
+                break
+        return best
+
+    def left_over(self, first: Probe, start: dict[Probe, set[str]]) -> float:
+        """How many faults an edit leaves: infinity unless it mends some in the first failing probe and adds none."""
+        faults = self.faults(first)
+        if faults is None or (start and not faults < start[first]):
+            return float("inf")
+        left = len(faults)
+        for probe in start.keys() - {first}:
+            if (faults := self.faults(probe)) is None or not faults <= start[probe]:
+                return float("inf")
+            left += len(faults)
+        return left
+
+    def sites(self, trace: Trace, strict: bool) -> list[Site]:
+        """The statements that ran."""
+        return [
+            Site(function, statement, scope, strict)
+            for function in self.functions
+            for statement in function.statements
+            if (scope := trace.scopes.get((function.function.__code__, statement.lineno)))
+        ]
+
+    def faults(self, probe: Probe, trace: Trace | None = None) -> Faults:
+        with suppress(Exception), guarded(), trace or Trace(self.limit):
+            return probe()
+        return None
+
+    def is_confirmed(self) -> bool:
+        with suppress(Exception), guarded(), Trace(100 * self.limit):
+            return not self.bench.probes[-1]() and self.bench.confirm()
+        return False
+
+
+def merged(earlier: list[Change], later: list[Change]) -> list[Change]:
+    """The changes from top to bottom, with two edits of one line shown as one."""
+    changes = {(change.file, change.line): change for change in earlier}
+    for change in later:
+        if first := changes.get((change.file, change.line)):
+            change = first._replace(
+                after=first.after.replace(change.before, change.after),
+                why=" ".join(dict.fromkeys([first.why, change.why])),
+                cause=change.cause if change.cause == first.cause else None,
+            )
+        changes[change.file, change.line] = change
+    return sorted(changes.values(), key=lambda change: change[:2])
