@@ -69,7 +69,7 @@ class Symbol(Box):
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
-        """`isinstance` asks for this. A function must take the same branch as it would on what the symbol stands for."""
+        """`isinstance` asks for this. A function must take the branch that it would on the real value."""
         caller = sys._getframe(1).f_code.co_filename
         return type(self) if caller.startswith(PACKAGE) else self.level.stands_for(self)
 

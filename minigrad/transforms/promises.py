@@ -1,5 +1,6 @@
 """Tracing a call for `jit`, and holding the function to its promise of purity as far as that can be seen."""
 
+import threading
 from collections.abc import Sequence
 
 from minigrad.compiler.graph import NotCompilable
@@ -15,6 +16,7 @@ from minigrad.transforms.signatures import PLAIN_VALUES, is_run_time
 from minigrad.transforms.tables import with_tables
 from minigrad.tree import Nest, leaves
 
+_TRACES_IN_DOUBT = 16
 # Code that names one of these may draw numbers from a source whose state cannot be watched.
 _MAKES_GENERATORS = {"default_rng", "Generator", "RandomState", "Random", "SystemRandom", "urandom", "secrets", "uuid4"}
 
@@ -25,7 +27,7 @@ def traced_call(f: Function, args: Sequence[Nest], options: Options, slot: Slot)
     try:
         traced = call.without_randomness()
     except NotCompilable:
-        call.draws.undo()  # f is about to run again
+        call.take_back_masks()  # f is about to run again
         raise
     guards = Guards(call.after)
     guards.ignore_side_effects(call.before)
@@ -50,6 +52,7 @@ class _Call:
         self.before = Guards(self.reach)
         self.generators = [*self.reach.generators, *global_generators()]
         self.draws = Draws(self.generators)
+        self.last: CallTrace | None = None
 
     def without_randomness(self) -> Traced:
         try:
@@ -58,7 +61,6 @@ class _Call:
             if self.reach.rebinds or (copy := with_tables(self.f)) is self.f:
                 raise
             self.f = copy
-            self.draws.undo()
             first, has_drawn = self.trace()
         masks = [supply.make for supply in first.supplies.values() if supply.random]
         if _MAKES_GENERATORS.isdisjoint(self.reach.variables | self.reach.attributes):
@@ -67,20 +69,31 @@ class _Call:
         elif not set(map(id, Reach(*masks).generators)) <= set(map(id, self.generators)):
             raise NotCompilable("it makes a generator for dropout (make it outside, or give dropout a seed)")
 
-        # A second trace settles it. The generator may have been given a fixed seed, or been used by another thread.
-        if masks:
+        # More traces settle it. A new generator may have a fixed seed, and an old one may be another thread's too.
+        for _ in range(_TRACES_IN_DOUBT):
+            again, has_drawn = self.trace()
+            if not again.is_same_as(first):
+                break
+            if not (has_drawn and self.reach.generators):
+                return again
+        else:
+            if masks and threading.active_count() > 1:  # other threads draw masks all the time
+                return again
+        raise TypeError(
+            "a function under jit must not draw random numbers, except by mg.dropout, since every call would get "
+            "the same ones. Draw them outside, and pass them in as an argument"
+        )
+
+    def take_back_masks(self) -> None:
+        """Wind the generators back to before the last trace drew its masks, unless something else has used them."""
+        if self.last and not self.last.has_drawn and any(supply.random for supply in self.last.supplies):
             self.draws.undo()
-        second, has_drawn = self.trace()
-        if not second.is_same_as(first) or (has_drawn and self.reach.generators):
-            raise TypeError(
-                "a function under jit must not draw random numbers, except by mg.dropout, since every call would get "
-                "the same ones. Draw them outside, and pass them in as an argument"
-            )
-        return second
 
     def trace(self) -> tuple[Traced, bool]:
         """The trace, and whether a generator was used meanwhile. Nothing of the trace is left in the user's objects."""
-        trace = CallTrace(self.lifts, self.generators)
+        self.take_back_masks()
+        self.draws = Draws(self.generators)
+        trace = self.last = CallTrace(self.lifts, self.generators)
 
         def is_symbol(x: object) -> bool:
             return isinstance(x := value_of(x), Symbol) and x.level.depth >= trace.depth

@@ -49,13 +49,18 @@ def with_tables(f: T, copies: dict[int, Array] | None = None) -> T:
     if id(f) not in copies:
         copies[id(f)] = f  # for a function that names itself
         cells = tuple(_cell_with_tables(cell, copies) for cell in f.__closure__ or ())
-        names = () if f.__module__.startswith("minigrad.") else names_in(f.__code__).variables & f.__globals__.keys()
-        variables = {name: with_tables(f.__globals__[name], copies) for name in names}
+        named = {name: f.__globals__.get(name) for name in names_in(f.__code__).variables}
+        variables = {name: with_tables(x, copies) for name, x in named.items() if _is_followed(x, f)}
         if any(new is not f.__globals__[name] for name, new in variables.items()):
             copies[id(f)] = _copy(f, f.__globals__ | variables, cells)
         elif any(new is not old for new, old in zip(cells, f.__closure__ or ())):
             copies[id(f)] = _copy(f, f.__globals__, cells)
     return copies[id(f)]
+
+
+def _is_followed(x: object, f: FunctionType) -> bool:
+    """Whether this global of f is an array, or a function of the same module. Libraries are left as they are."""
+    return type(x) is np.ndarray or (isinstance(x, FunctionType) and x.__globals__ is f.__globals__)
 
 
 def _cell_with_tables(cell: CellType, copies: dict[int, Array]) -> CellType:

@@ -15,6 +15,8 @@ import numpy as np
 import pytest
 
 import minigrad as mg
+from minigrad.compiler.graph import NotCompilable
+from minigrad.transforms.program import Program
 from minigrad.tree import leaves
 from tests.transforms.agreement import assert_jit_equals, assert_same, compiled, compiled_grad, executions, normal
 from tests.transforms.changes import CHANGES
@@ -351,6 +353,23 @@ def test_what_cannot_be_compiled_runs_as_it_is_with_a_warning(f, reason):
         assert [warning.filename for warning in caught] == [__file__]
 
 
+@pytest.mark.parametrize("transform", ["jit", "scan", "pure scan"])
+def test_a_gradient_that_cannot_be_compiled_comes_from_the_engine(transform, monkeypatch):
+    def refuse(*_):
+        raise NotCompilable("of its rule")
+
+    def cell(h, x):
+        return np.sin(h + x), None
+
+    def loss(x, loop):
+        return loop(mg.pure(cell) if transform == "pure scan" else cell, np.zeros(3), x)[0].sum()
+
+    monkeypatch.setattr(Program, "linearize", refuse)
+    with pytest.warns(mg.NotCompiledWarning, match="of its rule"):
+        got = mg.grad(mg.jit(loss))(X, mg.unroll) if transform == "jit" else mg.grad(loss)(X, mg.scan)
+    assert_same(got, mg.grad(loss)(X, mg.unroll))
+
+
 def test_a_function_that_stores_its_results_runs_uncompiled_and_stores_numbers():
     model, log = SimpleNamespace(W=W), []
 
@@ -363,6 +382,14 @@ def test_a_function_that_stores_its_results_runs_uncompiled_and_stores_numbers()
     with pytest.warns(mg.NotCompiledWarning, match="stores"):
         jitted(X), jitted(X)
     assert_same([model.W, model.last, log], [W - 0.2 * X.T @ X, X * 2, [X.sum()] * 2])
+
+
+def lookup(ids):
+    return W[ids]
+
+
+def test_traced_ids_index_a_global_array_in_a_helper():
+    assert_jit_equals(lambda ids: lookup(ids) * 2, np.array([3, 0]))
 
 
 def test_traced_ids_index_a_closed_over_array_and_are_checked():
@@ -401,6 +428,15 @@ def test_dropout_draws_as_it_would_eagerly(source, order):
         got = run(mg.jit)
     assert_same(got, run(lambda f: f))
     assert (got[0] == got[1]).all() == (source == "seed")
+
+
+def test_masks_that_a_failed_trace_drew_are_drawn_again():
+    def run(jit):
+        rng = np.random.default_rng(0)
+        return jit(lambda x: np.sort(mg.dropout(x, 0.5, rng)))(normal(40))
+
+    with pytest.warns(mg.NotCompiledWarning, match="sort"):
+        assert_same(run(mg.jit), run(lambda f: f))
 
 
 GENERATOR = np.random.default_rng(0)
@@ -453,6 +489,14 @@ def test_calls_from_several_threads():
         got = list(pool.map(jitted, [W] * 60, inputs))
     assert_same(got, [mg.grad(lambda W, x=x: np.sum(np.tanh(x @ W)))(W) for x in inputs])
     assert len(traces) == 3
+
+
+def test_threads_that_share_a_generator_for_dropout_all_get_their_own_masks():
+    rng = np.random.default_rng(0)
+    jitted = mg.jit(lambda x: mg.dropout(x, 0.5, rng))
+    with compiled(times=200), ThreadPoolExecutor(4) as pool:
+        masks = list(pool.map(jitted, [np.ones(100 + k // 20) for k in range(200)]))
+    assert len({mask[:100].tobytes() for mask in masks}) == 200
 
 
 @mg.jit

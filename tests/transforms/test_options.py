@@ -87,7 +87,7 @@ def test_a_state_whose_type_changes_in_the_first_steps(cell, state, dtype, T, re
     expected = mg.unroll(cell, state, xs, **options)
     assert mg.tree_map(type, got) == mg.tree_map(type, expected)
     assert_same(got, expected, tolerance=1e-15 if dtype == "f8" else 1e-7)
-    assert_scan_equals_unroll(cell, state, xs, compiles=False, tolerance=1e-6, **options)
+    assert_scan_equals_unroll(cell, state, xs, compiles=T == 7, tolerance=1e-6, **options)
 
 
 @both
