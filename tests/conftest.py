@@ -1,8 +1,11 @@
 import os
+from contextlib import nullcontext
 from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
+
+from tests.compiler.guard_zones import guard_zones
 
 settings.register_profile(
     "seeded",
@@ -14,6 +17,17 @@ settings.register_profile(
 )
 settings.register_profile("thorough", settings.get_profile("seeded"), derandomize=False, max_examples=300)
 settings.load_profile("seeded")  # pytest --hypothesis-profile=thorough overrides this
+
+
+def pytest_addoption(parser):
+    parser.addoption("--guard-zones", action="store_true", help="catch kernels that reach outside their buffers")
+    parser.addoption("--random-cases", type=int, help="how many random loops and functions to compile")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _guard_zones(pytestconfig):
+    with guard_zones() if pytestconfig.getoption("guard_zones") else nullcontext():
+        yield
 
 
 @pytest.fixture(scope="session")

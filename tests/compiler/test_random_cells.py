@@ -1,65 +1,110 @@
-"""Hypothesis builds cells from the compilable ops. `--hypothesis-profile=thorough` runs 300 of them."""
+"""Random loops under `scan`, and random functions under `jit`, held to the eager engine in values and gradients.
+
+`pytest --random-cases=2000` runs that many of each. A failure prints the function's source.
+"""
+
+import random
+import warnings
+from contextlib import nullcontext
+from functools import partial
 
 import numpy as np
-from hypothesis import given, settings
-from hypothesis import strategies as st
-from minigrad.ops.questions import detach
 
 import minigrad as mg
-from tests.transforms.agreement import assert_scan_equals_unroll, normal
+from tests.compiler import thresholds
+from tests.compiler.guard_zones import can_guard, guard_zones
+from tests.compiler.random_functions import random_function, random_loop
+from tests.transforms.agreement import compiled, normal
 
-# Each takes two values (N, H), a matrix (H, H) and a bias (H,), and gives (N, H). All keep their results modest.
-OPS = {
-    "a + b": lambda a, b, W, v: a + b,
-    "a - bias": lambda a, b, W, v: a - v,
-    "a * tanh(b)": lambda a, b, W, v: a * np.tanh(b),
-    "quotient": lambda a, b, W, v: a / (1.5 + b**2),
-    "product": lambda a, b, W, v: a @ W,
-    "product with W.T": lambda a, b, W, v: np.dot(a, W.T) + v,
-    "product of a join": lambda a, b, W, v: np.concatenate([a, b], 1) @ np.vstack([W, W * v]),
-    "split of a product": lambda a, b, W, v: np.subtract(*np.split(a @ np.hstack([W, W.T]), 2, 1)),
-    "shift": lambda a, b, W, v: np.concatenate([a[:, 1:], b[:, :1]], -1),
-    "flip": lambda a, b, W, v: a[:, ::-1] * v,
-    "first column": lambda a, b, W, v: a[:, :1] * np.cos(b),
-    "sigmoid": lambda a, b, W, v: mg.sigmoid(-a),
-    "relu": lambda a, b, W, v: mg.relu(a + 0.123),
-    "exp": lambda a, b, W, v: np.exp(-np.square(a)) + np.expm1(-abs(b + 0.321)),
-    "log": lambda a, b, W, v: np.log(0.5 + a * a) - np.log1p(b * b),
-    "roots": lambda a, b, W, v: np.sqrt(a * a + 1) + np.reciprocal(2 + np.sin(b)) + (1 + b * b) ** -0.5,
-    "power": lambda a, b, W, v: (1.1 + np.tanh(a)) ** mg.sigmoid(b) + 2 ** np.tanh(b),
-    "logaddexp": lambda a, b, W, v: np.logaddexp(a, b),
-    "extremes": lambda a, b, W, v: np.maximum(a, v) + np.clip(b, -0.51, 0.49),
-    "where": lambda a, b, W, v: np.where((a > 0.11) & ~(b > 0.52), np.sqrt(a * np.sign(a) + 1), b),
-    "step": lambda a, b, W, v: (a > 0.07) * b,
-    "mean": lambda a, b, W, v: a - b.mean(1, keepdims=True),
-    "norm": lambda a, b, W, v: a / (1 + np.linalg.norm(b + v, axis=1)[:, None]),
-    "max": lambda a, b, W, v: a + np.max(b + v, -1, keepdims=True) - np.min(a + v, 1)[:, None],
-    "softmax": lambda a, b, W, v: mg.softmax(a) + mg.logsumexp(b, 1, keepdims=True),
-    "cumsum": lambda a, b, W, v: np.cumsum(a, 1) / a.shape[1],
-    "vector product": lambda a, b, W, v: np.tanh(a @ v)[:, None] * b,
-    "detach": lambda a, b, W, v: a * np.tanh(detach(b)),
-}
-picks = st.integers(0, 20)
+TOLERANCES = {"f8": 1e-11, "f4": 2e-5, "f2": 1e-2}
 
 
-@settings(max_examples=settings().max_examples if settings().max_examples > 100 else 8)
-@given(
-    steps=st.lists(st.tuples(st.sampled_from(sorted(OPS)), picks, picks), min_size=3, max_size=9),
-    outputs=st.tuples(picks, picks, picks),
-    sizes=st.tuples(
-        st.sampled_from([3, 1, 2, 13, 110]), st.sampled_from([4, 0, 1, 7]), st.sampled_from([5, 1, 2, 8, 19, 37])
-    ),
-    masked=st.booleans(),
-)
-def test_scan_equals_unroll(steps, outputs, sizes, masked):
-    def cell(state, x, W, v):
-        values = [*state, x]
-        for name, i, j in steps:
-            values.append(OPS[name](values[~(i % len(values))], values[j % len(values)], W, v))
-        h, c, y = (values[~(k % len(values))] for k in outputs)
-        return (np.tanh(h + values[-1]), c / 2), y
+def pytest_generate_tests(metafunc):
+    if "seed" in metafunc.fixturenames:
+        default = 90 if metafunc.function is test_scan_equals_unroll else 40
+        metafunc.parametrize("seed", range(metafunc.config.getoption("random_cases") or default))
 
-    N, T, H = sizes
-    mask = normal(N, T, seed=9) > -0.1 if masked else None
-    state = normal(N, H), normal(N, H, seed=1)
-    assert_scan_equals_unroll(cell, state, normal(N, T, H), normal(H, H, seed=2), normal(H), mask=mask, tolerance=1e-9)
+
+def with_gradients(f, wanted, *args):
+    """f's results, and the gradients for the arguments at the `wanted` positions."""
+    if not wanted:
+        return f(*args)
+    results, pull_back = mg.vjp(
+        lambda *xs: f(*[dict(zip(wanted, xs)).get(k, x) for k, x in enumerate(args)]), *[args[k] for k in wanted]
+    )
+    return [*results, *pull_back([normal(*np.shape(y), seed=k) for k, y in enumerate(results)])]
+
+
+def gaps(got, expected):
+    """For each result, its largest error as a share of its largest element. Whole numbers must be equal."""
+    assert [(np.shape(y), np.result_type(y)) for y in got] == [(np.shape(y), np.result_type(y)) for y in expected]
+
+    def gap(a, b):
+        if b.dtype.kind != "f":
+            return float((a != b).any())
+        a, b = a.astype(float), b.astype(float)
+        errors = np.where((a == b) | (np.isnan(a) & np.isnan(b)), 0, np.nan_to_num(abs(a - b), nan=np.inf))
+        return errors.max(initial=0) / abs(b[np.isfinite(b)]).max(initial=1)
+
+    return np.array([gap(np.asarray(a), np.asarray(b)) for a, b in zip(got, expected)])
+
+
+def nudged(arguments, eps, seed):
+    rng = np.random.default_rng(seed)
+    return [
+        np.array(x * (1 + 2 * eps * rng.normal(size=x.shape)), x.dtype) if x.dtype.kind == "f" else x for x in arguments
+    ]
+
+
+def assert_agrees(got, eager, arguments, narrowest):
+    """`got` must be `eager(arguments)`, to the precision of the narrowest float in it.
+
+    A random function may magnify rounding. It is then allowed the errors that nudging its inputs would cause, and the
+    result is True.
+    """
+    with np.errstate(all="ignore"):
+        expected, eps = eager(arguments), np.finfo(narrowest).eps
+        errors = gaps(got, expected)
+        if (errors <= TOLERANCES[narrowest]).all():
+            return False
+        spread = np.max([gaps(eager(nudged(arguments, eps, k)), expected) for k in range(8)], axis=0)
+    assert (errors <= TOLERANCES[narrowest] + 10 * spread).all(), f"errors of {errors}; rounding explains {spread}"
+    return True
+
+
+def check(case, seed, transform):
+    """`transform(f, wanted)` must give f's results, and its gradients for the `wanted` arguments."""
+    rng, f = random.Random(seed), case.function
+    share = rng.choice([0, 0.6, 1, 1, 1, 1])
+    wanted = [k for k, x in enumerate(case.arguments) if x.dtype.kind == "f" and rng.random() < share]
+    settings = thresholds.draw(rng)
+    zones = guard_zones if rng.random() < 0.3 and can_guard else nullcontext
+
+    def eager(arguments):
+        with warnings.catch_warnings(action="ignore"):
+            return with_gradients(partial(f, mg.unroll), wanted, *arguments)
+
+    print(case, f"gradients for {wanted}; threads and thresholds: {settings}", sep="\n")
+    with np.errstate(all="ignore"), thresholds.lowered(*settings), zones(), compiled():
+        got = transform(f, wanted)(*case.arguments)
+    return assert_agrees(got, eager, case.arguments, case.narrowest)
+
+
+def scanned(f, wanted):
+    return partial(with_gradients, partial(f, mg.scan), wanted)
+
+
+def gradient_of_jit(f, wanted):
+    return partial(with_gradients, mg.jit(lambda *args: f(mg.scan, *args)), wanted)
+
+
+def jit_of_gradient(f, wanted):
+    return mg.jit(lambda *args: with_gradients(partial(f, mg.scan), wanted, *args))
+
+
+def test_scan_equals_unroll(seed):
+    check(random_loop(seed), seed, jit_of_gradient if seed % 4 == 3 else scanned)
+
+
+def test_jit_changes_no_result(seed):
+    check(random_function(seed), seed, jit_of_gradient if seed % 2 else gradient_of_jit)

@@ -146,8 +146,14 @@ class Writer:
         assert self.kernel.row is not None
         for start in range(0, self.kernel.row, self.kernel.lanes):
             self._enter(self.row_axis, start)
-            yield self._mask(self.kernel.row - start) if self.kernel.row - start < self.kernel.lanes else None
+            left = self.kernel.row - start
+            # Given a constant mask of one lane, LLVM forgets that a store narrows its value, and writes too many bytes.
+            yield None if left >= self.kernel.lanes else self._mask(self._left_from(start) if left == 1 else left)
             self._leave()
+
+    def _left_from(self, start: str | int) -> str:
+        """How many elements the row has from this one on, by its size in the table."""
+        return self.builder.emit(f"trunc i64 {self.builder.emit(f'sub i64 {self.sizes[-1]}, {start}')} to i32")
 
     def _mask(self, lanes: str | int) -> Vector:
         return memory.lane_numbers(self.builder, I32) < self.builder.splat(str(lanes), I32)
@@ -165,7 +171,7 @@ class Writer:
         with self._only_if(builder.emit(f"icmp ne i64 {whole}, 0")), self._counting(whole, lanes) as index:
             self._at(index, None)
         if lanes > 1:
-            left = builder.emit(f"trunc i64 {builder.emit(f'sub i64 {size}, {whole}')} to i32")
+            left = self._left_from(whole)
             with self._only_if(builder.emit(f"icmp ne i32 {left}, 0")):
                 self._at(whole, self._mask(left))
 
