@@ -1,4 +1,4 @@
-"""Kernels check no bounds. Inside `guard_zones()`, one that strays is caught. `pytest --guard-zones` puts every test there.
+"""Kernels check no bounds. One that strays is caught inside `guard_zones()`, or by `pytest --guard-zones`.
 
 No two buffers of the arena share memory, and the gaps between them must stay as they were. Each input and output
 touches a page that may not be read, so a step beyond it ends the process. Inputs cannot be written.

@@ -85,7 +85,7 @@ class Writer(random.Random):
 
     @contextmanager
     def function(self, inputs):
-        """Lines that are written meanwhile are the body of an inner function. Gives its name, and a list for its header."""
+        """Lines that are written meanwhile are the body of a function. Gives its name, and a list for its header."""
         outer, pool, name, parameters = self.lines, self.pool, self.name(0), []
         self.lines, self.pool, self.depth = [], [*self.sample(pool, min(len(pool), 1)), *inputs], self.depth + 1
         yield name, parameters
@@ -185,11 +185,13 @@ def op(weight):
     return listed
 
 
-UNARY = """np.tanh(A); np.tanh(A); mg.sigmoid(A); -A; A * 1; A / 3; 1 - A; A**2; A**3; np.exp(-A * A); np.sin(A); mg.gelu(A)
+UNARY = """np.tanh(A); np.tanh(A); mg.sigmoid(A); -A; A * 1; A / 3; 1 - A; A**2; A**3; np.exp(-A * A); np.sin(A)
+mg.gelu(A); (1 + A * A) ** -0.5; np.where(A > 0.13, np.sqrt(A), A)
 np.log1p(A * A); np.sqrt(A * A + 1); mg.relu(A + 0.123); abs(A - 0.217); np.clip(A, -0.51, 0.49); mg.softplus(A)
-A * np.cos(mg.stop_gradient(A)); np.where(A > 0.21, np.log(A), 0); np.where(A > 0.13, np.sqrt(A), A); (1 + A * A) ** -0.5"""
+A * np.cos(mg.stop_gradient(A)); np.where(A > 0.21, np.log(A), 0)"""
 BINARY = """A + B; A + B; B + A; A * B; A * B; A - B; B - A; A * B + A; A + A + B; A / (1.5 + B * B); np.logaddexp(A, B)
-np.maximum(A, B + 0.0171); np.where(A > 0.11, A, B); np.where(B < -0.09, 0, A); (B > 0.07) * A; np.zeros_like(A) + B"""
+np.maximum(A, B + 0.0171); np.where(A > 0.11, A, B); np.where(B < -0.09, 0, A); (B > 0.07) * A
+np.zeros_like(A) + B"""
 ON_WHOLE = "A + B; A * B; A & B; A | B; A ^ B; ~A; A == B; A < B; np.maximum(A, B); A * 37; A // 3; np.where(A, B, A)"
 
 
@@ -423,12 +425,12 @@ def scanned(w, states, xs, axis, length, ops):
         ys = unread[:2] + [w.choice(after + w.pool) for _ in range(w.choice([0, 0, 1, 2]))]
         rows = xs[0].shape[:axis] if is_masked else ()
         is_masked = is_masked and all(y.shape[:axis] == rows for y in (*after, *ys, *inputs))
-        w.lines.append(f"return {after}, {ys}")
+        w.lines.append(f"return {(*after,)}, {(*ys,)}")
         params = [x for x in w.arguments[known:] if w.chance(0.7)]
         parameters += ["state", "x", *params]
     options = f"axis={axis}, reverse={w.chance(0.35)}" + f", length={length}" * (not xs)
     options += f", mask={w.argument((*rows, length), bool)}" if is_masked else ""
-    return w.let_all(f"sum(loop({cell}, {states}, {xs or None}, *{params}, {options}), [])")
+    return w.let_all(f"sum(loop({cell}, {(*states,)}, {xs or None}, *{params}, {options}), ())")
 
 
 class Case(NamedTuple):

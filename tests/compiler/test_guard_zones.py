@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 import minigrad as mg
-from minigrad.compiler.graph import Graph
+from minigrad.runtime import fields
+from minigrad.runtime.executable import Linked
 from minigrad.runtime.linking import Linker
 from tests.compiler.guard_zones import can_guard, guard_zones
 from tests.compiler.thresholds import lowered
@@ -25,19 +26,16 @@ def test_a_kernel_that_writes_beyond_a_buffer_of_the_arena_is_caught():
         mg.jit(lambda x: x / np.sum(x))(np.ones(5))
 
 
-def test_a_result_that_numpy_gave_after_an_alarm_does_not_count_as_compiled():
-    f = mg.jit(lambda x, i: x[i])
-    f(np.ones(3), np.array([2]))
-    with (
-        pytest.raises(AssertionError, match="alarm"),
-        compiled(),
-        patch.object(Graph, "__call__", return_value=[[0.0]]),
-    ):
-        f(np.ones(3), np.array([3]))
+def test_a_result_that_numpy_gave_after_a_false_alarm_does_not_count_as_compiled():
+    def alarming(linked, call):
+        call[fields.TEMPLATE] = 1
+
+    with patch.object(Linked, "run", alarming), pytest.raises(AssertionError, match="NumPy gave"), compiled():
+        mg.jit(lambda x: x + x)(np.ones(3))
 
 
 @pytest.mark.parametrize(("wide", "narrow"), [("f4", "f2"), ("i8", "i4"), ("i8", "i1"), ("i4", "u2"), ("f8", "f4")])
 @pytest.mark.parametrize("row", [2, 9, 17])
 def test_narrowing_the_last_element_of_a_compiled_in_row_writes_no_more_than_that(wide, narrow, row):
     with lowered(thresholds={"describe.MANY_ROWS": 1}), guard_zones():
-        assert_jit_equals(lambda x: (x + x).astype(narrow), np.arange(row, dtype=wide))
+        assert_jit_equals(lambda x: np.maximum(x, x[0]).astype(narrow), np.arange(row, dtype=wide))
