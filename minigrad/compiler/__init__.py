@@ -14,7 +14,7 @@ docs/compiler.md follows one cell through every stage. The files, in the order o
         views, steps        where values lie; the loop form
         lower               a step for each op, with `routes`, `scope`, `lower_products` and `lower_tiny`
         fuse, share_loops   fewer loops; large ones shared among the threads
-        memory              a place in the arena for each buffer
+        in_place, memory    which buffers can be one; a place in the arena for each
     From a loop to LLVM source
         describe            parts a loop from its sizes, so that one kernel serves every shape
         source/             writes that kernel: `loop` the nest of loops, and `elementwise` each op

@@ -8,12 +8,16 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from heapq import heapify, heappop, heappush
+from itertools import accumulate
+from math import prod
+from operator import mul
 
+from minigrad.compiler.in_place import overwrite_operands
 from minigrad.compiler.lines import BackwardLine
 from minigrad.compiler.scope import Scope
 from minigrad.compiler.share_loops import shared
 from minigrad.compiler.steps import Body, Loop, Node, Parallel, Step, inner_steps, reads, writes
-from minigrad.compiler.views import Content, View
+from minigrad.compiler.views import Buffer, Content, View
 
 LONGEST = 96  # loops that become one, at most. LLVM's time grows faster than a function's length.
 
@@ -23,10 +27,13 @@ Edges = list[dict[int, bool]]  # for each step, the earlier ones that it depends
 def finish(scope: Scope) -> list[Step]:
     """The scope's steps: fused, rid of what nothing reads, and with large loops shared among the threads."""
     steps = fuse(scope.steps, scope.depth)
+    if not scope.outer:
+        overwrite_operands(steps)
     return [part for step in steps for part in (shared(collapsed(step), scope) if isinstance(step, Loop) else [step])]
 
 
 def fuse(steps: Sequence[Step], depth: int) -> list[Step]:
+    steps = _split_alike(steps)
     edges = _dependencies(steps, depth)
     groups = _in_order(_groups(steps, edges, _stages(edges)), edges)
     merged: list[Step] = []
@@ -56,6 +63,39 @@ def _accesses(step: Step, name: str) -> list[tuple[View, str | None]]:
     if isinstance(step, Loop) and _is_plain(step):
         return [(n.view, None if n.tables else n.combine) for n in step.nodes if n.name == name and n.view]
     return [(view, None) for view in (reads if name == "load" else writes)(step)]
+
+
+def _split_alike(steps: Sequence[Step]) -> list[Step]:
+    """The steps, with the axes of some loops split so that they match those of a loop on the other side of a reshape.
+    """
+    result = list(steps)
+    for order in range(len(steps)), reversed(range(len(steps))):
+        finest: dict[tuple[Buffer, int], tuple[tuple[int, ...], View]] = {}  # the last whole pass over some elements
+        for k in order:
+            if not (isinstance(loop := result[k], Loop) and _is_plain(loop)):
+                continue
+            for view in loop.views("load") + loop.views("store"):
+                sizes, theirs = finest.get((view.buffer, view.offset), ((), view))
+                if (
+                    len(sizes) > len(loop.sizes)
+                    and _splits(sizes, loop.sizes)
+                    and view.reshaped(loop.sizes, sizes) == theirs
+                ):
+                    result[k] = loop = _split(loop, sizes)
+                    break
+            whole = [view for view in loop.views("load") + loop.views("store") if all(view.strides)]
+            finest |= {(view.buffer, view.offset): (loop.sizes, view) for view in whole}
+    return result
+
+
+def _splits(fine: Sequence[int], coarse: Sequence[int]) -> bool:
+    return prod(fine) == prod(coarse) and set(accumulate(coarse, mul)) <= set(accumulate(fine, mul))
+
+
+def _split(loop: Loop, sizes: tuple[int, ...]) -> Loop:
+    return loop.with_views(
+        lambda view: view.reshaped(loop.sizes, sizes) or view, sizes
+    )  # strides can express any split
 
 
 def _dependencies(steps: Sequence[Step], depth: int) -> Edges:

@@ -7,13 +7,14 @@ import numpy as np
 
 from minigrad.compiler.fuse import finish, without_idle_stores
 from minigrad.compiler.graph import CONSTANT, RESULT, Graph, Value
+from minigrad.compiler.in_place import can_overwrite
 from minigrad.compiler.lower_products import lower_product
 from minigrad.compiler.lower_tiny import lower_tiny_scan
 from minigrad.compiler.machine import VIEWS
 from minigrad.compiler.routes import Routes
 from minigrad.compiler.scans import Scan
 from minigrad.compiler.scope import Scope, Target
-from minigrad.compiler.steps import COMBINE, Body, Loop, Node, Parallel, Repeat, Step, Task, reads, writes
+from minigrad.compiler.steps import COMBINE, Body, Node, Parallel, Repeat, Task
 from minigrad.compiler.views import Buffer, Content, Counter, View, dense_strides, order_of
 from minigrad.engine.arraylike import Shape
 
@@ -219,26 +220,12 @@ def lower_repeat(
 
     steps, inner.steps = finish(inner), []
     for old, new, y in zip(before, after, scan.body.outputs):
-        if _can_overwrite(steps, old.buffer, new.buffer):
+        if can_overwrite(steps, old.buffer, new.buffer):
             new.buffer.shares = old.buffer
         else:
             inner.copy(new, y.shape, Target(old))
     steps = [kept for step in steps if (kept := without_idle_stores(step))]
     scope.add(Repeat(counter, range(scan.length), steps + finish(inner), scan.is_backward))
-
-
-def _can_overwrite(steps: list[Step], old: Buffer, new: Buffer) -> bool:
-    """Whether a carry's new value can be written over its old one: no element is read after it has been written."""
-    first_write = next((k for k, step in enumerate(steps) if any(v.buffer is new for v in writes(step))), len(steps))
-    readers = [step for step in steps[first_write:] if any(view.buffer is old for view in reads(step))]
-    if not readers:
-        return True
-    loop = steps[first_write]
-    if readers != [loop] or not isinstance(loop, Loop):
-        return False
-    nodes = [node for node in loop.nodes if node.view and node.view.buffer in (old, new)]
-    places = {(node.view.offset, node.view.strides) for node in nodes if node.view}
-    return len(places) == 1 and not any(node.combine or node.tables for node in nodes)
 
 
 def lower_tasks(

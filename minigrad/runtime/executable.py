@@ -41,6 +41,10 @@ class Executable:
             self._optimised[thread_count] = optimise(self.graph, cpu().machine._replace(threads=thread_count))
         return self._optimised[thread_count]
 
+    def adopt(self, thread_count: int, optimised: Graph) -> None:
+        """Take this for the optimised graph, when that is known already."""
+        self._optimised[thread_count] = optimised
+
     def steps(self, thread_count: int, transposed: Sequence[int] = ()) -> list[steps.Step]:
         return schedule(self.optimised(thread_count), cpu().machine._replace(threads=thread_count), transposed)
 

@@ -56,6 +56,7 @@ class Linker:
         self.arena_bytes = table_bytes + layout.size
         pairs = [number for pair in self._addresses for number in pair]
         self.template = np.array([len(self._table), len(self._addresses), *self._table, *pairs], np.int64)
+        del self._table, self._addresses, self._in_arena
 
     @contextmanager
     def _stage(self, kernel: int) -> Iterator[int]:
@@ -93,7 +94,7 @@ class Linker:
             else:
                 rounds = prod(map(len, self._rounds.values()))
                 ticks = np.zeros(16 * self.is_timed, np.int64)  # a cache line to itself
-                self.timers.append(Timer(step, rounds, self._tasks, ticks))
+                self.timers += [Timer(step, rounds, self._tasks, ticks)] * self.is_timed
                 with self._timing(ticks):
                     self._loop(step, rounds * self._tasks) if isinstance(step, Loop) else self._product(step)
         self._layouts.pop()

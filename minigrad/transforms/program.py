@@ -77,13 +77,17 @@ class Derivative:
         # Tapes are kept in the order in which the compiled code makes them, such as one stretch for each thread.
         tapes = [value for value in self._computed if value not in behind_outputs]
         plain = Graph(inputs, [*outputs, *tapes])
-        orders = [*map(Rearrangement, Executable(plain).optimised(get_threads()).outputs[len(outputs) :])]
+        optimised = Executable(plain).optimised(threads := get_threads())
+        orders = [*map(Rearrangement, optimised.outputs[len(outputs) :])]
 
         def forward(trace: Trace, *operands: Array) -> list[Array]:
             results = trace.inline(plain, *operands)
             return [*results[: len(outputs)], *[order.undo(x) for order, x in zip(orders, results[len(outputs) :])]]
 
         self.forward = Program(self._name, retrace(forward, [x.type for x in inputs]))
+        if isinstance(executable := self.forward.executable, Executable):
+            made = [*optimised.outputs[: len(outputs)], *[order.source for order in orders]]
+            executable.adopt(threads, Graph(optimised.inputs, made))
         restorers = {value: (k, Rearrangement(outputs[k]).undo) for value, k in behind_outputs.items()}
         restorers |= {value: (k, order.do) for k, (value, order) in enumerate(zip(tapes, orders), len(outputs))}
         self.saved_results = [restorers[value][0] for value in self._computed]
