@@ -9,6 +9,7 @@ docs/compiler.md follows one cell through every stage. The files, in the order o
         scans, linearize    `scan` as an op; the gradient of a graph
     From a graph to a better graph (`schedule.optimise`)
         simplify, prune     fewer and simpler ops, with `rewrite` and `factorisations` for those that have no loop
+        invariants          what is the same at every step leaves its scan
         arrange             tasks, tiles and chunks for each scan, by `parallel_axes`, `hoist` and `machine`
     From that to steps (`schedule.schedule`)
         views, steps        where values lie; the loop form

@@ -5,12 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from minigrad.compiler.graph import CONSTANT, Apply, Graph, Value, apply_op, dependents, needed_for
+from minigrad.compiler.graph import CONSTANT, Apply, Graph, Value, apply_op
+from minigrad.compiler.invariants import with_invariants_outside
 from minigrad.compiler.prune import prune
 from minigrad.compiler.rewrite import expand
 from minigrad.compiler.scans import Scan
 from minigrad.compiler.supported import is_left_to_numpy
-from minigrad.compiler.tracing import Symbol, Trace, retrace
+from minigrad.compiler.tracing import Symbol, retrace
 from minigrad.compiler.views import ranges_of
 from minigrad.engine.arraylike import Array, Shape
 from minigrad.engine.op import Op
@@ -43,7 +44,7 @@ class Simplifier:
     def _apply(self, value: Value, args: list[Array], users: dict[Value, list[Value | None]]) -> Array:
         op, name = value.op, value.op.name
         if isinstance(op, Scan):
-            return _with_invariants_outside(replace(op, body=self.rewritten(op.body)), args)
+            return with_invariants_outside(replace(op, body=self.rewritten(op.body)), args, args[0].level)
         if name == "result":
             return apply_op(value, args)
         if (expanded := _expanded(value, args)) is not None:
@@ -156,23 +157,3 @@ def _as_concatenation(value: Value, pieces: list[Symbol]) -> Array | None:
         parts += [*zeros(part.start - end), piece.reshape(tuple(map(len, extent)))]
         end = part.start + len(part)
     return np.concatenate([*parts, *zeros(value.shape[axis] - end)], axis)
-
-
-def _with_invariants_outside(scan: Scan, operands: list[Symbol]) -> list[Array]:
-    """The scan's results, with what is the same at every step computed once, before it."""
-    trace: Trace = operands[0].level
-    inputs, outputs, given = scan.operands(scan.body.inputs), scan.results(scan.body.outputs), scan.operands(operands)
-    varying = dependents(scan.body, [*inputs.carries, *inputs.sequences])
-    read = {arg for value in varying for arg in value.args} | set(scan.body.outputs)
-    invariants = [value for value in needed_for(read - varying) if value in read and not _is_one_number(value)]
-    before = trace.inline(Graph(inputs.others, invariants), *given.others)
-    results = scan.with_body(inputs._replace(others=invariants), outputs)(*given.carries, *given.sequences, *before)
-
-    passed_through = dict(zip(inputs.sequences, given.sequences))
-    last, ys, sums = scan.results(results)
-    return [*last, *[passed_through.get(y, stacked) for y, stacked in zip(outputs.sequences, ys)], *sums]
-
-
-def _is_one_number(value: Value) -> bool:
-    value = value.args[0] if value.op.name == "broadcast_to" else value
-    return value.op is CONSTANT and not value.shape

@@ -16,11 +16,12 @@ from minigrad.compiler.tracing import NeedsIntegers, is_tracing
 from minigrad.engine import mode
 from minigrad.engine.arraylike import Array
 from minigrad.engine.levels import innermost
+from minigrad.engine.tensor import Tensor
 from minigrad.transforms.calls import Calls, Traced
 from minigrad.transforms.impurity import Draws
 from minigrad.transforms.reach import Reach, codes_of
 from minigrad.transforms.signatures import describe
-from minigrad.transforms.steps import Repetition, Step
+from minigrad.transforms.steps import Params, Repetition, Step
 from minigrad.transforms.uncompiled import needs_each_op, warn
 from minigrad.transforms.unroll import Cell, Loop, checked_loop
 from minigrad.tree import Nest, leaves
@@ -129,7 +130,7 @@ class History:
     checked: dict[Hashable, Checked] = field(default_factory=dict)  # by the structure of the trace
     impurity: NotCompilable | None = None
     reaches_generators: bool = False
-    uses_tables: bool = False
+    params: Params = Params.SYMBOLS
 
 
 _history = lru_cache(1024)(lambda *codes: History())
@@ -205,13 +206,22 @@ def _settled(loop: Loop, history: History, careful: bool) -> tuple[Loop, Step | 
 
 
 def _trace(loop: Loop, history: History, careful: bool) -> Step:
-    try:
-        return Step(loop, history.uses_tables, careful)
-    except NeedsIntegers:
-        if history.uses_tables or Reach(loop.cell, loop.params).rebinds:
-            raise
-    history.uses_tables = True
-    return Step(loop, True, careful)
+    while True:
+        try:
+            return Step(loop, history.params, careful)
+        except NotCompilable as refusal:
+            if history.params is Params.SYMBOLS and any(
+                isinstance(p, np.ndarray | Tensor) for p in leaves(loop.params)
+            ):
+                history.params = Params.THEMSELVES
+            elif history.params is not Params.TABLES and _may_want_tables(loop, refusal):
+                history.params = Params.TABLES
+            else:
+                raise
+
+
+def _may_want_tables(loop: Loop, refusal: NotCompilable) -> bool:
+    return isinstance(refusal, NeedsIntegers) and not Reach(loop.cell, loop.params).rebinds
 
 
 _DRAWS = "it draws random numbers (draw them outside, and pass them in with xs)"

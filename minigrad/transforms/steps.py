@@ -1,16 +1,19 @@
 """One step of a loop as a graph, and the program that runs that step many times."""
 
 from collections.abc import Callable, Hashable, Sequence
+from enum import Enum, auto
 from functools import cached_property, lru_cache, partial
 from itertools import count
 
 import numpy as np
 
 from minigrad.compiler.graph import Graph, dependents, type_of
+from minigrad.compiler.invariants import with_invariants_outside
 from minigrad.compiler.scans import Scan
 from minigrad.compiler.tracing import Symbol, Trace, retrace
 from minigrad.engine.arraylike import Array, as_array
 from minigrad.engine.op import ArrayType
+from minigrad.engine.tensor import Tensor
 from minigrad.transforms.impurity import same_values
 from minigrad.transforms.program import Program
 from minigrad.transforms.signatures import as_number, as_scalar, as_tensors, is_number
@@ -18,22 +21,37 @@ from minigrad.transforms.tables import as_tables, with_tables
 from minigrad.transforms.unroll import Loop, time_axis, without_axis
 from minigrad.tree import NESTS, Nest, leaves, refill, tree_map
 
+_ARRAYS = {np.ndarray, Tensor}
+
+
+class Params(Enum):
+    """What a traced cell is given for its arrays. If it cannot be traced with one of these, the next is tried."""
+
+    SYMBOLS = auto()  # the work on them alone is then compiled too, and done once before the loop
+    THEMSELVES = auto()  # that work is done at once, so it may be anything
+    TABLES = auto()  # likewise, and traced ids can index them and the arrays that the cell closes over
+
 
 class Step:
-    """A trace of the next step of a loop. The cell gets its params as they are, so work on them alone is done at once.
+    """A trace of the next step of a loop.
 
     A `careful` trace notes the user's lines, and copies the params in case the cell changes them.
     """
 
-    def __init__(self, loop: Loop, uses_tables: bool, careful: bool) -> None:
+    def __init__(self, loop: Loop, given: Params, careful: bool) -> None:
         steady = () if careful else [*map(id, leaves(loop.params))]
         trace = Trace(lifts=True, notes_lines=careful, steady=steady, is_inner=True)
-        if uses_tables:
+        if given is Params.SYMBOLS:
+            loop = loop._replace(params=[_as_symbols(param, trace) for param in loop.params])
+        elif given is Params.TABLES:
             loop = loop._replace(params=[*map(as_tables, loop.params)]).with_users_cell(with_tables(loop.users_cell))
         state = tree_map(lambda h: trace.input(type_of(as_array(h)), weak=is_number(h)), loop.state)
         x = tree_map(lambda x: trace.input(ArrayType(without_axis(x.shape, loop.axis), x.dtype)), loop.xs)
         before, inputs, layout = leaves(state), leaves(x), _layout(state)  # the cell may change a list or dict
+        params = leaves(loop.params)
         self.result = trace.run(loop.call, state, x, loop.steps[0])
+        if given is Params.SYMBOLS and [*map(id, params)] != [*map(id, leaves(loop.params))]:
+            trace.refuse("it changes a list or dict among its params")
         after, ys = leaves(self.result[0]), leaves(self.result[1])
         self.graph, self.captured = trace.closed([*before, *inputs], [*after, *ys])
         self.counts = len(after), len(inputs), len(ys)
@@ -90,6 +108,14 @@ class Step:
         return refill(self.result, [*state, *results[len(state) :]])
 
 
+def _as_symbols(param: Nest, trace: Trace) -> Nest:
+    """A param that is an array, or a nest of nothing else, as symbols. Any other stays as it is."""
+    if type(param) in _ARRAYS:
+        return trace.symbol(param)
+    is_nest_of_arrays = type(param) in NESTS and (kinds := {*map(type, leaves(param))}) and kinds <= _ARRAYS
+    return tree_map(trace.symbol, param) if is_nest_of_arrays else param
+
+
 def _layout(nest: Nest) -> Hashable:
     """How a state is nested. A list counts as a tuple."""
     if isinstance(nest, dict):
@@ -124,7 +150,7 @@ class Repetition:
 
     def _run(self, trace: Trace, *operands: Array) -> list[Array]:
         carries, xs, others = self.op.operands(operands)
-        results = trace.apply_compound(self.op, [*carries, *[_moved(x, self.axis, 0) for x in xs], *others])
+        results = with_invariants_outside(self.op, [*carries, *[_moved(x, self.axis, 0) for x in xs], *others], trace)
         last, ys, _ = self.op.results(results)
         return [*last, *[_moved(y, 0, time_axis(self.ys_axis, y.ndim)) for y in ys]]
 

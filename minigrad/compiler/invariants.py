@@ -1,0 +1,28 @@
+"""Taking out of a scan what is the same at every step, such as work on the weights alone."""
+
+from collections.abc import Sequence
+
+from minigrad.compiler.graph import CONSTANT, Graph, Value, dependents, needed_for
+from minigrad.compiler.scans import Scan
+from minigrad.compiler.tracing import Trace
+from minigrad.engine.arraylike import Array
+
+
+def with_invariants_outside(scan: Scan, operands: Sequence[Array], trace: Trace) -> list[Array]:
+    """The scan's results, with what is the same at every step computed once, before it."""
+    inputs, outputs, given = scan.operands(scan.body.inputs), scan.results(scan.body.outputs), scan.operands(operands)
+    varying = dependents(scan.body, [*inputs.carries, *inputs.sequences])
+    read = {arg for value in varying for arg in value.args} | set(scan.body.outputs)
+    invariants = [value for value in needed_for(read - varying) if value in read and not _is_one_number(value)]
+    before = trace.inline(Graph(inputs.others, invariants), *given.others)
+    rest = scan.with_body(inputs._replace(others=invariants), outputs)
+    results = trace.apply_compound(rest, [*given.carries, *given.sequences, *before])
+
+    passed_through = dict(zip(inputs.sequences, given.sequences))
+    last, ys, sums = scan.results(results)
+    return [*last, *[passed_through.get(y, stacked) for y, stacked in zip(outputs.sequences, ys)], *sums]
+
+
+def _is_one_number(value: Value) -> bool:
+    value = value.args[0] if value.op.name == "broadcast_to" else value
+    return value.op is CONSTANT and not value.shape
