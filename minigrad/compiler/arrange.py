@@ -24,6 +24,7 @@ TILE_ROWS = 48  # at most this many rows go through time together,
 FEWEST_ROWS = 6  # and at least this many if there are weights, which each tile has to read at each step
 SHORTEST_ROW = 64  # elements that a tile keeps of the axis that vectors run along
 CHUNK_ROWS = 128  # rows times steps in a hoisted product: tall enough to be quick, small enough for the cache
+TINY_CHUNK = 512  # steps of a tiny body that are hoisted together
 HEAVY_BYTES = 1 << 21  # weights larger than this do not stay near a core
 BYTES_A_ROW = 250_000  # with fewer rows than this gives, reading the weights takes longer than multiplying by them
 LONG = 1 << 12  # steps times ops, from which it pays to compile a tiny body for its own sizes
@@ -89,7 +90,7 @@ def _hoisted(scan: Scan, operands: Sequence[Array], then: Run) -> list[Array]:
     if scan.length == 1 or not Hoisting(scan, is_tiny):
         return then(scan, operands)
     tall = max(CHUNK_ROWS, min(weights.nbytes // 6000, 1024)) if weights.are_heavy else CHUNK_ROWS
-    steps = 512 if is_tiny else -(-tall // weights.rows)
+    steps = TINY_CHUNK if is_tiny else -(-tall // weights.rows)
     if steps <= 3:  # each step has rows enough
         return then(scan, operands)
 

@@ -63,7 +63,7 @@ class NotingLinker(Linker):
 
     def _address(self, view):
         super()._address(view)
-        buffer = view.buffer.shares or view.buffer
+        buffer = view.buffer.memory
         if buffer.data is None and buffer.argument is None:
             layout, start = self._layouts[buffer.depth]
             self.extents.add((start + layout.offsets[buffer], buffer.size * buffer.dtype.itemsize))

@@ -65,6 +65,9 @@ class Writer(random.Random):
 
     def argument(self, shape, dtype=None, scale=1.0):
         dtype = np.dtype(dtype or self.choice(self.floats))
+        if dtype.kind == "f" and self.chance(0.1):  # or else a constant
+            ramp = f"np.sin(np.arange(1, {prod(shape) + 1})).reshape({shape}) * {scale}"
+            return self.let(f"np.array({self.choice([f'np.zeros({shape})', f'np.ones({shape})', ramp])}, '{dtype}')")
         x = self.numbers.normal(size=shape) * scale if dtype.kind == "f" else self.numbers.integers(0, 4, shape)
         self.arguments.append(self.name(np.array(x, dtype, order=self.choice("CCCF"))))
         return self.arguments[-1]
@@ -448,6 +451,8 @@ class Case(NamedTuple):
 
 
 def _case(w, results):
+    """One more result makes sure that there is something to compile, even if the others are constants."""
+    results = [*results, w.let(f"{w.argument((2,), 'int64')} + 1")]
     return Case(w.source(results), [w.examples[x.text] for x in w.arguments], min(w.floats))
 
 
@@ -459,7 +464,7 @@ def random_loop(seed):
     """A function that is one loop. It may leave some of the results unused."""
     w = Writer(seed)
     length, axis = (
-        w.choice([1, 2, 3, 4, 5, 6, 7, 7, 11, 13, 16, *w.sizes[:1]]) or 1,
+        w.choice([1, 2, 3, 4, 5, 6, 7, 7, 11, 13, 16, 23, *w.sizes[:1]]) or 1,
         w.choice([0, 1, 1]) * bool(w.batch),
     )
     shapes = [w.shape() for _ in range(w.choice([0, 1, 1, 1, 2, 2, 3]))]
@@ -472,12 +477,12 @@ def random_loop(seed):
     xs = [w.argument((*shape[:axis], length, *shape[axis:]), _dtype(w)) for shape in shapes]
     if looks_time_major(states, xs, axis):
         xs, axis = [w.let(f"{x}.swapaxes(0, 1)") for x in xs], 0
-    results = scanned(w, states, xs, axis, length, w.randint(1, 9))
+    results = scanned(w, states, xs, axis, length, w.randint(1, w.choice([4, 9, 16])))
     return _case(w, [y for y in results if w.chance(0.8)] or results)
 
 
 def random_function(seed):
     w = Writer(seed)
     w.pool += [w.argument(w.shape(), _dtype(w)) for _ in range(w.randint(1, 3))]
-    w.ops(w.randint(2, 12))
+    w.ops(w.randint(2, w.choice([8, 20])))
     return _case(w, w.results())

@@ -32,7 +32,8 @@ def with_gradients(f, wanted, *args):
     results, pull_back = mg.vjp(
         lambda *xs: f(*[dict(zip(wanted, xs)).get(k, x) for k, x in enumerate(args)]), *[args[k] for k in wanted]
     )
-    return [*results, *pull_back([normal(*np.shape(y), seed=k) for k, y in enumerate(results)])]
+    upstream = [normal(*np.shape(y), seed=k) if k % 3 < 2 else np.ones(np.shape(y)) for k, y in enumerate(results)]
+    return [*results, *pull_back(upstream)]
 
 
 def gaps(got, expected):
@@ -72,39 +73,43 @@ def assert_agrees(got, eager, arguments, narrowest):
     return True
 
 
-def check(case, seed, transform):
-    """`transform(f, wanted)` must give f's results, and its gradients for the `wanted` arguments."""
-    rng, f = random.Random(seed), case.function
+def check(case, seed, is_jitted):
+    """The function runs under a random nesting of transforms, once with the compiler and once without."""
+    rng, f, arguments = random.Random(seed), case.function, case.arguments
     share = rng.choice([0, 0.6, 1, 1, 1, 1])
-    wanted = [k for k, x in enumerate(case.arguments) if x.dtype.kind == "f" and rng.random() < share]
+    wanted = [k for k, x in enumerate(arguments) if x.dtype.kind == "f" and rng.random() < share]
+    layers = ["gradient"] + rng.choice([[]] * 10 + [["gradient"]])
+    if is_jitted:
+        layers.insert(rng.choice([0, len(layers)]), "jit")
+    if rng.random() < 0.1:
+        layers.insert(rng.randint(0, len(layers)), "vmap")
+    mapped = [k for k in range(len(arguments)) if rng.random() < 0.6] or [0]
     settings = thresholds.draw(rng)
     zones = guard_zones if rng.random() < 0.3 and can_guard else nullcontext
 
+    def run(loop, jit, arguments):
+        g = partial(f, loop)
+        for layer in layers:
+            g = jit(g) if layer == "jit" else partial(with_gradients, g, wanted) if layer == "gradient" else batched(g)
+        return g(*arguments)
+
+    def batched(g):
+        axes = [0 if k in mapped else None for k in range(len(arguments))]
+        return lambda *xs: mg.vmap(g, axes)(*[np.stack([x, np.flip(x)]) if k in mapped else x for k, x in enumerate(xs)])
+
     def eager(arguments):
         with warnings.catch_warnings(action="ignore"):
-            return with_gradients(partial(f, mg.unroll), wanted, *arguments)
+            return run(mg.unroll, lambda g: g, arguments)
 
-    print(case, f"gradients for {wanted}; threads and thresholds: {settings}", sep="\n")
+    print(case, f"{layers}, gradients for {wanted}, mapped {mapped}", f"threads and thresholds: {settings}", sep="\n")
     with np.errstate(all="ignore"), thresholds.lowered(*settings), zones(), compiled():
-        got = transform(f, wanted)(*case.arguments)
-    return assert_agrees(got, eager, case.arguments, case.narrowest)
-
-
-def scanned(f, wanted):
-    return partial(with_gradients, partial(f, mg.scan), wanted)
-
-
-def gradient_of_jit(f, wanted):
-    return partial(with_gradients, mg.jit(lambda *args: f(mg.scan, *args)), wanted)
-
-
-def jit_of_gradient(f, wanted):
-    return mg.jit(lambda *args: with_gradients(partial(f, mg.scan), wanted, *args))
+        got = run(mg.scan, mg.jit, arguments)
+    return assert_agrees(got, eager, arguments, case.narrowest)
 
 
 def test_scan_equals_unroll(seed):
-    check(random_loop(seed), seed, jit_of_gradient if seed % 4 == 3 else scanned)
+    check(random_loop(seed), seed, is_jitted=seed % 4 == 3)
 
 
 def test_jit_changes_no_result(seed):
-    check(random_function(seed), seed, jit_of_gradient if seed % 2 else gradient_of_jit)
+    check(random_function(seed), seed, is_jitted=True)

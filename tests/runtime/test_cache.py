@@ -40,4 +40,4 @@ def test_new_shapes_compile_nothing():
         assert_scan_equals_unroll(mg.lstm_cell, *lstm_arguments(*sizes, np.float32), tolerance=1e-5)
         return cache.loop_kernel.cache_info().currsize
 
-    assert kernels_after(3, 4, 5, 6) == kernels_after(2, 7, 9, 11) == kernels_after(8, 3, 6, 33)
+    assert kernels_after(3, 4, 5, 6) == kernels_after(2, 7, 9, 11) == kernels_after(4, 5, 7, 13)
