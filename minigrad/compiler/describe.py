@@ -3,6 +3,7 @@
 Sizes, addresses, most strides and constants are in the table, so one kernel serves every shape.
 """
 
+from itertools import takewhile
 from math import prod
 
 import numpy as np
@@ -13,6 +14,7 @@ from minigrad.compiler.views import View
 
 FEW = 64  # elements in an innermost axis that may be compiled in,
 MANY_ROWS = 1 << 14  # if one call runs along it at least so many times
+MANY_TERMS = 1 << 14  # a longer sum of float32 would lose digits that NumPy, which adds in pairs, keeps
 
 
 def describe(loop: Loop, vector_bytes: int, rounds: int) -> tuple[Kernel, list[int | View]]:
@@ -60,9 +62,7 @@ def describe(loop: Loop, vector_bytes: int, rounds: int) -> tuple[Kernel, list[i
 
     floats = [node.dtype.itemsize for node in loop.nodes if node.dtype.kind == "f"]
     lanes = 1 if loop.is_sequential or _scatters_along_rows(loop) else vector_bytes // max(4, min(floats, default=8))
-    sums_wide = (
-        not loop.is_sequential and loop.sizes[-1] > 1 << 14 and any(node.combine == "add" for node in loop.nodes)
-    )
+    sums_wide = not loop.is_sequential and _longest_sum(loop) > MANY_TERMS
     kernel = Kernel(
         len(loop.sizes),
         loop.sizes[-1] if is_fixed and lanes > 1 else None,
@@ -72,6 +72,13 @@ def describe(loop: Loop, vector_bytes: int, rounds: int) -> tuple[Kernel, list[i
         sums_wide,
     )
     return kernel, table + later
+
+
+def _longest_sum(loop: Loop) -> int:
+    """The most terms that the innermost loops add to one element."""
+    sums = [node.view for node in loop.nodes if node.combine == "add" and node.view]
+    inwards = [[*zip(loop.sizes, view.strides)][::-1] for view in sums]
+    return max([prod(size for size, _ in takewhile(lambda axis: not axis[1], axes)) for axes in inwards], default=0)
 
 
 def _scatters_along_rows(loop: Loop) -> bool:

@@ -95,7 +95,9 @@ def check(case, seed, is_jitted):
 
     def batched(g):
         axes = [0 if k in mapped else None for k in range(len(arguments))]
-        return lambda *xs: mg.vmap(g, axes)(*[np.stack([x, np.flip(x)]) if k in mapped else x for k, x in enumerate(xs)])
+        return lambda *xs: mg.vmap(g, axes)(
+            *[np.stack([x, np.flip(x)]) if k in mapped else x for k, x in enumerate(xs)]
+        )
 
     def eager(arguments):
         with warnings.catch_warnings(action="ignore"):

@@ -27,6 +27,7 @@ LOWERED = {
     "scope.SHARED_BYTES": [0, 200],
     "share_loops.UNIT": [1, 2, 4],
     "describe.MANY_ROWS": [1, 8],
+    "describe.MANY_TERMS": [1],
     "factorisations.FEW_ROWS": [1],
 }
 
