@@ -1,7 +1,6 @@
 """Nests: lists, tuples and dicts of arrays, or of further nests. The arrays are the leaves, and None has none."""
 
 from collections.abc import Callable, Iterable
-from functools import cache
 from types import NoneType
 from typing import Any, TypeAlias
 
@@ -9,23 +8,28 @@ Nest: TypeAlias = Any  # a leaf, or a list, tuple or dict of nests
 NESTS = (tuple, list, dict)
 
 
-@cache
-def _is_leaf(kind: type) -> bool:
-    return kind is not NoneType and not issubclass(kind, NESTS)
+class _LeafTypes(dict[type, bool]):
+    """For each type that has been met, whether it is that of a leaf. Looking it up is quicker than `isinstance`."""
+
+    def __missing__(self, kind: type) -> bool:
+        self[kind] = kind is not NoneType and not issubclass(kind, NESTS)
+        return self[kind]
 
 
-def _is_flat(tree: Nest) -> bool:
-    """Whether this is a plain tuple or list of leaves. Most nests are, and they take short cuts."""
-    return (type(tree) is tuple or type(tree) is list) and all(map(_is_leaf, map(type, tree)))
+_is_leaf = _LeafTypes()
 
 
 def leaves(tree: Nest) -> list[Nest]:
     """Everything in `tree` that is not a list, tuple, dict or None, in order."""
-    if not isinstance(tree, NESTS):
-        return [] if tree is None else [tree]
-    if _is_flat(tree):
-        return list(tree)
-    return [leaf for part in (tree.values() if isinstance(tree, dict) else tree) for leaf in leaves(part)]
+    if _is_leaf[type(tree)]:
+        return [tree]
+    found = []
+    for part in tree.values() if isinstance(tree, dict) else tree or ():
+        if _is_leaf[type(part)]:
+            found.append(part)
+        else:
+            found += leaves(part)
+    return found
 
 
 def tree_map(f: Callable[..., Nest], tree: Nest, *others: Nest) -> Nest:
@@ -38,12 +42,15 @@ def tree_map(f: Callable[..., Nest], tree: Nest, *others: Nest) -> Nest:
     """
     if others:
         return refill(tree, map(f, leaves(tree), *[[part for _, part in pairs(tree, other)] for other in others]))
-    if not isinstance(tree, NESTS):
-        return None if tree is None else f(tree)
+    if _is_leaf[type(tree)]:
+        return f(tree)
+    if tree is None:
+        return None
     if isinstance(tree, dict):
         return {key: tree_map(f, part) for key, part in tree.items()}
-    parts = map(f, tree) if _is_flat(tree) else [tree_map(f, part) for part in tree]
-    return type(tree)(*parts) if hasattr(tree, "_fields") else type(tree)(parts)  # the first is for a named tuple
+    parts = [f(part) if _is_leaf[type(part)] else tree_map(f, part) for part in tree]
+    is_named_tuple = type(tree) not in NESTS and hasattr(tree, "_fields")
+    return type(tree)(*parts) if is_named_tuple else type(tree)(parts)
 
 
 def refill(tree: Nest, values: Iterable[Nest]) -> Nest:
@@ -69,6 +76,4 @@ def pairs(tree: Nest, other: Nest) -> list[tuple[Nest, Nest]]:
         return [pair for key in tree for pair in pairs(tree[key], other[key])]
     if not isinstance(other, tuple | list) or len(other) != len(tree):
         raise ValueError(f"expected a {type(tree).__name__} of {len(tree)} parts, got {other!r:.60}")
-    if _is_flat(tree):
-        return list(zip(tree, other))
     return [pair for part, others_part in zip(tree, other) for pair in pairs(part, others_part)]
