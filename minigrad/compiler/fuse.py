@@ -92,9 +92,7 @@ def _splits(fine: Sequence[int], coarse: Sequence[int]) -> bool:
 
 
 def _split(loop: Loop, sizes: tuple[int, ...]) -> Loop:
-    return loop.with_views(
-        lambda view: view.reshaped(loop.sizes, sizes) or view, sizes
-    )  # strides can express any split
+    return loop.with_views(lambda view: view.reshaped(loop.sizes, sizes) or view, sizes)  # any split has strides
 
 
 def _dependencies(steps: Sequence[Step], depth: int) -> Edges:

@@ -206,11 +206,6 @@ class Trace(Level):
 
     def update(self, target: Symbol, result: Array) -> Array:
         """What `target += x` gives, where `result` is `target + x`. As with tensors, the target stays as it was."""
-        base = target.value
-        while base.op.name in ("getitem", "reshape", "transpose"):
-            base = base.args[0]
-        if base in self.captured:  # NumPy would change the caller's array
-            self.write(target)
         return result
 
     def write(self, target: Array) -> NoReturn:

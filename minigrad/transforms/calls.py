@@ -20,7 +20,7 @@ from minigrad.transforms.program import Program
 from minigrad.transforms.signatures import PLAIN_VALUES, Builder, as_tensors, builder, is_run_time, result_at
 from minigrad.tree import Nest, leaves, tree_map
 
-SIGNATURES = 64  # kept for each function
+SIGNATURES = 256  # kept for each function
 _VIEWS = {"getitem", "reshape", "transpose", "broadcast_to"}  # ops whose result may share its operand's memory
 _program: Callable[[str, Graph], Program] = lru_cache(256)(Program)
 

@@ -17,6 +17,7 @@ from minigrad.engine.tensor import Tensor
 from minigrad.transforms.impurity import same_values
 from minigrad.transforms.program import Program
 from minigrad.transforms.signatures import as_number, as_scalar, as_tensors, is_number
+from minigrad.transforms.step_trace import StepTrace
 from minigrad.transforms.tables import as_tables, with_tables
 from minigrad.transforms.unroll import Loop, time_axis, without_axis
 from minigrad.tree import NESTS, Nest, leaves, refill, tree_map
@@ -40,7 +41,7 @@ class Step:
 
     def __init__(self, loop: Loop, given: Params, careful: bool) -> None:
         steady = () if careful else [*map(id, leaves(loop.params))]
-        trace = Trace(lifts=True, notes_lines=careful, steady=steady, is_inner=True)
+        trace = StepTrace(careful, steady)
         if given is Params.SYMBOLS:
             loop = loop._replace(params=[_as_symbols(param, trace) for param in loop.params])
         elif given is Params.TABLES:
@@ -54,6 +55,7 @@ class Step:
             trace.refuse("it changes a list or dict among its params")
         after, ys = leaves(self.result[0]), leaves(self.result[1])
         self.graph, self.captured = trace.closed([*before, *inputs], [*after, *ys])
+        trace.check_updates(self.graph)
         self.counts = len(after), len(inputs), len(ys)
         self.gives_tensors = trace.met_tensor
         self.stays_number = [*map(is_number, after)]

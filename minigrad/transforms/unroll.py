@@ -114,7 +114,9 @@ def without_axis(shape: Shape, axis: int) -> Shape:
 def _own(x: Array) -> Array:
     if isinstance(x, np.ndarray):
         return x.copy("K")
-    return x.frozen() if type(x) is Symbol and (x.shape or x.is_array) else x
+    if type(x) is not Symbol:
+        return x
+    return x.copy() if x.shape else x.frozen() if x.is_array else x
 
 
 def _pair(result: Nest) -> tuple[Nest, Nest]:

@@ -182,3 +182,50 @@ def test_ctrl_c_at_any_point_leaves_the_compiler_working(transform):
         with compiled():
             assert_same(run(), expected)
     assert target > 50
+
+
+def with_an_alias(h, x):
+    old = h
+    h += x
+    return h, old
+
+
+def with_a_view(h, x):
+    first = h[:, :2]
+    h *= x
+    return h, first + 1
+
+
+def with_a_wider_dtype(h, x):
+    h = h.astype(np.float32)
+    h += x
+    return h.astype(float), h
+
+
+@pytest.mark.parametrize("cell", [with_an_alias, with_a_view, with_a_wider_dtype])
+def test_an_operator_in_place_that_a_new_array_cannot_stand_for_gives_what_unroll_does(cell):
+    args = np.ones((2, 3)), np.arange(24.0).reshape(2, 4, 3) / 7
+    with pytest.warns(mg.NotCompiledWarning, match=r"a = a \+ b"):
+        np.testing.assert_array_equal(mg.scan(cell, *args)[1], mg.unroll(cell, *args)[1], strict=True)
+
+
+def test_an_operator_in_place_on_one_of_several_slices_compiles():
+    def cell(h, x):
+        a, b = np.split(x * 2, 2, axis=1)
+        a += h
+        h += a * b
+        return h, a
+
+    args = np.ones((2, 2)), np.arange(32.0).reshape(2, 4, 4) / 9
+    with compiled():
+        np.testing.assert_allclose(mg.scan(cell, *args)[1], mg.unroll(cell, *args)[1])
+
+
+def test_a_param_that_a_cell_changes_in_place_is_changed_once_for_each_step():
+    def cell(h, x, rate):
+        rate *= 0.5
+        return h + rate * x, h
+
+    args = np.zeros((1, 2)), np.ones((1, 4, 2))
+    with pytest.warns(mg.NotCompiledWarning):
+        np.testing.assert_array_equal(mg.scan(cell, *args, np.ones(2))[1], mg.unroll(cell, *args, np.ones(2))[1])
