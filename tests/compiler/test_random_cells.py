@@ -78,7 +78,7 @@ def check(case, seed, is_jitted):
     rng, f, arguments = random.Random(seed), case.function, case.arguments
     share = rng.choice([0, 0.6, 1, 1, 1, 1])
     wanted = [k for k, x in enumerate(arguments) if x.dtype.kind == "f" and rng.random() < share]
-    layers = ["gradient"] + rng.choice([[]] * 10 + [["gradient"]])
+    layers = ["gradient"] * rng.choice([1] * 10 + [2])
     if is_jitted:
         layers.insert(rng.choice([0, len(layers)]), "jit")
     if rng.random() < 0.1:
