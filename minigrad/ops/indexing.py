@@ -120,6 +120,11 @@ def _add_at(target: np.ndarray, ids: Sequence[np.ndarray], values: np.ndarray) -
     return target
 
 
+def _scatter(values: np.ndarray, *ids: np.ndarray, shape: Shape) -> np.ndarray:
+    np.broadcast_to(False, shape[: len(ids)])[ids]  # checks the ids, since a compiled gradient may have no `gather`
+    return _add_at(buffers.zeros(shape, values.dtype), ids, values)
+
+
 def _gather_type(x: ArrayType, *ids: ArrayType) -> ArrayType:
     return ArrayType(np.broadcast_shapes(*[i.shape for i in ids]) + x.shape[len(ids) :], x.dtype)
 
@@ -146,9 +151,9 @@ gather: Op = Op(
     infer=_gather_type,
     batch=_gather_batch,
 )
-scatter: Op = Op(  # the values have exactly the shape that `gather` would give, and the ids are in range
+scatter: Op = Op(  # the values have exactly the shape that `gather` would give
     "scatter",
-    lambda values, *ids, shape: _add_at(buffers.zeros(shape, values.dtype), ids, values),
+    _scatter,
     rules(lambda g, ids: gather(g, *ids)),
     Kind.MOVES,
     infer=lambda values, *ids, shape: ArrayType(shape, values.dtype),

@@ -16,7 +16,7 @@ import minigrad as mg
 
 LARGEST = 3000  # elements of a value
 SIZES = [1, 1, 2, 2, 2, 3, 3, 3, 4, 4, 5, 6, 7, 8, 9, 13, 16, 17, 20, 35]
-WHOLE = ["bool", "bool", "int64", "int64", "int32", "int8", "uint8", "uint16"]
+WHOLE = ["bool", "bool", "int64", "int64", "int32", "int16", "int8", "uint8", "uint16", "uint32"]
 
 
 class Name(NamedTuple):
@@ -53,6 +53,9 @@ class Writer(random.Random):
         self.batch = self.sizes[: self.choice([0, 1, 1, 1, 2])]  # ops seldom mix elements along axes of these sizes
         self.mixes = self.choice([0, 0, 0.1])
         self.floats = self.choice([["f8"]] * 10 + [["f4"]] * 5 + [["f4", "f8"]] * 3 + [["f2", "f4"], ["f2"]])
+        self.whole = self.choice([0, 0.1, 0.1, 0.2, 0.9])  # the share of inputs that are integers or booleans
+        # With the same mix of ops in every case, rare ones would hardly ever meet.
+        self.weights = [weight * self.choice([0.02, 1, 1, 6]) for weight in OPS.values()]
         self.examples = {"np": np, "mg": mg, "loop": mg.unroll, "look_up": look_up}
         self.arguments, self.lines, self.pool, self.depth = [], [], [], 0
 
@@ -68,8 +71,9 @@ class Writer(random.Random):
         if dtype.kind == "f" and self.chance(0.1):  # or else a constant
             ramp = f"np.sin(np.arange(1, {prod(shape) + 1})).reshape({shape}) * {scale}"
             return self.let(f"np.array({self.choice([f'np.zeros({shape})', f'np.ones({shape})', ramp])}, '{dtype}')")
-        x = self.numbers.normal(size=shape) * scale if dtype.kind == "f" else self.numbers.integers(0, 4, shape)
-        self.arguments.append(self.name(np.array(x, dtype, order=self.choice("CCCF"))))
+        x = self.numbers.normal(size=shape) * scale if dtype.kind == "f" else self.numbers.integers(-99, 99, shape)
+        x = x > -40 if dtype.kind == "b" else x
+        self.arguments.append(self.name(np.array(x).astype(dtype, order=self.choice("CCCF"))))
         return self.arguments[-1]
 
     def evaluated(self, expression):
@@ -157,7 +161,7 @@ class Writer(random.Random):
     def ops(self, count):
         while count > 0:
             before = len(self.lines)
-            results = self.choices(list(OPS), list(OPS.values()))[0](self)
+            results = self.choices(list(OPS), self.weights)[0](self)
             results = results if type(results) is list else [results] * (results is not None)
             if not results or any(x.size > LARGEST or x.ndim > 5 for x in results):
                 del self.lines[before:]
@@ -170,7 +174,7 @@ class Writer(random.Random):
     def results(self):
         """The last value, and most of those that nothing reads."""
         text = " ".join(line.partition(" = ")[2] for line in self.lines)
-        return [x for x in self.pool[:-1] if self.chance(0.1 if x.text in text else 0.7)][-3:] + self.pool[-1:]
+        return [x for x in self.pool[:-1] if self.chance(0.1 if x.text in text else 0.7)][-5:] + self.pool[-1:]
 
     def source(self, results):
         header = f"def f({', '.join(['loop', *map(str, self.arguments)])}):"
@@ -196,6 +200,7 @@ BINARY = """A + B; A + B; B + A; A * B; A * B; A - B; B - A; A * B + A; A + A + 
 np.maximum(A, B + 0.0171); np.where(A > 0.11, A, B); np.where(B < -0.09, 0, A); (B > 0.07) * A
 np.zeros_like(A) + B"""
 ON_WHOLE = "A + B; A * B; A & B; A | B; A ^ B; ~A; A == B; A < B; np.maximum(A, B); A * 37; A // 3; np.where(A, B, A)"
+ON_WHOLE += "; np.minimum(A, B); abs(A); A % 7; A // (B | 1); A >= 2; A.astype('i1'); np.dot(A.ravel(), A.ravel())"
 
 
 def written(w, forms, a, b=None):
@@ -232,6 +237,14 @@ def on_whole_numbers(w):
     a, b = (x if x.dtype.kind != "f" else w.let(f"({x} > 0.113)") for x in (w.any(), w.any()))
     a = w.let(f"{a}.astype('{w.choice(WHOLE)}')")
     return written(w, ON_WHOLE, a, w.let(f"{w.aligned(b, a.shape)}.astype('{a.dtype}')"))
+
+
+@op(2)
+def summaries(w):
+    x = w.any()
+    axes = tuple(w.axes(x, least=1)[: w.randint(1, 2)])
+    forms = [f"np.{name}({x}, {axes})" for name in ("sum", "max", "min")] + [f"np.cumsum({x}, {i})" for i in axes]
+    return [*map(w.let, w.sample(forms, w.randint(2, 3)))] if axes else None
 
 
 @op(8)
@@ -457,7 +470,7 @@ def _case(w, results):
 
 
 def _dtype(w):
-    return w.choice(WHOLE) if w.chance(0.12) else None
+    return w.choice(WHOLE) if w.chance(w.whole) else None
 
 
 def random_loop(seed):

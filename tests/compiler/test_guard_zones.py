@@ -39,3 +39,9 @@ def test_a_result_that_numpy_gave_after_a_false_alarm_does_not_count_as_compiled
 def test_narrowing_the_last_element_of_a_compiled_in_row_writes_no_more_than_that(wide, narrow, row):
     with lowered(thresholds={"describe.MANY_ROWS": 1}), guard_zones():
         assert_jit_equals(lambda x: np.maximum(x, x[0]).astype(narrow), np.arange(row, dtype=wide))
+
+
+@pytest.mark.parametrize("bad", [5, -6])
+def test_an_id_out_of_range_is_an_error_even_if_only_a_gradient_is_asked_for(bad):
+    with guard_zones(), pytest.raises(IndexError, match="out of bounds"):
+        mg.jit(mg.grad(lambda table, ids: np.sum(table[ids])))(np.ones((5, 3)), np.array([0, bad]))

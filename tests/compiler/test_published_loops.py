@@ -34,9 +34,7 @@ def small(make, library=mg):
 def test_loops(name, settings, makers):
     cell, state, xs, params, options = small(makers[name])
     with lowered(*settings):
-        assert_scan_equals_unroll(
-            cell, state, xs, *params, tolerance=1e-11 if "axis" in options else 2e-5, **options
-        )
+        assert_scan_equals_unroll(cell, state, xs, *params, tolerance=1e-11 if "axis" in options else 2e-5, **options)
 
 
 @either_way

@@ -276,7 +276,8 @@ class Writer:
         """All the lanes combined, in the first."""
         lanes = half = self.builder.lanes
         while half := half // 2:
-            picks = ", ".join(f"i32 {i + half if i < half else i}" for i in range(lanes))
+            # The other lanes are left open. If they keep their places, LLVM 22 takes a wrong lane for some integers.
+            picks = ", ".join(f"i32 {i + half if i < half else 'poison'}" for i in range(lanes))
             x = _combined(
                 combine, x, self.builder.vector(f"shufflevector {x}, {x}, <{lanes} x i32> <{picks}>", x.dtype)
             )
