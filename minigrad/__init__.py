@@ -1,47 +1,59 @@
-"""A tiny reverse-mode autograd engine on NumPy, with checked gradients and compiled recurrent networks."""
+"""A tiny reverse-mode autograd engine on NumPy, with checked gradients and compiled loops."""
 
-from minigrad.compiler.threads import get_threads, set_threads
+from minigrad.engine.batching import vmap
+from minigrad.engine.derivatives import grad, value_and_grad, vjp
 from minigrad.engine.mode import no_grad
 from minigrad.engine.tensor import Tensor, tensor
-from minigrad.engine.transforms import grad, hessian, jacobian, jvp, value_and_grad, vjp
-from minigrad.errors import InputError
+from minigrad.errors import InputError, NotCompiledWarning
 from minigrad.inspection.anomaly import detect_anomaly
 from minigrad.inspection.dot import to_dot
 from minigrad.inspection.profile import profile
-from minigrad.nn import products  # noqa: F401 (it takes over the larger products)
 from minigrad.nn.cells import gru_cell, lstm_cell, rnn_cell
-from minigrad.nn.checkpoint import checkpoint
-from minigrad.nn.compiling import pure
+from minigrad.nn.clipping import clip_by_norm, clip_by_value, clipped
 from minigrad.nn.layers import dropout, embed, linear
 from minigrad.nn.losses import cross_entropy, linear_cross_entropy
-from minigrad.nn.optimizers import SGD, Adam, clip_by_norm, clip_by_value
-from minigrad.nn.scan import scan, scan_source
+from minigrad.nn.optimizers import SGD, Adam
 from minigrad.nn.softmax import log_softmax, softmax
-from minigrad.nn.unroll import unroll
-from minigrad.ops.define import primitive
-from minigrad.ops.elementwise import relu, sigmoid
+from minigrad.ops.activations import gelu, silu, softplus
+from minigrad.ops.elementwise import relu, sigmoid, stop_gradient
+from minigrad.ops.error_function import erf
+from minigrad.ops.primitive import primitive
 from minigrad.ops.reductions import logsumexp
+from minigrad.runtime.threads import get_threads, set_threads
+from minigrad.saving import load, save
+from minigrad.transforms.checkpoint import checkpoint
+from minigrad.transforms.jacobians import hessian, jacobian, jvp
+from minigrad.transforms.jit import jit
+from minigrad.transforms.scan import pure, scan, scan_source
+from minigrad.transforms.unroll import unroll
+from minigrad.tree import tree_map
 
 __all__ = [
     "SGD",
     "Adam",
     "InputError",
+    "NotCompiledWarning",
     "Tensor",
     "checkpoint",
     "clip_by_norm",
     "clip_by_value",
+    "clipped",
     "cross_entropy",
     "detect_anomaly",
     "dropout",
     "embed",
+    "erf",
+    "gelu",
     "get_threads",
     "grad",
     "gru_cell",
     "hessian",
     "jacobian",
+    "jit",
     "jvp",
     "linear",
     "linear_cross_entropy",
+    "load",
     "log_softmax",
     "logsumexp",
     "lstm_cell",
@@ -51,14 +63,20 @@ __all__ = [
     "pure",
     "relu",
     "rnn_cell",
+    "save",
     "scan",
     "scan_source",
     "set_threads",
     "sigmoid",
+    "silu",
     "softmax",
+    "softplus",
+    "stop_gradient",
     "tensor",
     "to_dot",
+    "tree_map",
     "unroll",
     "value_and_grad",
     "vjp",
+    "vmap",
 ]

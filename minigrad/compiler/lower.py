@@ -1,305 +1,255 @@
-"""Step 3: restate a traced step as work on rows. Here it is proved that no sequence's row depends on another's."""
+"""From a graph to steps. Ops that only rearrange become views, and each of the others a loop or a product."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from functools import cache, reduce
-from itertools import accumulate, pairwise
+from collections.abc import Sequence
 from math import prod
-from operator import itemgetter
-from typing import Any
 
 import numpy as np
 
-from minigrad.compiler.standins import NotCompilable, Symbol, thawed
-
-MIXES_ROWS = "it mixes rows of the batch"
-ARITHMETIC = {
-    "add": "{} + {}",
-    "subtract": "{} - {}",
-    "multiply": "{} * {}",
-    "divide": "{} / {}",
-    "negative": "-{}",
-    "square": "{0} * {0}",
-    "reciprocal": "1.0 / {}",
-    "bitwise_and": "logical_and({}, {})",
-    "bitwise_or": "logical_or({}, {})",
-    "invert": "logical_not({})",
-}
-POWERS = {  # exponents that are done by multiplying; others are read at run time
-    -3: "1.0 / ({0} * {0} * {0})",
-    -2: "1.0 / ({0} * {0})",
-    -1: "1.0 / {}",
-    -0.5: "1.0 / sqrt({})",
-    0: "constant(job, 1.0)",
-    0.5: "sqrt({})",
-    1: "{}",
-    1.5: "{0} * sqrt({0})",
-    2: "{0} * {0}",
-    3: "{0} * {0} * {0}",
-    4: "({0} * {0}) * ({0} * {0})",
-}
-FUNCTIONS = {  # in kernels/maths.py
-    *("exp", "expm1", "log", "log1p", "sqrt", "sin", "cos", "tanh", "sigmoid", "power", "absolute", "sign"),
-    *("maximum", "minimum", "logaddexp", "where", "isnan", "isinf", "isfinite"),
-    *("less", "less_equal", "greater", "greater_equal", "equal", "not_equal"),
-    *("logical_and", "logical_or", "logical_not"),
-}
-INDIRECT = ("spread", "take", "gather")  # nodes that read their arguments from memory, each in its own way
-EXACT_ON_INTEGERS = ("add", "subtract", "multiply", "negative", "where", "maximum", "minimum", "absolute", "sign")
+from minigrad.compiler.fuse import finish, without_idle_stores
+from minigrad.compiler.graph import CONSTANT, RESULT, Graph, Value
+from minigrad.compiler.in_place import can_overwrite
+from minigrad.compiler.lower_products import lower_product
+from minigrad.compiler.lower_tiny import lower_tiny_scan
+from minigrad.compiler.machine import VIEWS
+from minigrad.compiler.routes import Routes
+from minigrad.compiler.scans import Scan
+from minigrad.compiler.scope import Scope, Target
+from minigrad.compiler.steps import COMBINE, Body, Node, Parallel, Repeat, Task
+from minigrad.compiler.views import Buffer, Content, Counter, View, dense_strides, order_of
+from minigrad.engine.arraylike import Shape
 
 
-@dataclass(eq=False)
-class Node:
-    """`width` numbers for each sequence.
-
-    load      info is the leaf Symbol, the forward pass's Node whose saved value this is, or an array of numbers
-    constant  the same number everywhere; info is a template for its source, filled with the args
-    map       elementwise; info is such a template
-    spread    args[0], of width 1, repeated
-    slice     of args[0], from column info
-    take      the columns of args[0] that args[1] numbers
-    gather    the row of the table args[1] that args[0] numbers
-    cumsum    of args[0], along the row
-    join      the args side by side
-    reduce    info is sum, max or min, along the row
-    product   args[0] times a weight; info is (the matrix Symbol, whether it is transposed)
-    """
-
-    kind: str
-    width: int
-    args: tuple["Node", ...] = ()
-    info: Any = None
-    narrow: bool = False  # its width is 1 whatever the sizes. Deciding by this keeps the source the same when H = 1.
-
-
-def copy(x: Node) -> Node:
-    return Node("map", x.width, (x,), "{}", x.narrow)
-
-
-def zeros(width: int) -> Node:
-    return Node("constant", width, (), "constant(job, 0.0)")
+def lower(scope: Scope, graph: Graph, inputs: Sequence[View], targets: Sequence[Target]) -> None:
+    """Add to the scope the steps that bring each of the graph's outputs to its target."""
+    lowering = Lowering(scope, graph, inputs, targets)
+    for value in graph.inputs:
+        lowering.deliver(value)
+    for value in graph.values:
+        scope.line = value.line if value.line[1] else scope.line
+        if value not in lowering.routes.done and value.op is not RESULT:
+            lowering.compute(value)
+        lowering.deliver(value)
+    scope.zero_now()
 
 
 class Lowering:
-    """Call it on a Symbol for its Node. `saved(symbol)` gives the Node of one that need not be computed, or None."""
+    def __init__(self, scope: Scope, graph: Graph, inputs: Sequence[View], targets: Sequence[Target]) -> None:
+        self.scope, self.routes = scope, Routes(scope, graph, targets)
+        self.views: dict[Value, View] = dict(zip(graph.inputs, inputs)) | self.routes.views
+        self.results = {(v.args[0], v.options["position"]): v for v in graph.values if v.op is RESULT}
 
-    def __init__(self, N: int, saved: Callable[[Symbol], Node | None] = lambda x: None) -> None:
-        self.N, self.saved = N, saved
-        self.nodes: dict[Symbol, Node] = {}
-        self._copies: dict[Node, Node] = {}
+    def deliver(self, value: Value) -> None:
+        for target in self.routes.copies.get(value, ()):
+            self.scope.copy(self.views[value], value.shape, target)
 
-    def __call__(self, x: Symbol) -> Node:
-        if x not in self.nodes:
-            self.nodes[x] = self.saved(x) or self._lower(x)
-        return self.nodes[x]
+    def target(self, value: Value, order: Sequence[int] | None = None) -> Target:
+        """Where the value is to be computed: where it was routed, or else in a buffer of its own."""
+        target = self.routes.targets.get(value) or Target(self.scope.allocate(value.shape, value.dtype, order))
+        self.views[value] = target.view
+        return target
 
-    def stored(self, x: Node) -> Node:
-        """x, or a copy of it if it does not have a buffer of this pass's own, with its rows evenly spaced."""
-        if x.kind not in ("load", "constant", "slice", *INDIRECT):
-            return x
-        return self._copies.setdefault(x, copy(x))
+    def stretched(self, value: Value, shape: Shape) -> View:
+        return self.views[value].broadcast(value.shape, shape)
 
-    def _lower(self, x: Symbol) -> Node:
-        kind, width = x.kind, prod(x.shape[1:])
-        if kind == "literal":
-            number = (
-                x.args[0]
-                if np.isfinite(float(x.args[0]))
-                else x.args[0].replace("inf", "np.inf").replace("nan", "np.nan")
+    def compute(self, value: Value) -> None:
+        name = value.op.name
+        if isinstance(value.op, Scan):
+            self.scan(value, value.op)
+        elif name in VIEWS:
+            self.views[value] = self.view(value)
+        elif name == "matmul":
+            views = [self.views[x] for x in value.args]
+            self.views[value] = lower_product(self.scope, value, views, self.routes.targets.get(value))
+        elif name in COMBINE:
+            self.reduce(value)
+        elif name == "cumsum":
+            self.cumsum(value)
+        elif name in ("gather", "scatter"):
+            self.look_up(value)
+        else:
+            self.elementwise(value)
+
+    def view(self, value: Value) -> View:
+        if value.op is CONSTANT:
+            data = value.options["array"].array
+            return View(
+                Buffer(data.size, data.dtype, data=data), 0, dense_strides(data.shape, range(data.ndim)), frozenset()
             )
-            return Node("constant", width, (), f"constant(job, {number})", len(x.shape) < 2)
-        if kind == "scalar":
-            return Node("constant", 1, (), f"scalars[0, 0, {x.args[0]}]", True)
-        if kind in ("user", "detach", "positive"):
-            return self(x.args[-1])
-        if kind == "table":
-            return Node("load", width, (), x)
-        if x.shape and (x.shape[0] != self.N or (kind == "transpose" and x.args[1][0] != 0)):
-            raise NotCompilable(MIXES_ROWS)
-        if not width:
-            raise NotCompilable("one of its values is empty")
-        if kind == "rows":
-            own = x.args[0].shape
-            if len(own) == len(x.shape) and own[0] not in (1, self.N):
-                raise NotCompilable(MIXES_ROWS)
-            return Node("load", width, (), x, not own or len(x.shape) == 1)
-        if kind in ("state", "input", "cotangent"):
-            return Node("load", width, (), x, len(x.shape) == 1)
-        if kind == "astype":
-            source = self(x.args[0])
-            if x.dtype.kind == "b":
-                return self._map(x, "not_equal({}, 0.0)", [x.args[0]])
-            if x.dtype.kind != "f" and x.args[0].dtype.kind != "b":
-                raise NotCompilable("it rounds to integers")
-            return source
-        if kind == "gather":
-            return Node("gather", width, (self(x.args[1]), self(x.args[0])))
-        if kind in ("cumsum", "argmax"):
-            if len(x.shape) != 2 or x.args[1] not in (1, -1):
-                raise NotCompilable(MIXES_ROWS)
-            return Node("cumsum", width, (self(x.args[0]),)) if kind == "cumsum" else _argmax(self(x.args[0]))
-        if kind == "matmul":
-            return self._product(x)
-        if kind in ("sum", "max", "min"):
-            return self._reduce(x)
-        if kind in ("getitem", "reshape", "transpose", "broadcast_to"):
-            return self._rearrange(x)
-        if kind == "concatenate":
-            return self._concatenate(x)
-        if kind == "scatter":
-            return self._scatter(x)
-        return self._elementwise(x)
+        view, shape = self.views[value.args[0]], value.args[0].shape
+        if value.op.name == "transpose":
+            return view.transposed(value.options["axes"])
+        if value.op.name == "broadcast_to":
+            return view.broadcast(shape, value.shape)
+        if value.op.name == "getitem":
+            return view.indexed(shape, value.options["index"])
+        reshaped = view.reshaped(shape, value.shape)
+        reshaped = reshaped or self.scope.copied(view, shape, range(len(shape))).reshaped(shape, value.shape)
+        assert reshaped is not None
+        return reshaped
 
-    def _elementwise(self, x: Symbol) -> Node:
-        kind = "logical_or" if x.kind == "add" and x.dtype.kind == "b" else x.kind
-        if x.dtype.kind in "iu" and (kind not in EXACT_ON_INTEGERS or x.dtype != np.int64):
-            raise NotCompilable(f"it uses {kind} on integers")
-        if kind == "power" and type(x.args[1]) is not Symbol:
-            return self._map(x, POWERS[x.args[1]], x.args[:1])
-        if kind not in ARITHMETIC and kind not in FUNCTIONS:
-            raise NotCompilable(f"it uses {kind}")
-        return self._map(x, ARITHMETIC.get(kind) or f"{kind}({', '.join(['{}'] * len(x.args))})", x.args)
+    def elementwise(self, value: Value) -> None:
+        """The result lies as a whole argument does, so that the two loops can fuse."""
+        body, views = Body(), [self.stretched(x, value.shape) for x in value.args]
+        whole = [
+            v for v in views if all(s or n == 1 for s, n in zip(v.strides, value.shape)) and not self.scope.is_steady(v)
+        ]
+        target = self.target(value, order_of(whole[0]) if whole else None)
+        self.scope.store(body, target, body.elementwise(value, [*map(body.load, views)]))
+        self.scope.loop(value.shape, body)
 
-    def _map(self, x: Symbol, template: str, operands: Any) -> Node:
-        width, args = prod(x.shape[1:]), [self(operand) for operand in operands]
-        narrow = all(arg.narrow for arg in args)
-        if all(arg.kind == "constant" for arg in args):
-            return Node("constant", width, tuple(args), template, narrow)
-        for i, (operand, arg) in enumerate(zip(operands, args)):
-            if arg.kind == "constant":
-                continue
-            if len(operand.shape) != len(x.shape):
-                raise NotCompilable(MIXES_ROWS)
-            if arg.width not in (1, width):
-                raise NotCompilable("it broadcasts along an inner axis")
-            if arg.width != width or (arg.narrow and not narrow):
-                args[i] = Node("spread", width, (arg,))
-        return Node("map", width, tuple(args), template, narrow)
+    def reduce(self, value: Value) -> None:
+        (x,), axes, body = value.args, value.options["axes"], Body()
+        kept = [axis for axis in range(len(x.shape)) if value.options["keepdims"] or axis not in axes]
+        target = self.target(value, [kept.index(axis) for axis in order_of(self.views[x]) if axis in kept])
+        if not x.size and not target.adds:
+            self.scope.zero_later(target.view, value.shape)
+        strides = [0 if axis in axes else target.view.strides[kept.index(axis)] for axis in range(len(x.shape))]
+        term = body.cast(body.load(self.stretched(x, x.shape)), value.dtype)
+        body.store(target.view.strided(strides), term, COMBINE[value.op.name], is_first=not target.adds)
+        self.scope.loop(x.shape, body)
 
-    def _product(self, x: Symbol) -> Node:
-        rows, weight = x.args
-        transposed = weight.kind == "transpose"
-        weight = weight.args[0] if transposed else weight
-        if weight.kind != "matrix":
-            raise NotCompilable(MIXES_ROWS)
-        left = self(rows)
-        in_place = left.kind == "load" and isinstance(left.info, Symbol) and left.info.kind == "state"
-        return Node("product", x.shape[1], (left if in_place else self.stored(left),), (weight, transposed))
+    def cumsum(self, value: Value) -> None:
+        body, axis = Body(), value.options["axis"]
+        total = body.cast(body.load(self.stretched(value.args[0], value.shape)), value.dtype)
+        if value.shape[axis] > 1:
+            before = body.apply("carry", value.dtype, body.number(0, value.dtype))
+            total = body.apply("add", value.dtype, before, total)
+            body.apply("next", value.dtype, before, total)
+        self.scope.store(body, self.target(value), total)
+        self.scope.loop(value.shape, body, sequential=axis)
 
-    def _reduce(self, x: Symbol) -> Node:
-        source, (axes, _) = self(x.args[0]), x.args[1]
-        if 0 in axes:
-            raise NotCompilable(MIXES_ROWS)
-        if prod(x.shape[1:]) == 1 and axes:
-            return Node("reduce", 1, (source,), x.kind, narrow=True)
-        if prod(x.shape[1:]) != source.width:
-            raise NotCompilable("it reduces over only some of a row's axes")
-        return source
+    def look_up(self, value: Value) -> None:
+        """A loop over the rows that are gathered or scattered. Its view of the table has the ids added to it."""
+        x, *ids = value.args
+        table, rows = (x, value) if value.op.name == "gather" else (value, x)
+        target = self.target(value, range(len(value.shape)))
+        if value is table and not target.adds:
+            self.scope.zero_later(target.view, value.shape)
+        picked, rest = rows.shape[: len(rows.shape) - len(table.shape) + len(ids)], table.shape[len(ids) :]
+        if prod(picked) and 0 in table.shape[: len(ids)]:
+            raise IndexError("an index is out of bounds for an axis with size 0")
 
-    def _concatenate(self, x: Symbol) -> Node:
-        axis, pieces = x.args[0], [piece for piece in x.args[1:] if prod(piece.shape)]
-        if axis == 0:
-            raise NotCompilable(MIXES_ROWS)
-        ends = accumulate([prod(piece.shape[1:]) for piece in pieces], initial=0)
-        numbers = [np.arange(*span).reshape(piece.shape[1:]) for span, piece in zip(pairwise(ends), pieces)]
-        return _take(_join(list(map(self, pieces))), np.concatenate(numbers, axis - 1).ravel())
+        body, strides = Body(), self.views[table].strides
+        views = [self.stretched(i, picked) for i in ids]
+        picks = [body.cast(body.load(v.strided(v.strides + (0,) * len(rest))), np.dtype(np.int64)) for v in views]
+        view = self.views[table].strided((0,) * len(picked) + strides[len(ids) :])
+        tables = tuple(zip(table.shape[: len(ids)], strides))
+        if value is rows:
+            self.scope.store(body, target, body.add(Node("load", (*picks,), x.dtype, view, tables)))
+        else:
+            args = body.load(self.stretched(x, x.shape)), *picks
+            body.add(Node("store", args, x.dtype, view, tables, combine="add", is_first=False))
+        self.scope.loop(rows.shape, body)
 
-    def _columns(self, shape: tuple[int, ...], rearrange: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
-        """Which column of its source each column of a result is. Found by rearranging the elements' own numbers."""
-        width = prod(shape[1:])
-        moved = rearrange(np.arange(prod(shape)).reshape(shape))
-        if moved.shape[:1] != (self.N,) or not shape:
-            raise NotCompilable(MIXES_ROWS)
-        columns = moved.reshape(self.N, -1) - width * np.arange(self.N)[:, None]
-        if (columns != columns[0]).any() or (columns >= width).any():
-            raise NotCompilable(MIXES_ROWS)
-        return columns[0]
+    def scan(self, whole: Value, scan: Scan) -> None:
+        scope, operands = self.scope, scan.operands([self.views[x] for x in whole.args])
+        values = [  # a carry is needed even if its last value is not
+            self.results.get((whole, k)) or Value(RESULT, [whole], {"position": k}, kind)
+            for k, kind in enumerate(scan.result_types)
+        ]
+        results, outputs = scan.results(values), scan.results(scan.body.outputs)
 
-    def _rearrange(self, x: Symbol) -> Node:
-        source, width = self(x.args[0]), prod(x.shape[1:])
-        if source.kind == "constant":
-            return Node("constant", width, (source,), "{}", source.narrow and width == 1)
-        columns = self._columns(x.args[0].shape, lambda a: x.op.forward(a, thawed(x.args[1])))  # type: ignore[union-attr]
-        if source.width == 1 and (width > 1 or x.kind == "broadcast_to"):
-            return Node("spread", width, (source,))
-        return _take(source, columns)
+        def order(y: Value) -> list[int]:
+            return scope.best_order(y.shape, y.dtype, scan.length)
 
-    def _scatter(self, x: Symbol) -> Node:
-        """The pieces, side by side where they fit, with zeros in the gaps. Those that overlap go in further layers."""
-        width, terms, placed = prod(x.shape[1:]), [], []
-        for index, piece in zip(thawed(x.args[2]), x.args[3:]):
-            if prod(piece.shape):
-                columns = self._columns(x.shape, itemgetter(index))
-                if _is_run(columns):
-                    placed.append((int(columns[0]), self(piece)))
-                else:
-                    terms += _untake(self(piece), columns, width)
-        layers: list[list[Node]] = []
-        for start, piece in sorted(placed, key=itemgetter(0)):
-            layer = next((layer for layer in layers if sum(p.width for p in layer) <= start), None)
-            if layer is None:
-                layers.append(layer := [])
-            layer += [zeros(start - sum(p.width for p in layer)), piece]
-        terms += [_join([*layer, zeros(width - sum(p.width for p in layer))]) for layer in layers]
-        return reduce(lambda a, b: Node("map", width, (a, b), "{} + {}"), terms) if terms else zeros(width)
+        carries = [self.carry(result, order(y)) for result, y in zip(results.carries, outputs.carries)]
+        for first, carry, y, result in zip(operands.carries, carries, outputs.carries, results.carries):
+            scope.copy(first, y.shape, Target(carry))
+            self.views[result] = carry
+        stacks = [
+            self.target(result, [0, *[axis + 1 for axis in order(y)]])
+            for result, y in zip(results.sequences, outputs.sequences)
+        ]
+        sums = [self.target(result, order(y)) for result, y in zip(results.others, outputs.others)]
+        if scan.tasks:
+            return lower_tasks(scope, scan, operands.sequences, operands.others, stacks, sums)
+
+        totals = [self.running_total(target, y, order(y)) for target, y in zip(sums, outputs.others)]
+        if scan.in_registers:
+            lower_tiny_scan(scope, scan, [*carries, *operands.sequences, *operands.others], stacks, totals)
+        else:
+            lower_repeat(scope, scan, carries, operands.sequences, operands.others, stacks, totals)
+        for total, target, y in zip(totals, sums, outputs.others):
+            if total.view.buffer is not target.view.buffer:
+                scope.copy(total.view, y.shape, target)
+
+    def carry(self, last: Value, order: list[int]) -> View:
+        """Where a carry lies: where its last value is wanted, if that is a whole buffer in the right order."""
+        own = self.scope.allocate(last.shape, last.dtype, order)
+        for view, adds in self.routes.copies.get(last, ()):
+            if not adds and (view.buffer.size, view.offset, view.strides, view.moves) == (
+                last.size,
+                0,
+                own.strides,
+                (),
+            ):
+                return view
+        return own
+
+    def running_total(self, target: Target, y: Value, order: list[int]) -> Target:
+        """Where a scan adds up one of its sums: in the target itself, unless that lies across its vectors."""
+        axes = [axis for axis in order if y.shape[axis] > 1]
+        if order != sorted(order) and target.view.strides[axes[-1]] != 1:
+            return self.scope.zero_later(self.scope.allocate(y.shape, y.dtype, order), y.shape)
+        return target if target.adds else self.scope.zero_later(target.view, y.shape)
 
 
-def _join(pieces: list[Node]) -> Node:
-    pieces = [piece for piece in pieces if piece.width]
-    return pieces[0] if len(pieces) == 1 else Node("join", sum(piece.width for piece in pieces), tuple(pieces))
+def _entering(inner: Scope, view: View) -> View:
+    """A view that holds something else in each round of the inner scope."""
+    return view._replace(holds=view.holds | {Content(inner.depth)})
 
 
-def _is_run(columns: np.ndarray) -> bool:
-    return bool((np.diff(columns) == 1).all())
+def lower_repeat(
+    scope: Scope,
+    scan: Scan,
+    carries: list[View],
+    sequences: list[View],
+    constants: list[View],
+    stacks: list[Target],
+    sums: list[Target],
+) -> None:
+    counter, inner = Counter(scan.length), Scope(scope.machine, scope, scan.length)
+    before = [_entering(inner, view) for view in carries]
+    after = [
+        _entering(inner, view)._replace(buffer=Buffer(view.buffer.size, view.dtype, inner.depth)) for view in carries
+    ]
+    xs = [_entering(inner, view.at_round(counter, scan.reverse)) for view in sequences]
+    ys = [Target(_entering(inner, view.at_round(counter, scan.reverse)), adds) for view, adds in stacks]
+    totals = [Target(_entering(inner, view), True) for view, _ in sums]
+    lower(inner, scan.body, [*before, *xs, *constants], [*map(Target, after), *ys, *totals])
+
+    steps, inner.steps = finish(inner), []
+    for old, new, y in zip(before, after, scan.body.outputs):
+        if can_overwrite(steps, old.buffer, new.buffer):
+            new.buffer.shares = old.buffer
+        else:
+            inner.copy(new, y.shape, Target(old))
+    steps = [kept for step in steps if (kept := without_idle_stores(step))]
+    scope.add(Repeat(counter, range(scan.length), steps + finish(inner), scan.is_backward))
 
 
-def _take(x: Node, columns: np.ndarray) -> Node:
-    """These columns of x."""
-    if not _is_run(columns):
-        return Node("take", len(columns), (x, Node("load", len(columns), (), columns)))
-    return x if len(columns) == x.width else _slice(x, int(columns[0]), len(columns))
+def lower_tasks(
+    scope: Scope, scan: Scan, sequences: list[View], constants: list[View], stacks: list[Target], sums: list[Target]
+) -> None:
+    """Each task has sums of its own. They are added afterwards, in a fixed order."""
+    counter, inner = Counter(scan.length), Scope(scope.machine, scope, scan.length, is_task=True)
+    summed = scan.results(scan.body.outputs).others
+    shares = [
+        scope.allocate((scan.length, *y.shape), y.dtype, [0, *[axis + 1 for axis in order_of(target.view)]])
+        for y, target in zip(summed, sums)
+    ]
+    xs = [_entering(inner, view.at_round(counter, False)) for view in sequences]
+    ys = [
+        Target(_entering(inner, view.at_round(counter, False)), adds) for view, adds in (*stacks, *map(Target, shares))
+    ]
+    lower(inner, scan.body, [*xs, *constants], ys)
+    steps = finish(inner)
+    scope.add(Parallel([Task(steps, {counter: k}) for k in range(scan.length)]))
 
-
-def _slice(whole: Node, start: int, width: int) -> Node:
-    """A slice of a sum is the sum of slices, which saves a loop and a buffer when a cell splits its gates.
-
-    Only if every term lies in memory: one computed on the way might round differently in the slice and in the whole.
-    """
-
-    @cache
-    def only_adds(x: Node) -> bool:
-        return x.kind != "map" or (
-            x.info in (ARITHMETIC["add"], ARITHMETIC["subtract"]) and all(map(only_adds, x.args))
-        )
-
-    @cache
-    def part(x: Node) -> Node:
-        if x.kind in ("constant", "spread"):
-            return Node(x.kind, width, x.args, x.info)
-        if x.kind == "gather":
-            return Node("gather", width, (x.args[0], part(x.args[1])))
-        if x.kind == "map" and only_adds(x):
-            return Node("map", width, tuple(map(part, x.args)), x.info)
-        return Node("slice", width, (x,), start)
-
-    return part(whole)
-
-
-def _untake(x: Node, columns: np.ndarray, width: int) -> list[Node]:
-    """Rows of `width` that add up to x's columns sent back to `columns`: one for each time that a column repeats."""
-    padded, left, terms = _join([x, zeros(1)]), np.arange(len(columns)), []
-    while len(left):
-        targets, first = np.unique(columns[left], return_index=True)
-        sources = np.full(width, x.width)
-        sources[targets], left = left[first], np.delete(left, first)
-        terms.append(_take(padded, sources))
-        if len(terms) > 16:
-            raise NotCompilable("it repeats a column more than 16 times")
-    return terms
-
-
-def _argmax(x: Node) -> Node:
-    """The first column that holds the maximum, or NaN."""
-    peak = Node("spread", x.width, (Node("reduce", 1, (x,), "max"),))
-    hits = Node("map", x.width, (x, peak), "where(equal({0}, {1}) + isnan({0}), column_numbers(job, k), np.inf)")
-    return Node("reduce", 1, (hits,), "min", narrow=True)
+    for share, target, y in zip(shares, sums, summed):
+        body = Body()
+        total, *terms = [body.load(share.strided(share.strides[1:], k * share.strides[0])) for k in range(scan.length)]
+        for term in terms:
+            total = body.apply("add", y.dtype, total, term)
+        scope.store(body, target, total)
+        scope.loop(y.shape, body)

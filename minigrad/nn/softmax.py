@@ -1,36 +1,36 @@
-"""The public softmax functions. Along the last axis of a large array, their definitions in `ops` are compiled."""
+"""The softmax functions of `minigrad.ops`, compiled for large arrays."""
 
-from typing import Any
+import operator
 
 from minigrad.engine.arraylike import Array
-from minigrad.nn.compiling import pure
-from minigrad.nn.layers import worth_a_kernel
-from minigrad.nn.purity import TRUSTED
-from minigrad.nn.scan import scan
+from minigrad.nn.compiling import jit_if_large, size_of_first
 from minigrad.ops import reductions
-from minigrad.ops.define import Function, as_array
+from minigrad.ops.define import as_float
+from minigrad.ops.reductions import Axis
+from minigrad.tree import tree_map
+
+_softmax = jit_if_large(size_of_first)(reductions.softmax)
+_log_softmax = jit_if_large(size_of_first)(reductions.log_softmax)
 
 
-@pure
-def _of_rows(state: Any, x: Array, f: Function) -> tuple[Any, Array]:
-    return state, f(x, -1)
+def softmax(x: Array, axis: Axis = -1) -> Array:
+    """exp(x), scaled to sum to 1 along `axis`, without overflow. The shape is x's.
+
+    >>> mg.softmax(np.log([1.0, 3.0]))
+    array([0.25, 0.75])
+    """
+    return _softmax(as_float(x), _as_setting(axis))
 
 
-def _along(f: Function, x: Array, axis: Any) -> Array:
-    x = as_array(x)
-    if axis not in (-1, x.ndim - 1) or not worth_a_kernel(x.size * 8, x) or not 8 <= x.shape[-1] <= 2**14:
-        return f(x, axis)
-    return scan(_of_rows, (), x.reshape(-1, 1, x.shape[-1]), f)[1].reshape(x.shape)
+def log_softmax(x: Array, axis: Axis = -1) -> Array:
+    """log(softmax(x)), accurate for very unlikely entries too. The shape is x's.
+
+    >>> mg.log_softmax(np.array([0.0, -1000.0]))
+    array([    0., -1000.])
+    """
+    return _log_softmax(as_float(x), _as_setting(axis))
 
 
-def softmax(x: Array, axis: Any = -1) -> Array:
-    """exp(x), scaled to sum to 1 along `axis`, without overflow. The shape is x's."""
-    return _along(reductions.softmax, x, axis)
-
-
-def log_softmax(x: Array, axis: Any = -1) -> Array:
-    """log(softmax(x)), accurate for very unlikely entries too. The shape is x's."""
-    return _along(reductions.log_softmax, x, axis)
-
-
-TRUSTED.extend([softmax, log_softmax])
+def _as_setting(axis: Axis) -> Axis:
+    """With Python's integers for NumPy's, which `jit` would take for run-time values."""
+    return axis if type(axis) is int else tree_map(operator.index, axis)

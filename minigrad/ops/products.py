@@ -1,46 +1,105 @@
-"""Matrix products. Only `matmul` has rules; the rest rearrange their operands and call it."""
+"""Matrix products. One op, `contract`, has rules; `@`, `dot` and the rest name their axes and call it."""
 
+from collections.abc import Sequence
+from functools import lru_cache, reduce
 from math import prod
 from string import ascii_letters
-from typing import Any
 
 import numpy as np
-from numpy.lib.array_utils import normalize_axis_tuple
 
-from minigrad.engine.arraylike import Array, refuse
-from minigrad.engine.tensor import Tensor
-from minigrad.ops.define import Function, as_array, builtin, implements
-
-LARGE = 1 << 20  # multiply-adds
-MULTIPLIERS: list[Function] = [np.matmul]  # the last one does the large products: `nn/products.py` adds the compiler's
+from minigrad.engine.arraylike import Array, Function, Shape, as_array
+from minigrad.engine.op import ArrayType, Op
+from minigrad.engine.refusals import Unsupported
+from minigrad.ops.define import Batched, if_numpy_has, implements, in_common_dtype, rules
+from minigrad.ops.shapes import with_ndim
 
 
-def _product(forward: Function, times: Function) -> Function:
-    return builtin(forward, lambda g, out, a, b: times(g, b.mT), lambda g, out, a, b: times(a.mT, g), name="matmul")
+@lru_cache(1024)
+def _as_matmul(left: str, right: str, result: str, x_shape: Shape, y_shape: Shape) -> Function:
+    """A function that does this contraction as one `np.matmul`, which is far quicker than `np.einsum`."""
+    size = dict(zip(left + right, x_shape + y_shape))
+    stack = [c for c in result if c in left and c in right]
+    rows, columns = [c for c in result if c not in right], [c for c in result if c not in left]
+    inner = [c for c in left if c not in result]
+
+    def matrices(letters: str, down: list[str], across: list[str]) -> tuple[list[int], list[int]]:
+        shape = [size[c] for c in stack] + [prod(size[c] for c in group) for group in (down, across)]
+        return [letters.index(c) for c in stack + down + across], shape
+
+    (x_axes, x_matrices), (y_axes, y_matrices) = matrices(left, rows, inner), matrices(right, inner, columns)
+    made = stack + rows + columns
+    made_shape, axes = [size[c] for c in made], [made.index(c) for c in result]
+
+    def multiply(x: np.ndarray, y: np.ndarray) -> Array:
+        product = x.transpose(x_axes).reshape(x_matrices) @ y.transpose(y_axes).reshape(y_matrices)
+        return product.reshape(made_shape).transpose(axes)
+
+    return multiply
 
 
-_small = _product(np.ndarray.dot, np.dot)  # for two matrices, this is quicker than np.matmul
-_any: Function = _product(lambda a, b: MULTIPLIERS[-1](a, b), lambda a, b: _any(a, b))
-Labelled = tuple[Array, str]  # an operand of einsum, and a letter for each of its axes
+def _contract(x: np.ndarray, y: np.ndarray, left: str, right: str, result: str) -> Array:
+    if x.size > 1 and y.size > 1:  # `dot` treats a single element as a factor, and skips the product if that is 0
+        match left, right, result:  # the product of two matrices, and its two rules, need no rearranging
+            case "ij", "jk", "ik":
+                return x.dot(y)
+            case "ik", "jk", "ij":
+                return x.dot(y.T)
+            case "ij", "ik", "jk":
+                return x.T.dot(y)
+    return _as_matmul(left, right, result, x.shape, y.shape)(x, y)
+
+
+def _contracted_type(x: ArrayType, y: ArrayType, left: str, right: str, result: str) -> ArrayType:
+    size = dict(zip(left + right, x.shape + y.shape))
+    return ArrayType(tuple(size[c] for c in result), x.dtype)
+
+
+def _contract_batch(batched: Batched, x: Array, y: Array, left: str, right: str, result: str) -> Array:
+    n = next(c for c in ascii_letters if c not in left + right)
+    return contract(x, y, left=n * batched[0] + left, right=n * batched[1] + right, result=n + result)
+
+
+# `np.einsum(f"{left},{right}->{result}", x, y)`, where x and y have one dtype, a letter has one size, and each letter
+# is in at least two of the three strings, once. The rules are the same op, with the strings changing places.
+contract: Op = Op(
+    "matmul",
+    _contract,
+    rules(
+        lambda g, y, left, right, result: contract(g, y, left=result, right=right, result=left),
+        lambda g, x, left, right, result: contract(x, g, left=left, right=result, result=right),
+    ),
+    infer=_contracted_type,
+    batch=_contract_batch,
+)
 
 
 @implements(np.matmul)
 def matmul(a: Array, b: Array) -> Array:
-    if type(a) is not Tensor or type(b) is not Tensor:
-        a, b = as_array(a), as_array(b)
-    left, right = a.shape, b.shape
-    if len(left) == len(right) == 2 and left[1] == right[0]:
-        outputs = left[0] * right[1]  # np.dot takes a 1 by 1 matrix for a scalar, and then makes 0 of 0 times NaN
-        return (_small if left[1] > 1 and 1 < outputs < LARGE / left[1] else _any)(a, b)
+    a, b = as_array(a), as_array(b)
+    if a.dtype != b.dtype:
+        a, b = in_common_dtype(a, b)
+    of_a, of_b, result, stack = _letters(a.shape, b.shape)
+    if stack:
+        a, b = _stretched(a, stack), _stretched(b, stack)
+    return contract(a, b, left=of_a, right=of_b, result=result)
+
+
+@lru_cache(1024)
+def _letters(left: Shape, right: Shape) -> tuple[str, str, str, Shape]:
+    """Letters for the axes of the operands of `@` and of its result, and the shape of the stack of matrices."""
     if not left or not right or left[-1] != right[-2 if len(right) > 1 else 0]:
         raise ValueError(f"matmul cannot multiply shapes {left} and {right}: the inner sizes must be equal")
-    if len(right) == 1:
-        return matmul(a, b.reshape(right[0], 1)).reshape(left[:-1])
-    if len(right) == 2:  # one large product, not a stack of small ones
-        return matmul(a.reshape(prod(left[:-1]), left[-1]), b).reshape((*left[:-1], right[1]))
-    if len(left) == 1:
-        return _any(a.reshape(1, left[0]), b).reshape((*right[:-2], right[-1]))
-    return _any(a, b)
+    sizes = np.broadcast_shapes(left[:-2], right[:-2])
+    stack = ascii_letters[26:][: len(sizes)]
+    rows, columns = "i" * (len(left) > 1), "k" * (len(right) > 1)
+    of_a, of_b = stack[len(stack) + 2 - len(left) :] + rows + "j", stack[len(stack) + 2 - len(right) :] + "j" + columns
+    return of_a, of_b, stack + rows + columns, sizes
+
+
+def _stretched(x: Array, stack: Shape) -> Array:
+    """x with the axes that it has before its last two at their full sizes."""
+    shape = stack[len(stack) + 2 - x.ndim :] + x.shape[-2:]
+    return x if shape == x.shape else np.broadcast_to(x, shape)
 
 
 @implements(np.dot)
@@ -48,90 +107,59 @@ def dot(a: Array, b: Array) -> Array:
     a, b = as_array(a), as_array(b)
     if not a.ndim or not b.ndim:
         return a * b
-    return matmul(a, b) if b.ndim <= 2 else tensordot(a, b, (-1, -2))
+    return matmul(a, b) if b.ndim <= 2 else np.tensordot(a, b, (-1, -2))
+
+
+@implements(np.linalg.multi_dot)
+def multi_dot(arrays: Sequence[Array]) -> Array:
+    return reduce(dot, arrays)
+
+
+@implements(np.inner)
+def inner(a: Array, b: Array) -> Array:
+    a, b = as_array(a), as_array(b)
+    return np.tensordot(a, b, (-1, -1)) if a.ndim and b.ndim else a * b
+
+
+@implements(np.vdot)
+def vdot(a: Array, b: Array) -> Array:
+    return matmul(as_array(a).ravel(), as_array(b).ravel())
+
+
+@implements(np.vecdot, np.linalg.vecdot)
+def vecdot(x1: Array, x2: Array, *, axis: int = -1) -> Array:
+    row, column = (np.moveaxis(as_array(x), axis, -1) for x in (x1, x2))
+    return matmul(row[..., None, :], column[..., None])[..., 0, 0]
+
+
+@implements(*if_numpy_has("matvec"))
+def matvec(matrices: Array, vectors: Array) -> Array:
+    return matmul(matrices, vectors[..., None])[..., 0]
+
+
+@implements(*if_numpy_has("vecmat"))
+def vecmat(vectors: Array, matrices: Array) -> Array:
+    return matmul(vectors[..., None, :], matrices)[..., 0, :]
 
 
 @implements(np.outer)
 def outer(a: Array, b: Array) -> Array:
-    return as_array(a).reshape(-1, 1) * as_array(b).reshape(1, -1)
+    return as_array(a).ravel()[:, None] * as_array(b).ravel()
 
 
-@implements(np.tensordot)
-def tensordot(a: Array, b: Array, axes: Any = 2) -> Array:
+@implements(np.kron)
+def kron(a: Array, b: Array) -> Array:
     a, b = as_array(a), as_array(b)
-    left, right = (range(-axes, 0), range(axes)) if isinstance(axes, int | np.integer) else axes
-    left, right = normalize_axis_tuple(left, a.ndim), normalize_axis_tuple(right, b.ndim)
-    if [a.shape[i] for i in left] != [b.shape[i] for i in right]:
-        raise ValueError(f"tensordot cannot pair axes {left} of shape {a.shape} with axes {right} of shape {b.shape}")
-    of_a = ascii_letters[: a.ndim]
-    of_b = "".join(of_a[left[right.index(i)]] if i in right else ascii_letters[a.ndim + i] for i in range(b.ndim))
-    return _contract((a, of_a), (b, of_b), "".join(set(of_a) ^ set(of_b)))[0]
+    a, b = with_ndim(a, b.ndim), with_ndim(b, a.ndim)
+    blocks = a[(slice(None), None) * a.ndim] * b[(None, slice(None)) * b.ndim]
+    return blocks.reshape([m * n for m, n in zip(a.shape, b.shape)])
 
 
-@implements(np.einsum)
-def einsum(subscripts: Any, *operands: Array, optimize: Any = False) -> Array:
-    """Contracts the operands in pairs, from left to right."""
-    if not isinstance(subscripts, str):
-        refuse("numpy.einsum with lists of axes in place of a subscript string")
-    operands = tuple(map(as_array, operands))
-    np.einsum(subscripts, *[np.zeros((1,) * x.ndim) for x in operands])  # NumPy checks the syntax
-    terms, result = _parse(subscripts.replace(" ", ""), operands)
-    sizes: dict[str, int] = {}
-    for x, term in zip(operands, terms):
-        for label, n in zip(term, x.shape):
-            if n != (first := x.shape[term.index(label)]):
-                raise ValueError(f"einsum {subscripts!r}: a diagonal needs equal sizes, not {first} and {n}")
-            if n != 1 and sizes.setdefault(label, n) != n:
-                raise ValueError(f"einsum {subscripts!r}: an axis has both size {sizes[label]} and size {n}")
-    labelled = [_diagonal(x, term, sizes) for x, term in zip(operands, terms)]
-    total = labelled[0]
-    for k in range(1, len(labelled)):
-        total = _contract(total, labelled[k], result + "".join(term for _, term in labelled[k + 1 :]))
-    return _arrange(total, result)
-
-
-def _parse(subscripts: str, operands: tuple[Array, ...]) -> tuple[list[str], str]:
-    """The letters of each operand and of the result, with `...` spelled out."""
-    inputs, arrow, result = subscripts.partition("->")
-    terms = inputs.split(",")
-    counts = [x.ndim - len(term.replace("...", "")) for x, term in zip(operands, terms)]
-    spare = "".join(c for c in ascii_letters if c not in subscripts)[: max(counts)]
-    if not arrow:
-        result = "..." + "".join(sorted(c for c in inputs if c.isalpha() and inputs.count(c) == 1))
-    return [t.replace("...", spare[len(spare) - n :]) for t, n in zip(terms, counts)], result.replace("...", spare)
-
-
-def _diagonal(x: Array, term: str, sizes: dict[str, int]) -> Labelled:
-    """The operand with each letter once, at its full size."""
-    shape = tuple(sizes.get(c, 1) for c in term)
-    x = x if x.shape == shape else np.broadcast_to(x, shape)
-    unique = "".join(dict.fromkeys(term))
-    if unique != term:
-        grid = np.indices([sizes.get(c, 1) for c in unique], sparse=True)
-        x = x[tuple(grid[unique.index(c)] for c in term)]
-    return x, unique
-
-
-def _arrange(operand: Labelled, wanted: str) -> Array:
-    """Sum over the letters that are not wanted, and put the others in order."""
-    x, term = operand
-    kept = [c for c in term if c in wanted]
-    if len(kept) < len(term):
-        x = x.sum(tuple(i for i, c in enumerate(term) if c not in wanted))
-    return x if kept == list(wanted) else x.transpose([kept.index(c) for c in wanted])
-
-
-def _contract(a: Labelled, b: Labelled, needed: str) -> Labelled:
-    """Multiply two operands, and sum over the letters that are not needed later."""
-    size = dict(zip(a[1] + b[1], a[0].shape + b[0].shape))
-    batch = "".join(c for c in a[1] if c in b[1] and c in needed)
-    inner = "".join(c for c in a[1] if c in b[1] and c not in needed)
-    rows = "".join(c for c in a[1] if c not in b[1] and c in needed)
-    columns = "".join(c for c in b[1] if c not in a[1] and c in needed)
-
-    def matrices(operand: Labelled, down: str, across: str) -> Array:
-        shape = [size[c] for c in batch] + [prod(size[c] for c in group) for group in (down, across)]
-        return _arrange(operand, batch + down + across).reshape(shape)
-
-    term = batch + rows + columns
-    return matmul(matrices(a, rows, inner), matrices(b, inner, columns)).reshape([size[c] for c in term]), term
+@implements(np.cross)
+def cross(a: Array, b: Array, axisa: int = -1, axisb: int = -1, axisc: int = -1, axis: int | None = None) -> Array:
+    if axis is not None:
+        axisa = axisb = axisc = axis
+    a, b = np.moveaxis(as_array(a), axisa, -1), np.moveaxis(as_array(b), axisb, -1)
+    if a.shape[-1] != 3 or b.shape[-1] != 3:
+        raise Unsupported(f"numpy.cross of vectors of {a.shape[-1]} and {b.shape[-1]} elements", "Use three in each")
+    return np.stack([a[..., i] * b[..., j] - a[..., j] * b[..., i] for i, j in ((1, 2), (2, 0), (0, 1))], axisc)

@@ -1,40 +1,47 @@
-"""Ops that rearrange, join and split."""
+"""Ops that change an array's shape, or the order of its axes."""
 
-import operator
 from collections.abc import Sequence
-from functools import lru_cache
-from itertools import accumulate, pairwise
-from typing import Any
+from typing import Literal
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
-from minigrad.engine.arraylike import NUMPY, Array, refuse
-from minigrad.engine.memory import Part
-from minigrad.ops.define import as_array, builtin, implements
+from minigrad.engine.arraylike import NUMPY, Array, Function, Shape, as_array
+from minigrad.engine.op import ArrayType, Kind, Op
+from minigrad.engine.refusals import Unsupported
+from minigrad.ops.define import Axis, Batched, Ints, blank, implements, rules
 
-
-def along(axis: int, index: Any) -> tuple[Any, ...]:
-    """The index that applies `index` to one axis, counted from 0."""
-    return (slice(None),) * axis + (index,)
-
-
-def _pieces(g: Array, out: Array, axis: int, *arrays: Array) -> list[Array]:
-    ends = accumulate([x.shape[axis] for x in arrays], initial=0)
-    return [None] + [g[along(axis, slice(a, b))] for a, b in pairwise(ends)]
-
-
-_reshape = builtin(
-    lambda x, shape: x.reshape(shape), lambda g, out, x, _: g.reshape(x.shape), name="reshape", kind="linear"
+_reshape: Op = Op(
+    "reshape",
+    lambda x, shape: x.reshape(shape),
+    rules(lambda g, x_shape: g.reshape(x_shape)),
+    Kind.MOVES,
+    infer=lambda x, shape: ArrayType(shape, x.dtype),
+    batch=lambda _, x, shape: _reshape(x, shape=(len(x), *shape)),
 )
-_transpose = builtin(
+_transpose: Op = Op(
+    "transpose",
     lambda x, axes: x.transpose(axes),
-    lambda g, out, x, axes: g.transpose(tuple(map(axes.index, range(len(axes))))),
-    name="transpose",
-    kind="linear",
+    rules(lambda g, axes: g.transpose(tuple(map(axes.index, range(len(axes)))))),
+    Kind.MOVES,
+    infer=lambda x, axes: ArrayType(tuple(x.shape[i] for i in axes), x.dtype),
+    batch=lambda _, x, axes: _transpose(x, axes=(0, *[i + 1 for i in axes])),
 )
-_broadcast_to = builtin(np.broadcast_to, lambda g, out, x, shape: g, kind="linear")
-_concatenate = builtin(lambda axis, *xs: np.concatenate(xs, axis), name="concatenate", joint=_pieces, kind="linear")
+
+
+def _broadcast_batch(_: Batched, x: Array, shape: Shape) -> Array:
+    padded = x.reshape((len(x),) + (1,) * (len(shape) + 1 - x.ndim) + x.shape[1:])
+    return _broadcast_to(padded, shape=(len(x), *shape))
+
+
+_broadcast_to: Op = Op(
+    "broadcast_to",
+    np.broadcast_to,
+    rules(lambda g: g),  # the backward pass sums over whatever was broadcast, for any op
+    Kind.MOVES,
+    infer=lambda x, shape: ArrayType(shape, x.dtype),
+    batch=_broadcast_batch,
+)
 
 
 def _axis_numbers(a: Array) -> np.ndarray:
@@ -43,13 +50,17 @@ def _axis_numbers(a: Array) -> np.ndarray:
 
 
 @implements(np.reshape)
-def reshape(a: Array, shape: Any = None, order: str = "C", *, newshape: Any = None, copy: Any = None) -> Array:
+def reshape(
+    a: Array, shape: Ints | None = None, order: str = "C", *, newshape: Ints | None = None, copy: bool | None = None
+) -> Array:
     shape = newshape if shape is None else shape  # its name before NumPy 2.1
+    if shape is None:
+        raise TypeError("numpy.reshape needs a shape")
     if order == "F":
-        return _reshape(a.T, tuple(np.ravel(shape).astype(int)[::-1])).T
+        return reshape(a.T, tuple(np.ravel(shape).astype(int)[::-1])).T
     if order != "C":
-        refuse(f"numpy.reshape or ravel with order={order!r}")
-    return _reshape(a, shape)
+        raise Unsupported(f"numpy.reshape or ravel with order={order!r}", 'Use "C" or "F"')
+    return _reshape(a, shape=blank(a.shape).reshape(shape).shape)
 
 
 @implements(np.ravel)
@@ -58,94 +69,83 @@ def ravel(a: Array, order: str = "C") -> Array:
 
 
 @implements(np.transpose)
-def transpose(a: Array, axes: Any = None) -> Array:
-    return _transpose(a, tuple(range(a.ndim))[::-1] if axes is None else normalize_axis_tuple(axes, a.ndim))
+def transpose(a: Array, axes: Ints | None = None) -> Array:
+    order = tuple(range(a.ndim))[::-1] if axes is None else normalize_axis_tuple(axes, a.ndim)
+    if len(order) != a.ndim:
+        raise ValueError(f"transpose needs an order for all {a.ndim} axes, got {axes}")
+    return _transpose(a, axes=order)
 
 
 @implements(np.swapaxes)
 def swapaxes(a: Array, axis1: int, axis2: int) -> Array:
-    return _transpose(a, _axis_numbers(a).swapaxes(axis1, axis2).shape)
+    return _transpose(a, axes=_axis_numbers(a).swapaxes(axis1, axis2).shape)
 
 
 @implements(np.moveaxis)
-def moveaxis(a: Array, source: Any, destination: Any) -> Array:
-    return _transpose(a, np.moveaxis(_axis_numbers(a), source, destination).shape)
+def moveaxis(a: Array, source: Ints, destination: Ints) -> Array:
+    return _transpose(a, axes=np.moveaxis(_axis_numbers(a), source, destination).shape)
 
 
 @implements(np.expand_dims)
-def expand_dims(a: Array, axis: Any) -> Array:
-    return _reshape(a, np.expand_dims(np.empty(a.shape, []), axis).shape)  # the dtype [] takes no memory
+def expand_dims(a: Array, axis: Ints) -> Array:
+    return _reshape(a, shape=np.expand_dims(blank(a.shape), axis).shape)
 
 
 @implements(np.squeeze)
-def squeeze(a: Array, axis: Any = None) -> Array:
-    return _reshape(a, np.empty(a.shape, []).squeeze(axis).shape)
+def squeeze(a: Array, axis: Axis = None) -> Array:
+    return _reshape(a, shape=blank(a.shape).squeeze(axis).shape)
 
 
 @implements(np.broadcast_to)
-def broadcast_to(array: Array, shape: Any) -> Array:
-    return _broadcast_to(array, shape)
+def broadcast_to(array: Array, shape: Ints) -> Array:
+    return _broadcast_to(array, shape=np.broadcast_to(blank(array.shape), shape).shape)
 
 
-@implements(np.tile)
-def tile(A: Array, reps: Any) -> Array:
-    reps = [operator.index(r) for r in np.ravel(reps)]
-    pairs = list(zip([1] * (A.ndim - len(reps)) + reps, [1] * (len(reps) - A.ndim) + list(A.shape)))
-    spaced = A.reshape([m for _, n in pairs for m in (1, n)])
-    return np.broadcast_to(spaced, [m for pair in pairs for m in pair]).reshape([r * n for r, n in pairs])
+@implements(np.rollaxis)
+def rollaxis(a: Array, axis: int, start: int = 0) -> Array:
+    return _transpose(a, axes=np.rollaxis(_axis_numbers(a), axis, start).shape)
 
 
-@implements(np.concatenate)
-def concatenate(arrays: Sequence[Array], axis: int | None = 0) -> Array:
-    arrays = [as_array(x).ravel() if axis is None else as_array(x) for x in arrays]
-    return _concatenate(normalize_axis_index(axis or 0, arrays[0].ndim), *arrays)
+@implements(np.matrix_transpose, np.linalg.matrix_transpose)
+def matrix_transpose(x: Array) -> Array:
+    return swapaxes(x, -1, -2)
 
 
-@implements(np.stack)
-def stack(arrays: Sequence[Array], axis: int = 0) -> Array:
-    arrays = [as_array(x) for x in arrays]
-    shape = arrays[0].shape
-    if any(x.shape != shape for x in arrays):
-        raise ValueError(f"stack needs arrays of one shape, got {sorted({x.shape for x in arrays})}")
-    axis = normalize_axis_index(axis, len(shape) + 1)
-    if axis == len(shape):
-        return _concatenate(axis, *[_reshape(x, (*shape, 1)) for x in arrays])
-    return _reshape(_concatenate(axis, *arrays), (*shape[:axis], len(arrays), *shape[axis:]))
+@implements(np.broadcast_arrays)
+def broadcast_arrays(*args: Array) -> tuple[Array, ...]:
+    arrays = [*map(as_array, args)]
+    shape = np.broadcast_shapes(*[x.shape for x in arrays])
+    return tuple(broadcast_to(x, shape) for x in arrays)
 
 
-def _at_least(ndim: int, arrays: Sequence[Array]) -> list[Array]:
-    return [x if x.ndim >= ndim else x.reshape((1,) * (ndim - x.ndim) + x.shape) for x in map(as_array, arrays)]
+@implements(np.meshgrid)
+def meshgrid(
+    *xi: Array, copy: bool = True, sparse: bool = False, indexing: Literal["xy", "ij"] = "xy"
+) -> Sequence[Array]:
+    lines = [*map(as_array, xi)]
+    layouts = np.meshgrid(*[blank(x.shape) for x in lines], sparse=True, indexing=indexing)
+    grids = tuple(x.reshape(layout.shape) for x, layout in zip(lines, layouts))
+    return grids if sparse else broadcast_arrays(*grids)
 
 
-@implements(np.hstack)
-def hstack(tup: Sequence[Array]) -> Array:
-    arrays = _at_least(1, tup)
-    return concatenate(arrays, 0 if arrays[0].ndim == 1 else 1)
+def _adding_axes(function: Function) -> Function:
+    def at_least(*arrays: Array) -> Array:
+        results = tuple(x.reshape(function(blank(x.shape)).shape) for x in map(as_array, arrays))
+        return results[0] if len(results) == 1 else results
+
+    return at_least
 
 
-@implements(np.vstack)
-def vstack(tup: Sequence[Array]) -> Array:
-    return concatenate(_at_least(2, tup), 0)
+NUMPY.update({function: _adding_axes(function) for function in (np.atleast_1d, np.atleast_2d, np.atleast_3d)})
 
 
-@implements(np.split)
-def split(ary: Array, indices_or_sections: Any, axis: int = 0) -> list[Array]:
-    shape, take = ary.shape, NUMPY[operator.getitem]
-    if isinstance(indices_or_sections, int) or np.ndim(indices_or_sections) == 0:
-        return [take(ary, part) for part in _equal_parts(shape, float(indices_or_sections), operator.index(axis))]
-    axis = normalize_axis_index(axis, len(shape))
-    cuts = [0, *map(operator.index, indices_or_sections), shape[axis]]
-    return [ary[along(axis, slice(a, b))] for a, b in pairwise(cuts)]
+def with_ndim(a: Array, ndim: int) -> Array:
+    """a with axes of size 1 in front, if it has fewer axes than this."""
+    a = as_array(a)
+    return a if a.ndim >= ndim else a.reshape((1,) * (ndim - a.ndim) + a.shape)
 
 
-@lru_cache(256)
-def _equal_parts(shape: tuple[int, ...], count: float, axis: int) -> tuple[Part, ...]:
-    axis = normalize_axis_index(axis, len(shape))
-    if count < 1 or shape[axis] % count or not count.is_integer():
-        raise ValueError(f"cannot split axis {axis} of shape {shape} into {count:g} equal parts")
-    size = shape[axis] // int(count)
-    parts = tuple(Part(along(axis, slice(k * size, (k + 1) * size))) for k in range(int(count)))
-    siblings = parts[::-1]
-    for part in parts:
-        part.siblings = siblings
-    return parts
+def flat_if_none(a: Array, axis: int | None) -> tuple[Array, int]:
+    """The array and the axis, counted from 0, for a function that flattens its argument when `axis` is None."""
+    a = with_ndim(a, 1)
+    return (a.ravel(), 0) if axis is None else (a, normalize_axis_index(axis, a.ndim))

@@ -1,18 +1,21 @@
+from collections import Counter
+
 import numpy as np
+import pytest
 
 import minigrad as mg
-from tests.compiler.agreement import lstm_arguments
+from tests.transforms.agreement import lstm_arguments
 
 
 def test_counts_calls_and_each_buffer_once():
     x = mg.tensor(np.ones(1000), requires_grad=True)
     with mg.profile() as p:
         y = np.tanh(np.tanh(x))
-        (y.reshape(10, 100) * y[:100]).sum().backward()
+        (y.reshape(10, 100) * y[:100] * np.ones(100)).sum().backward()
     np.tanh(x)
-    assert (p["tanh"].calls, p["tanh"].bytes, p["getitem"].bytes, p["multiply"].bytes) == (2, 24000, 0, 8000)
+    assert (p["tanh"].calls, p["tanh"].bytes, p["getitem"].bytes, p["multiply"].bytes) == (2, 16000, 0, 800)
     assert p["tanh"].forward > 0 and p["tanh"].backward > 0
-    assert "24,000" in str(p) and {row.op for row in p.rows} >= {"tanh", "sum"}
+    assert "16,000" in str(p) and {row.op for row in p.rows} >= {"tanh", "sum"}
 
 
 def test_nothing_is_held_where_nothing_is_recorded():
@@ -21,7 +24,7 @@ def test_nothing_is_held_where_nothing_is_recorded():
         np.exp(x.detach())
         with mg.no_grad():
             np.tanh(x)
-    assert [(row.calls, row.bytes) for row in p.rows] == [(1, 0), (1, 0)]
+    assert [(p[op].calls, p[op].bytes) for op in ("exp", "tanh")] == [(1, 0), (1, 0)]
 
 
 def test_scan_is_one_op_and_a_pullback_can_be_profiled_alone():
@@ -30,5 +33,31 @@ def test_scan_is_one_op_and_a_pullback_can_be_profiled_alone():
         ys, pullback = mg.vjp(lambda *args: mg.scan(mg.lstm_cell, state, *args)[1], *args)
     with mg.profile() as backward:
         pullback(ys)
-    assert forward["scan"].calls == 1 and forward["scan"].bytes > 7 * ys.nbytes
+    assert forward["scan"].calls == 1 and forward["scan"].bytes > ys.nbytes
     assert [(row.op, row.calls, row.backward > 0) for row in backward.rows] == [("scan", 0, True)]
+
+
+def gated(h, x, Wx, Wh):
+    a = x @ Wx
+    b = h @ Wh
+    h = np.tanh(a + b)
+    return h, h
+
+
+@pytest.mark.parametrize("wrap", [lambda f: f, mg.jit])
+def test_it_sees_the_products_and_loops_inside_compiled_code_with_their_lines(wrap):
+    N, T, D, H = 4, 6, 3, 8
+    args = np.ones((N, T, D)), np.ones((D, H)), np.ones((H, H))
+    gradient = wrap(mg.grad(lambda args: np.sum(mg.scan(gated, np.zeros((N, H)), *args)[1])))
+    with mg.profile() as p:
+        gradient(args)
+    first = gated.__code__.co_firstlineno
+    products = Counter()
+    for part in p.parts:
+        if part.what.startswith("product"):
+            assert part.file == __file__ and part.seconds > 0 and part.gflops > 0
+            products[part.is_backward, part.line - first] += part.operations
+    into, recurrent = 2 * N * T * D * H, 2 * N * T * H * H
+    assert products == {(False, 1): into, (False, 2): recurrent, (True, 1): 2 * into, (True, 2): 2 * recurrent}
+    assert any("tanh" in part.what and (part.is_backward, part.line - first) == (False, 3) for part in p.parts)
+    assert f"test_profile.py:{first + 2}" in str(p)

@@ -1,7 +1,10 @@
 """What finite differences cannot settle: the slope at a kink, discarded elements, and odd dtypes and spellings."""
 
+import math
+
 import numpy as np
 import pytest
+from scipy import special
 
 import minigrad as mg
 from minigrad.engine.arraylike import NUMPY
@@ -29,6 +32,22 @@ SLOPES = {
     "logaddexp of equal infinities": (lambda x: np.logaddexp(x[0], x[1]), [-inf, -inf], [0.5, 0.5]),
     "logsumexp with a masked entry": (mg.logsumexp, [-inf, 900, 900], [0, 0.5, 0.5]),
     "sigmoid far out": (mg.sigmoid, [-1000, 1000], [0, 0]),
+    "softplus far out": (mg.softplus, [-inf, -1000, 1000, inf], [0, 0, 1, 1]),
+    "silu far out": (mg.silu, [-1e30, 1e30], [0, 1]),
+    "gelu far out": (mg.gelu, [-1e30, 1e30], [0, 1]),
+    "hypot at the origin": (lambda x: np.hypot(x[0], x[1]), [0, 0], [0, 0]),
+    "sinc at 0": (np.sinc, [0], [0]),
+    "floor at a step, under an infinite slope": (lambda x: np.sqrt(np.floor(x)), [0, 1], [0, 0]),
+    "fmax passes over a NaN": (lambda x: np.fmax(x[0], x[1]), [[nan, 1, 2], [1, nan, 2]], [[0, 1, 0.5], [1, 0, 0.5]]),
+    "xlogy at 0, 0": (lambda x: special.xlogy(np.array([0, 2]), x), [0, 4], [0, 0.5]),
+    "cumprod with a zero": (np.cumprod, [2, 0, 3], [1, 8, 0]),
+    "median shares a tie": (np.median, [1, 1, 5], [0.5, 0.5, 0]),
+    "tril discards an infinite slope": (lambda x: np.tril(np.sqrt(x)), [[4, 0], [4, 4]], [[0.25, 0], [0.25, 0.25]]),
+    "a reduction's where= does too": (lambda x: np.mean(np.log(x), where=x > 0), [0, 2, 4], [0, 0.25, 0.125]),
+    "maximum's loser gets 0 under an infinite slope": (lambda x: np.sqrt(np.maximum(x, 0)), [-1, 4], [0, 0.25]),
+    "equal eigenvalues": (lambda x: np.linalg.eigh(x)[0] ** 2, np.eye(2), 2 * np.eye(2)),
+    "equal singular values": (lambda x: np.linalg.norm(x, "nuc"), np.eye(2), np.eye(2)),
+    "a product with 0 keeps a NaN": (lambda x: x @ np.array([[nan, 1]], x.dtype) * 0, [[1]], [[nan]]),
     "where discards an infinite slope": (lambda x: np.where(x > 0, np.log(x) * 2, 0), [0, -1, 2], [0, 0, 1]),
     "where discards it through a reshape": (lambda x: np.where(x.T > 0, np.sqrt(x).T, 0), [[0, 4]], [[0, 0.25]]),
     "another use keeps the infinite slope": (lambda x: np.where(x > 0, y := np.sqrt(x), 0) + y, [0, 4], [inf, 0.5]),
@@ -65,7 +84,7 @@ def test_a_narrow_constant_costs_a_power_no_precision(dtype):
     np.testing.assert_allclose(mg.grad(lambda x: (x**c).sum())(x), wide * x ** (wide - 1), 1e-14)
 
 
-@pytest.mark.parametrize("op", [mg.softmax, mg.log_softmax, mg.logsumexp, mg.sigmoid])
+@pytest.mark.parametrize("op", [mg.softmax, mg.log_softmax, mg.logsumexp, mg.sigmoid, mg.softplus, mg.gelu, mg.erf])
 @pytest.mark.parametrize("x", [np.uint8([1, 200]), np.int8([-100, 100]), np.array([True, False]), [1, 2]])
 def test_integers_do_not_wrap_around(op, x):
     np.testing.assert_allclose(op(x), op(np.array(x, float)), 1e-14)
@@ -74,6 +93,7 @@ def test_integers_do_not_wrap_around(op, x):
 def test_small_dtypes_do_not_overflow_in_reductions():
     assert np.mean(mg.tensor(np.full(100_000, 2, np.float16))).item() == 2
     x = np.int8([100, 100])
+    assert np.einsum("i->", mg.tensor([True, True])).item() is True
     for op in (np.prod, np.sum, np.mean, np.linalg.norm):
         assert op(mg.tensor(x)).item() == op(x)
 
@@ -81,9 +101,10 @@ def test_small_dtypes_do_not_overflow_in_reductions():
 @pytest.mark.parametrize(
     ("call", "text"),
     [
-        (lambda x: np.sum(x, where=x > 0), "numpy.sum with where="),
-        (lambda x: x.max(initial=0), "numpy.max with initial="),
-        (lambda x: np.max(x, 0, None, False, 5), "numpy.max with initial="),
+        (lambda x: np.var(x, where=x > 0), "numpy.var with where="),
+        (lambda x: x.prod(initial=0), "numpy.prod with initial="),
+        (lambda x: np.prod(x, 0, None, None, False, 5), "numpy.prod with initial="),
+        (lambda x: np.percentile(x, 50, method="lower"), "numpy.percentile with method="),
         (lambda x: np.sum(x, 0, None, np.zeros(2)), "numpy.sum with out="),
         (lambda x: np.mean(x, dtype=int), "numpy.mean with dtype=int"),
         (lambda x: np.stack([x, x], dtype=np.float32), "numpy.stack with dtype="),
@@ -91,12 +112,13 @@ def test_small_dtypes_do_not_overflow_in_reductions():
         (lambda x: np.clip(x, 0, 1, where=x > 0), "numpy.clip with where="),
         (lambda x: np.pad(x, 1, "reflect", reflect_type="odd"), "numpy.pad with reflect_type="),
         (lambda x: np.pad(x, 1, "mean"), "mode='mean'"),
-        (lambda x: np.linalg.norm(x, 2), "ord=2 over 2 axes"),
+        (lambda x: np.linalg.svd(x[:1]).Vh.sum().backward(), "full_matrices=False"),
         (lambda x: x.T.ravel("K"), "order='K'"),
         (lambda x: np.add(x, x, where=x > 0), "numpy.add with where="),
-        (np.add.reduce, "numpy.add.reduce"),
-        (np.median, "numpy.median"),
-        (np.linalg.inv, "numpy.linalg.inv"),
+        (np.subtract.reduce, "numpy.subtract.reduce"),
+        (np.nanmedian, "numpy.nanmedian"),
+        (np.linalg.eig, "numpy.linalg.eig. Use np.linalg.eigh"),
+        (np.frompyfunc(abs, 1, 1), "the ufunc abs"),
     ],
 )
 def test_an_unsupported_call_is_named(call, text):
@@ -169,3 +191,34 @@ def test_sort_shares_ties_within_a_row_and_never_across_rows():
     x = np.array([[2.0, 1, 2, 1], [3, 2, 4, 2], [4, 6, 5, 7]])
     (d,) = mg.vjp(np.sort, x)[1](np.arange(12.0).reshape(3, 4))
     assert d.tolist() == [[2.5, 0.5, 2.5, 0.5], [6, 4.5, 7, 4.5], [8, 10, 9, 11]]
+
+
+def test_erf_and_gelu_keep_their_digits_in_the_tails():
+    x = np.concatenate([np.linspace(-37, 9, 5001), np.logspace(-300, -1, 50)])
+    np.testing.assert_allclose(mg.erf(x), [math.erf(v) for v in x], 1e-15)
+    np.testing.assert_allclose(mg.gelu(x), [v * math.erfc(-v * math.sqrt(0.5)) / 2 for v in x], 4e-15)
+    single = np.linspace(-12, 6, 1001, dtype=np.float32)
+    np.testing.assert_allclose(mg.erf(single), special.erf(single), 2e-7, strict=True)
+    np.testing.assert_array_equal(mg.erf([-inf, inf, nan]), [-1, 1, nan])
+
+
+def test_eigenvectors_of_equal_eigenvalues_have_no_gradient():
+    assert not np.isfinite(mg.grad(lambda a: np.linalg.eigh(a)[1][0, 1])(np.eye(2))).all()
+
+
+def test_the_determinant_of_a_singular_matrix_has_a_value_but_no_gradient():
+    det = np.linalg.det(mg.tensor(np.ones((2, 2)), requires_grad=True))
+    assert det.item() == 0
+    with pytest.raises(np.linalg.LinAlgError):
+        det.backward()
+
+
+@pytest.mark.parametrize("row", [[1, nan, 2], [1, 2, inf], [-inf, 1, 2, inf]])
+def test_the_median_of_numbers_that_are_not_finite(row):
+    np.testing.assert_array_equal(np.median(mg.tensor(row)).data, np.median(row))
+
+
+def test_the_values_of_a_pad_and_of_a_fill_have_gradients():
+    x = np.ones((2, 2))
+    assert mg.grad(lambda c: np.pad(x * c, 1, constant_values=c).sum())(1.0) == 16
+    assert mg.grad(lambda c: np.full_like(x * c, c).sum())(1.0) == 4

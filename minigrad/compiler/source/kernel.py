@@ -1,0 +1,35 @@
+"""All that the machine code of a loop depends on. The rest, the code reads from a table as it runs."""
+
+from typing import NamedTuple
+
+
+class Stream(NamedTuple):
+    """An address that moves with the loop. The table has its start, and then each stride that is None here."""
+
+    dtype: str
+    strides: tuple[int | None, ...]
+    is_written: bool
+
+
+class Instruction(NamedTuple):
+    """A node without its numbers. The table has a `number`'s bits if they are None, and each id's size and stride."""
+
+    name: str
+    args: tuple[int, ...]
+    dtype: str
+    stream: int = -1
+    offset: int = 0
+    literal: int | None = None
+    combine: str = ""
+    is_first: bool = True
+
+
+class Kernel(NamedTuple):
+    """The table has the alarm's address, the size of each axis, the streams' numbers, and then the instructions'."""
+
+    axes: int
+    row: int | None  # the size of the innermost axis, if it is compiled in
+    lanes: int
+    streams: tuple[Stream, ...]
+    instructions: tuple[Instruction, ...]
+    sums_wide: bool  # whether sums of float32 along a row are kept in float64

@@ -1,0 +1,34 @@
+"""Compiling one kernel with Numba, to an LLVM module that stands alone."""
+
+from importlib import import_module
+from unittest.mock import patch
+
+import llvmlite.binding as llvm
+import numpy as np
+from numba import cfunc, config, from_dtype, types
+
+
+def build(module_name: str, function_name: str, dtype: np.dtype, symbol: str) -> llvm.ModuleRef:
+    # The user may have set these for debugging other code, but our kernels cannot run as Python or call into Numba.
+    with patch.multiple(config, DISABLE_JIT=0, BOUNDSCHECK=None, DEBUGINFO_DEFAULT=0):
+        job = import_module("minigrad.runtime.kernels.memory").Job(from_dtype(dtype))
+        function = getattr(import_module(f"minigrad.runtime.kernels.{module_name}"), function_name)
+        compiled = cfunc(types.void(job, types.int64), error_model="numpy", _nrt=False, forceinline=True)(function)
+    module = llvm.parse_assembly(compiled.inspect_llvm())
+    for defined in module.functions:
+        if defined.name == compiled.native_name:
+            defined.name = symbol
+        elif not defined.is_declaration:
+            defined.linkage = "internal"
+
+    # Drop Numba's own copy of the function, so that code is generated only for the one that C can call. With
+    # NUMBA_OPT=0 its error handling is still there too, and only optimising shows that it is never reached.
+    machine = llvm.Target.from_default_triple().create_target_machine()
+    builder = llvm.create_pass_builder(machine, llvm.PipelineTuningOptions(speed_level=2))
+    passes = builder.getModulePassManager() if config.OPT < 2 else llvm.create_new_module_pass_manager()
+    passes.add_global_dead_code_eliminate_pass()
+    passes.run(module, builder)
+    needs = [f.name for f in module.functions if f.is_declaration and not f.name.startswith("llvm.")]
+    if needs:
+        raise RuntimeError(f"a kernel may not call into Numba or Python, but this one needs {needs}")
+    return module
