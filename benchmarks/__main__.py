@@ -1,16 +1,18 @@
-"""The command line."""
+"""The command that makes one run."""
 
 from dataclasses import replace
 from pathlib import Path
 
 import click
+from platformdirs import user_cache_path
 
 from benchmarks import report, running
-from benchmarks.contenders import CONTENDERS
-from benchmarks.families import LAYERS, PHASES, SIZES, Family, Setting, Sizes, documented, families
-from benchmarks.problems import Peak, Problem
+from benchmarks.contenders import CONTENDERS, installed, package
+from benchmarks.families import SIZES, Sizes, families
 
-RESIZABLE = *LAYERS, "unroll", "phases"
+LAYERS = "builtin", "cells"
+PHASES = "both", "forward", "backward", "no_grad"
+FOLDER = user_cache_path("minigrad-benchmarks")
 
 
 def parse_sizes(context: click.Context, option: click.Parameter, texts: tuple[str, ...]) -> list[Sizes]:
@@ -25,68 +27,44 @@ def parse_sizes(context: click.Context, option: click.Parameter, texts: tuple[st
 
 @click.command(context_settings={"help_option_names": ["-h", "--help"]}, epilog=f"Families: {', '.join(families())}.")
 @click.argument("names", metavar="[FAMILY]...", nargs=-1, type=click.Choice(list(families())))
-@click.option("-c", "--contender", "only", multiple=True, type=click.Choice(list(CONTENDERS)), help="Time only these.")
+@click.option("--slow", is_flag=True, help="Run the slow families, which a plain run leaves out.")
 @click.option("-k", "--match", default="", metavar="TEXT", help="Only the rows whose name holds TEXT.")
 @click.option("--shape", "sizes", multiple=True, metavar="N,T,D,H", callback=parse_sizes, help="Your own layer sizes.")
 @click.option("--phase", default="both", type=click.Choice(PHASES), help="Time this part of the layers alone.")
-@click.option("--no-avx512", is_flag=True, help="Turn AVX-512 off for every contender.")
-@click.option("--seconds", default=0.2, type=click.FloatRange(0), show_default=True, help="Time for one measurement.")
-@click.option("--folder", default=running.ROOT / ".benchmarks", type=Path, help="Where results are kept.")
-@click.option("--show", is_flag=True, help="Time nothing: print the saved results.")
-@click.option(
-    "--docs", is_flag=True, help="Time nothing: write the saved results into docs/benchmarks.md and its chart."
-)
+@click.option("--widest-only", is_flag=True, help="Do not run again with AVX-512 turned off.")
+@click.option("--seconds", default=0.12, type=click.FloatRange(0), show_default=True, help="Time for one measurement.")
+@click.option("--folder", default=FOLDER, type=Path, show_default=True, help="Where runs and caches are kept.")
 def main(
     names: tuple[str, ...],
-    only: tuple[str, ...],
+    slow: bool,
     match: str,
     sizes: list[Sizes],
     phase: str,
-    no_avx512: bool,
+    widest_only: bool,
     seconds: float,
     folder: Path,
-    show: bool,
-    docs: bool,
 ) -> None:
-    """Time minigrad and its peers, merge the times into the saved results, and print the tables.
-
-    With no FAMILY: all of them, or the layers alone under --shape, --phase or --no-avx512.
-    """
-    if docs:
-        return write_docs(folder)
-    if sizes and not set(names) <= set(RESIZABLE):
-        raise click.UsageError(f"--shape applies only to the families {', '.join(RESIZABLE)}")
-    if phase != "both" and not set(names) <= set(LAYERS):
-        raise click.UsageError(f"--phase applies only to the families {', '.join(LAYERS)}")
+    """Time minigrad and its peers, save the run, and print its tables. With no FAMILY, all but the slow ones run."""
     every = families(sizes or SIZES, phase)
-    chosen = [every[name] for name in names or (LAYERS if sizes or phase != "both" or no_avx512 else every)]
-    chosen = [family.without_avx512() if no_avx512 else family for family in chosen]
-    chosen = [replace(f, rows=rows) for f in chosen if (rows := [row for row in f.rows if match in str(row)])]
-    measurements = [(s, row) for family in chosen for s, row in needed(family) if not only or s.contender in only]
-    if not measurements:
-        raise click.UsageError("no row of these families matches --match and --contender")
-    succeeded = show or running.run(measurements, folder, seconds)
-    results = running.read(folder)
-    for family in chosen:
-        click.echo(f"\n{family.title}\n\n{report.table(results, family)}")
-    click.echo(f"\n{report.summary(results, chosen)}")
-    if not succeeded:
-        raise click.ClickException("some rows failed, and have no figure. The reasons are above the tables.")
+    if sizes or phase != "both":
+        if not set(names) <= set(LAYERS):
+            raise click.UsageError(f"--shape and --phase apply only to the families {' and '.join(LAYERS)}")
+        names = names or LAYERS
+    if slow or not names:
+        names += tuple(name for name, family in every.items() if family.slow == slow)
+    rows = {name: [row for row in every[name].rows if match in str(row)] for name in names}
+    chosen = {name: replace(every[name], rows=rows[name]) for name in rows if rows[name]}
+    if not chosen:
+        raise click.UsageError(f"no row of these families has {match!r} in its name")
+    for missing in sorted({package(name) for name in CONTENDERS if not installed(name)}):
+        click.echo(f"Skipping {missing}, which is not installed.", err=True)
 
-
-def needed(family: Family) -> list[tuple[Setting, Problem]]:
-    """The family's own measurements, and the FMA peaks that its large rows are set against."""
-    ours = Setting("minigrad", family.threads, family.avx512)
-    peaks = [(ours, Peak(dtype=row.dtype)) for row in family.rows if row.flops() >= report.LARGE]
-    return [*family.measurements(), *peaks]
-
-
-def write_docs(folder: Path) -> None:
-    results, every = running.read(folder), documented()
-    if not any(results["rows"].values()):
-        raise click.UsageError(f"there are no results in {folder}. Run the benchmarks first, without --docs")
-    report.write_page(results, every, running.ROOT / "docs/benchmarks.md")
-    report.draw_chart(results, every.values(), running.ROOT / "docs/images/speed.svg")
+    run, file = running.run(chosen, folder, seconds, not widest_only)
+    for name, family in chosen.items():
+        click.echo(f"\n{family.title}\n\n{report.table([run], name, family)}")
+    click.echo(f"\n{report.headline([run], chosen)}\n\nSaved as {file}")
+    if run["failures"]:
+        raise click.ClickException("\n".join(["these rows failed, and have no figures:", *run["failures"]]))
 
 
 if __name__ == "__main__":

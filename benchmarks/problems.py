@@ -2,26 +2,27 @@
 
 import math
 from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass, field
-from typing import Any, ClassVar
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from benchmarks.cells import CELLS
+from benchmarks.timing import lower_quartile
 
+Array = Any  # of whichever library is being timed
+Nest = Any  # an array, or lists, tuples and dicts of them
+Module = Any  # NumPy, or another library under NumPy's names
+Contender = Any  # one of `contenders.CONTENDERS`, with a method for each kind of problem that it can solve
 Shape = tuple[int, ...]
+Check = Callable[[Nest], None]  # raises unless these results agree with minigrad's
 
 
-@dataclass
-class Job:
+class Job(NamedTuple):
     """One contender's way to solve one problem."""
 
     run: Callable[[], Any]  # the timed call
-    results: Callable[[], list[Any]] | None = None  # arrays on which all contenders must agree
-    rounds: int | None = None  # for calls too slow to repeat until the time is up
-    during: Callable[[], AbstractContextManager[Any]] = nullcontext  # surrounds the timing
-    notes: dict[str, float] = field(default_factory=dict)  # saved beside the times
+    results: Callable[[], Nest]  # arrays on which all contenders must agree
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,17 +30,22 @@ class Problem:
     """Its `str` is its row's name, under which results are saved."""
 
     dtype: str = "float32"
-    checked: ClassVar[bool] = True  # whether its jobs have `results`
 
-    def job(self, contender: Any) -> Job:
+    def job(self, contender: Contender) -> Job:
         return getattr(contender, type(self).__name__.lower())(self)
+
+    def measure(self, contender: Contender, check: Check, seconds: float) -> float:
+        """The row's figure, which is the milliseconds that a call takes unless a subclass says otherwise."""
+        job = self.job(contender)
+        check(job.results())  # this is the warm-up too
+        return 1e3 * lower_quartile(job.run, seconds)
 
     def tolerance(self) -> float:
         """The relative error above which a result counts as wrong, and is not timed."""
         return 1e-4 if self.dtype == "float32" else 1e-9
 
     def flops(self) -> int:
-        """Operations in the matrix products of one call, or 0 if they are not counted."""
+        """Roughly the operations in one call's matrix products, or 0 if they are not counted."""
         return 0
 
     def normal(self, shape: Shape, seed: int, scale: float = 1.0) -> np.ndarray:
@@ -50,9 +56,6 @@ class Problem:
 
     def weight(self, shape: Shape, seed: int) -> np.ndarray:
         return self.normal(shape, seed, shape[0] ** -0.5 if len(shape) == 2 else 0.1)
-
-    def _dtype_remark(self) -> str:
-        return "" if self.dtype == "float32" else f", {self.dtype}"
 
 
 @dataclass(frozen=True)
@@ -65,19 +68,9 @@ class Layer(Problem):
     D: int
     H: int
     phase: str = "both"  # or "forward", "backward", "no_grad"
-    masked: bool = False  # the rows have lengths from T / 2 to T
-    last_only: bool = False  # only the last h has a gradient, which vanishes on its way back
-    hoist: bool = True  # whether a peer may take the input's product out of the loop
 
     def __str__(self) -> str:
-        remarks = {
-            self.phase: self.phase != "both",
-            "masked": self.masked,
-            "loss at the last step": self.last_only,
-            "plain loop": not self.hoist,
-        }
-        name = f"{self.cell} {self.N, self.T, self.D, self.H}{self._dtype_remark()}"
-        return ", ".join([name, *(remark for remark, applies in remarks.items() if applies)])
+        return f"{self.cell} {self.N, self.T, self.D, self.H}" + f", {self.phase}" * (self.phase != "both")
 
     def arrays(self) -> list[np.ndarray]:
         """xs (N, T, D), then the weights."""
@@ -85,14 +78,11 @@ class Layer(Problem):
         return [self.normal((self.N, self.T, self.D), 0), *(self.weight(s, 2 + i) for i, s in enumerate(shapes))]
 
     def upstream(self) -> np.ndarray:
-        return self.normal((self.N, self.H) if self.last_only else (self.N, self.T, self.H), 1)
+        return self.normal((self.N, self.T, self.H), 1)
 
     def state(self, convert: Callable[[np.ndarray], Any] = np.asarray) -> Any:
         parts = tuple(convert(np.zeros((self.N, self.H), self.dtype)) for _ in range(CELLS[self.cell].states))
         return parts if len(parts) > 1 else parts[0]
-
-    def mask(self) -> np.ndarray:
-        return np.arange(self.T) < np.linspace(self.T / 2, self.T, self.N)[:, None]
 
     def flops(self) -> int:
         products = sum(math.prod(shape) for shape in CELLS[self.cell].shapes(self.D, self.H) if len(shape) == 2)
@@ -113,7 +103,7 @@ class Model(Problem):
 
     def __str__(self) -> str:
         steps = f"{self.T} in, {self.answer} out" if self.answer else self.T
-        return f"{self.name} ({self.V}, {self.D}, {self.H}; {self.N}, {steps}){self._dtype_remark()}"
+        return f"{self.name} ({self.V}, {self.D}, {self.H}; {self.N}, {steps})"
 
     def layout(self) -> list[tuple[str, Shape]]:
         """The role and shape of each of the model's `params`."""
@@ -154,60 +144,54 @@ class Generate(Model):
 
 
 @dataclass(frozen=True)
-class Update(Model):
-    """Clipping a model's gradients by their norm, and one step of Adam."""
-
-    def __str__(self) -> str:
-        return f"clip and Adam, {sum(math.prod(shape) for _, shape in self.layout()):,} weights"
-
-    def gradients(self) -> list[np.ndarray]:
-        return [self.normal(shape, 100 + i) for i, (_, shape) in enumerate(self.layout())]
-
-    def flops(self) -> int:
-        return 0
-
-
-@dataclass(frozen=True)
 class Function(Problem):
-    """The value, of shape `out`, and the gradients of `f(xp, *arrays)`. With `ids`, f also gets that many token ids."""
+    """The value and the gradients of `f(xp, *arrays)`, whose `count` arguments and result all have one shape."""
 
-    f: Callable[..., Any]
-    shapes: tuple[Shape, ...]
-    out: Shape
-    ids: int = 0
+    f: Callable[..., Array]
+    shape: Shape
+    count: int = 1
 
     def __str__(self) -> str:
-        return (
-            f"{self.f.__name__} {', '.join('×'.join(map(str, shape)) for shape in self.shapes)}{self._dtype_remark()}"
-        )
+        return f"{self.f.__name__} {'×'.join(map(str, self.shape))}"
 
     def arrays(self) -> list[np.ndarray]:
-        return [self.normal(shape, 2 + i) for i, shape in enumerate(self.shapes)]
+        return [self.normal(self.shape, 2 + i) for i in range(self.count)]
 
     def upstream(self) -> np.ndarray:
-        return self.normal(self.out, 1)
-
-    def constants(self) -> list[np.ndarray]:
-        return [np.random.default_rng(0).integers(max(self.shapes[-1]), size=self.ids)] if self.ids else []
+        return self.normal(self.shape, 1)
 
 
 @dataclass(frozen=True)
-class Gradcheck(Layer):
-    """A library's own gradient checker, with its defaults, on the cell in a Python loop."""
+class Written(Problem):
+    """A problem that a function of `loops.py` or `steps.py` makes, at its default sizes or at these."""
 
-    checked = False
+    make: Callable[..., Any]
+    sizes: tuple[int, ...] = ()
 
     def __str__(self) -> str:
-        return f"gradcheck {super().__str__()}"
+        return f"{self.make.__name__} {self.sizes or ''}".strip()
+
+
+class Loop(Written):
+    """The outputs of a `scan`, and the gradients of its params and of its inputs, if those are floats."""
+
+
+class Step(Written):
+    """One call of a whole function under `jit`."""
 
 
 @dataclass(frozen=True)
-class Fuzz(Problem):
-    examples: int
-    checked = False
+class Mamba(Problem):
+    """A Mamba-style layer in a torch model, forward and backward: its scan alone, or with the products around it."""
+
+    N: int
+    T: int
+    D: int
+    S: int
+    whole: bool
 
     def __str__(self) -> str:
-        return f"fuzz rnn, {self.examples} examples"
+        return f"{'whole layer' if self.whole else 'scan alone'} {self.N, self.T, self.D, self.S}"
 
 
 @dataclass(frozen=True)
@@ -219,15 +203,8 @@ class Dino(Problem):
     def __str__(self) -> str:
         return f"dino.model, {self.steps} steps"
 
-
-@dataclass(frozen=True)
-class Peak(Problem):
-    """The rate at which all cores can multiply and add."""
-
-    checked = False
-
-    def __str__(self) -> str:
-        return f"FMA peak, {self.dtype}"
+    def names(self) -> list[str]:
+        return made_up_names(1000, 7, 17)
 
 
 def made_up_names(count: int, shortest: int, longest: int) -> list[str]:

@@ -1,29 +1,31 @@
-"""Problems that take a process of their own: start-up, first calls, peak memory, a busy neighbour, whole commands.
+"""Problems whose figure is not the time of one call: first calls, memory, a busy neighbour, error, a whole command.
 
-Their folders are made in a temporary one that `running.py` removes.
+Their files go in the temporary folder, which `running.py` makes and removes.
 Run as a program, this is the child that solves a pickled problem for `FirstCall` and `Memory`.
 """
 
 import gc
 import os
 import pickle
+import shutil
 import subprocess
 import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from itertools import count
 from pathlib import Path
-from tempfile import mkdtemp
+from statistics import mean
+from tempfile import gettempdir, mkdtemp
 from typing import Any
 
 import numpy as np
 
+from benchmarks.agreement import error, sampled
 from benchmarks.contenders import load
-from benchmarks.problems import Job, Layer, Model, Problem, made_up_names
+from benchmarks.problems import Check, Contender, Layer, Problem, made_up_names
+from benchmarks.timing import durations
 
-MINIGRAD = "-c", "from minigrad.cli.main import main; main()"
 CHILD = "-m", "benchmarks.processes"
 
 
@@ -36,99 +38,66 @@ def python(*args: str, **options: Any) -> bytes:
 
 
 @dataclass(frozen=True)
-class FirstCall(Problem):
-    """A whole process that imports the library and makes one call, with an empty or a filled compile cache."""
-
-    layer: Layer
-    cached: bool
-    checked = False
-
-    def __str__(self) -> str:
-        return f"{self.layer}, {'cached' if self.cached else 'empty cache'}"
-
-    def job(self, contender: Any) -> Job:
-        filled = mkdtemp()
-
-        def run() -> None:
-            cache = dict.fromkeys(["MINIGRAD_CACHE", "JAX_COMPILATION_CACHE_DIR"], filled if self.cached else mkdtemp())
-            env = os.environ | cache | {"JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0"}
-            python(*CHILD, "once", contender.name, input=pickle.dumps(self.layer), env=env)
-
-        if self.cached:
-            run()
-        return Job(run, rounds=2 if self.cached else 1)
-
-
-@dataclass(frozen=True)
-class NewShape(Problem):
-    """Making the inputs and one call, at sizes that this process has not seen."""
-
-    layer: Layer
-    checked = False
-
-    def __str__(self) -> str:
-        return f"{self.layer}, then each size one more"
-
-    def job(self, contender: Any) -> Job:
-        p = self.layer
-        layers = (replace(p, N=p.N + i, T=p.T + i, D=p.D + i, H=p.H + i) for i in count())
-        job = Job(lambda: next(layers).job(contender).run(), rounds=3)
-        job.run()
-        return job
-
-
-@dataclass(frozen=True)
-class Memory(Problem):
-    """The most that a fresh process holds during a few calls, over what it held after a tiny one."""
-
-    problem: Layer | Model
-    checked = False
-
-    def __str__(self) -> str:
-        return f"{self.problem}, memory"
-
-    def job(self, contender: Any) -> Job:
-        import psutil  # type: ignore[import-untyped]
-
-        self.problem.job(contender).run()  # fills the compile cache
-        notes: dict[str, float] = {}
-
-        def watch() -> None:
-            command = [sys.executable, *CHILD, "memory", contender.name]
-            env = {name: value for name, value in os.environ.items() if not name.startswith("MALLOC_")}
-            with psutil.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=env) as child:
-                child.stdin.write(pickle.dumps(self.problem))
-                child.stdin.close()
-                before, peak = int(child.stdout.readline()), 0
-                while child.poll() is None:  # the system's own high-water mark would include making the inputs
-                    peak = max(peak, child.memory_info().rss)
-                    time.sleep(0.0005)
-            if child.returncode:
-                raise subprocess.CalledProcessError(child.returncode, command)
-            notes.update(bytes=peak - before, process_bytes=peak)
-
-        return Job(watch, rounds=1, notes=notes)
-
-
-@dataclass(frozen=True)
-class Busy(Problem):
-    """A problem solved while other processes spin, one for every two CPUs. The mean time without them is noted."""
+class About(Problem):
+    """Another figure for a problem, under that problem's name."""
 
     problem: Problem
-    checked = False
 
     def __str__(self) -> str:
-        return f"{self.problem}, busy"
+        return str(self.problem)
 
-    def job(self, contender: Any) -> Job:
+
+@dataclass(frozen=True)
+class FirstCall(About):
+    """The seconds of a whole process that imports the library and makes one call, with or without a compile cache."""
+
+    cached: bool
+
+    def measure(self, contender: Contender, check: Check, seconds: float) -> float:
+        cache = Path(gettempdir(), contender.name, str(self))
+        env = os.environ | dict.fromkeys(["MINIGRAD_CACHE", "JAX_COMPILATION_CACHE_DIR"], str(cache))
+
+        def run() -> None:
+            python(*CHILD, "once", contender.name, input=pickle.dumps(self.problem), env=env)
+
+        if not self.cached:
+            shutil.rmtree(cache, ignore_errors=True)
+        elif not cache.exists():
+            run()
+        return durations(run, 0)[0]
+
+
+@dataclass(frozen=True)
+class Memory(About):
+    """The most megabytes that a fresh process holds during a few calls, over what it held after a tiny layer's."""
+
+    def measure(self, contender: Contender, check: Check, seconds: float) -> float:
+        import psutil
+
+        check(self.problem.job(contender).results())  # fills the compile cache too
+        command = [sys.executable, *CHILD, "memory", contender.name]
+        env = {name: value for name, value in os.environ.items() if not name.startswith("MALLOC_")}
+        with psutil.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=env) as child:
+            child.stdin.write(pickle.dumps(self.problem))
+            child.stdin.close()
+            before, peak = int(child.stdout.readline()), 0
+            while child.poll() is None:  # the system's own high-water mark would include making the inputs
+                peak = max(peak, child.memory_info().rss)
+                time.sleep(0.0005)
+        if child.returncode:
+            raise subprocess.CalledProcessError(child.returncode, command)
+        return (peak - before) / 1e6
+
+
+class Busy(About):
+    """How many times as long a call takes while other processes spin. It uses means: a quartile would hide stalls."""
+
+    def measure(self, contender: Contender, check: Check, seconds: float) -> float:
         job = self.problem.job(contender)
-        job.run()
-        start, rounds = time.perf_counter(), 0
-        while rounds < 3 or time.perf_counter() - start < 0.3:
-            job.run()
-            rounds += 1
-        quiet = (time.perf_counter() - start) / rounds
-        return Job(job.run, rounds=rounds, during=_neighbours, notes={"quiet": quiet})
+        check(job.results())
+        quiet = mean(durations(job.run, 3 * seconds))
+        with _neighbours():
+            return mean(durations(job.run, 6 * seconds)) / quiet
 
 
 @contextmanager
@@ -146,9 +115,17 @@ def _neighbours() -> Iterator[None]:
             spinner.communicate()
 
 
+class Rounding(About):
+    """The error of float32 against the same library's float64, in units of 1e-7."""
+
+    def measure(self, contender: Contender, check: Check, seconds: float) -> float:
+        check(found := sampled(self.problem.job(contender).results()))
+        return 1e7 * error(found, sampled(replace(self.problem, dtype="float64").job(contender).results()))
+
+
 @dataclass(frozen=True)
 class Train(Problem):
-    """`minigrad train` on a megabyte of made-up text, from the start of the process to its end."""
+    """The seconds of `minigrad train` on a megabyte of made-up text, from the start of the process to its end."""
 
     steps: int
 
@@ -158,59 +135,22 @@ class Train(Problem):
     def tolerance(self) -> float:
         return 0.01  # on the validation loss: the libraries drop different units
 
-    def job(self, contender: Any) -> Job:
-        folder, losses = mkdtemp(), []
+    def measure(self, contender: Contender, check: Check, seconds: float) -> float:
+        folder = mkdtemp()
+        text, model = (str(Path(folder, name)) for name in ("text.txt", "model.npz"))
         words = np.random.default_rng(0).choice(made_up_names(2000, 3, 9), (12_000, 12))
-        Path(folder, "text.txt").write_text("\n".join(map(" ".join, words.tolist())), encoding="utf-8")
+        Path(text).write_text("\n".join(map(" ".join, words.tolist())), encoding="utf-8")
 
-        def run(steps: int = self.steps) -> None:
-            text, model = (str(Path(folder, name)) for name in ("text.txt", "model.npz"))
+        def run(steps: int) -> bytes:
             if contender.name == "torch":
-                printed = python("-m", "benchmarks.contenders.torch_train", text, model, str(steps))
-            else:
-                printed = python(
-                    *MINIGRAD, "train", text, "-o", model, "--task=text", f"--steps={steps}", "--overwrite"
-                )
-            losses.append(float(printed.split(b"validation loss ")[1].split(b",")[0]))
+                return python("-m", "benchmarks.contenders.torch_train", text, model, str(steps))
+            main = "-c", "from minigrad.cli.main import main; main()"
+            return python(*main, "train", text, "-o", model, "--task=text", f"--steps={steps}", "--overwrite")
 
         run(1)  # fills the compile cache
-        return Job(run, lambda: [losses[-1]], rounds=1)
-
-
-@dataclass(frozen=True)
-class Startup(Problem):
-    """A line of Python, or a `minigrad` command with next to nothing to do, with its compile cache filled."""
-
-    line: str
-    checked = False
-
-    def __str__(self) -> str:
-        return self.line
-
-    def job(self, contender: Any) -> Job:
-        folder = mkdtemp()
-        names = made_up_names(50, 3, 6)
-        files = {"names.txt": names, "pairs.txt": [f"{name}\t{name[::-1]}" for name in names]}
-        for name, lines in files.items():
-            Path(folder, name).write_text("\n".join(lines), encoding="utf-8")
-        for task in "names", "pairs":
-            if f"{task}.npz" in self.line:
-                python(
-                    *MINIGRAD,
-                    "train",
-                    f"{task}.txt",
-                    "-o",
-                    f"{task}.npz",
-                    f"--task={task}",
-                    "--steps=1",
-                    cwd=folder,
-                )
-        Path(folder, "rnn.py").write_text("from minigrad.handwritten import TimeRNN\n", encoding="utf-8")
-        program, *args = self.line.split()
-        command = (*MINIGRAD, *args) if program == "minigrad" else ("-c", self.line)
-        job = Job(lambda: python(*command, cwd=folder), rounds=2)
-        job.run()
-        return job
+        start, printed, end = time.perf_counter(), run(self.steps), time.perf_counter()
+        check(float(printed.split(b"validation loss ")[1].split(b",")[0]))
+        return end - start
 
 
 def _child(measure: str, name: str) -> None:
@@ -220,7 +160,7 @@ def _child(measure: str, name: str) -> None:
         return
     import psutil
 
-    replace(problem, N=2, T=2, D=8, H=8).job(contender).run()  # loads the code
+    Layer("lstm", 2, 2, 8, 8).job(contender).run()  # loads the library's code
     before = psutil.Process().memory_info().rss
     job = problem.job(contender)
     gc.collect()

@@ -1,108 +1,100 @@
-"""Running the suite in one process for each contender and thread count, and merging what it measures into a file."""
+"""One run: the contenders take turns on each row, and the figures are saved as JSON."""
 
 import json
 import os
-import pickle
 import platform
-import subprocess
-import sys
-import traceback
-from collections.abc import Iterable
-from datetime import date
+from collections.abc import Mapping
+from datetime import datetime
 from importlib.metadata import version
 from pathlib import Path
-from tempfile import TemporaryDirectory
-from typing import Any
+from typing import TypedDict
 
 import click
 
-from benchmarks import reference
-from benchmarks.contenders import CONTENDERS, installed
-from benchmarks.families import Setting
+from benchmarks.contenders import CONTENDERS, installed, package
+from benchmarks.families import Family
 from benchmarks.problems import Problem
+from benchmarks.workers import Form, Results, Workers
 
-ROOT = Path(__file__).parent.parent
-Results = dict[str, Any]  # {"machine": {...}, "rows": {setting: {problem: record}}}
-
-THREAD_COUNTS = "MINIGRAD_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "PJRT_NPROC"
-NO_AVX512 = {
-    "NUMBA_CPU_NAME": "haswell",
-    "NUMBA_CPU_FEATURES": "+avx,+avx2,+fma",
-    "ATEN_CPU_CAPABILITY": "avx2",
-    "ONEDNN_MAX_CPU_ISA": "AVX2",
-    "MKL_ENABLE_INSTRUCTIONS": "AVX2",
-    "XLA_FLAGS": "--xla_cpu_max_isa=AVX2 --xla_cpu_experimental_ynn_fusion_type=",  # YNNPACK ignores the first
-    "OPENBLAS_CORETYPE": "Haswell",
-    "NPY_DISABLE_CPU_FEATURES": "X86_V4 AVX512_ICL AVX512_SPR",
-}
-# For peers. Whether glibc hands freed memory back, to fault it in again at each call, depends on the rows before.
-KEEP_FREED_MEMORY = {"MALLOC_TRIM_THRESHOLD_": str(2**31), "MALLOC_MMAP_THRESHOLD_": str(2**25)}
+TOO_LARGE_FOR_ONE_THREAD = 5e9  # operations in a row
+Figures = dict[str, float]  # by column
 
 
-def read(folder: Path) -> Results:
-    file = folder / "results.json"
-    return json.loads(file.read_text(encoding="utf-8")) if file.exists() else {"machine": {}, "rows": {}}
+class Run(TypedDict):
+    processor: str
+    versions: str
+    date: str
+    figures: dict[str, dict[str, dict[str, Figures]]]  # by vectors (the widest first), family and row
+    failures: list[str]
 
 
-def run(measurements: Iterable[tuple[Setting, Problem]], folder: Path, seconds: float) -> bool:
-    """Take the measurements, saving after each process. Returns whether all of them succeeded."""
-    plan: dict[Setting, dict[str, Problem]] = {}
-    for setting, problem in measurements:
-        plan.setdefault(setting, {})[str(problem)] = problem
-    for name in sorted({setting.contender for setting in plan if not installed(setting.contender)}):
-        click.echo(f"Skipping {name}: {CONTENDERS[name][0]} is not installed.", err=True)
-    succeeded, machine = True, _machine(read(folder)["machine"])
-    for setting, problems in plan.items():
-        if installed(setting.contender):
-            click.echo(f"{setting}: {len(problems)} to measure", err=True)
-            records = _measure(setting, list(problems.values()), folder, seconds)
-            results: Results = read(folder) | {"machine": machine}
-            # A row that failed now must not keep its earlier figure.
-            kept = {row: record for row, record in results["rows"].get(str(setting), {}).items() if row not in problems}
-            results["rows"][str(setting)] = kept | records
-            (folder / "results.json").write_text(json.dumps(results, indent=1), encoding="utf-8")
-            succeeded &= len(records) == len(problems)
-    return succeeded
+def run(families: Mapping[str, Family], folder: Path, seconds: float, both_widths: bool) -> tuple[Run, Path]:
+    """Measure every row, and save the run in a new file under `folder`. A row that fails has no figures."""
+    processor, widths = _processor()
+    now = datetime.now()
+    result = Run(processor=processor, versions=_versions(), date=str(now.date()), figures={}, failures=[])
+    file, forms_file = folder / "runs" / f"{now:%Y-%m-%d-%H%M%S}.json", folder / "forms.json"
+    file.parent.mkdir(parents=True, exist_ok=True)
+    known = json.loads(forms_file.read_bytes()) if forms_file.exists() else {}
+    for width in widths if both_widths else widths[:1]:
+        narrowed = width != widths[0]
+        with Workers(folder.resolve() / "compiled" / width, narrowed) as workers:
+            for name, family in families.items():
+                if family.slow and narrowed:
+                    continue
+                click.echo(f"{datetime.now():%H:%M:%S} {width}: {name}", err=True)
+                rows = result["figures"].setdefault(width, {}).setdefault(name, {})
+                for row in family.rows:
+                    title = f"{width}, {name}, {row}"
+                    try:
+                        rows[str(row)] = measure_row(workers, family, row, known.setdefault(title, {}), seconds)
+                    except RowError as error:
+                        result["failures"].append(f"{title}: {error}")
+                        click.echo(result["failures"][-1], err=True)
+                file.write_text(json.dumps(result, indent=1), encoding="utf-8")
+                if seconds:  # a single call is too little to choose a form by
+                    forms_file.write_text(json.dumps(known, indent=1), encoding="utf-8")
+    return result, file
 
 
-def _measure(setting: Setting, problems: list[Problem], folder: Path, seconds: float) -> dict[str, Any]:
-    folder.mkdir(parents=True, exist_ok=True)
-    for problem in problems:
-        try:
-            reference.prepare(problem, folder)
-        except Exception:  # the row fails for want of a reference, and the others go on
-            traceback.print_exc()
-    env = {k: v for k, v in os.environ.items() if k not in THREAD_COUNTS and not k.startswith("PYTEST_")}
-    env |= dict.fromkeys(THREAD_COUNTS if setting.threads else (), str(setting.threads))
-    env |= {} if setting.avx512 else NO_AVX512
-    env |= {} if CONTENDERS[setting.contender][0] == "minigrad" else KEEP_FREED_MEMORY
-    with TemporaryDirectory() as scratch:
-        plan, output = Path(scratch, "plan"), Path(scratch, "times.json")
-        plan.write_bytes(pickle.dumps((setting.contender, problems, folder.resolve())))
-        env |= {"BENCHMARK_PLAN": str(plan), "TMPDIR": scratch, "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
-        options = ["-q", "--tb=short", "--assert=plain", "-Wdefault", "-pno:cacheprovider", "-ppytest_benchmark.plugin"]
-        options += ["--benchmark-quiet", f"--benchmark-max-time={seconds}", f"--benchmark-json={output}"]
-        options += [f"--benchmark-min-rounds={5 if seconds else 1}"]
-        command = [sys.executable, "-m", "pytest", "benchmarks/suite.py", *options]
-        subprocess.run(command, cwd=ROOT, env=env, stdout=sys.__stderr__)
-        timed = json.loads(output.read_bytes() or "{}").get("benchmarks", []) if output.exists() else []
-    return {
-        row["extra_info"].pop("row"): {"date": str(date.today())}
-        | {name: row["stats"][name] for name in ("q1", "mean", "rounds")}
-        | row["extra_info"]
-        for row in timed
-        if "row" in row["extra_info"]
-    }
+class RowError(Exception):
+    """A contender raised an error, or its results were not minigrad's."""
 
 
-def _machine(known: dict[str, str]) -> dict[str, str]:
-    from pytest_benchmark.plugin import get_cpu_info
+def measure_row(workers: Workers, family: Family, row: Problem, best: dict[str, Form], seconds: float) -> Figures:
+    """Each column's figure. A column that is not in `best` tries all its forms, and its best one is put there."""
+    figures: Figures = {}
+    expected: Results = None
+    for column, names in {**family.ours, **family.peers}.items():
+        either = column in family.peers and family.is_speed and row.flops() < TOO_LARGE_FOR_ONE_THREAD
+        forms = [Form(name, one) for name in names if installed(name) for one in {False, either}]
+        if column in best and Form(*best[column]) in forms:
+            forms = [Form(*best[column])]
+        tried = {}
+        for form in forms:
+            try:
+                tried[form], results = workers.measure(form, row, expected, seconds)
+            except Exception as error:
+                raise RowError(f"{form.contender}: {type(error).__name__}: {error}") from error
+            expected = expected or results
+        if tried:
+            best[column] = min(tried, key=tried.__getitem__)
+            figures[column] = tried[best[column]]
+    return figures
 
-    packages = dict.fromkeys(package for name, (package, _) in CONTENDERS.items() if installed(name))
-    versions = [f"Python {platform.python_version()}", *(f"{p} {version(p)}" for p in (*packages, "numba"))]
-    if "hardware" not in known:
-        cpu = get_cpu_info()
-        vectors = [name for flag, name in (("avx512f", "AVX-512"), ("avx2", "AVX2")) if flag in cpu.get("flags", ())]
-        parts = [cpu.get("brand_raw") or platform.machine(), f"{os.cpu_count()} CPUs", *vectors[:1], platform.system()]
-        known = {"hardware": ", ".join(parts)}
-    return known | {"versions": ", ".join(versions)}
+
+def _processor() -> tuple[str, list[str]]:
+    """Its description, and the kinds of vectors that it can be timed with, the widest first."""
+    from cpuinfo import get_cpu_info
+
+    cpu = get_cpu_info()
+    widths = [name for flag, name in (("avx512f", "AVX-512"), ("avx2", "AVX2")) if flag in cpu.get("flags", ())]
+    model = f" (family {cpu['family']}, model {cpu['model']})" if cpu.get("family") and cpu.get("model") else ""
+    name = cpu.get("brand_raw") or platform.machine()
+    return f"{name}{model}, {os.cpu_count()} CPUs, {platform.system()}", widths or [platform.machine()]
+
+
+def _versions() -> str:
+    peers = sorted({package(name) for name in CONTENDERS if installed(name)} - {"minigrad"})
+    others = [f"{name} {version(name)}" for name in ("numpy", "numba", *peers)]
+    return ", ".join([f"Python {platform.python_version()}", *others])

@@ -61,6 +61,11 @@ def test_mamba_names(run):
     assert last < first / 2 and "saurus\n" in output
 
 
+def test_torch_mamba(run):
+    pytest.importorskip("torch")
+    assert numbers(r"([\d.]+)% of", run("torch_mamba"))[0] > 95
+
+
 def test_kalman_fit(run):
     pytest.importorskip("scipy")
     output = run("kalman_fit")

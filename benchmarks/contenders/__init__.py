@@ -1,28 +1,42 @@
-"""The contenders. Each is imported only in the process that times it."""
+"""The contenders: each library, in each form that is tried. One is imported only in the process that times it."""
 
+from functools import cache
 from importlib.util import find_spec
 from pkgutil import resolve_name
-from typing import Any
 
-# name: (the package that it needs, its class)
-CONTENDERS = {
-    "minigrad": ("minigrad", "ours:Minigrad"),
-    "unroll": ("minigrad", "ours:Unroll"),
-    "handwritten": ("minigrad", "by_hand:Handwritten"),
-    "numpy": ("numpy", "by_hand:Numpy"),
-    "torch": ("torch", "with_torch:Torch"),
-    "torch-unrolled": ("torch", "with_torch:TorchUnrolled"),
-    "jax": ("jax", "with_jax:Jax"),
-    "autograd": ("autograd", "with_autograd:Autograd"),
-    "mygrad": ("mygrad", "with_mygrad:MyGrad"),
+from benchmarks.problems import Contender
+
+# name: (the package that it needs, its class, the class's options)
+CONTENDERS: dict[str, tuple[str, str, dict[str, object]]] = {
+    "minigrad": ("minigrad", "ours:Minigrad", {}),
+    "minigrad-jit": ("minigrad", "ours:Jit", {}),
+    "minigrad-unroll": ("minigrad", "ours:Unroll", {}),
+    "torch": ("torch", "with_torch:Torch", {}),
+    "torch-loop": ("torch", "with_torch:TorchLoop", {}),
+    "torch-plain-loop": ("torch", "with_torch:TorchLoop", {"hoist": False}),
+    "mamba-minigrad": ("torch", "mamba:WithMinigrad", {}),
+    "mamba-loop": ("torch", "mamba:Plain", {}),
+    "mamba-compiled": ("torch", "mamba:Compiled", {}),
+    "jax": ("jax", "with_jax:Jax", {"hoist": False}),
+    "jax-hoisted": ("jax", "with_jax:Jax", {}),
+    "jax-unrolled": ("jax", "with_jax:Jax", {"unroll": 4}),
+    "jax-checkpoint": ("jax", "with_jax:Jax", {"checkpoint": True}),
+    "autograd": ("autograd", "with_autograd:Autograd", {"hoist": False}),
+    "mygrad": ("mygrad", "with_mygrad:MyGrad", {"hoist": False}),
 }
 
 
+def package(name: str) -> str:
+    return CONTENDERS[name][0]
+
+
 def installed(name: str) -> bool:
-    return find_spec(CONTENDERS[name][0]) is not None
+    return find_spec(package(name)) is not None
 
 
-def load(name: str) -> Any:
-    contender = resolve_name(f"{__name__}.{CONTENDERS[name][1]}")()
+@cache
+def load(name: str) -> Contender:
+    _, path, options = CONTENDERS[name]
+    contender = resolve_name(f"{__name__}.{path}")(**options)
     contender.name = name
     return contender

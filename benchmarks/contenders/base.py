@@ -1,16 +1,12 @@
 """What the autograd libraries share: the problems, written once on top of each one's `xp` and `differentiate`."""
 
 from collections.abc import Callable
-from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
 
 from benchmarks.cells import CELLS
-from benchmarks.problems import Function, Job, Layer, Model
-
-Array = Any
+from benchmarks.problems import Array, Function, Job, Layer, Model, Nest
 
 
 class Namespace:
@@ -28,9 +24,6 @@ class Namespace:
         centred = a - self.mean(a, axis=-1, keepdims=True)
         return centred / self.sqrt(self.mean(centred * centred, axis=-1, keepdims=True) + 1e-5)
 
-    def attention(self, queries: Array, memory: Array) -> Array:
-        return self.softmax(queries @ self.swapaxes(memory, 1, 2)) @ memory
-
 
 class AlreadyApplied:
     """Stands in for Wx once the inputs of all steps have been multiplied by it."""
@@ -44,6 +37,9 @@ class Library:
 
     xp: Namespace
 
+    def __init__(self, hoist: bool = True) -> None:
+        self.hoist = hoist  # whether the inputs' product is taken out of the loop
+
     def constant(self, array: np.ndarray) -> Array:
         return array
 
@@ -54,27 +50,22 @@ class Library:
         raise NotImplementedError
 
     def function(self, p: Function) -> Job:
-        constants = [self.constant(c) for c in p.constants()]
-        return self.differentiate(lambda *arrays: p.f(self.xp, *arrays, *constants), p.arrays(), p.upstream())
+        return self.differentiate(lambda *arrays: p.f(self.xp, *arrays), p.arrays(), p.upstream())
 
     def layer(self, p: Layer) -> Job:
-        state, keep = p.state(self.constant), self.constant(p.mask().T[:, :, None].astype(p.dtype))
+        state = p.state(self.constant)
 
         def f(xs: Array, *weights: Array) -> Array:
-            state_after, ys = self.recur(p.cell, state, xs, weights, p.hoist)
-            if p.last_only:
-                return state_after[0] if isinstance(state_after, tuple) else state_after
-            return ys * keep if p.masked else ys  # padding comes last, so it cannot reach the outputs that count
+            return self.recur(p.cell, state, xs, weights)[1]
 
         xs, *weights = p.arrays()
         job = self.differentiate(f, [_swap(xs), *self.to_own(p.cell, weights)], _swap(p.upstream()), p.phase)
 
         def results() -> list[Any]:
-            assert job.results
             found = job.results()
             return [*map(_swap, found[:2]), *self.from_own(p.cell, found[2:])]
 
-        return replace(job, results=results)
+        return Job(job.run, results)
 
     def to_own(self, cell: str, weights: list[np.ndarray]) -> list[np.ndarray]:
         """A cell's weights as this library keeps them."""
@@ -83,37 +74,36 @@ class Library:
     def from_own(self, cell: str, weights: list[np.ndarray]) -> list[np.ndarray]:
         return weights
 
-    def recur(self, cell: str, state: Any, xs: Array, weights: Any, hoist: bool = True) -> tuple[Any, Array]:
+    def recur(self, cell: str, state: Any, xs: Array, weights: Any) -> tuple[Any, Array]:
         """The last state and ys (T, N, H)."""
         step = CELLS[cell].step
-        if hoist and CELLS[cell].hoist:
+        if self.hoist and CELLS[cell].hoist:
             xs, weights = xs @ weights[0], (AlreadyApplied(), *weights[1:])
-        return self.loop(lambda state, x: step(self.xp, state, x, *weights), state, xs)
+        return self.repeat(lambda state, x: step(self.xp, state, x, *weights), state, xs)
 
-    def loop(self, step: Callable[[Any, Array], Any], state: Any, xs: Array) -> tuple[Any, Array]:
+    def repeat(self, step: Callable[[Any, Array], Any], state: Any, xs: Array) -> tuple[Any, Array]:
         ys = []
         for x in xs:
             state, y = step(state, x)
             ys.append(y)
         return state, self.xp.stack(ys)
 
-    def loss(self, p: Model, hoist: bool = True) -> Callable[..., Array]:
+    def model(self, p: Model) -> Job:
+        return self.differentiate(self.loss(p), p.arrays(), np.ones((), p.dtype))
+
+    def loss(self, p: Model) -> Callable[..., Array]:
         """The model's loss as a function of its weights."""
         xp, zeros = self.xp, self.constant(np.zeros((p.N, p.H), p.dtype))
-        lstm = partial(self.recur, "lstm", hoist=hoist)
         xs, ts = (self.constant(ids.T.copy()) for ids in p.batch())
 
         def loss(*params: Array) -> Array:
-            (h, _), hs = lstm((zeros, zeros), xp.embed(params[0], xs), params[1:4])
+            (h, _), hs = self.recur("lstm", (zeros, zeros), xp.embed(params[0], xs), params[1:4])
             if p.name == "BetterRnnlm":
-                _, hs = lstm((zeros, zeros), hs, params[4:7])
+                _, hs = self.recur("lstm", (zeros, zeros), hs, params[4:7])
                 return xp.linear_cross_entropy(hs, params[0].T, params[-1], ts)
             if not p.answer:
                 return xp.linear_cross_entropy(hs, *params[-2:], ts)
-            _, ys = lstm((h, zeros), xp.embed(params[4], ts[:-1]), params[5:8])
-            if p.name == "AttentionSeq2seq":
-                context = xp.attention(xp.swapaxes(ys, 0, 1), xp.swapaxes(hs, 0, 1))
-                ys = xp.concatenate([xp.swapaxes(context, 0, 1), ys], axis=-1)
+            _, ys = self.recur("lstm", (h, zeros), xp.embed(params[4], ts[:-1]), params[5:8])
             return xp.linear_cross_entropy(ys, *params[-2:], ts[1:])
 
         return loss
@@ -122,3 +112,9 @@ class Library:
 def _swap(array: np.ndarray) -> np.ndarray:
     """Batch-first to time-major, or back."""
     return np.ascontiguousarray(np.swapaxes(array, 0, 1)) if array.ndim == 3 else array
+
+
+def varies(xs: Nest) -> bool:
+    """Whether a loop's inputs have a gradient. Some loops have no inputs, and some have integers."""
+    first = xs[0] if isinstance(xs, tuple) else xs
+    return first is not None and first.dtype.kind == "f"

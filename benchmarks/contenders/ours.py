@@ -9,15 +9,16 @@ import numpy as np
 
 import minigrad as mg
 from benchmarks.cells import BUILT_IN, CELLS
-from benchmarks.contenders.base import Array, Library, Namespace
-from benchmarks.problems import Dino, Fuzz, Generate, Gradcheck, Job, Layer, Model, Peak, Update, made_up_names
+from benchmarks.contenders.base import Library, Namespace, varies
+from benchmarks.draws import Draws
+from benchmarks.problems import Array, Dino, Generate, Job, Layer, Loop, Model, Module, Nest, Step
 
 
-def _numpy_and_ours() -> Any:
+def _numpy_and_ours() -> Module:
     """Plain names, as a module has them: that is how a user's cell reaches NumPy, minigrad and its own helpers."""
-    ours = "sigmoid", "softmax", "embed", "cross_entropy", "linear_cross_entropy"
-    xp = SimpleNamespace(**vars(np) | {"linalg": np.linalg} | {name: getattr(mg, name) for name in ours})
-    xp.normalize, xp.attention = partial(Namespace.normalize, xp), partial(Namespace.attention, xp)
+    ours = "sigmoid", "softmax", "embed", "linear_cross_entropy"
+    xp = SimpleNamespace(**vars(np) | {name: getattr(mg, name) for name in ours})
+    xp.normalize = partial(Namespace.normalize, xp)
     return xp
 
 
@@ -25,34 +26,44 @@ class Minigrad(Library):
     scan = staticmethod(mg.scan)
     xp = _numpy_and_ours()
 
-    def differentiate(
-        self, f: Callable[..., Array], arrays: list[np.ndarray], g: np.ndarray, phase: str = "both"
-    ) -> Job:
+    def wrap(self, f: Callable[..., Nest]) -> Callable[..., Nest]:
+        return f
+
+    def differentiate(self, f: Callable[..., Array], arrays: list[Nest], g: np.ndarray, phase: str = "both") -> Job:
         recorded = mg.vjp(f, *arrays) if phase == "backward" else ()
 
-        def both() -> list[Any]:
+        def both(g: Array, *arrays: Nest) -> list[Nest]:
             out, pullback = recorded or mg.vjp(f, *arrays)
             return [out, *pullback(g)]
 
-        run = {"forward": lambda: [mg.vjp(f, *arrays)[0]], "no_grad": lambda: [f(*arrays)]}.get(phase, both)
+        parts = {"forward": lambda g, *arrays: [mg.vjp(f, *arrays)[0]], "no_grad": lambda g, *arrays: [f(*arrays)]}
+        run = partial(self.wrap(parts.get(phase, both)), g, *arrays)
         return Job(run, run)
 
     def layer(self, p: Layer) -> Job:
         cell = getattr(mg, f"{p.cell}_cell") if p.cell in BUILT_IN else partial(CELLS[p.cell].step, self.xp)
-        state, mask = p.state(), p.mask() if p.masked else None
+        scan, state = self.scan, p.state()
+        return self.differentiate(lambda *arrays: scan(cell, state, *arrays)[1], p.arrays(), p.upstream(), p.phase)
 
-        def f(xs: Array, *weights: Array) -> Array:
-            state_after, ys = self.scan(cell, state, xs, *weights, mask=mask)
-            if p.last_only:
-                return state_after[0] if isinstance(state_after, tuple) else state_after
-            return ys
+    def loop(self, p: Loop) -> Job:
+        cell, state, xs, params, axis, reverse, length = p.make(np, mg, *p.sizes)
+        scan = self.scan
 
-        return self.differentiate(f, p.arrays(), p.upstream(), p.phase)
+        def f(params: list[Nest], xs: Nest = xs) -> Array:
+            return scan(cell, state, xs, *params, axis=axis, reverse=reverse, length=length)[1]
+
+        ys = f(params)
+        return self.differentiate(f, [params, xs] if varies(xs) else [params], Draws(ys.dtype).normal(*ys.shape))
+
+    def step(self, p: Step) -> Job:
+        f, args = p.make(np, mg, *p.sizes)
+        run = partial(mg.jit(f), *args)
+        return Job(run, run)
 
     def model(self, p: Model) -> Job:
         model, (xs, ts) = _built(p, p.name), p.batch()
 
-        def step() -> list[Any]:
+        def step() -> list[Array]:
             loss = model.forward(xs, ts)
             model.backward()
             return [loss, *model.grads]
@@ -63,52 +74,21 @@ class Minigrad(Library):
         if p.answer:
             model, (xs, _) = _built(p, p.name), p.batch()
             answer = partial(model.generate if p.N == 1 else model.generate_batch, xs, 0, p.answer)
-            return Job(answer, lambda: [answer()])
+            return Job(answer, lambda: np.array(answer()))
         model = _built(p, f"{p.name}Gen")
         sample = partial(model.generate, 0, sample_size=p.T)
-        return Job(sample, lambda: [sample(temperature=0)])
-
-    def update(self, p: Update) -> Job:
-        params, grads, adam = p.arrays(), p.gradients(), mg.Adam(0.01)
-
-        def step() -> list[Any]:
-            grads[-1] += 1  # or nothing would be left to clip after the first step
-            mg.clip_by_norm(grads, 1.0)
-            adam.update(params, grads)
-            return params
-
-        return Job(step, step)
+        return Job(sample, lambda: np.array(sample(temperature=0)))
 
     def dino(self, p: Dino) -> Job:
         from minigrad_models import dino
 
-        names, letters = made_up_names(1000, 7, 17), dict(enumerate("\nabcdefghijklmnopqrstuvwxyz"))
-        train = partial(dino.model, names, letters, {c: i for i, c in letters.items()}, p.steps, dino_names=0)
-        return Job(train, lambda: [weight for _, weight in sorted(train()[0].items())])
+        letters = dict(enumerate("\nabcdefghijklmnopqrstuvwxyz"))
+        train = partial(dino.model, p.names(), letters, {c: i for i, c in letters.items()}, p.steps, dino_names=0)
+        return Job(train, lambda: train()[0])
 
-    def gradcheck(self, p: Gradcheck) -> Job:
-        from minigrad.testing import gradcheck
 
-        cell, state = getattr(mg, f"{p.cell}_cell"), p.state()
-        return Job(partial(gradcheck, lambda *arrays: mg.unroll(cell, state, *arrays)[1], *p.arrays()), rounds=3)
-
-    def fuzz(self, p: Fuzz) -> Job:
-        from hypothesis import settings
-
-        from minigrad.testing import fuzz
-
-        def rnn(h: Array, xs: Array, Wx: Array, Wh: Array, b: Array) -> Array:
-            return mg.unroll(mg.rnn_cell, h, xs, Wx, Wh, b)[1]
-
-        settings.register_profile("timed", max_examples=p.examples, derandomize=True, database=None)
-        settings.load_profile("timed")
-        return Job(partial(fuzz, rnn, "h: N H, xs: N T D, Wx: D H, Wh: H H, b: H"), rounds=1)
-
-    def peak(self, p: Peak) -> Job:
-        from minigrad.compiler.peak import fma_peak
-
-        rates = {"flops": 0.0}
-        return Job(lambda: rates.update(flops=max(rates["flops"], fma_peak(np.dtype(p.dtype)))), rounds=3, notes=rates)
+class Jit(Minigrad):
+    wrap = staticmethod(mg.jit)
 
 
 class Unroll(Minigrad):

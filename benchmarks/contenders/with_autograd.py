@@ -7,8 +7,8 @@ import autograd  # type: ignore[import-untyped]
 import autograd.numpy as anp  # type: ignore[import-untyped]
 import numpy as np
 
-from benchmarks.contenders.base import Array, Library, Namespace
-from benchmarks.problems import Job
+from benchmarks.contenders.base import Library, Namespace
+from benchmarks.problems import Array, Job
 
 
 class Autograd(Library):

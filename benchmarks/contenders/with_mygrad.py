@@ -8,8 +8,8 @@ import mygrad
 import numpy as np
 from mygrad.nnet.activations import sigmoid
 
-from benchmarks.contenders.base import Array, Library, Namespace
-from benchmarks.problems import Job
+from benchmarks.contenders.base import Library, Namespace
+from benchmarks.problems import Array, Job
 
 mygrad.turn_memory_guarding_off()  # its documented switch for speed
 sys.setrecursionlimit(20_000)  # its backward pass recurses through the graph

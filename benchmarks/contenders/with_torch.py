@@ -1,7 +1,6 @@
 """PyTorch. Its layers are called as the fused ops that `nn.LSTM` and its kin call, on weights in their layout."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -9,8 +8,8 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 
-from benchmarks.contenders.base import Array, Library, Namespace
-from benchmarks.problems import Generate, Gradcheck, Job, Model, Update
+from benchmarks.contenders.base import Library, Namespace
+from benchmarks.problems import Array, Generate, Job, Model
 
 torch.set_flush_denormal(True)  # vanishing gradients would slow it down
 
@@ -19,16 +18,12 @@ def _attention(queries: Array, memory: Array) -> Array:
     return F.scaled_dot_product_attention(queries[:, None], memory[:, None], memory[:, None], scale=1.0)[:, 0]
 
 
-class TorchUnrolled(Library):
+class TorchLoop(Library):
     xp = Namespace(
         torch,
         split=lambda a, parts, axis: a.chunk(parts, axis),
-        var=partial(torch.var, correction=0),
-        sort=lambda a: a.sort().values,
         normalize=lambda a: F.layer_norm(a, a.shape[-1:]),
-        attention=_attention,
         embed=lambda E, ids: F.embedding(ids, E),
-        cross_entropy=F.cross_entropy,
         linear_cross_entropy=lambda h, W, b, ts: F.cross_entropy(F.linear(h, W.T, b).flatten(0, -2), ts.flatten()),
     )
 
@@ -53,7 +48,7 @@ class TorchUnrolled(Library):
         return Job(run, lambda: [t.detach().numpy() for t in run()])
 
 
-class Torch(TorchUnrolled):
+class Torch(TorchLoop):
     def to_own(self, cell: str, weights: list[np.ndarray]) -> list[np.ndarray]:
         """Wx, Wh and b transposed, with the LSTM's gates f, g, i, o put in the order i, f, g, o."""
         return [np.ascontiguousarray(_gates(w, (2, 0, 1, 3) if cell == "lstm" else (0,)).T) for w in weights]
@@ -61,7 +56,7 @@ class Torch(TorchUnrolled):
     def from_own(self, cell: str, weights: list[np.ndarray]) -> list[np.ndarray]:
         return [_gates(w.T, (1, 2, 0, 3) if cell == "lstm" else (0,)) for w in weights]
 
-    def recur(self, cell: str, state: Any, xs: Array, weights: Any, hoist: bool = True) -> tuple[Any, Array]:
+    def recur(self, cell: str, state: Any, xs: Array, weights: Any) -> tuple[Any, Array]:
         fused: Any = {"lstm": torch.lstm, "gru": torch.gru, "rnn": torch.rnn_tanh}[cell]
         state = [part[None] for part in state] if cell == "lstm" else state[None]
         weights = [*weights, torch.zeros_like(weights[2])]  # torch has a second bias
@@ -77,11 +72,10 @@ class Torch(TorchUnrolled):
         job = self.differentiate(self.loss(p), self.weights(p), np.ones((), p.dtype))
 
         def results() -> list[Any]:
-            assert job.results
             loss, *grads = job.results()
             return [loss, *_lstm_weights_through(self.from_own, p, grads)]
 
-        return replace(job, results=results)
+        return Job(job.run, results)
 
     def generate(self, p: Generate) -> Job:
         params = [self.constant(w) for w in self.weights(p)]
@@ -106,29 +100,7 @@ class Torch(TorchUnrolled):
                 ids.append(scores.argmax(1) if greedy else _draw(scores[0]))
             return torch.stack(ids[1:] if p.answer else ids, 1).tolist()
 
-        return Job(partial(run, greedy=p.answer > 0), lambda: [np.squeeze(run(greedy=True))])
-
-    def update(self, p: Update) -> Job:
-        params, grads = ([self.constant(a) for a in arrays] for arrays in (p.arrays(), p.gradients()))
-        for param, grad in zip(params, grads):
-            param.grad = grad
-        adam = torch.optim.Adam(params, 0.01, fused=True)
-
-        def step() -> list[Any]:
-            grads[-1] += 1
-            torch.nn.utils.clip_grad_norm_(params, 1.0, foreach=True)
-            adam.step()
-            return params
-
-        return Job(step, lambda: [param.numpy() for param in step()])
-
-    def gradcheck(self, p: Gradcheck) -> Job:
-        state, leaves = p.state(self.constant), [self.constant(a).requires_grad_() for a in p.arrays()]
-
-        def f(xs: Array, *weights: Array) -> Array:
-            return TorchUnrolled().recur(p.cell, state, xs.transpose(0, 1), weights, hoist=False)[1]
-
-        return Job(partial(torch.autograd.gradcheck, f, leaves), rounds=3)
+        return Job(partial(run, greedy=p.answer > 0), lambda: np.array(run(greedy=True)))
 
 
 def _draw(scores: Array) -> Array:

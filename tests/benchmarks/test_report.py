@@ -1,85 +1,86 @@
-"""The tables and the chart, from made-up results."""
+"""The tables and the chart, from made-up runs."""
 
-import re
-from dataclasses import replace
+import json
+import shutil
+from pathlib import Path
 
 import pytest
+from click.testing import CliRunner
 
-from benchmarks import report
-from benchmarks.families import Family, documented
-from benchmarks.problems import Layer, Peak
-from benchmarks.running import ROOT
+from benchmarks import report, write_docs
+from benchmarks.families import families
 
-SMALL, LARGE = Layer("rnn", 1, 2, 3, 4), Layer("rnn", 100, 100, 100, 100)  # 1.2e9 operations
-FAMILY = Family("Cells", [SMALL, LARGE], mean=2, worst=1.1)
+PAGE = Path(__file__).parents[2] / "docs/benchmarks.md"
+FAMILY = families()["torch"]
+FIRST, SECOND = map(str, FAMILY.rows)
 
 
-def times(small, large):
-    return {str(row): {"q1": ms / 1e3, "date": "2030-01-02"} for row, ms in ((SMALL, small), (LARGE, large))}
+def run(ours, plain, compiled, processor="Abacus"):
+    def rows(slowed):
+        second = {"minigrad": slowed, "torch": 8, "torch.compile": 9}
+        return {
+            "torch": {FIRST: {"minigrad": ours * slowed, "torch": plain, "torch.compile": compiled}, SECOND: second}
+        }
+
+    figures = {"AVX-512": rows(1), "AVX2": rows(2)}
+    return {"processor": processor, "versions": "Python 9", "date": "2030-01-02", "figures": figures, "failures": []}
 
 
 @pytest.fixture
-def results():
-    peak = {str(Peak()): {"flops": 240e9, "date": "2030-01-01"}}
-    rows = {
-        "minigrad": times(2, 10) | peak,
-        "torch": times(5, 80),
-        "torch, 1 thread": times(1, 99),
-        "jax": times(3, 90),
-    }
-    return {"machine": {"hardware": "Abacus", "versions": "Python 9"}, "rows": rows}
+def runs():
+    return [run(1, 2, 5), run(2, 9, 2), run(10, 30, 40)]
 
 
 def cells(table):
     return [[cell.strip() for cell in line.strip("|").split("|")] for line in table.splitlines()[2:]]
 
 
-def test_a_row_is_set_against_the_fastest_peer_at_its_better_thread_count(results):
-    assert cells(report.table(results, FAMILY)) == [
-        [f"`{SMALL}`", "2.00", "1.00", "3.00", "**0.50×**", ""],
-        [f"`{LARGE}`", "10.0", "80.0", "90.0", "8.00×", "50%"],
+def test_a_ratio_is_the_median_of_each_run_against_its_fastest_peer(runs):
+    assert cells(report.table(runs, "torch", FAMILY))[0] == [f"`{FIRST}`", "2.00", "9.00", "5.00", "2.00×", "1.00×"]
+
+
+def test_the_headline_has_the_geometric_mean_and_the_worst_row(runs):
+    assert cells(report.headline(runs, families())) == [
+        [FAMILY.title, "torch, torch.compile", "4.00× (2.00×)", "2.00× (1.00×)"]
     ]
 
 
-def test_a_lost_row_fails_its_family_whatever_the_mean(results):
-    assert cells(report.summary(results, [replace(FAMILY, mean=1.5)])) == [
-        ["Cells", "2.00×", "1.5×", "0.50×", "1.1×", "**no**"]
-    ]
-
-
-@pytest.mark.parametrize(
-    ("changes", "verdict"),
-    [
-        ({"worst": 0.4, "mean": 1.9}, "yes"),
-        ({"worst": 0.4, "mean": 2.1}, "**no**"),
-        ({"peers": ("jax", "mygrad")}, "yes, without mygrad"),
-        ({"rows": [LARGE, Layer("gru", 1, 1, 1, 1)]}, "1 of 2 not measured"),
-        ({"avx512": False}, "2 of 2 not measured"),
-        ({"limit": 11}, "yes"),
-        ({"limit": 9}, "**no**"),
-    ],
-)
-def test_verdicts(results, changes, verdict):
-    assert cells(report.summary(results, [replace(FAMILY, **changes)]))[0][-1] == verdict
-
-
-def test_only_the_marked_parts_of_a_page_change(results, tmp_path):
-    page = tmp_path / "page.md"
-    page.write_text("A\n<!-- machine -->\nstale\n<!-- end -->\nB\n<!-- x -->\n<!-- end -->\nC\n", encoding="utf-8")
-    for _ in range(2):
-        report.write_page(results, {"x": FAMILY}, page)
-        assert page.read_text(encoding="utf-8") == (
-            "A\n<!-- machine -->\nAbacus. Python 9. Measured 2030-01-01 to 2030-01-02.\n<!-- end -->\n"
-            f"B\n<!-- x -->\n{report.table(results, FAMILY)}\n<!-- end -->\nC\n"
-        )
+def test_a_family_with_a_failed_row_has_no_mean(runs):
+    for each in runs:
+        del each["figures"]["AVX2"]["torch"][FIRST]
+    assert cells(report.headline(runs, families()))[0][2:] == ["4.00× (2.00×)"]
 
 
 def test_the_docs_have_a_place_for_every_family():
-    markers = re.findall(r"<!-- (\S+) -->", (ROOT / "docs/benchmarks.md").read_text(encoding="utf-8"))
-    assert set(markers) == {*documented(), "machine", "summary", "end"}
+    markers = {match[2] for match in write_docs.MARKED.finditer(PAGE.read_text(encoding="utf-8"))}
+    assert markers == {*families(), "headline", "versions"}
 
 
-def test_the_chart_names_each_family_with_its_mean(results, tmp_path):
+def write(root, runs):
+    for i, each in enumerate(runs):
+        (root / f"{i}.json").write_text(json.dumps(each), encoding="utf-8")
+    return CliRunner().invoke(write_docs.main, [*map(str, root.glob("*.json")), "--root", str(root)])
+
+
+def test_one_command_writes_the_page_the_chart_and_only_the_marked_part_of_the_readme(runs, tmp_path):
     pytest.importorskip("matplotlib")
-    report.draw_chart(results, [FAMILY], tmp_path / "speed.svg")
-    assert "Cells: 2.00×" in (tmp_path / "speed.svg").read_text(encoding="utf-8")
+    (tmp_path / "docs/images").mkdir(parents=True)
+    shutil.copy(PAGE, tmp_path / "docs")
+    (tmp_path / "README.md").write_text("A\n<!-- headline -->\nstale\n<!-- end -->\nB\n", encoding="utf-8")
+    assert write(tmp_path, runs).exit_code == 0
+    readme, page, chart = (
+        (tmp_path / name).read_text(encoding="utf-8")
+        for name in ("README.md", "docs/benchmarks.md", "docs/images/speed.svg")
+    )
+    assert readme.startswith(f"A\n<!-- headline -->\n{report.headline(runs, families())}")
+    assert readme.endswith("medians of 3 runs on this machine: Abacus.\n<!-- end -->\nB\n")
+    assert report.table(runs, "torch", FAMILY) in page
+    assert FAMILY.title in chart and "Abacus" in chart
+
+
+@pytest.mark.parametrize(
+    ("other", "message"), [(run(1, 2, 3, "Slide rule"), "different processors"), ([], "not a run")]
+)
+def test_runs_that_do_not_belong_together_are_refused(runs, other, message, tmp_path):
+    result = write(tmp_path, [*runs, other])
+    assert result.exit_code == 2 and message in result.stderr

@@ -2,40 +2,45 @@
 
 import json
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from click.testing import CliRunner
 
-from benchmarks import contenders, reference
+from benchmarks import contenders, workers
 from benchmarks.__main__ import main
+from benchmarks.agreement import error, sampled
 from benchmarks.cells import CELLS
 from benchmarks.contenders.base import Library
 from benchmarks.contenders.ours import Unroll
-from benchmarks.families import MODELS, OPS, WIDE, families
-from benchmarks.problems import Dino, Function, Layer
+from benchmarks.families import MODELS, families
+from benchmarks.loops import char_rnn, predator_prey, selective_ssm
+from benchmarks.problems import Layer, Loop
+from benchmarks.running import measure_row
+from benchmarks.workers import Form
+
+TINY = Layer("rnn", 2, 3, 4, 5)
 
 
-def error(problem, job, folder):
-    reference.prepare(problem, folder)
-    return reference.error(problem, job.results(), folder)
+def gap(job, other):
+    return error(sampled(job.results()), sampled(other.results()))
 
 
-def test_a_run_merges_into_the_saved_results_and_skips_a_missing_peer(tmp_path, monkeypatch):
-    monkeypatch.setitem(contenders.CONTENDERS, "mygrad", ("not_installed_anywhere", ""))
-    row, old = "rnn (2, 3, 4, 5), plain loop", {"q1": 7.0}
-    saved = {"machine": {"hardware": "Abacus"}, "rows": {"autograd": {row: old}, "unroll": {row: old, "other": old}}}
-    (tmp_path / "results.json").write_text(json.dumps(saved), encoding="utf-8")
+def test_a_run_is_saved_and_skips_missing_peers(tmp_path, monkeypatch):
+    pytest.importorskip("cpuinfo")
+    for name, (package, *rest) in contenders.CONTENDERS.items():
+        if package != "minigrad":
+            monkeypatch.setitem(contenders.CONTENDERS, name, ("not_installed_anywhere", *rest))
 
-    arguments = "unroll --shape 2,3,4,5 -k rnn -c unroll -c mygrad --seconds 0 --folder"
+    arguments = "builtin --shape 2,3,4,5 -k rnn --seconds 0 --widest-only --folder"
     result = CliRunner().invoke(main, [*arguments.split(), str(tmp_path)])
 
     assert result.exit_code == 0, result.output
-    assert "Skipping mygrad" in result.stderr
-    assert row in result.stdout and "7,000" in result.stdout
-    rows = json.loads((tmp_path / "results.json").read_text(encoding="utf-8"))["rows"]
-    assert rows["autograd"][row] == rows["unroll"]["other"] == old
-    assert 0 < rows["unroll"][row]["error"] < 1e-5
+    assert "Skipping not_installed_anywhere" in result.stderr and str(TINY) in result.stdout
+    [file] = tmp_path.glob("runs/*.json")
+    [figures] = json.loads(file.read_bytes())["figures"].values()
+    assert list(figures["builtin"][str(TINY)]) == ["minigrad"]
 
 
 @pytest.mark.parametrize(
@@ -43,10 +48,9 @@ def test_a_run_merges_into_the_saved_results_and_skips_a_missing_peer(tmp_path, 
     [
         ("--shape 2,3,4", "N,T,D,H"),
         ("--shape 2,0,4,5", "positive"),
-        ("models --shape 2,3,4,5", "applies only"),
-        ("models --phase backward", "applies only"),
+        ("models --shape 2,3,4,5", "apply only"),
+        ("models --phase backward", "apply only"),
         ("builtin -k nothing", "no row"),
-        ("--docs", "no results"),
     ],
 )
 def test_bad_arguments_are_explained(arguments, message, tmp_path):
@@ -54,45 +58,50 @@ def test_bad_arguments_are_explained(arguments, message, tmp_path):
     assert result.exit_code == 2 and message in result.stderr
 
 
-def test_different_problems_never_share_a_name():
-    rows = {row for family in families().values() for row in family.rows}
-    assert len(set(map(str, rows))) == len(rows)
+def test_the_rows_of_a_family_have_different_names():
+    for family in families().values():
+        assert len(set(map(str, family.rows))) == len(family.rows)
+
+
+def test_a_peer_tries_each_form_once_and_then_only_its_fastest():
+    family, asked, best = replace(families()["builtin"], peers={"peer": ("minigrad-jit", "minigrad-unroll")}), [], {}
+
+    def measure(form, row, expected, seconds):
+        asked.append((form, expected))
+        return 1 if form == Form("minigrad-unroll", one_thread=True) else 2, [form.contender]
+
+    for count in 5, 2:
+        asked.clear()
+        assert measure_row(SimpleNamespace(measure=measure), family, TINY, best, 0) == {"minigrad": 2, "peer": 1}
+        assert [expected for _, expected in asked] == [None, *[["minigrad"]] * (count - 1)]
+        best = json.loads(json.dumps(best))
 
 
 @pytest.mark.parametrize("cell", CELLS)
-@pytest.mark.parametrize("options", [{}, {"masked": True}, {"last_only": True}, {"phase": "forward"}], ids=str)
-def test_the_layers_that_peers_run_are_ours(cell, options, tmp_path):
-    problem = Layer(cell, 3, 4, 5, 6, hoist=False, **options)
-    assert error(problem, Library.layer(Unroll(), problem), tmp_path) < 1e-5
+def test_the_layers_that_peers_run_are_ours(cell):
+    problem, library = Layer(cell, 3, 4, 5, 6), Unroll(hoist=False)
+    assert gap(Library.layer(library, problem), problem.job(library)) < 1e-5
 
 
-@pytest.mark.parametrize("model", [*MODELS[1:], WIDE[-1]], ids=lambda model: model.name)
-def test_the_models_that_peers_run_are_ours(model, tmp_path):
-    problem, library = replace(model, V=7, D=4, H=4, N=2, T=3, dtype="float64"), Unroll()
-    job = library.differentiate(library.loss(problem, hoist=False), problem.arrays(), np.ones(()))
-    assert error(problem, job, tmp_path) < 1e-12
+@pytest.mark.parametrize("model", MODELS[1:], ids=lambda model: model.name)
+def test_the_models_that_peers_run_are_ours(model):
+    problem, library = replace(model, V=7, D=4, H=4, N=2, T=3, dtype="float64"), Unroll(hoist=False)
+    assert gap(Library.model(library, problem), problem.job(library)) < 1e-12
 
 
-@pytest.mark.parametrize("row", [row for row in OPS if isinstance(row, Function)], ids=str)
-def test_each_function_gives_a_gradient_for_each_argument(row):
-    shapes = tuple((4,) * len(shape) for shape in row.shapes)
-    problem = replace(row, shapes=shapes, out=(4,) * len(row.out), ids=min(row.ids, 4))
-    out, *grads = problem.job(Unroll()).results()
-    assert np.shape(out) == problem.out
-    assert tuple(grad.shape for grad in grads) == shapes and all(grad.any() for grad in grads)
-
-
+@pytest.mark.parametrize("name", ["minigrad", "minigrad-jit"])
 @pytest.mark.parametrize(
-    ("name", "problem"), [("numpy", Dino(3, dtype="float64")), ("handwritten", Layer("gru", 2, 3, 4, 5))], ids=str
+    ("problem", "arrays"),
+    [(Loop(selective_ssm, (2, 3, 4, 5)), 6), (Loop(predator_prey, (3,)), 2), (Loop(char_rnn, (3, 4, 5)), 6)],
 )
-def test_the_contenders_without_autograd_agree(name, problem, tmp_path):
-    assert error(problem, problem.job(contenders.load(name)), tmp_path) < problem.tolerance()
+def test_a_loop_gives_its_outputs_and_a_gradient_for_each_float_input(name, problem, arrays):
+    expected = sampled(problem.job(Unroll()).results())
+    _, found = workers.measure(name, problem, expected, 0)
+    assert len(found) == arrays and all(array.any() for array in found)
 
 
 @pytest.mark.parametrize("factor", [1.001, np.nan])
-def test_a_wrong_gradient_is_refused(factor, tmp_path):
-    problem = Layer("rnn", 2, 3, 4, 5)
-    reference.prepare(problem, tmp_path)
-    *right, last = problem.job(Unroll()).results()
+def test_a_wrong_gradient_is_refused(factor):
+    *right, last = sampled(TINY.job(Unroll()).results())
     with pytest.raises(AssertionError, match="off by"):
-        reference.error(problem, [*right, last * factor], tmp_path)
+        workers.measure("minigrad-unroll", TINY, [*right, last * factor], 0)
