@@ -59,7 +59,11 @@ class Compiled(Plain):
         from torch._higher_order_ops import scan as torch_scan
 
         def scan(u: Tensor, dt: Tensor, B: Tensor, C: Tensor, A: Tensor) -> Tensor:
-            return torch_scan(lambda h, x: _step(h, *x, A), torch.zeros(p.N, p.D, p.S), (u, dt, B, C))[1]
+            def step(h: Tensor, x: tuple[Tensor, ...]) -> tuple[Tensor, Tensor]:
+                h, y = _step(h, *x, A)
+                return h.clone(), y.clone()  # torch's scan refuses a step without these, for fear of aliases
+
+            return torch_scan(step, torch.zeros(p.N, p.D, p.S), (u, dt, B, C))[1]
 
         return scan
 
