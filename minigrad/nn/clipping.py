@@ -34,10 +34,10 @@ def clip_by_norm(grads: Nest, max_norm: float) -> float:
     5.0
     """
     arrays = _writable(grads, "clip_by_norm", "`grads, norm = mg.clipped(grads, max_norm)`")
-    norm = _norm(arrays)
+    norm = _norm([*arrays.values()])
     if (factor := _factor(norm, max_norm)) != 1:
-        scaled = [_scaled(g, factor) for g in arrays]
-        weights.to_the_end(lambda: weights.write(arrays, scaled))
+        for key in arrays.keys() - weights.ties_among(arrays, "grads").keys():  # one listed twice is scaled once
+            arrays[key] *= _as_factor_of(arrays[key], factor)
     return float(norm)
 
 
@@ -49,11 +49,11 @@ def clip_by_value(grads: Nest, limit: float) -> None:
     arrays = _writable(grads, "clip_by_value", "`mg.tree_map(lambda g: np.clip(g, -limit, limit), grads)`")
     if not limit >= 0:
         raise ValueError(f"the limit must not be negative, got {limit}")
-    for g in arrays:
+    for g in arrays.values():
         np.maximum(np.minimum(g, limit, out=g), -limit, out=g)
 
 
-def _writable(grads: Nest, call: str, pure_form: str) -> list[np.ndarray]:
+def _writable(grads: Nest, call: str, pure_form: str) -> weights.Keyed:
     arrays = weights.keyed(grads, grads, "grads")
     weights.refuse_if_transformed(arrays.values(), call, pure_form)
     weights.check_writable(arrays, "grads")
@@ -62,7 +62,7 @@ def _writable(grads: Nest, call: str, pure_form: str) -> list[np.ndarray]:
             raise TypeError(
                 f"clipping works in place, on floating-point arrays; grads{key} is a tensor. Pass its .grad"
             )
-    return list(arrays.values())
+    return arrays
 
 
 def _norm(arrays: Sequence[Array]) -> Array:
@@ -84,7 +84,11 @@ def _factor(norm: Array, max_norm: Array) -> Array:
     return np.where(max_norm > 0, factor, np.nan)  # a traced max_norm escaped the check, and must not flip the signs
 
 
+def _as_factor_of(g: Array, factor: Array) -> Array:
+    return factor.astype(np.promote_types(g.dtype, np.float32))  # in float16, a small factor would be 0
+
+
 @jit_if_large(size_of_first)
 def _scaled(g: Array, factor: Array) -> Array:
-    product = g * factor.astype(np.promote_types(g.dtype, np.float32))  # in float16, a small factor would be 0
+    product = g * _as_factor_of(g, factor)
     return as_array(product if product.dtype == g.dtype else product.astype(g.dtype))

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 import minigrad as mg
-from minigrad_models.encoders import Mask, as_question
+from minigrad_models.encoders import Mask, as_mask
 from minigrad_models.feedback import feed_back
 from minigrad_models.model import Array, Model, Params, Rng, affine_weights, as_ids, embedding_weights
 from minigrad_models.recurrence import CELLS, Cell, State, cell_state, layer_weights, run_layer
@@ -52,8 +52,9 @@ class Decoder(Model):
 
             state, features = decoder.features(decoder.params, xs, h)  # (N, T, H), or 2H for the subclasses
         """
-        weights, state = self._layer_weights(params, memory), state or (self._first_h(memory, mask), None)
-        state, hs = run_layer(self.cell, weights, state, as_ids(xs, "xs"), E=params[0])
+        mask = as_mask(mask)
+        h = self._first_h(memory, mask)
+        state, hs = _hidden(self.cell, self._layer_weights, params[:4], as_ids(xs, "xs"), h, state or (h, None))
         return state, self._outputs(hs, memory, mask)
 
     def forward(self, xs: np.ndarray, h: np.ndarray, mask: Mask = None) -> np.ndarray:
@@ -62,17 +63,14 @@ class Decoder(Model):
         scores = decoder.forward(xs, h)
         dh = decoder.backward(dscores)
         """
-        xs, mask = as_question(xs, mask)
-        result, (features, memory) = self._record(
-            lambda params, memory: self._compiled(self._scores)(params, xs, memory, mask),
-            np.asarray(h, self.params[0].dtype),
-        )
+
+        def scores(params: Params, memory: Array) -> tuple[Array, tuple[Array, Array]]:
+            _, features = self.features(params, xs, memory, mask)
+            return mg.linear(features, *params[4:]), (features, memory)
+
+        result, (features, memory) = self._record(scores, np.asarray(h, self.params[0].dtype))
         self.observe(features, memory, mask)
         return result
-
-    def _scores(self, params: Params, xs: Array, memory: Array, mask: Mask) -> tuple[Array, tuple[Array, Array]]:
-        _, features = self.features(params, xs, memory, mask)
-        return mg.linear(features, *params[4:]), (features, memory)
 
     def observe(self, features: np.ndarray, memory: np.ndarray, mask: Mask) -> None:
         """Is told the `features` of each `forward` and what they came from. Only attention has a use for them."""
@@ -101,7 +99,7 @@ class Decoder(Model):
         if sample_size < 0:
             raise mg.InputError(f"sample_size must not be negative, but is {sample_size}")
 
-        mask = None if mask is None else np.asarray(mask, bool)
+        mask = as_mask(mask)
         state = cell_state(self.cell, (self._first_h(memory, mask), None), N, params[2])
         arguments = [params[0], self._outputs, *self._layer_weights(params, memory), *params[4:], memory, mask]
         ids, best = np.full(N, checked_id(start_id, V, "start_id")), Sampler(V, temperature=0)
@@ -110,7 +108,8 @@ class Decoder(Model):
     def _first_h(self, memory: Array, mask: Mask) -> Array:
         return memory
 
-    def _layer_weights(self, params: Params, memory: Array) -> Params:
+    @staticmethod
+    def _layer_weights(params: Params, memory: Array) -> Params:
         return params[1:4]
 
     @staticmethod
@@ -130,7 +129,8 @@ class PeekyDecoder(Decoder):
 
     _joins_input = _joins_output = True
 
-    def _layer_weights(self, params: Params, memory: Array) -> Params:
+    @staticmethod
+    def _layer_weights(params: Params, memory: Array) -> Params:
         """[h, x] @ Wx = h @ Wx[:H] + x @ Wx[H:]. The first term is the same at every step: a bias for each row."""
         Wx, Wh, b = params[1:4]
         H = Wh.shape[0]
@@ -196,6 +196,14 @@ def _attention_weights(hs: Array, memory: Array, mask: Mask) -> Array:
     if mask is not None:
         scores = scores + np.where(mask, 0, -1e30).astype(scores.dtype)[:, None, :]
     return mg.softmax(scores)
+
+
+@mg.jit
+def _hidden(
+    cell: Cell, layer_weights: Callable[..., Params], params: Params, xs: Array, h: Array, state: State
+) -> tuple[State, Array]:
+    """The recurrent layer. It sees only h (N, H) of the question, so one trace serves questions of any length."""
+    return run_layer(cell, layer_weights(params, h), state, xs, E=params[0])
 
 
 def _step(cell: Cell, state: Any, x: Array, outputs: Callable[..., Array], *arrays: Array) -> tuple[Any, Array]:

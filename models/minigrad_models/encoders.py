@@ -4,15 +4,15 @@ from typing import Any
 
 import numpy as np
 
+from minigrad.engine.arraylike import as_array
 from minigrad_models.model import Array, Model, Params, Rng, as_ids, embedding_weights
 from minigrad_models.recurrence import CELLS, FRESH, layer_weights, run_layer
 
 Mask = Array | None  # (N, T), false at the padding of a question
 
 
-def as_question(xs: np.ndarray, mask: Mask) -> tuple[np.ndarray, Mask]:
-    """The ids and their mask as arrays, which `jit` takes for run-time values."""
-    return as_ids(xs, "xs"), None if mask is None else np.asarray(mask, bool)
+def as_mask(mask: Mask) -> Mask:
+    return None if mask is None else as_array(mask) != 0
 
 
 class Encoder(Model):
@@ -41,7 +41,7 @@ class Encoder(Model):
 
     def memory(self, params: Params, xs: np.ndarray, mask: Mask = None) -> Array:
         """`forward` as a pure function of `params`, to differentiate it: `encoder.memory(encoder.params, xs)`."""
-        (h, _), hs = run_layer(self.cell, params[1:], FRESH, as_ids(xs, "xs"), mask, E=params[0])
+        (h, _), hs = run_layer(self.cell, params[1:], FRESH, as_ids(xs, "xs"), as_mask(mask), E=params[0])
         return self._remembered(h, hs)
 
     def forward(self, xs: np.ndarray, mask: Mask = None) -> np.ndarray:
@@ -50,7 +50,7 @@ class Encoder(Model):
         h = encoder.forward(xs)
         encoder.backward(dh)  # dh has the shape of h
         """
-        return self._record(lambda params: (self._compiled(self.memory)(params, *as_question(xs, mask)), None))[0]
+        return self._record(lambda params: (self.memory(params, xs, mask), None))[0]
 
     def _remembered(self, h: Array, hs: Array) -> Array:
         return h

@@ -42,6 +42,12 @@ def as_ids(ids: Array, name: str) -> Array:
     return ids if ids.dtype == np.intp else ids.astype(np.intp)
 
 
+def rounded_up(size: int, sizes_per_doubling: int) -> int:
+    """The first size from `size` on that is on a ladder of few sizes. Each new shape costs `jit` a trace and a plan."""
+    unit = max((1 << size.bit_length()) // (2 * sizes_per_doubling), 1)
+    return -(-size // unit) * unit
+
+
 class Model:
     """`params` and `grads` are lists of arrays of the same shapes. A subclass's `forward` calls `_record`.
 

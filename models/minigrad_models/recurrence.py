@@ -23,6 +23,7 @@ def layer_weights(cell: str, D: int, H: int, rng: Rng) -> list[np.ndarray]:
     return [Wx, *affine_weights(H, _GATES[cell] * H, rng)]
 
 
+@mg.jit
 def run_layer(
     cell: Cell,
     weights: Params,

@@ -6,8 +6,8 @@ import numpy as np
 
 import minigrad as mg
 from minigrad_models.decoders import AttentionDecoder, Decoder, PeekyDecoder, only_row
-from minigrad_models.encoders import AttentionEncoder, Encoder, Mask, as_question
-from minigrad_models.model import IGNORED, Array, Model, Params, Rng, as_ids
+from minigrad_models.encoders import AttentionEncoder, Encoder, Mask, as_mask
+from minigrad_models.model import IGNORED, Array, Model, Params, Rng, as_ids, rounded_up
 
 
 class Seq2seq(Model):
@@ -49,13 +49,20 @@ class Seq2seq(Model):
         return self._loss(params, xs, ts, mask)[0]
 
     def _loss(self, params: Params, xs: np.ndarray, ts: np.ndarray, mask: Mask) -> tuple[Array, tuple[Array, Array]]:
-        ts = as_ids(ts, "ts")
+        xs, ts, mask = as_ids(xs, "xs"), as_ids(ts, "ts"), as_mask(mask)
         if len(ts) != len(xs):
             raise ValueError(f"xs has {len(xs)} rows and ts has {len(ts)}, but each question needs one answer")
+        # One program is quickest, but each pair of lengths would need its own. So where both lengths are likely to
+        # change from batch to batch, the encoder, the decoder and the output layer run as three.
+        in_parts = not isinstance(ts, np.ndarray) or len(ts) == 1 or (mask is not None and IGNORED in ts)
+        return (self._loss_in_parts if in_parts else self._compiled(self._loss_in_parts))(params, xs, ts, mask)
+
+    def _loss_in_parts(self, params: Params, xs: Array, ts: Array, mask: Mask) -> tuple[Array, tuple[Array, Array]]:
         memory = self.encoder.memory(params[:4], xs, mask)
         fed = np.where(ts[:, :-1] == IGNORED, params[4].shape[0] - 1, ts[:, :-1])  # E[-1], as in the book
         _, features = self.decoder.features(params[4:], fed, memory, mask)
-        return mg.linear_cross_entropy(features, params[-2], params[-1], ts[:, 1:]), (features, memory)
+        rows, targets = _without_padding(features, ts[:, 1:])
+        return _output_loss(rows, params[-2], params[-1], targets), (features, memory)
 
     def forward(self, xs: np.ndarray, ts: np.ndarray, mask: Mask = None) -> float:
         """The mean loss of the answers ts (N, S) to the questions xs (N, T), recorded for `backward`.
@@ -63,28 +70,23 @@ class Seq2seq(Model):
         The decoder reads ts[:, :-1] and predicts ts[:, 1:], so each answer begins with a start marker, as in
         `model.forward(np.array([[1, 2]]), np.array([[0, 2, 1]]))`. `mask` (N, T) is false at the padding of xs.
         """
-        batch = _batch(xs, ts, mask)
-        loss, observed = self._record(lambda params: self._compiled(self._loss)(params, *batch))
-        self.decoder.observe(*observed, mask)
+        loss, (features, memory) = self._record(lambda params: self._loss(params, xs, ts, mask))
+        self.decoder.observe(features, memory, mask)
         return float(loss)
 
     def loss_and_grads(
         self, xs: np.ndarray, ts: np.ndarray, mask: Mask = None, dout: float = 1.0
     ) -> tuple[float, list[np.ndarray]]:
-        """`forward` and `backward(dout)` as one compiled call, which is quicker. The gradients are returned, not kept.
+        """The loss of `forward` and the gradients of `backward(dout)`, which are returned and not kept.
 
         loss, grads = model.loss_and_grads(xs, ts)
         """
-        loss, grads = self._compiled(self._loss_and_grads)(self.params, float(dout), *_batch(xs, ts, mask))
-        return float(loss), grads
-
-    def _loss_and_grads(self, params: Params, dout: float, *batch: Array) -> tuple[Array, list[Array]]:
-        loss, pullback = mg.vjp(lambda params: self.loss(params, *batch), params)
-        return loss, pullback(dout)[0]
+        loss, pullback = mg.vjp(lambda params: self.loss(params, xs, ts, mask), self.params)
+        return float(loss), pullback(dout)[0]
 
     def evaluate(self, xs: np.ndarray, ts: np.ndarray, mask: Mask = None) -> float:
         """The result of `forward`, with nothing kept for `backward`: `model.evaluate(test_xs, test_ts)`."""
-        return float(self._compiled(self.loss)(self.params, *_batch(xs, ts, mask)))
+        return float(self.loss(self.params, xs, ts, mask))
 
     def generate(self, xs: np.ndarray, start_id: int, sample_size: int) -> list[int]:
         """The `sample_size` best ids after `start_id`, one at a time, for one question xs (1, T) or (T,).
@@ -100,13 +102,23 @@ class Seq2seq(Model):
 
         `mask` (N, T) is false at the padding of xs, as in `model.generate_batch(xs, 0, 4, mask=xs != padding_id)`.
         """
-        memory = self._compiled(self.encoder.memory)(self.params[:4], *as_question(xs, mask))
+        memory = self.encoder.memory(self.params[:4], xs, mask)
         return self.decoder.greedy(self.params[4:], memory, start_id, sample_size, mask, end_id)
 
 
-def _batch(xs: np.ndarray, ts: np.ndarray, mask: Mask) -> tuple[np.ndarray, np.ndarray, Mask]:
-    xs, mask = as_question(xs, mask)
-    return xs, as_ids(ts, "ts"), mask
+_output_loss = mg.jit(mg.linear_cross_entropy)
+
+
+def _without_padding(features: Array, ts: Array) -> tuple[Array, Array]:
+    """The features and their targets, less most of those that are ignored, which would cost as much as the others."""
+    if not isinstance(ts, np.ndarray):  # under `jit` or `vmap`, the targets are not known
+        return features, ts
+    features, ts = features.reshape(ts.size, features.shape[-1]), ts.ravel()
+    count = rounded_up(int(np.count_nonzero(ts != IGNORED)), 8)
+    if count >= len(ts):
+        return features, ts
+    rows = np.argsort(ts == IGNORED, kind="stable")[:count]
+    return mg.embed(features, rows), ts[rows]
 
 
 class PeekySeq2seq(Seq2seq):

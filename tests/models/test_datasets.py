@@ -85,3 +85,11 @@ def test_running_text(length):
     first, second = (batch.inputs for batch in islice(training.training_batches(4, 0, 0), 2))
     assert np.array_equal(first["ts"][:, -1], second["xs"][:, 0])
     assert 1 < sum(batch.resets_state for batch in islice(training.training_batches(4, 0, 0), 100)) < 10
+
+
+def test_pairs_of_many_lengths_are_padded_to_few():
+    lines = ["a" * length for length in range(33, 129)]
+    batches = list(islice(dataset("pairs", [lines, lines], ABC).training_batches(2, 0, 0), 200))
+    for name in "xs", "ts":
+        assert len({batch.inputs[name].shape for batch in batches}) <= 17
+    assert all(batch.inputs["xs"].shape[1] <= 1.125 * batch.inputs["mask"].sum(1).max() for batch in batches)

@@ -188,3 +188,33 @@ def test_weights_of_other_sizes_change_nothing(tmp_path):
     with pytest.raises(mg.InputError, match="shapes"):
         model.load_params(tmp_path / "w.npz")
     assert same(model.params, before)
+
+
+@every_model
+def test_loss_and_grads_is_forward_and_backward(cls):
+    model = cls(7, 4, 4, rng=np.random.default_rng(0))
+    other = copy.deepcopy(model)
+    for _ in range(2):  # a language model's second batch starts from the first one's state
+        loss, grads = other.loss_and_grads(XS, TS, dout=0.5)
+        assert loss == pytest.approx(model.forward(XS, TS))
+        model.backward(0.5)
+        for found, expected in zip(grads, model.grads, strict=True):
+            np.testing.assert_allclose(found, expected, atol=1e-7, strict=True)
+
+
+def test_a_changed_setting_is_noticed():
+    model = mm.Rnnlm(7, 4, 4)
+
+    def loss():
+        model.reset_state()
+        return model.forward(XS, TS)
+
+    before = loss()
+    model.dropout_ratio = 0.5
+    assert len({before, loss(), loss()}) == 3
+
+
+def test_a_models_loss_can_be_part_of_a_compiled_function():
+    model, mask = mm.AttentionSeq2seq(7, 4, 4), np.arange(5) < np.array([[5], [3], [4]])
+    ts = np.where(mask, TS, -1)
+    assert mg.jit(model.loss)(model.params, XS, ts, mask) == pytest.approx(model.evaluate(XS, ts, mask))

@@ -17,7 +17,7 @@ from minigrad import InputError
 from minigrad_models.corpus.reading import Columns
 from minigrad_models.corpus.text import in_chunks
 from minigrad_models.corpus.vocabulary import END, Vocabulary
-from minigrad_models.model import IGNORED
+from minigrad_models.model import IGNORED, rounded_up
 
 _ROWS_AT_ONCE, _TOKENS_AT_ONCE = 256, 8192  # outside training, where any grouping gives the same result
 _FLOATS_AT_ONCE = 2**26  # what a model may hold for one piece of a batch
@@ -75,13 +75,13 @@ class Lines:
 
     def as_questions(self) -> tuple[np.ndarray, np.ndarray | None]:
         """Ids (N, T), each line reversed as the book advises, and the mask of what is not padding, if any is."""
-        back = self.lengths[:, None] - 2 - np.arange(self.lengths.max() - 1)
+        back = self.lengths[:, None] - 2 - np.arange(_padded_length(self.lengths - 1))
         mask = back >= 0
         return self.ids[self.starts[:, None] + back * mask].astype(np.int32), None if mask.all() else mask
 
     def as_answers(self) -> np.ndarray:
         """Ids (N, T): END as the start marker, then each line, then IGNORED."""
-        steps = np.arange(-1, self.lengths.max())
+        steps = np.arange(-1, _padded_length(self.lengths))
         ids = self.ids.take(self.starts[:, None] + steps, mode="wrap").astype(
             np.int32
         )  # an END stands before every line
@@ -101,6 +101,12 @@ class Lines:
         positions = np.repeat([n * T + t for t, n in places], lines.lengths) + offsets
         ids[positions] = self.ids[np.repeat(lines.starts, lines.lengths) + offsets]
         return ids.reshape(N, T)
+
+
+def _padded_length(lengths: np.ndarray) -> int:
+    """Rows that need padding anyway get a little more, so that batches come in fewer shapes."""
+    longest = int(lengths.max())
+    return longest if lengths.min() == longest else rounded_up(longest, 8)
 
 
 def ids_of(lines: list[str], vocabulary: Vocabulary) -> np.ndarray:
