@@ -5,9 +5,11 @@ import sys
 
 import click
 
+from minigrad.cli import options
+
 
 @click.command()
-@click.argument("file", metavar="FILE")
+@click.argument("file", metavar="FILE", type=options.path)
 @click.option("--json", "as_json", is_flag=True, help="Print the verdicts as JSON, and the report to standard error.")
 def command(file: str, as_json: bool) -> None:
     """Check your own RNN, LSTM or GRU backward pass, and show the line to change.

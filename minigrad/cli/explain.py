@@ -5,10 +5,24 @@ from pathlib import Path
 
 import click
 
+from minigrad.cli import options
+
 
 @click.command("explain")
-@click.option("-o", "--output", default="bptt.html", metavar="PAGE.html", help="Where to write the page (bptt.html).")
-@click.option("--model", metavar="MODEL.npz", help="A model from `minigrad train`. Otherwise a small one is trained.")
+@click.option(
+    "-o",
+    "--output",
+    default="bptt.html",
+    type=options.path,
+    metavar="PAGE.html",
+    help="Where to write the page (bptt.html).",
+)
+@click.option(
+    "--model",
+    type=options.path,
+    metavar="MODEL.npz",
+    help="A model from `minigrad train`. Otherwise a small one is trained.",
+)
 @click.option("--text", metavar="TEXT", help="What the model reads: up to 100 characters, or words for a word model.")
 def command(output: str, model: str | None, text: str | None) -> None:
     """Write a page that shows backprop through time, step by step.

@@ -66,7 +66,7 @@ def _accesses(step: Step, name: str) -> list[tuple[View, str | None]]:
 
 
 def _split_alike(steps: Sequence[Step]) -> list[Step]:
-    """The steps, with the axes of some loops split so that they match those of a loop on the other side of a reshape."""
+    """The steps, with some loops' axes split to match those of a loop on the other side of a reshape."""
     result = list(steps)
     for order in range(len(steps)), reversed(range(len(steps))):
         finest: dict[tuple[Buffer, int], tuple[tuple[int, ...], View]] = {}  # the last whole pass over some elements

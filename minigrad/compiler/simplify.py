@@ -59,7 +59,7 @@ class Simplifier:
             return x if x.shape == value.shape else x.reshape(value.shape)
         if name == "transpose" and args[0].value.op is op:
             x, axes = _args(args[0])[0], [args[0].value.options["axes"][i] for i in value.options["axes"]]
-            return x if axes == sorted(axes) else x.transpose(axes)
+            return x if axes == sorted(axes) else x.transpose(*axes)
         if name == "sum" and args[0].value.op.name == "concatenate" and (parts := _sum_by_parts(value, args[0])):
             return np.concatenate(*parts)
         if name == "place" and (joined := _as_concatenation(value, args)) is not None:

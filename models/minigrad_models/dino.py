@@ -33,7 +33,7 @@ def sample(parameters: Arrays, char_to_ix: dict[str, int], seed: int) -> list[in
         name = "".join(ix_to_char[i] for i in sample(parameters, char_to_ix, seed=0))
     """
     Wax, Waa, b, Wya, by = (parameters[name] for name in ("Wax", "Waa", "b", "Wya", "by"))
-    x, a = 0, np.zeros(len(Waa))  # x is Wax times the one-hot input, which is all zeros at first
+    x = a = np.zeros(len(Waa))  # x is Wax times the one-hot input, which is all zeros at first
     indices: list[int] = []
     rng = np.random.RandomState()
     for k in range(MAX_NAME_LENGTH):
@@ -71,7 +71,7 @@ def _descend(
 ) -> tuple[Array, Arrays, Array, Arrays]:
     """`optimize` as a pure function that also gives the new parameters. `ids` (2, T) is X over Y, with -1 for None."""
     weights = {name: w for name, w in parameters.items() if f"d{name}" in _GRADIENTS}
-    (loss, a_last), grads = mg.value_and_grad(_loss, has_aux=True)(weights, *ids, a_prev)
+    (loss, a_last), grads = mg.value_and_grad(_loss, has_aux=True)(weights, ids[0], ids[1], a_prev)
     gradients = clip({f"d{name}": g for name, g in grads.items()}, 5)
     return loss, gradients, a_last, {name: w - learning_rate * gradients[f"d{name}"] for name, w in weights.items()}
 

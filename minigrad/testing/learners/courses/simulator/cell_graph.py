@@ -86,7 +86,8 @@ def backpropagate(problem: Problem, guesses: Sequence[Guess] = ((),)) -> Flow:
     times = np.broadcast_to(np.arange(T)[:, None], (K * N, T, 1))
     _, hs = mg.unroll(lambda state, inputs: step(state, inputs, at, s), (h0, c0), (projected, times))
     hs.backward(copies(problem.dhs))
-    return Flow(hs.data[:N], np.reshape(projected.grad, (K, N, T, -1)), np.reshape(h0.grad, (K, N, H)))
+    assert projected.grad is not None and h0.grad is not None
+    return Flow(hs.data[:N], projected.grad.reshape(K, N, T, -1), h0.grad.reshape(K, N, H))
 
 
 def as_if(tensor: Any, other: Any, rows: np.ndarray) -> Any:
