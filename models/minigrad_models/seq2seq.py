@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 import minigrad as mg
+from minigrad.engine.levels import Box
 from minigrad_models.decoders import AttentionDecoder, Decoder, PeekyDecoder, only_row
 from minigrad_models.encoders import AttentionEncoder, Encoder, Mask, as_mask
 from minigrad_models.model import IGNORED, Array, Model, Params, Rng, as_ids, rounded_up
@@ -54,7 +55,7 @@ class Seq2seq(Model):
             raise ValueError(f"xs has {len(xs)} rows and ts has {len(ts)}, but each question needs one answer")
         # One program is quickest, but each pair of lengths would need its own. So where both lengths are likely to
         # change from batch to batch, the encoder, the decoder and the output layer run as three.
-        in_parts = not isinstance(ts, np.ndarray) or len(ts) == 1 or (mask is not None and IGNORED in ts)
+        in_parts = isinstance(ts, Box) or len(ts) == 1 or (mask is not None and IGNORED in ts)
         return (self._loss_in_parts if in_parts else self._compiled(self._loss_in_parts))(params, xs, ts, mask)
 
     def _loss_in_parts(self, params: Params, xs: Array, ts: Array, mask: Mask) -> tuple[Array, tuple[Array, Array]]:
@@ -111,7 +112,7 @@ _output_loss = mg.jit(mg.linear_cross_entropy)
 
 def _without_padding(features: Array, ts: Array) -> tuple[Array, Array]:
     """The features and their targets, less most of those that are ignored, which would cost as much as the others."""
-    if not isinstance(ts, np.ndarray):  # under `jit` or `vmap`, the targets are not known
+    if isinstance(ts, Box):  # under `jit` or `vmap`, the targets are not known
         return features, ts
     features, ts = features.reshape(ts.size, features.shape[-1]), ts.ravel()
     count = rounded_up(int(np.count_nonzero(ts != IGNORED)), 8)
