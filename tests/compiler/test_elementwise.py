@@ -16,7 +16,9 @@ from tests.compiler.vectors import TARGETS, run, run_with_alarms, source
 
 DTYPES = [np.dtype(code) for code in ("?", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "f4", "f8")]
 TESTED_APART = {"astype", "where", "alarm_if", "checked_ids"}
-OPS = {op.name: op for op in gc.get_objects() if type(op) is Op and op.dtypes and op.name not in TESTED_APART}
+LEFT_TO_SCIPY = set("beta betaln erfcinv erfinv gamma gammaln log_ndtr logit ndtri polygamma psi".split())
+EVERY_OP = {op.name: op for op in gc.get_objects() if type(op) is Op and op.dtypes}  # no one table lists them all
+OPS = {name: op for name, op in EVERY_OP.items() if name not in TESTED_APART | LEFT_TO_SCIPY}
 OPS["power"] = Op("power", np.power, dtypes=lambda *dtypes: np.power.resolve_dtypes((*dtypes, None)))  # of two arrays
 each_target = pytest.mark.parametrize("target", TARGETS)
 
@@ -134,7 +136,10 @@ def test_what_cannot_be_done_right_is_refused():
     assert not can_compute("less", (np.dtype(np.int64), np.dtype(np.uint64)))
     assert not can_compute("exp", (np.dtype(np.float64).newbyteorder(),))
     assert not can_compute("exp", (np.dtype(np.complex64),))
-    assert not can_compute("gamma", (np.dtype(np.float64),))
+
+
+def test_only_scipys_ops_have_no_compiled_form():
+    assert {name for name in EVERY_OP if not any(can_compute(name, (dtype,)) for dtype in DTYPES)} == LEFT_TO_SCIPY
 
 
 def test_costs_are_in_order():
