@@ -85,7 +85,9 @@ class Symbol(Box):
         reason = "it turns a traced value into a plain array or number"
         if self.dtype.kind in "iu":
             self.level.refuse(f"{reason} (to look up rows of a plain array, use mg.embed)", NeedsIntegers)
-        self.level.refuse(reason)
+        if self.dtype == bool:
+            self.level.refuse(f"{reason} (write np.where(mask, x, 0) in place of x[mask])")
+        self.level.refuse(f"{reason} (write np.stack for np.array, a @ x for a.dot(x), and np.exp for math.exp)")
 
     __array__ = __float__ = __int__ = __index__ = __round__ = __trunc__ = item = tolist = _needs_numbers
 

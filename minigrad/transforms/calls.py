@@ -1,7 +1,7 @@
 """One call of a function, traced to a program that serves every call with the same signature."""
 
 from collections.abc import Callable, Hashable, Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import NamedTuple, NoReturn
 
 import numpy as np
@@ -68,12 +68,9 @@ class CallTrace(Trace):
         return symbol
 
     def call(self, f: Function, args: Sequence[Nest], options: Options) -> Nest:
-        def inside() -> Nest:
-            with mode.using(mode.current()._replace(watchers=(), jit=self)):
-                return f(*args, **options)
-
         try:
-            return self.run(inside)
+            with mode.using(mode.current()._replace(watchers=(), jit=self)):
+                return self.run(partial(f, *args, **options))
         finally:
             self.has_drawn |= self._draws.were_made()
 
@@ -152,9 +149,7 @@ class Traced:
         self._build = builder(result, lambda y: _output(y, trace, outputs))
         graph, self.captured = trace.closed(inputs, outputs, keep=[s.value for s in trace.supplies if s.random])
         places = {value: k for k, value in enumerate(graph.inputs[len(inputs) :])}
-        self.supplies = {
-            places[s.value]: s for s in trace.supplies if s.value in places
-        }  # by their place in `captured`
+        self.supplies = {places[s.value]: s for s in trace.supplies if s.value in places}  # by place in `captured`
         self.program, self._gives_tensors = _program(name, graph), trace.met_tensor
         # A program gives only tensors if it is given one. So does `scan`, but a function may give arrays beside them.
         is_mixed = name == "jit" and not trace.met_tensor and any(map(trace.is_boxed, graph.inputs))

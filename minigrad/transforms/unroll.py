@@ -8,6 +8,7 @@ import numpy as np
 
 from minigrad.compiler.tracing import Number, Symbol
 from minigrad.engine.arraylike import NUMPY, Array, Shape, as_array, as_operand
+from minigrad.engine.levels import Box
 from minigrad.ops.elementwise import stop_gradient
 from minigrad.tree import Nest, leaves, tree_map
 
@@ -52,6 +53,7 @@ class Loop(NamedTuple):
     ys_axis: int  # as the caller gave it: a y may have too few axes for it
     steps: range  # in the order in which they run
     reverse: bool
+    first_state: Nest
     ys: tuple[Nest, ...] = ()
 
     @property
@@ -70,10 +72,18 @@ class Loop(NamedTuple):
         try:
             return _pair(self.cell(state, x, *self.params))
         except (ValueError, IndexError) as error:
-            shapes = tree_map(lambda x: getattr(x, "shape", ...), (state, self.xs, list(self.params)))
-            note = "in step {} of a cell with state {}, xs {} and params {}".format(t, *shapes)
-            error.add_note(f"{note}. {_AXIS_HINT}" if self.axis and self.xs is not None else note)
+            error.add_note(self._whereabouts(state, t))
             raise
+
+    def _whereabouts(self, state: Nest, t: int) -> str:
+        """For an error in the cell: the shapes that it was given, and what may be wrong with them."""
+        now, first, xs, params = tree_map(_shape_or_type, (state, self.first_state, self.xs, list(self.params)))
+        note = f"in step {t} of a cell with state {now}, xs {xs} and params {params}"
+        if now != first:
+            return f"{note}. The first state was {first}. A cell returns (state, y), and y may be None"
+        if self.axis and self.xs is not None and not _is_plainly_batch_first(state, self.xs):
+            return f"{note}. Time is taken to be axis {self.axis} of xs. {_AXIS_HINT}"
+        return note
 
     def after(self, state: Nest, y: Nest) -> "Loop":
         """What is left once the next step has given this result."""
@@ -111,6 +121,16 @@ def without_axis(shape: Shape, axis: int) -> Shape:
     return shape[:axis] + shape[axis + 1 :]
 
 
+def _shape_or_type(x: Array) -> Shape | str:
+    return np.shape(x) if isinstance(x, float | int | np.ndarray | np.generic | Box) else type(x).__name__
+
+
+def _is_plainly_batch_first(state: Nest, xs: Nest) -> bool:
+    """Whether each part of the state is a table with a row for each sequence, and could not have one for each step."""
+    N, T = leaves(xs)[0].shape[:2]
+    return N != T and all(np.ndim(h) > 1 and len(h) == N for h in leaves(state))
+
+
 def _own(x: Array) -> Array:
     if isinstance(x, np.ndarray):
         return x.copy("K")
@@ -121,7 +141,8 @@ def _own(x: Array) -> Array:
 
 def _pair(result: Nest) -> tuple[Nest, Nest]:
     if not isinstance(result, (tuple, list)) or len(result) != 2:
-        raise TypeError(f"a cell must return a pair (state, y), got {type(result).__name__}")
+        got = f"{len(result)} values" if isinstance(result, (tuple, list)) else "a single value"
+        raise TypeError(f"a cell must return a pair (state, y), got {got}. Either may be a tuple, and y may be None")
     return result[0], result[1]
 
 
@@ -149,7 +170,7 @@ def checked_loop(
         _check_mask(mask.shape, shapes, time, T)
         mask = mask if mask.dtype == bool else mask != 0
         cell, xs, params = _masked_cell, (xs, mask), (cell, tree_map(lambda x: _filler(x, mask), xs), *params)
-    return Loop(cell, state, xs, params, time, axis, range(T)[::-1] if reverse else range(T), bool(reverse))
+    return Loop(cell, state, xs, params, time, axis, range(T)[::-1] if reverse else range(T), bool(reverse), state)
 
 
 def _joined(nest: Nest) -> Nest:
@@ -168,9 +189,12 @@ def _time_axis_and_length(shapes: Sequence[Shape], axis: int) -> tuple[int, int]
     if len(found) == 1 and () not in found:
         return axis % len(shapes[0]), shapes[0][axis]
     got = " and ".join(map(str, shapes))
+    hint = f". {_AXIS_HINT}" if axis == 1 and len({shape[:1] for shape in shapes}) == 1 else ""
+    if () not in found:
+        raise ValueError(f"the parts of xs must have the same sizes up to their time axis, {axis}; got {got}{hint}")
     if axis == 1:
-        raise ValueError(f"xs must have shape (N, T, ...), batch first; got {got}. {_AXIS_HINT}")
-    raise ValueError(f"each part of xs must have the time axis {axis}, and the same sizes up to it; got {got}")
+        raise ValueError(f"xs must have shape (N, T, ...), batch first; got {got}{hint}")
+    raise ValueError(f"each part of xs must have the time axis {axis}; got {got}")
 
 
 def _check_batch_first(state: Nest, shape: Shape) -> None:

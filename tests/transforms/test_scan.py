@@ -279,6 +279,40 @@ def test_mistakes_get_errors_that_say_what_to_do(loop):
     assert not caught
 
 
+@pytest.mark.parametrize("loop", [mg.scan, mg.unroll])
+def test_an_error_gives_only_the_advice_that_fits(loop):
+    def message(cell, *arguments, **options):
+        with pytest.raises((ValueError, TypeError)) as caught:
+            loop(cell, *arguments, **options)
+        return " ".join([str(caught.value), *getattr(caught.value, "__notes__", [])])
+
+    h, xs = normal(2, 5), normal(2, 3, 5)
+    wrong_weight = message(lambda h, x, W, rate: (h @ W, h), h, xs, normal(4, 4), 0.5)
+    assert "params [(4, 4), ()]" in wrong_weight and "axis=0" not in wrong_weight
+    assert "same sizes up to their time axis" in message(lambda h, x: (h, h), h, (xs, xs[:, :2]))
+    assert "got 3 values" in message(lambda h, x: (h, h, h), h, xs)
+    no_y = message(lambda state, x: (h @ state[1] @ state[0], x), (normal(5), normal(5, 5)), xs[0], axis=0)
+    assert "The first state was ((5,), (5, 5))" in no_y
+
+
+def test_a_warning_has_the_name_of_the_users_function():
+    def loss(x):
+        return np.sum(x if x[0] > 0 else -x)
+
+    with pytest.warns(mg.NotCompiledWarning, match="jit runs loss uncompiled"):
+        mg.jit(mg.grad(loss))(np.ones(2))
+
+
+def test_a_profile_tells_the_backward_pass_inside_jit_from_the_forward_one():
+    def loss(W, x):
+        return np.sum(np.tanh(x @ W))
+
+    with mg.profile() as p:
+        mg.jit(mg.grad(loss))(normal(40, 48), normal(64, 40))
+    products = [(part.is_backward, part.line) for part in p.parts if part.what.startswith("product")]
+    assert products == [(False, line := loss.__code__.co_firstlineno + 1), (True, line)]
+
+
 @pytest.mark.parametrize("argument", range(5))
 def test_an_unused_output_cannot_spoil_any_kind_of_gradient(argument):
     def cell(h, x, W, b, V):
