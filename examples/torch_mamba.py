@@ -46,6 +46,7 @@ def batch():
 
 
 torch.manual_seed(0)
+torch.set_num_threads(1)  # torch's part is too small to share among threads
 model = nn.Sequential(nn.Embedding(V, D), Mamba(), nn.Linear(D, V))
 optimizer = torch.optim.Adam(model.parameters(), lr=0.01)
 for step in range(151):

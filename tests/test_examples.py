@@ -1,17 +1,27 @@
 """Every example runs with no data of its own, and shows what it says that it shows."""
 
 import re
+import runpy
+import sys
 
 import pytest
 
-from tests.test_docs import ROOT, run_python
+from tests.test_docs import ROOT
 
 EXAMPLES = ROOT / "examples"
 
 
 @pytest.fixture
-def run(tmp_path):
-    return lambda name, *arguments: run_python(tmp_path, EXAMPLES / f"{name}.py", *arguments)
+def run(tmp_path, monkeypatch, capsys):
+    """What a script prints. It runs in this process, to share its imports and its compiled code."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(name, *arguments):
+        monkeypatch.setattr(sys, "argv", [name, *map(str, arguments)])
+        runpy.run_path(str(EXAMPLES / f"{name}.py"), run_name="__main__")
+        return capsys.readouterr().out
+
+    return run
 
 
 def numbers(pattern, output):
@@ -41,7 +51,7 @@ def test_own_cell(run, tmp_path):
 
 
 def test_generate_text(run):
-    output = run("generate_text")
+    output = run("generate_text", "--steps", 150)
     assert numbers(r"perplexity ([\d.]+)", output)[-1] < 1.8
     assert re.search(r"^the (cat .* purrs|dog .* barks|owl .* hoots|frog .* croaks)", output, re.MULTILINE)
 
@@ -56,7 +66,7 @@ def test_dinosaurs(run):
 
 
 def test_mamba_names(run):
-    output = run("mamba_names")
+    output = run("mamba_names", "--steps", 200)
     first, *_, last = numbers(r"loss ([\d.]+)", output)
     assert last < first / 2 and "saurus\n" in output
 

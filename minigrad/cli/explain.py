@@ -37,7 +37,7 @@ def command(output: str, model: str | None, text: str | None) -> None:
     if model is not None:
         from minigrad_models.explaining import trace_checkpoint
 
-        traces = [trace_checkpoint(model, text)]
+        traces = [trace_checkpoint(options.load_model(model), Path(model).name, text)]
     elif text is not None:
         traces = [examples.trace_own_text(unicodedata.normalize("NFC", text))]
     else:

@@ -23,7 +23,7 @@ def command(model: str, questions: tuple[str, ...], encoding: str | None, **read
     not know, and a message names each such question.
     """
     from minigrad_models.corpus.text import read_document
-    from minigrad_models.training.using import answer_each, questions_in
+    from minigrad_models.training.answers import answer_each, questions_in
 
     checkpoint = options.load_model(model)
 

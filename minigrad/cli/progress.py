@@ -5,8 +5,9 @@ from rich import progress as bars
 from rich.console import Console
 
 from minigrad_models.corpus.datasets import Items
+from minigrad_models.training.answers import answer_lines
 from minigrad_models.training.loop import Progress
-from minigrad_models.training.using import answers, new_names, sample
+from minigrad_models.training.samples import new_names, sample
 
 
 class Display:
@@ -61,7 +62,5 @@ def _preview(progress: Progress) -> str:
         assert checkpoint.seen is not None  # a run has read its file
         return f"{len(new_names(names, checkpoint.seen)) / len(names):4.0%} new: {', '.join(names[:3])[:60]}"
     questions = held_out.questions[rng.permutation(len(held_out))[:2]]
-    asked = (
-        checkpoint.vocabulary.decode(questions.ids[i : i + n - 1]) for i, n in zip(questions.starts, questions.lengths)
-    )
-    return "  ".join(f"{q[:30]!r} -> {a[:30]!r}" for q, a in zip(asked, answers(checkpoint, questions)))
+    asked = [checkpoint.vocabulary.decode(questions.line(i)) for i in range(len(questions.starts))]
+    return "  ".join(f"{q[:30]!r} -> {a[:30]!r}" for q, a in zip(asked, answer_lines(checkpoint, questions)))

@@ -9,8 +9,8 @@ from itertools import product
 import numpy as np
 
 import minigrad as mg
+from minigrad.engine.arraylike import Array
 from minigrad.explain.labels import Labels
-from minigrad.explain.recording import Array
 from minigrad.explain.text import check_length, trace_text, zero_state
 from minigrad.explain.tracing import Trace
 

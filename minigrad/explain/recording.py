@@ -1,16 +1,15 @@
 """One forward pass, with a tap on everything that enters or leaves each step, so that its gradient can be read."""
 
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 import minigrad as mg
+from minigrad.engine.arraylike import Array
 from minigrad.explain.gates import sigmoids
-from minigrad.tree import leaves, refill, tree_map
+from minigrad.tree import Nest, leaves, refill, tree_map
 
-Array = Any  # an ndarray or a Tensor
-Nest = Any  # an array, or lists, tuples and dicts of them
 Cell = Callable[..., tuple[Nest, Nest]]
 StepLoss = Callable[[Nest, int], Array]
 Place = tuple[object, ...]  # the keys and positions that lead to one array of a nest
@@ -131,7 +130,7 @@ def _value(x: Array) -> np.ndarray:
     return np.asarray(x.data if isinstance(x, mg.Tensor) else x)
 
 
-def _detached(x: Any) -> Any:
+def _detached(x: Nest) -> Nest:
     """A copy of x that has no past, and that its owner cannot change."""
     return _value(x).copy() if isinstance(x, np.ndarray | mg.Tensor) else x
 

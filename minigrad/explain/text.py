@@ -5,9 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 
 import minigrad as mg
+from minigrad.engine.arraylike import Array
 from minigrad.explain.labels import Labels
-from minigrad.explain.recording import Array, Cell, Nest
+from minigrad.explain.recording import Cell
 from minigrad.explain.tracing import Trace, trace
+from minigrad.tree import Nest
 
 MAX_TOKENS = 100  # the triangle has one entry for each pair of tokens
 

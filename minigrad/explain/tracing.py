@@ -8,12 +8,20 @@ import numpy as np
 
 from minigrad.explain import page, saving
 from minigrad.explain.labels import Labels
-from minigrad.explain.recording import Cell, Nest, Recording, StepLoss, is_float, places
-from minigrad.tree import leaves, tree_map
+from minigrad.explain.recording import Cell, Recording, StepLoss, is_float, places
+from minigrad.tree import Nest, leaves, tree_map
 
 
 class Trace:
-    """One run of a cell over T steps, with its gradient split by the step of the loss and the step of the use."""
+    """One run of a cell over T steps, as `trace` returns it.
+
+    It splits the gradient by the step of the loss that sent it and by the step that used the weight. `contributions`
+    gives that split as arrays, and `save_html` as a page. A notebook shows the page when a trace is a cell's result.
+
+    >>> result = trace(lambda h, x, w: (w * h, w * h), 1.0, np.zeros((1, 3)), 0.5, step_loss=lambda y, t: y)
+    >>> result.losses
+    array([0.5  , 0.25 , 0.125])
+    """
 
     def __init__(self, run: page.Run) -> None:
         self.run = run
@@ -24,10 +32,15 @@ class Trace:
         return self.run.recording.losses.copy()
 
     def contributions(self, i: int) -> Nest:
-        """`(T, T, *params[i].shape)`: entry [t, k] is what the loss at step t sends to `params[i]` through step k.
+        """An array `(T, T, *params[i].shape)`. Entry [t, k] is what the loss at step t sends to `params[i]` at step k.
 
-        Entries with k > t are 0. A list, tuple or dict of weights is mirrored. For example,
-        `result.contributions(1).sum(axis=(0, 1))` is the gradient of the summed loss with respect to `params[1]`.
+        `params` are the weights that `trace` was given. Entries with k > t are 0, and the sum of all entries is the
+        gradient of the summed loss. If `params[i]` is a list, tuple or dict of weights, so is the result.
+
+        >>> result = trace(lambda h, x, w: (w * h, w * h), 1.0, np.zeros((1, 2)), 0.5, step_loss=lambda y, t: y)
+        >>> result.contributions(0)  # the losses are w and w * w
+        array([[1. , 0. ],
+               [0.5, 0.5]])
         """
         recording, T = self.run.recording, len(self.losses)
         params = recording.params
@@ -43,11 +56,17 @@ class Trace:
         return result
 
     def html(self) -> str:
-        """The page, as one document that works offline. It takes T backward passes, so time grows as T²."""
+        """The page, as the text of one HTML document that works offline: `document = result.html()`.
+
+        It takes a backward pass for each of the T losses, so its time grows as T².
+        """
         return page.render(self.run)
 
     def save_html(self, path: str | os.PathLike[str]) -> None:
-        """Write the page to `path`. An earlier page is replaced, unless it was edited. No other file is."""
+        """Write the page to `path`, as in `result.save_html("bptt.html")`.
+
+        An earlier page there is replaced, unless it was edited. Any other file is kept, and raises `InputError`.
+        """
         saving.save(Path(path), self.html())
 
     def _repr_html_(self) -> str:
@@ -60,12 +79,19 @@ class Trace:
 
 
 def trace(cell: Cell, state: Nest, xs: Nest, *params: Nest, step_loss: StepLoss, labels: Labels | None = None) -> Trace:
-    """Run `cell` as `unroll` does, over xs (N, T, ...), and keep what is needed to take its gradient apart.
+    """Run `cell` as `unroll` does, and keep what is needed to take its gradient apart.
 
-    `step_loss(y, t)` is the scalar loss of the cell's output y at step t, or 0 where there is none. A weight that
-    `step_loss` or the cell closes over counts as a constant. No tensor's `grad` is changed. For example:
+    `cell(state, x, *params)` gives `(state, y)`. It starts from `state`, and x is one step of `xs`, which is
+    (N, T, ...). Each of these may be an array, or a list, tuple or dict of arrays.
 
-        trace(mg.rnn_cell, h, xs, Wx, Wh, b, step_loss=lambda y, t: np.sum(y**2)).save_html("bptt.html")
+    `step_loss(y, t)` is the scalar loss of the output y at step t, or 0 where there is none. `labels` says what the
+    page calls things. A weight that `step_loss` or the cell closes over counts as a constant. No tensor's `grad` is
+    changed.
+
+    >>> h, xs, Wx, Wh, b = np.zeros((1, 4)), np.ones((1, 5, 3)), np.ones((3, 4)), np.eye(4), np.zeros(4)
+    >>> result = trace(mg.rnn_cell, h, xs, Wx, Wh, b, step_loss=lambda y, t: np.sum(y**2))
+    >>> result.contributions(1).shape  # of Wh
+    (5, 5, 4, 4)
     """
     recording, labels = Recording(cell, state, xs, params, step_loss), labels or Labels()
     labels.check(len(recording.steps))

@@ -3,15 +3,17 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 import minigrad as mg
+from minigrad.engine.arraylike import Array
+from minigrad.tree import Nest
 from minigrad_models.encoders import Mask, as_mask
 from minigrad_models.feedback import feed_back
-from minigrad_models.model import Array, Model, Params, Rng, affine_weights, as_ids, embedding_weights
-from minigrad_models.recurrence import CELLS, Cell, State, cell_state, layer_weights, run_layer
+from minigrad_models.model import Model, Params, Rng, affine_weights, as_ids, embedding_weights
+from minigrad_models.recurrence import CELLS, Cell, cell_state, layer_weights, run_layer
 from minigrad_models.sampling import Sampler, checked_id
 
 
@@ -36,44 +38,45 @@ class Decoder(Model):
         *,
         cell: str = "lstm",
         rng: Rng = None,
-        dtype: Any = np.float32,
+        dtype: DTypeLike = np.float32,
     ) -> None:
         V, D, H = vocab_size, wordvec_size, hidden_size
         params = embedding_weights(V, D, rng) + layer_weights(cell, D + H * self._joins_input, H, rng)
         super().__init__(params + affine_weights(H + H * self._joins_output, V, rng), dtype)
         self.cell = CELLS[cell]
 
-    def features(
-        self, params: Params, xs: np.ndarray, memory: Array, mask: Mask = None, state: State | None = None
-    ) -> tuple[State, Array]:
-        """The pure function behind the decoder: its last state, and what the output layer reads at each of xs (N, T).
+    def features(self, params: Params, xs: np.ndarray, memory: Array, mask: Mask = None) -> Array:
+        """What the output layer reads after each of the ids xs (N, S). This is the pure function behind `forward`.
 
-        `mask` is the question's. With no `state`, the answer starts here.
+        `params` are the weights to use. `memory` is the encoder's, and `mask` (N, T) is false at the padding of its
+        question. The result is (N, S, H), or (N, S, 2H) for a decoder that peeks or attends.
 
-            state, features = decoder.features(decoder.params, xs, h)  # (N, T, H), or 2H for the subclasses
+            scores = mg.linear(decoder.features(decoder.params, xs, h), *decoder.params[-2:])
         """
         mask = as_mask(mask)
-        h = self._first_h(memory, mask)
-        state, hs = _hidden(self.cell, self._layer_weights, params[:4], as_ids(xs, "xs"), h, state or (h, None))
-        return state, self._outputs(hs, memory, mask)
+        hs = _hidden(self.cell, self._layer_weights, params[:4], as_ids(xs, "xs"), self._first_h(memory, mask))
+        return self._outputs(hs, memory, mask)
 
     def forward(self, xs: np.ndarray, h: np.ndarray, mask: Mask = None) -> np.ndarray:
-        """Scores (N, T, V) after each of the ids xs (N, T), given the encoder's memory `h` and the question's `mask`.
+        """Scores (N, S, V) for the token after each of the ids xs (N, S), recorded for `backward`.
 
-        scores = decoder.forward(xs, h)
-        dh = decoder.backward(dscores)
+        `h` is the encoder's memory, (N, H) or with attention (N, T, H). `mask` (N, T) is false at the padding of its
+        question.
+
+            scores = decoder.forward(xs, h)
+            dh = decoder.backward(dscores)
         """
 
         def scores(params: Params, memory: Array) -> tuple[Array, tuple[Array, Array]]:
-            _, features = self.features(params, xs, memory, mask)
+            features = self.features(params, xs, memory, mask)
             return mg.linear(features, *params[4:]), (features, memory)
 
         result, (features, memory) = self._record(scores, np.asarray(h, self.params[0].dtype))
-        self.observe(features, memory, mask)
+        self._observe(features, memory, mask)
         return result
 
-    def observe(self, features: np.ndarray, memory: np.ndarray, mask: Mask) -> None:
-        """Is told the `features` of each `forward` and what they came from. Only attention has a use for them."""
+    def _observe(self, features: np.ndarray, memory: np.ndarray, mask: Mask) -> None:
+        """Called after each `forward`, ours or the whole model's. Only attention has anything to keep."""
 
     def generate(self, h: np.ndarray, start_id: int, sample_size: int) -> list[int]:
         """The `sample_size` best ids after `start_id`, one at a time, for the encoder's memory `h` of one row.
@@ -91,9 +94,12 @@ class Decoder(Model):
         mask: Mask = None,
         end_id: int | None = None,
     ) -> np.ndarray:
-        """The best ids (N, sample_size), one at a time. A row that reaches `end_id` repeats it from there on.
+        """The likeliest ids (N, sample_size) after `start_id`. This is `generate` for N rows and any `params`.
 
-        This is `generate` for a `memory` of N rows and any `params`: `decoder.greedy(decoder.params, h, 0, 4)`.
+        `memory` is the encoder's, and `mask` (N, T) is false at the padding of its question. A row that reaches
+        `end_id` repeats it from there on.
+
+            ids = decoder.greedy(decoder.params, encoder.forward(xs), start_id=0, sample_size=4)
         """
         V, N = len(params[0]), len(memory)
         if sample_size < 0:
@@ -106,10 +112,12 @@ class Decoder(Model):
         return feed_back(_step, self.cell, state, arguments, ids, sample_size, best, end_id)[1]
 
     def _first_h(self, memory: Array, mask: Mask) -> Array:
+        """The hidden state (N, H) that an answer starts from."""
         return memory
 
     @staticmethod
     def _layer_weights(params: Params, memory: Array) -> Params:
+        """The Wx, Wh and b that the cell is given."""
         return params[1:4]
 
     @staticmethod
@@ -138,7 +146,7 @@ class PeekyDecoder(Decoder):
 
     @staticmethod
     def _outputs(hs: Array, memory: Array, mask: Mask = None) -> Array:
-        if len(hs.shape) == 3:
+        if hs.ndim == 3:
             memory = np.broadcast_to(memory[:, None], hs.shape)
         return np.concatenate([memory, hs], axis=-1)
 
@@ -172,7 +180,7 @@ class AttentionDecoder(Decoder):
     _joins_output = True
     attention = Attention(np.zeros((1, 0, 1)), np.zeros((1, 1, 1)), None)  # an answer of no steps
 
-    def observe(self, features: np.ndarray, memory: np.ndarray, mask: Mask) -> None:
+    def _observe(self, features: np.ndarray, memory: np.ndarray, mask: Mask) -> None:
         """Keep what `attention` needs. Its weights are computed only if they are read."""
         hs = features[..., memory.shape[2] :]
         self.attention = Attention(hs, memory, None if mask is None else np.array(mask))
@@ -180,7 +188,7 @@ class AttentionDecoder(Decoder):
     def _first_h(self, memory: Array, mask: Mask) -> Array:
         if mask is None:
             return memory[:, -1]
-        N, T, H = memory.shape
+        N, T, H = memory.shape  # each row's last step that is not padding, looked up among all N * T steps
         last = T - 1 - np.argmax(np.flip(mask, axis=1), axis=1)
         return mg.embed(memory.reshape(N * T, H), T * np.arange(N) + last)
 
@@ -199,14 +207,12 @@ def _attention_weights(hs: Array, memory: Array, mask: Mask) -> Array:
 
 
 @mg.jit
-def _hidden(
-    cell: Cell, layer_weights: Callable[..., Params], params: Params, xs: Array, h: Array, state: State
-) -> tuple[State, Array]:
-    """The recurrent layer. It sees only h (N, H) of the question, so one trace serves questions of any length."""
-    return run_layer(cell, layer_weights(params, h), state, xs, E=params[0])
+def _hidden(cell: Cell, layer_weights: Callable[..., Params], params: Params, xs: Array, h: Array) -> Array:
+    """The states (N, S, H). Only h (N, H) of the question comes in, so one trace serves questions of any length."""
+    return run_layer(cell, layer_weights(params, h), (h, None), xs, E=params[0])[1]
 
 
-def _step(cell: Cell, state: Any, x: Array, outputs: Callable[..., Array], *arrays: Array) -> tuple[Any, Array]:
+def _step(cell: Cell, state: Nest, x: Array, outputs: Callable[..., Array], *arrays: Array) -> tuple[Nest, Array]:
     """A decoder's scores (N, V) after one embedded token x (N, D)."""
     Wx, Wh, b, W, b_out, *question = arrays
     state, h = cell(state, x, Wx, Wh, b)

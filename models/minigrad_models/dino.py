@@ -9,7 +9,8 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 import minigrad as mg
-from minigrad_models.model import Array
+from minigrad.engine.arraylike import Array
+from minigrad_models.model import overwrite
 
 Arrays = dict[str, np.ndarray]
 MAX_NAME_LENGTH = 50
@@ -17,9 +18,10 @@ _GRADIENTS = "dWaa", "dWax", "dWya", "db", "dby"
 
 
 def clip(gradients: Arrays, maxValue: float) -> Arrays:
-    """A copy of the gradients dWaa, dWax, dWya, db and dby with every element clipped to ±maxValue.
+    """A copy of the gradients dWaa, dWax, dWya, db and dby, of any shapes, with every element clipped to ±maxValue.
 
-    Each has the shape of its parameter. For example, `clip(gradients, 5)["dWaa"]` is (n_a, n_a), from -5 to 5.
+    >>> clip({name: np.array([-9.0, 1.0]) for name in ["dWaa", "dWax", "dWya", "db", "dby"]}, 5)["db"]
+    array([-5.,  1.])
     """
     return {name: np.minimum(np.maximum(gradients[name], -maxValue), maxValue) for name in _GRADIENTS}
 
@@ -49,9 +51,11 @@ def sample(parameters: Arrays, char_to_ix: dict[str, int], seed: int) -> list[in
 def optimize(
     X: Sequence[int | None], Y: Sequence[int], a_prev: np.ndarray, parameters: Arrays, learning_rate: float = 0.01
 ) -> tuple[float, Arrays, np.ndarray]:
-    """One step of SGD on `parameters`, in place, for inputs X (None is a zero input) and targets Y.
+    """One step of gradient descent on `parameters`, in place, at the given `learning_rate`.
 
-    Returns the summed loss, the gradients clipped to ±5, and the last hidden state, (n_a, 1) like `a_prev`.
+    X lists the indices of the characters that are read, with None for an input of zeros, and Y those that follow them.
+    `a_prev` (n_a, 1) is the hidden state to start from. Returns the summed loss, the gradients clipped to ±5, and the
+    last hidden state.
 
         loss, gradients, a = optimize([None, 20, 18], [20, 18, 0], np.zeros((n_a, 1)), parameters)
     """
@@ -60,8 +64,7 @@ def optimize(
     V = len(parameters["by"])
     ids = np.array([[_checked(i, V) for i in indices] for indices in (X, Y)], np.intp)
     loss, gradients, a_last, learned = _descend(ids, a_prev, parameters, float(learning_rate))
-    for name, value in learned.items():
-        parameters[name][...] = value
+    overwrite([parameters[name] for name in learned], [*learned.values()])
     return float(loss), gradients, a_last
 
 

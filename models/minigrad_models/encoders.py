@@ -1,17 +1,17 @@
 """The encoders of the Seq2seq models: from a question to the memory that a decoder reads."""
 
-from typing import Any
-
 import numpy as np
+from numpy.typing import DTypeLike
 
-from minigrad.engine.arraylike import as_array
-from minigrad_models.model import Array, Model, Params, Rng, as_ids, embedding_weights
+from minigrad.engine.arraylike import Array, as_array
+from minigrad_models.model import Model, Params, Rng, as_ids, embedding_weights
 from minigrad_models.recurrence import CELLS, FRESH, layer_weights, run_layer
 
 Mask = Array | None  # (N, T), false at the padding of a question
 
 
 def as_mask(mask: Mask) -> Mask:
+    """`mask` as an array of booleans, if there is one."""
     return None if mask is None else as_array(mask) != 0
 
 
@@ -33,22 +33,29 @@ class Encoder(Model):
         *,
         cell: str = "lstm",
         rng: Rng = None,
-        dtype: Any = np.float32,
+        dtype: DTypeLike = np.float32,
     ) -> None:
         V, D, H = vocab_size, wordvec_size, hidden_size
         super().__init__(embedding_weights(V, D, rng) + layer_weights(cell, D, H, rng), dtype)
         self.cell = CELLS[cell]
 
     def memory(self, params: Params, xs: np.ndarray, mask: Mask = None) -> Array:
-        """`forward` as a pure function of `params`, to differentiate it: `encoder.memory(encoder.params, xs)`."""
+        """The memory of the ids xs (N, T) under the weights `params`. This is the pure function behind `forward`.
+
+        `mask` (N, T) is false at the padding of xs.
+
+            grads = mg.grad(lambda params: np.sum(encoder.memory(params, xs)))(encoder.params)
+        """
         (h, _), hs = run_layer(self.cell, params[1:], FRESH, as_ids(xs, "xs"), as_mask(mask), E=params[0])
         return self._remembered(h, hs)
 
     def forward(self, xs: np.ndarray, mask: Mask = None) -> np.ndarray:
-        """The memory of the token ids xs (N, T). `mask` (N, T) is false at their padding.
+        """The memory of the ids xs (N, T), recorded for `backward`. It is (N, H), or (N, T, H) with attention.
 
-        h = encoder.forward(xs)
-        encoder.backward(dh)  # dh has the shape of h
+        `mask` (N, T) is false at the padding of xs.
+
+            h = encoder.forward(xs)
+            encoder.backward(dh)  # dh has the shape of h
         """
         return self._record(lambda params: (self.memory(params, xs, mask), None))[0]
 

@@ -1,26 +1,24 @@
 """A trained model as a trace for `minigrad.explain`."""
 
-from pathlib import Path
-
 import numpy as np
 
 import minigrad as mg
+from minigrad.engine.arraylike import Array
 from minigrad.explain import Labels, Trace, trace
 from minigrad.explain.labels import built_in_gates
-from minigrad.explain.recording import Array, Nest
 from minigrad.explain.text import MAX_TOKENS, check_length, trace_text, zero_state
-from minigrad_models import AttentionSeq2seq, Checkpoint, PeekySeq2seq, Rnnlm, Seq2seq, load, predict, sample
+from minigrad.tree import Nest
+from minigrad_models import AttentionSeq2seq, Checkpoint, PeekySeq2seq, Rnnlm, Seq2seq, predict, sample
 from minigrad_models.corpus.vocabulary import END
 
 State = dict[str, Array]
 Layer = dict[str, Array]  # Wx, Wh and b
 
 
-def trace_checkpoint(path: str, text: str | None) -> Trace:
-    """The trace of the best weights in the checkpoint at `path`, reading `text` as they did in training."""
-    checkpoint = load(path)
+def trace_checkpoint(checkpoint: Checkpoint, file_name: str, text: str | None) -> Trace:
+    """The trace of the best weights, reading `text` as they did in training. The page calls the model `file_name`."""
     model, recipe = checkpoint.model, checkpoint.recipe
-    name = f"The {recipe.cell.upper()} in {Path(path).name}, with {recipe.hidden_size} units,"
+    name = f"The {recipe.cell.upper()} in {file_name}, with {recipe.hidden_size} units,"
     if isinstance(model, Rnnlm):
         return _language_model(checkpoint, model, name, text)
     return _seq2seq(checkpoint, model, name, text)

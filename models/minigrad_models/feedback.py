@@ -1,32 +1,32 @@
 """Generation: running a model on its own output, one token at a time."""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
 import minigrad as mg
-from minigrad_models.model import Array
+from minigrad.engine.arraylike import Array
+from minigrad.tree import Nest
 from minigrad_models.recurrence import Cell
 from minigrad_models.sampling import Sampler
 
-Step = Callable[..., tuple[Any, Array]]  # (cell, state, x (N, D), *weights) -> (state, scores (N, V)), and pure
+Step = Callable[..., tuple[Nest, Array]]  # (cell, state, x (N, D), *weights) -> (state, scores (N, V)), and pure
 
 
 def feed_back(
     step: Step,
     cell: Cell,
-    state: Any,
-    params: list[Any],
+    state: Nest,
+    params: list[Nest],
     ids: np.ndarray,
     count: int,
     sampler: Sampler,
     end_id: int | None = None,
-) -> tuple[Any, np.ndarray]:
+) -> tuple[Nest, np.ndarray]:
     """The last state, and `count` ids (N, count) that follow ids (N,). A row that reaches `end_id` then repeats it.
 
-    `params` is the embedding and then the rest of `step`'s arguments. The loop is one compiled call, unless the
-    sampler cannot be compiled. Then only `step` is, which must be a function of `mg.jit`.
+    `params` is the embedding and then the rest of `step`'s arguments. The loop is one `scan`, unless the
+    sampler cannot be compiled. It then runs in Python, so `step` is only as quick as its own `mg.jit` makes it.
     """
     dtype, run = params[0].dtype, mg.scan if sampler.compiles else mg.unroll
     arguments = sampler.choose, *sampler.settings(dtype), step, cell, *params
@@ -47,7 +47,7 @@ def feed_back(
 
 @mg.pure
 def _drawing_cell(
-    carried: tuple[Any, Array],
+    carried: tuple[Nest, Array],
     draw: Array,
     choose: Callable[..., Array],
     skips: Array,
@@ -55,8 +55,8 @@ def _drawing_cell(
     step: Step,
     cell: Cell,
     E: Array,
-    *weights: Any,
-) -> tuple[Any, tuple[Array, Array]]:
+    *weights: Nest,
+) -> tuple[Nest, tuple[Array, Array]]:
     """One token. The last ids (N,) are part of the state, and the input (N,) is a uniform random number."""
     state, ids = carried
     state, scores = step(cell, state, mg.embed(E, ids), *weights)

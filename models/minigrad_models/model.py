@@ -6,13 +6,14 @@ from functools import cached_property
 from typing import Any, TypeVar, cast
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 import minigrad as mg
-from minigrad.engine.arraylike import as_array
+from minigrad.engine.arraylike import Array, as_array
+from minigrad.nn.weights import check_writable, to_the_end, write
 from minigrad_models.archive import is_pickle_name, numbered, read_weights, write_npz, write_pickle
 from minigrad_models.saving import FilePath, sole_writer
 
-Array = Any  # an ndarray or a Tensor: the models' pure functions run on both
 Params = Sequence[Array]
 Rng = np.random.Generator | None
 Method = TypeVar("Method", bound=Callable[..., Any])
@@ -48,13 +49,19 @@ def rounded_up(size: int, sizes_per_doubling: int) -> int:
     return -(-size // unit) * unit
 
 
+def overwrite(params: Sequence[np.ndarray], values: Sequence[np.ndarray]) -> None:
+    """Copy `values` into `params`: all of them, even if Ctrl-C lands in the middle, or none."""
+    check_writable({f"[{i}]": param for i, param in enumerate(params)}, "params")
+    to_the_end(lambda: write(params, values))
+
+
 class Model:
     """`params` and `grads` are lists of arrays of the same shapes. A subclass's `forward` calls `_record`.
 
     Shapes use the book's letters: N rows of T steps, V tokens in the vocabulary, embeddings of D and states of H.
     """
 
-    def __init__(self, params: list[np.ndarray], dtype: Any) -> None:
+    def __init__(self, params: list[np.ndarray], dtype: DTypeLike) -> None:
         self.params = [np.asarray(p, dtype) for p in params]
         self.grads = [np.zeros(p.shape, dtype) for p in params]
         self._pullback: Callable[..., Any] | None = None
@@ -75,10 +82,11 @@ class Model:
         output, self._pullback, extra = mg.vjp(f, self.params, *inputs, has_aux=True)
         return output, extra
 
-    def backward(self, dout: Any = 1) -> np.ndarray | None:
-        """Overwrite `grads`, given the gradient `dout` of the last `forward`'s result.
+    def backward(self, dout: float | np.ndarray = 1) -> np.ndarray | None:
+        """Overwrite `grads` with the gradients of the last `forward`.
 
-        Returns the gradient of that call's float input (a decoder's `h`), or None if it had only token ids.
+        `dout` is the gradient of that call's result, and has its shape. For a loss it is 1. Returns the gradient of a
+        decoder's input `h`, or None for any other model, whose inputs are all token ids.
 
             model.forward(xs, ts)
             model.backward()
@@ -117,13 +125,14 @@ class Model:
             model.load_params("Rnnlm.pkl")
         """
         ours, books = (f"{type(self).__name__}{suffix}" for suffix in (".npz", ".pkl"))
-        self.set_params(read_weights(path or (books if os.path.exists(books) and not os.path.exists(ours) else ours)))
+        default = books if os.path.exists(books) and not os.path.exists(ours) else ours
+        self.set_params(read_weights(path or default))
 
     def _book_params(self) -> list[np.ndarray]:
         """The weights as the book's class of this name lists them."""
         return self.params
 
-    def set_params(self, weights: list[np.ndarray]) -> None:
+    def set_params(self, weights: Sequence[np.ndarray]) -> None:
         """Copy `weights`, which must have the shapes of `params`, into `params`. On an error nothing changes.
 
         For example, `model.set_params(other.params)` gives `model` the weights of `other`.
@@ -134,5 +143,4 @@ class Model:
                 f"this {type(self).__name__} needs float weights of shapes {needed}, but got {found}. "
                 "Build the model with the class and sizes that they were saved from."
             )
-        for param, weight in zip(self.params, weights):
-            param[...] = weight
+        overwrite(self.params, weights)

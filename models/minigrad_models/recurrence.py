@@ -1,14 +1,16 @@
 """One recurrent layer of any built-in cell: its weights, its run over a sequence, and the state that it carries."""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 import minigrad as mg
-from minigrad_models.model import Array, Params, Rng, affine_weights
+from minigrad.engine.arraylike import Array
+from minigrad.tree import Nest
+from minigrad_models.model import Params, Rng, affine_weights
 
-Cell = Callable[..., tuple[Any, Array]]
+Cell = Callable[..., tuple[Nest, Array]]
 State = tuple[Array, Array]  # (h, c), each (N, H) or None for zeros. Only the LSTM has a c.
 FRESH: State = (None, None)
 CELLS: dict[str, Cell] = {"rnn": mg.rnn_cell, "gru": mg.gru_cell, "lstm": mg.lstm_cell}
@@ -38,49 +40,24 @@ def run_layer(
     Steps where `mask` (N, T) is false are skipped. Steps where `keep` (N, T) is false start from a zero state.
     """
     Wx, Wh, b = weights
-    first, cells = cell_state(cell, state, xs.shape[0], Wh), [cell]
-    if E is not None and 4 * E.shape[0] <= xs.size:  # E[xs] @ Wx = (E @ Wx)[xs], which is less work for a small V
-        Wx, cells = mg.linear(E, Wx), [_on_ids, *cells]
+    if E is not None and 4 * E.shape[0] <= xs.size:
+        Wx = mg.linear(E, Wx)  # E[xs] @ Wx = (E @ Wx)[xs], which is less work for a small V. xs stays ids.
     elif E is not None:
         xs = mg.embed(E, xs)
     if keep is not None:
-        xs, cells = (xs, keep[:, :, None].astype(Wh.dtype)), [_restarting, *cells]
-    last, hs = mg.scan(cells[0], first, xs, *cells[1:], Wx, Wh, b, mask=mask)  # each cell wraps the next
+        keep = keep[:, :, None].astype(Wh.dtype)
+    first = cell_state(cell, state, xs.shape[0], Wh)
+    last, hs = mg.scan(_layer_step, first, (xs, keep), cell, Wx, Wh, b, mask=mask)
     return as_pair(last), hs
 
 
-def cell_state(cell: Cell, state: State, N: int, Wh: Array) -> Any:
-    """`state` as `cell` takes it, for N rows and the recurrent weight Wh (H, G*H)."""
-    shape, parts = (N, Wh.shape[0]), []
-    for part in state if cell is mg.lstm_cell else state[:1]:
-        if part is not None and part.shape != shape:
-            raise ValueError(
-                f"the state has shape {part.shape}, but this batch needs (N, H) = {shape}. "
-                "State carries over between calls: call reset_state() before changing the batch size."
-            )
-        parts.append(np.zeros(shape, Wh.dtype) if part is None else part)
-    return tuple(parts) if cell is mg.lstm_cell else parts[0]
-
-
-def filled(cell: Cell, state: State, N: int, Wh: Array) -> State:
-    """`state` with zeros for None, so that a fresh state and a carried one need only one compiled program."""
-    return as_pair(cell_state(cell, state, N, Wh))
-
-
-def as_pair(state: Any) -> State:
-    """The inverse of `cell_state`."""
-    return state if isinstance(state, tuple) else (state, None)
-
-
 @mg.pure
-def _restarting(state: Any, inputs: tuple[Array, Array], cell: Cell, *params: Any) -> tuple[Any, Array]:
+def _layer_step(state: Nest, inputs: tuple[Array, Array], cell: Cell, *weights: Array) -> tuple[Nest, Array]:
+    """`cell` on x, which is vectors (N, D) or ids (N,). A row whose `keep` (N, 1) is 0 starts from a zero state."""
     x, keep = inputs
-    return cell(tuple(part * keep for part in state) if isinstance(state, tuple) else state * keep, x, *params)
-
-
-@mg.pure
-def _on_ids(state: Any, ids: Array, cell: Cell, *params: Any) -> tuple[Any, Array]:
-    return cell(state, _OneHot(ids), *params)
+    if keep is not None:
+        state = mg.tree_map(lambda part: part * keep, state)
+    return cell(state, _OneHot(x) if x.ndim == 1 else x, *weights)
 
 
 class _OneHot:
@@ -93,10 +70,28 @@ class _OneHot:
         return mg.embed(table, self.ids)
 
 
+def cell_state(cell: Cell, state: State, N: int, Wh: Array) -> Nest:
+    """`state` as `cell` takes it, for N rows and the recurrent weight Wh (H, G*H)."""
+    shape, parts = (N, Wh.shape[0]), []
+    for part in state if cell is mg.lstm_cell else state[:1]:
+        if part is not None and part.shape != shape:
+            raise ValueError(
+                f"the state has shape {part.shape}, but this batch needs (N, H) = {shape}. "
+                "State carries over between calls: call reset_state() before changing the batch size."
+            )
+        parts.append(np.zeros(shape, Wh.dtype) if part is None else part)
+    return tuple(parts) if cell is mg.lstm_cell else parts[0]
+
+
+def as_pair(state: Nest) -> State:
+    """The inverse of `cell_state`."""
+    return state if isinstance(state, tuple) else (state, None)
+
+
 class CarriedState:
     """What one layer remembers between calls: `h` and `c`, each (N, H), or None when fresh."""
 
-    def __init__(self, dtype: Any) -> None:
+    def __init__(self, dtype: DTypeLike) -> None:
         self._dtype = dtype
         self.reset_state()
 

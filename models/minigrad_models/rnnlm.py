@@ -1,13 +1,16 @@
 """The book's language models and their generators."""
 
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 import minigrad as mg
+from minigrad.engine.arraylike import Array
+from minigrad.tree import Nest
 from minigrad_models.feedback import feed_back
-from minigrad_models.model import Array, Model, Params, Rng, affine_weights, as_ids, embedding_weights
+from minigrad_models.model import Model, Params, Rng, affine_weights, as_ids, embedding_weights
 from minigrad_models.recurrence import (
     CELLS,
     FRESH,
@@ -16,7 +19,6 @@ from minigrad_models.recurrence import (
     State,
     as_pair,
     cell_state,
-    filled,
     layer_weights,
     run_layer,
 )
@@ -31,7 +33,9 @@ class LanguageModel(Model):
 
     _drops_embedding = False
 
-    def __init__(self, params: list[np.ndarray], layers: int, cell: str, dropout: float, rng: Rng, dtype: Any) -> None:
+    def __init__(
+        self, params: list[np.ndarray], layers: int, cell: str, dropout: float, rng: Rng, dtype: DTypeLike
+    ) -> None:
         if not 0 <= dropout < 1:
             raise ValueError(f"dropout_ratio must be at least 0 and below 1, but is {dropout}")
         super().__init__(params, dtype)
@@ -47,11 +51,12 @@ class LanguageModel(Model):
         train_flg: bool = False,
         restart_id: int | None = None,
     ) -> tuple[Array, list[State]]:
-        """The pure function behind the model: the mean loss of targets ts (N, T) after xs (N, T), and the last states.
+        """The mean loss of the targets ts (N, T) after the ids xs (N, T), and the last state of each layer.
 
-        Target -1 is ignored. A row's state is cleared just before it reads `restart_id`, so that it can hold several
-        independent sequences instead of padding. `states` has an (h, c) for each layer, and by default is all zeros.
-        `train_flg` turns dropout on.
+        This is the pure function behind the model: it uses the weights `params`, and changes nothing. A target of -1 is
+        ignored. `states` has an (h, c) for each layer to start from, and by default is all zeros. `train_flg` turns
+        dropout on. A row's state is cleared just before it reads the id `restart_id`, so that one row can hold several
+        independent sequences end to end.
 
             grads = mg.grad(lambda params: model.loss(params, xs, ts)[0])(model.params)
         """
@@ -74,15 +79,18 @@ class LanguageModel(Model):
     def loss_and_grads(
         self, xs: np.ndarray, ts: np.ndarray, restart_id: int | None = None, dout: float = 1.0
     ) -> tuple[float, list[np.ndarray]]:
-        """`forward` and `backward(dout)` as one compiled call, which is quicker. The gradients are returned, not kept.
+        """The loss of `forward(xs, ts)` and the gradients of `backward(dout)`, from one compiled call.
 
-        loss, grads = model.loss_and_grads(ids[:, :-1], ids[:, 1:])
+        xs and ts are (N, T), and `restart_id` is as for `loss`. The gradients are a new list with the shapes of
+        `params`, and `grads` is left as it was.
+
+            loss, grads = model.loss_and_grads(ids[:, :-1], ids[:, 1:])
         """
         both = self._compiled(self._loss_and_grads)
         loss, grads, self.states = both(self.params, float(dout), *self._batch(xs, ts), True, restart_id)
         return float(loss), grads
 
-    def _loss_and_grads(self, params: Params, dout: float, *batch: Any) -> tuple[Array, list[Array], list[State]]:
+    def _loss_and_grads(self, params: Params, dout: float, *batch: Nest) -> tuple[Array, list[Array], list[State]]:
         loss, pullback, states = mg.vjp(lambda params: self.loss(params, *batch), params, has_aux=True)
         return loss, pullback(dout)[0], states
 
@@ -91,10 +99,16 @@ class LanguageModel(Model):
         return xs, as_ids(ts, "ts"), self._first_states(len(xs))
 
     def _first_states(self, N: int) -> list[State]:
-        return [filled(self.cell, state, N, self.params[2]) for state in self.states]
+        """`states` with zeros for None, so that a fresh state and a carried one share one compiled program."""
+        return [as_pair(cell_state(self.cell, state, N, self.params[2])) for state in self.states]
 
     def evaluate(self, xs: np.ndarray, ts: np.ndarray, restart_id: int | None = None) -> float:
-        """Like `forward`, with no dropout and nothing kept for `backward`: `np.exp(model.evaluate(xs, ts))`."""
+        """The mean loss of the targets ts (N, T) after the ids xs (N, T), with no dropout and no gradient.
+
+        Like `forward`, it goes on from the carried state. `restart_id` is as for `loss`.
+
+            perplexity = np.exp(model.evaluate(ids[:, :-1], ids[:, 1:]))
+        """
         loss, self.states = self._compiled(self.loss)(self.params, *self._batch(xs, ts), False, restart_id)
         return float(loss)
 
@@ -112,9 +126,13 @@ class LanguageModel(Model):
         return hs
 
     def continuation(self, xs: np.ndarray, count: int, draw: Sampler, end_id: int | None = None) -> np.ndarray:
-        """Read xs (N, T), and give the next ids (N, count). A row that reaches `end_id` then repeats it.
+        """Read the ids xs (N, T), and give the next ids (N, count). This is `generate` for many rows and any prompt.
 
-        `draw` chooses each id from the scores, as in `model.continuation(xs, 20, Sampler(V, temperature=0.8))`.
+        `draw` chooses each id from the scores. A row that reaches `end_id` repeats it from there on.
+
+            from minigrad_models.sampling import Sampler
+
+            ids = model.continuation(xs, 20, Sampler(vocab_size, temperature=0.8))
         """
         if xs.shape[1] > 1:
             self._read(xs[:, :-1])
@@ -161,8 +179,21 @@ class LanguageModel(Model):
         return params[-2], params[-1]
 
 
+@contextmanager
+def keeping_state(model: Model) -> Iterator[None]:
+    """Give a language model its carried state back after this block. Other models carry none."""
+    if not isinstance(model, LanguageModel):
+        yield
+        return
+    carried = model.states
+    try:
+        yield
+    finally:
+        model.states = carried
+
+
 @mg.jit
-def _step(cell: Cell, states: tuple[Any, ...], x: Array, *weights: Array) -> tuple[tuple[Any, ...], Array]:
+def _step(cell: Cell, states: tuple[Nest, ...], x: Array, *weights: Array) -> tuple[tuple[Nest, ...], Array]:
     """All the layers and the scores (N, V), for one embedded token x (N, D)."""
     new_states = []
     for i, state in enumerate(states):
@@ -196,7 +227,7 @@ class Rnnlm(LanguageModel):
         cell: str = "lstm",
         dropout_ratio: float = 0.0,
         rng: Rng = None,
-        dtype: Any = np.float32,
+        dtype: DTypeLike = np.float32,
     ) -> None:
         V, D, H = vocab_size, wordvec_size, hidden_size
         params = embedding_weights(V, D, rng) + layer_weights(cell, D, H, rng) + affine_weights(H, V, rng)
@@ -207,12 +238,14 @@ class Rnnlm(LanguageModel):
 class SimpleRnnlm(Rnnlm):
     """The book's first language model: an `Rnnlm` whose layer is a plain RNN. Its state (N, H) is `rnn_layer.h`.
 
+    The arguments are those of `Rnnlm`.
+
     >>> [p.shape for p in SimpleRnnlm(vocab_size=7, wordvec_size=4, hidden_size=8).params]
     [(7, 4), (4, 8), (8, 8), (8,), (8, 7), (7,)]
     """
 
     def __init__(
-        self, vocab_size: int, wordvec_size: int, hidden_size: int, *, rng: Rng = None, dtype: Any = np.float32
+        self, vocab_size: int, wordvec_size: int, hidden_size: int, *, rng: Rng = None, dtype: DTypeLike = np.float32
     ) -> None:
         super().__init__(vocab_size, wordvec_size, hidden_size, cell="rnn", rng=rng, dtype=dtype)
         self.rnn_layer = self.lstm_layer
@@ -238,7 +271,7 @@ class BetterRnnlm(LanguageModel):
         dropout_ratio: float = 0.5,
         *,
         rng: Rng = None,
-        dtype: Any = np.float32,
+        dtype: DTypeLike = np.float32,
     ) -> None:
         V, D, H = vocab_size, wordvec_size, hidden_size
         if D != H:
@@ -246,8 +279,11 @@ class BetterRnnlm(LanguageModel):
         params = embedding_weights(V, D, rng) + layer_weights("lstm", D, H, rng) + layer_weights("lstm", H, H, rng)
         super().__init__([*params, np.zeros(V)], 2, "lstm", dropout_ratio, rng, dtype)
 
-    def set_params(self, weights: list[np.ndarray]) -> None:
-        """As for any model. The book's files also list E.T, just before the last bias, and that copy is left out."""
+    def set_params(self, weights: Sequence[np.ndarray]) -> None:
+        """Copy `weights`, which must have the shapes of `params`, into `params`: `model.set_params(other.params)`.
+
+        The book's list also has E.T, just before the last bias. Such a list is taken too.
+        """
         if len(weights) == len(self.params) + 1 and np.array_equal(weights[-2], weights[0].T):
             weights = [*weights[:-2], weights[-1]]
         super().set_params(weights)

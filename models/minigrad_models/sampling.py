@@ -8,7 +8,8 @@ from functools import partial
 import numpy as np
 
 from minigrad import InputError
-from minigrad_models.model import Array, Rng, random_source
+from minigrad.engine.arraylike import Array
+from minigrad_models.model import Rng, random_source
 
 
 def checked_id(value: int, V: int, name: str) -> int:

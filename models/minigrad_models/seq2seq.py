@@ -1,14 +1,14 @@
 """The book's Seq2seq models: an encoder and a decoder under one loss."""
 
-from typing import Any
-
 import numpy as np
+from numpy.typing import DTypeLike
 
 import minigrad as mg
+from minigrad.engine.arraylike import Array
 from minigrad.engine.levels import Box
 from minigrad_models.decoders import AttentionDecoder, Decoder, PeekyDecoder, only_row
 from minigrad_models.encoders import AttentionEncoder, Encoder, Mask, as_mask
-from minigrad_models.model import IGNORED, Array, Model, Params, Rng, as_ids, rounded_up
+from minigrad_models.model import IGNORED, Model, Params, Rng, as_ids, rounded_up
 
 
 class Seq2seq(Model):
@@ -37,7 +37,7 @@ class Seq2seq(Model):
         *,
         cell: str = "lstm",
         rng: Rng = None,
-        dtype: Any = np.float32,
+        dtype: DTypeLike = np.float32,
     ) -> None:
         sizes = vocab_size, wordvec_size, hidden_size
         self.encoder = self._parts[0](*sizes, cell=cell, rng=rng, dtype=dtype)
@@ -46,22 +46,29 @@ class Seq2seq(Model):
         self.grads = self.encoder.grads + self.decoder.grads
 
     def loss(self, params: Params, xs: np.ndarray, ts: np.ndarray, mask: Mask = None) -> Array:
-        """`forward` as a pure function of `params`, as in `mg.grad(model.loss)(model.params, xs, ts)`."""
+        """The mean loss of the answers ts (N, S) to the questions xs (N, T), under the weights `params`.
+
+        This is the pure function behind `forward`, whose other arguments it shares.
+
+            grads = mg.grad(model.loss)(model.params, xs, ts)
+        """
         return self._loss(params, xs, ts, mask)[0]
 
     def _loss(self, params: Params, xs: np.ndarray, ts: np.ndarray, mask: Mask) -> tuple[Array, tuple[Array, Array]]:
         xs, ts, mask = as_ids(xs, "xs"), as_ids(ts, "ts"), as_mask(mask)
         if len(ts) != len(xs):
             raise ValueError(f"xs has {len(xs)} rows and ts has {len(ts)}, but each question needs one answer")
-        # One program is quickest, but each pair of lengths would need its own. So where both lengths are likely to
-        # change from batch to batch, the encoder, the decoder and the output layer run as three.
-        in_parts = isinstance(ts, Box) or len(ts) == 1 or (mask is not None and IGNORED in ts)
-        return (self._loss_in_parts if in_parts else self._compiled(self._loss_in_parts))(params, xs, ts, mask)
+        # One program is quickest, but each pair of lengths needs its own. So where both lengths are likely to change
+        # from call to call, the encoder, the decoder and the output layer stay three programs.
+        if isinstance(ts, Box) or len(ts) == 1 or (mask is not None and IGNORED in ts):
+            return self._loss_in_parts(params, xs, ts, mask)
+        return self._compiled(self._loss_in_parts)(params, xs, ts, mask)
 
     def _loss_in_parts(self, params: Params, xs: Array, ts: Array, mask: Mask) -> tuple[Array, tuple[Array, Array]]:
+        """The loss, and the decoder's features and memory."""
         memory = self.encoder.memory(params[:4], xs, mask)
         fed = np.where(ts[:, :-1] == IGNORED, params[4].shape[0] - 1, ts[:, :-1])  # E[-1], as in the book
-        _, features = self.decoder.features(params[4:], fed, memory, mask)
+        features = self.decoder.features(params[4:], fed, memory, mask)
         rows, targets = _without_padding(features, ts[:, 1:])
         return _output_loss(rows, params[-2], params[-1], targets), (features, memory)
 
@@ -72,21 +79,27 @@ class Seq2seq(Model):
         `model.forward(np.array([[1, 2]]), np.array([[0, 2, 1]]))`. `mask` (N, T) is false at the padding of xs.
         """
         loss, (features, memory) = self._record(lambda params: self._loss(params, xs, ts, mask))
-        self.decoder.observe(features, memory, mask)
+        self.decoder._observe(features, memory, mask)
         return float(loss)
 
     def loss_and_grads(
         self, xs: np.ndarray, ts: np.ndarray, mask: Mask = None, dout: float = 1.0
     ) -> tuple[float, list[np.ndarray]]:
-        """The loss of `forward` and the gradients of `backward(dout)`, which are returned and not kept.
+        """The loss of `forward(xs, ts, mask)` and the gradients of `backward(dout)`.
 
-        loss, grads = model.loss_and_grads(xs, ts)
+        xs and `mask` are (N, T), and ts is (N, S). The gradients are a new list with the shapes of `params`, and
+        `grads` is left as it was.
+
+            loss, grads = model.loss_and_grads(xs, ts)
         """
         loss, pullback = mg.vjp(lambda params: self.loss(params, xs, ts, mask), self.params)
         return float(loss), pullback(dout)[0]
 
     def evaluate(self, xs: np.ndarray, ts: np.ndarray, mask: Mask = None) -> float:
-        """The result of `forward`, with nothing kept for `backward`: `model.evaluate(test_xs, test_ts)`."""
+        """The mean loss of the answers ts (N, S) to the questions xs (N, T), with nothing kept for `backward`.
+
+        The arguments are those of `forward`, as in `model.evaluate(test_xs, test_ts)`.
+        """
         return float(self.loss(self.params, xs, ts, mask))
 
     def generate(self, xs: np.ndarray, start_id: int, sample_size: int) -> list[int]:

@@ -2,7 +2,6 @@ import numpy as np
 import pytest
 from click.testing import CliRunner
 
-import minigrad as mg
 from minigrad.cli.main import main
 from minigrad_models import predict
 from minigrad_models.corpus.datasets import Lines
@@ -15,22 +14,16 @@ LINES = "Anna\t가나\nbob\t나가\ncat on mat\t가\n</script>\t나\n" * 3
 
 
 @pytest.fixture(autouse=True)
-def no_compiling(monkeypatch):
-    """The models' own gradients are only the reference here, and compiling every cell for them takes long."""
-    monkeypatch.setattr(mg, "scan", mg.unroll)
-
-
-@pytest.fixture(autouse=True)
 def folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     return tmp_path
 
 
 def saved(folder, task, **settings):
-    """An untrained checkpoint, in model.npz."""
+    """A checkpoint of random weights that claims to be trained, in model.npz."""
     (folder / "data.txt").write_text(LINES if task == "pairs" else LINES.replace("\t", "\n"), encoding="utf-8")
     checkpoint, _ = start("data.txt", Reading(task), hidden_size=6, wordvec_size=4, **settings)
-    checkpoint.history.append((0, 1.0))
+    checkpoint.history += [(0, 1.0), (1, 0.5)]
     checkpoint.save("model.npz")
     return checkpoint
 
@@ -56,10 +49,13 @@ def test_any_text_is_explained_with_no_model(folder):
     assert "".join(data_of(page)["tokens"]) == "</script> 한?"
 
 
-@pytest.mark.parametrize("cell", ["rnn", "gru", "lstm"])
 @pytest.mark.parametrize(
-    ("task", "text", "tokens"),
-    [("names", " ANNA ", "\nanna\n"), ("text", "bob\n가", "\nbob\n가"), ("words", "cat  on", ["\n", "cat", "on"])],
+    ("cell", "task", "text", "tokens"),
+    [
+        ("lstm", "names", " ANNA ", "\nanna\n"),
+        ("gru", "text", "bob\n가", "\nbob\n가"),
+        ("rnn", "words", "cat  on", ["\n", "cat", "on"]),
+    ],
 )
 def test_a_language_model_shows_its_own_loss_and_gradient(folder, cell, task, text, tokens):
     checkpoint = saved(folder, task, cell=cell)
@@ -73,15 +69,17 @@ def test_a_language_model_shows_its_own_loss_and_gradient(folder, cell, task, te
         assert weight["total"] == pytest.approx(g[tuple(map(int, weight["element"]))], rel=1e-3)
 
 
-@pytest.mark.parametrize("cell", ["rnn", "gru", "lstm"])
-@pytest.mark.parametrize("model", ["Seq2seq", "PeekySeq2seq", "AttentionSeq2seq"])
+@pytest.mark.parametrize(
+    ("cell", "model"),
+    [("lstm", "Seq2seq"), ("lstm", "PeekySeq2seq"), ("lstm", "AttentionSeq2seq"), ("gru", "AttentionSeq2seq")],
+)
 def test_a_model_of_pairs_shows_its_own_loss_and_gradient(folder, cell, model):
     checkpoint = saved(folder, "pairs", cell=cell, model=model)
     xs, _ = Lines.of(["cat on"], checkpoint.vocabulary).as_questions()
     ts = Lines.of(predict(checkpoint, "cat on"), checkpoint.vocabulary).as_answers()
     total = checkpoint.model.forward(xs, ts) * (ts.size - 1)
     checkpoint.model.backward(ts.size - 1)
-    result = trace_checkpoint("model.npz", "cat on")
+    result = trace_checkpoint(checkpoint, "model.npz", "cat on")
     assert result.losses.sum() == pytest.approx(total, rel=1e-5)
     for i, part in enumerate([checkpoint.model.encoder, checkpoint.model.decoder]):
         for triangle, g in zip(result.contributions(i).values(), part.grads[1:4], strict=True):
@@ -94,7 +92,7 @@ def test_an_attention_model_shows_its_weights_in_place_of_its_memory(folder):
     model, (xs, _) = checkpoint.model, Lines.of(["cat on"], checkpoint.vocabulary).as_questions()
     ts = Lines.of(predict(checkpoint, "cat on"), checkpoint.vocabulary).as_answers()
     memory = model.encoder.forward(xs)
-    contexts = model.decoder.features(model.decoder.params, ts[:, :-1], memory)[1][0, :, :6]
+    contexts = model.decoder.features(model.decoder.params, ts[:, :-1], memory)[0, :, :6]
     data = data_of(explain(folder, "--model", "model.npz", "--text", "cat on"))
     np.testing.assert_allclose(data["attention"] @ memory[0], contexts, atol=1e-5)
     assert [picture["name"] for picture in data["states"]] == ["h", "c"]

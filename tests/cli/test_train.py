@@ -82,7 +82,8 @@ def test_a_separator_is_never_taken_for_the_name_of_a_file(monkeypatch):
 def test_untrained_weights_are_not_used_in_silence():
     with pytest.raises(KeyboardInterrupt):
         mm.train(GENERA, "m.npz", hidden_size=8, watch=lambda _: signal.raise_signal(signal.SIGINT))
-    assert "untrained" in run("sample", "m.npz").stderr
+    for command in ["sample", "m.npz"], ["eval", "m.npz", GENERA], ["explain", "--model", "m.npz", "--text", "rex"]:
+        assert "untrained" in run(*command).stderr
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="Windows cannot send Ctrl-C to one process")

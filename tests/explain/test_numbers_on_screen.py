@@ -3,7 +3,6 @@
 import re
 
 import numpy as np
-import pytest
 
 import minigrad as mg
 from minigrad_models.explaining import trace_checkpoint
@@ -179,7 +178,7 @@ def test_a_matrix_state(open_page):
 def test_a_model_of_pairs(open_page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     checkpoint = saved(tmp_path, "pairs", cell="rnn", model="Seq2seq")
-    result, Q = trace_checkpoint("model.npz", "bob"), 3
+    result, Q = trace_checkpoint(checkpoint, "model.npz", "bob"), 3
     ids = [checkpoint.vocabulary.ids[token] for token in result.run.labels.tokens]
     steps, (*encoder, E, Wx, Wh, b, W, by) = len(ids) - 1, [p.astype(float) for p in checkpoint.model.params]
     layers = [encoder] * Q + [(E, Wx, Wh, b)] * (steps - Q)
@@ -213,15 +212,14 @@ def test_a_model_of_pairs(open_page, tmp_path, monkeypatch):
         assert numbers(page.text_content("#triangle-readout"))[1] == coloured == 3
 
 
-@pytest.mark.parametrize("cut", ["a window behind each loss", "blocks"])
-def test_the_squares_that_a_cut_keeps_add_up(open_page, cut):
+def test_the_squares_that_a_cut_keeps_add_up(open_page):
     triangle, (t, k) = traced(CASES["gru_cell"]).contributions(2), np.indices((T, T))
-    kept = t // 2 == k // 2 if cut == "blocks" else t - k < 2
     with open_page(traced(CASES["gru_cell"]).html()) as page:
         page.select_option("#triangle-weight", label="b")
-        page.select_option("#cut", label=cut)
-        page.fill("#length", "1")
-        paths, count, element, *sums = numbers(page.text_content("#triangle-readout"))[:6]
-        assert (paths, count) == (np.sum(k <= t), np.sum(kept & (k <= t)))
-        values = triangle[:, :, int(element)]
-        close(sums, [values.sum(), values.sum(), values[kept].sum()])
+        for cut, kept in {"a window behind each loss": t - k < 2, "blocks": t // 2 == k // 2}.items():
+            page.select_option("#cut", label=cut)
+            page.fill("#length", "1")
+            paths, count, element, *sums = numbers(page.text_content("#triangle-readout"))[:6]
+            assert (paths, count) == (np.sum(k <= t), np.sum(kept & (k <= t)))
+            values = triangle[:, :, int(element)]
+            close(sums, [values.sum(), values.sum(), values[kept].sum()])

@@ -52,6 +52,14 @@ def test_optimize_equals_the_handwritten_layers():
         np.testing.assert_allclose(p[name], before[name] - 0.1 * clipped, atol=1e-10)
 
 
+def test_a_step_that_fails_changes_no_parameter():
+    p = random_parameters()
+    p["by"].flags.writeable = False
+    with pytest.raises(ValueError, match="read-only"):
+        dino.optimize([None, *[3] * 12], [3] * 12 + [0], np.zeros((6, 1)), p)
+    assert all(np.array_equal(p[name], before) for name, before in random_parameters().items())
+
+
 def test_clip_returns_a_copy():
     gradients = {f"d{name}": 10 * p for name, p in random_parameters().items()}
     clipped = dino.clip(gradients, 2)

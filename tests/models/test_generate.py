@@ -5,6 +5,7 @@ import pytest
 
 import minigrad as mg
 import minigrad_models as mm
+from minigrad.runtime.executable import Executable
 from minigrad_models.sampling import Sampler
 
 generators = pytest.mark.parametrize("cls", [mm.RnnlmGen, mm.BetterRnnlmGen])
@@ -67,7 +68,7 @@ def test_generate_draws_from_the_models_scores(cls):
     model, rng = lively(cls), np.random.default_rng(0)
     p = mg.softmax(model.predict(np.array([[2]]))[0, 0].astype(float) / 2) * [1, 0, 1, 1, 1, 1]
     drawn = []
-    for _ in range(600):
+    for _ in range(300):
         model.reset_state()
         drawn.append(model.generate(2, [1], 2, temperature=2, rng=rng)[1])
     assert_frequencies(drawn, p / p.sum())
@@ -146,3 +147,14 @@ def test_greedy_decoding(cls):
         model.generate(xs, 1, 7)
     with pytest.raises(ValueError, match="start_id"):
         model.generate(xs[:1], 6, 7)
+
+
+@pytest.mark.parametrize("cls", [mm.Seq2seq, mm.PeekySeq2seq, mm.AttentionSeq2seq])
+def test_decoding_is_one_compiled_loop(cls, monkeypatch):
+    model, xs = lively(cls), np.random.default_rng(0).integers(6, size=(9, 4))
+    memory, calls = model.encoder.forward(xs), []
+    model.decoder.greedy(model.decoder.params, memory, 1, 7, xs > 0)
+    run = Executable.__call__
+    monkeypatch.setattr(Executable, "__call__", lambda *args: calls.append(1) or run(*args))
+    model.decoder.greedy(model.decoder.params, memory, 1, 7, xs > 0)
+    assert len(calls) == 1

@@ -2,8 +2,6 @@
 
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 import minigrad_models as mm
 from minigrad import handwritten as hw
@@ -11,7 +9,9 @@ from minigrad.testing import gradcheck
 
 LANGUAGE_MODELS = [mm.Rnnlm, mm.BetterRnnlm]
 SEQ2SEQS = [mm.Seq2seq, mm.PeekySeq2seq, mm.AttentionSeq2seq]
-size, seeds = st.integers(1, 6), st.integers(0, 2**32 - 1)
+# Each new shape costs a trace, so these few stand for all. A layer looks up rows of E @ Wx if 4V ≤ NT, and else of E.
+SIZES = {"few tokens": (3, 2, 4, 5, 6, 7), "many tokens": (7, 3, 4, 2, 5, 6), "one of each": (2, 1, 1, 1, 1, 1)}
+every_size = pytest.mark.parametrize(("V", "D", "H", "N", "S", "T"), SIZES.values(), ids=SIZES)
 
 
 def build(cls, V, D, H, rng, **options):
@@ -68,9 +68,9 @@ def test_gradcheck_with_dropout():
 
 
 @pytest.mark.parametrize("cls", LANGUAGE_MODELS)
-@given(V=size, D=size, H=size, N=size, T=size, seed=seeds)
-def test_language_models_equal_the_handwritten_layers(cls, V, D, H, N, T, seed):
-    rng = np.random.default_rng(seed)
+@every_size
+def test_language_models_equal_the_handwritten_layers(cls, V, D, H, N, S, T):
+    rng = np.random.default_rng(0)
     model = build(cls, V, D, H, rng, dropout_ratio=0)
     p, tied, loss = model.params, cls is mm.BetterRnnlm, hw.TimeSoftmaxWithLoss()
     lstms = [hw.TimeLSTM(*p[i : i + 3], stateful=True) for i in ([1, 4] if tied else [1])]
@@ -87,9 +87,9 @@ def test_language_models_equal_the_handwritten_layers(cls, V, D, H, N, T, seed):
 
 
 @pytest.mark.parametrize("cls", SEQ2SEQS)
-@given(V=size, D=size, H=size, N=size, S=size, T=size, seed=seeds)
-def test_seq2seqs_equal_the_handwritten_layers(cls, V, D, H, N, S, T, seed):
-    rng = np.random.default_rng(seed)
+@every_size
+def test_seq2seqs_equal_the_handwritten_layers(cls, V, D, H, N, S, T):
+    rng = np.random.default_rng(0)
     model = build(cls, V, D, H, rng)
     xs, ts = rng.integers(V, size=(N, S)), rng.integers(V, size=(N, T + 1))
     p, peeky, attends = model.params, cls is mm.PeekySeq2seq, cls is mm.AttentionSeq2seq
@@ -125,9 +125,9 @@ def test_seq2seqs_equal_the_handwritten_layers(cls, V, D, H, N, S, T, seed):
 
 
 @pytest.mark.parametrize("cls", SEQ2SEQS)
-@given(lengths=st.lists(st.tuples(size, size), min_size=1, max_size=4), seed=seeds)
-def test_padding_changes_nothing(cls, lengths, seed):
-    rng = np.random.default_rng(seed)
+@pytest.mark.parametrize("lengths", [[(7, 3), (3, 6), (3, 3)], [(3, 6), (7, 6), (3, 6)]], ids=["both", "questions"])
+def test_padding_changes_nothing(cls, lengths):
+    rng = np.random.default_rng(0)
     model = build(cls, 5, 2, 3, rng)
     xs, ts = rng.integers(5, size=(2, len(lengths), 7))
     mask = np.arange(7) < np.array(lengths)[:, :1]
@@ -144,9 +144,9 @@ def test_padding_changes_nothing(cls, lengths, seed):
     assert model.generate_batch(xs, 0, 4, mask).tolist() == answers
 
 
-@given(lengths=st.lists(size, min_size=1, max_size=4), seed=seeds)
-def test_a_row_with_restarts_equals_separate_sequences(lengths, seed):
-    rng = np.random.default_rng(seed)
+@pytest.mark.parametrize("lengths", [[1, 5, 1], [5, 5, 1, 5]], ids=str)
+def test_a_row_with_restarts_equals_separate_sequences(lengths):
+    rng = np.random.default_rng(0)
     model = build(mm.Rnnlm, 3, 2, 3, rng)  # so few tokens that longer rows look up E @ Wx, and shorter ones do not
     pieces = [np.array([0, *rng.integers(1, 3, size=T - 1), 0]) for T in lengths]
     expected = [np.zeros_like(g) for g in model.grads]

@@ -160,7 +160,7 @@ def test_attention_weights_are_those_of_the_last_forward():
     assert model.decoder.attention.attention_weights == []
     model.encoder.params[0] *= 300
     memory = model.encoder.memory(model.encoder.params, XS, mask)
-    contexts = model.decoder.features(model.decoder.params, TS[:, :2], memory, mask)[1][..., :6]
+    contexts = model.decoder.features(model.decoder.params, TS[:, :2], memory, mask)[..., :6]
     model.forward(XS, TS[:, :3], mask)
     for param in model.params:  # as an optimizer would
         param += 1
@@ -179,6 +179,15 @@ def test_a_pickle_can_build_float_arrays_and_nothing_else(tmp_path):
         with pytest.raises(mg.InputError, match="pickled list of float arrays"):
             mm.Rnnlm(7, 4, 4).load_params(tmp_path / "w.pkl")
     assert not (tmp_path / "made").exists()
+
+
+def test_weights_are_set_all_together_or_not_at_all():
+    model, other = mm.Rnnlm(7, 4, 4), mm.Rnnlm(7, 4, 4)
+    before = copy.deepcopy(model.params)
+    model.params[-1].flags.writeable = False
+    with pytest.raises(ValueError, match="read-only"):
+        model.set_params(other.params)
+    assert same(model.params, before)
 
 
 def test_weights_of_other_sizes_change_nothing(tmp_path):

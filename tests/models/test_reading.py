@@ -192,6 +192,7 @@ def test_pairs(read, caplog):
     assert read("a => b\nc => d", task="pairs", separator="=>", target=1) == [["b", "d"], ["a", "c"]]
     assert read("question\tanswer\na\tb\n", task="pairs", separator="\\t") == [["a"], ["b"]]
     assert read("Answer,Question\na,b\n", "t.csv", task="pairs") == [["b"], ["a"]]
+    assert read("id,Answer,Question,Remarks\n1,a,b,\n", "t.csv", task="pairs") == [["b"], ["a"]]
     assert read("May 1_5-1\n6/2_6-2\n", task="pairs", separator="_") == [["May 1", "6/2"], ["5-1", "6-2"]]
 
 

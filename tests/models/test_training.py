@@ -1,10 +1,14 @@
 """The loop, the checkpoint, and what is done with one."""
 
+import copy
 import errno
+import itertools
 import json
 import math
 import signal
 import zipfile
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +19,7 @@ import minigrad_models as mm
 from minigrad_models import archive
 from minigrad_models.corpus import datasets, vocabulary
 from minigrad_models.demo import GENERA
+from minigrad_models.training import loop
 
 VERSION_1 = Path(__file__).with_name("version-1") / "genera.npz"
 NAMES = GENERA.read_text(encoding="utf-8").lower().split()
@@ -28,9 +33,12 @@ def files(tmp_path, monkeypatch):
         "text": " ".join(NAMES),
         "words": "\n".join(" ".join(name) for name in NAMES),
         "pairs": "\n".join(f"{name}\t{name[:2]}" for name in NAMES),
+        "ragged": "\n".join(
+            f"{name[:2] * 13}{name[-1] * (len(name) % 2)}\t{name[: len(name) // 8]}." for name in NAMES
+        ),
     }
-    for task, content in contents.items():
-        Path(task).write_text(content, encoding="utf-8")
+    for file, content in contents.items():
+        Path(file).write_text(content, encoding="utf-8")
 
 
 def train(task="names", output="model.npz", **options):
@@ -41,16 +49,76 @@ def at_step(step, action):
     return lambda progress: progress.checkpoint.step == step and action(progress.checkpoint)
 
 
-@pytest.mark.parametrize(("task", "cell"), [("names", "lstm"), ("text", "lstm"), ("words", "gru"), ("pairs", "lstm")])
-def test_interrupted_and_resumed_equals_unbroken(task, cell):
-    handler, ctrl_c = signal.getsignal(signal.SIGINT), lambda _: signal.raise_signal(signal.SIGINT)
-    whole = train(task, "whole.npz", steps=30, cell=cell, seed=3)
-    assert whole.best[1] < whole.history[0][1]
+def ctrl_c(*_):
+    signal.raise_signal(signal.SIGINT)
+
+
+@pytest.mark.parametrize(
+    ("file", "task", "cell", "model"),
+    [
+        ("names", "names", "lstm", "Rnnlm"),
+        ("text", "text", "lstm", "Rnnlm"),
+        ("words", "words", "gru", "Rnnlm"),
+        ("pairs", "pairs", "lstm", "PeekySeq2seq"),
+        ("ragged", "pairs", "lstm", "AttentionSeq2seq"),
+    ],
+)
+def test_interrupted_and_resumed_equals_unbroken(file, task, cell, model):
+    handler = signal.getsignal(signal.SIGINT)
+    options = {"task": task, "cell": cell, "steps": 20, "seed": 3, "hidden_size": 16, "batch_size": 48}
+    whole = mm.train(file, "whole.npz", **options)
+    assert whole.has_learned and whole.recipe.model == model
     with pytest.raises(KeyboardInterrupt):
-        train(task, steps=30, cell=cell, seed=3, watch=at_step(13, ctrl_c))
+        mm.train(file, "model.npz", **options, watch=at_step(13, ctrl_c))
     assert mm.load("model.npz").step == 13 and signal.getsignal(signal.SIGINT) is handler
-    mm.train(task, "model.npz", resume=True)
+    mm.train(file, "model.npz", resume=True)
     assert Path("model.npz").read_bytes() == Path("whole.npz").read_bytes()
+
+
+def test_ctrl_c_between_the_weights_and_the_optimizers_state_lets_the_step_finish(monkeypatch):
+    def interrupt_the_next_step(run):
+        set_params = run.latest.set_params
+        monkeypatch.setattr(run.latest, "set_params", lambda params: (set_params(params), ctrl_c()))
+
+    train("text", "whole.npz", steps=20)
+    with pytest.raises(KeyboardInterrupt, match="after step 13"):
+        train("text", steps=20, watch=at_step(12, interrupt_the_next_step))
+    mm.train("text", "model.npz", resume=True)
+    assert Path("model.npz").read_bytes() == Path("whole.npz").read_bytes()
+
+
+def learned(run):
+    return copy.deepcopy([run.latest.params, run.optimizer_state])
+
+
+@pytest.mark.parametrize("task", ["text", "pairs"])
+def test_a_step_that_fails_leaves_the_weights_and_the_optimizers_state(task, monkeypatch):
+    held_out = []
+    run = train(task, steps=2, watch=lambda progress: held_out.append(progress.held_out))
+    run.recipe = replace(run.recipe, steps=10)  # so that the next step has a learning rate
+    before, batch = learned(run), next(held_out[0].training_batches(48, 0, 0))
+
+    assert math.isnan(loop.take_step(run, replace(batch, weight=math.inf)))
+    np.testing.assert_equal(learned(run), before)
+    for stage, error in itertools.product(["_loss_and_grads", "_descend"], [MemoryError, KeyboardInterrupt]):
+        with monkeypatch.context() as patch, pytest.raises(error):
+            patch.setattr(loop, stage, partial(failing_after, getattr(loop, stage), error))
+            loop.take_step(run, batch)
+        np.testing.assert_equal(learned(run), before)
+
+    loop.take_step(run, batch)
+    assert run.step == 3 and not np.array_equal(run.latest.params[0], before[0][0])
+
+
+def failing_after(stage, error, *arguments):
+    stage(*arguments)
+    raise error
+
+
+def test_training_sampling_and_scoring_leave_the_best_model_ready_for_any_batch():
+    run = train(steps=10)
+    mm.sample(run, 3), mm.evaluate(run, "names")
+    assert run.model.predict(run.encode("Ty")[None]).shape == (1, 2, len(run.vocabulary))
 
 
 @pytest.mark.parametrize("task", ["names", "pairs"])
@@ -62,7 +130,7 @@ def test_batches_in_pieces_give_the_same_run(task, monkeypatch):
     in_pieces = train(task, steps=3, dropout=0)
     assert min(sizes) > 1
     np.testing.assert_allclose(in_pieces.history, whole.history, rtol=1e-5)
-    for found, wanted in zip(in_pieces.optimizer.m, whole.optimizer.m):
+    for found, wanted in zip(*(run.optimizer_state["moments"]["m"] for run in (in_pieces, whole)), strict=True):
         np.testing.assert_allclose(found, wanted, atol=1e-6)
 
 

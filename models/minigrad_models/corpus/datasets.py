@@ -1,15 +1,17 @@
 """Each task's token ids: how a part is held out, and how they are cut into batches.
 
+A dataset is `Items` or a `Stream`. Each has `split`, which always gives the same part to train on and the same part to
+validate on, `training_batches`, which never ends, and `scoring_batches`, which holds every target exactly once.
+
 The batch of a training step depends on the seed and the step's number alone, so a run can resume at any step.
 """
 
 import heapq
-from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from hashlib import blake2b
 from itertools import count
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
@@ -73,6 +75,10 @@ class Lines:
     def __getitem__(self, rows: np.ndarray) -> "Lines":
         return Lines(self.ids, self.starts[rows], self.lengths[rows])
 
+    def line(self, i: int) -> np.ndarray:
+        """The ids of line i, without its END."""
+        return self.ids[self.starts[i] :][: self.lengths[i] - 1]
+
     def as_questions(self) -> tuple[np.ndarray, np.ndarray | None]:
         """Ids (N, T), each line reversed as the book advises, and the mask of what is not padding, if any is."""
         back = self.lengths[:, None] - 2 - np.arange(_padded_length(self.lengths - 1))
@@ -82,10 +88,8 @@ class Lines:
     def as_answers(self) -> np.ndarray:
         """Ids (N, T): END as the start marker, then each line, then IGNORED."""
         steps = np.arange(-1, _padded_length(self.lengths))
-        ids = self.ids.take(self.starts[:, None] + steps, mode="wrap").astype(
-            np.int32
-        )  # an END stands before every line
-        return np.where(steps < self.lengths[:, None], ids, IGNORED)
+        ids = self.ids.take(self.starts[:, None] + steps, mode="wrap")  # an END stands before every line
+        return np.where(steps < self.lengths[:, None], ids.astype(np.int32), IGNORED)
 
     def packed(self) -> np.ndarray:
         """Ids (N, T) with several lines end to end in each row, so that only a few IGNORED are needed to even them."""
@@ -96,6 +100,7 @@ class Lines:
         for length in lines.lengths.tolist():  # the longest line left goes to the emptiest row
             places.append(heapq.heapreplace(filled, (filled[0][0] + length, filled[0][1])))
         T = max(filled)[0]
+        # For each token, how far it is from the start of its line.
         offsets = np.arange(total) - np.repeat(np.cumsum(lines.lengths) - lines.lengths, lines.lengths)
         ids = np.full(N * T, IGNORED)
         positions = np.repeat([n * T + t for t, n in places], lines.lengths) + offsets
@@ -119,24 +124,8 @@ def item_keys(items: Iterable[str]) -> np.ndarray:
     return np.fromiter((blake2b(item.encode(), digest_size=8).digest() for item in items), "S8").view("<u8")
 
 
-class Dataset(ABC):
-    """A file's content as token ids."""
-
-    @abstractmethod
-    def split(self) -> tuple[Self, Self]:
-        """A part to train on and a part to validate on, always the same ones."""
-
-    @abstractmethod
-    def training_batches(self, size: int, seed: int, first_step: int) -> Iterator[Batch]:
-        """The batches of steps `first_step` and on, without end."""
-
-    @abstractmethod
-    def scoring_batches(self) -> Iterator[Batch]:
-        """Batches that hold every target exactly once."""
-
-
 @dataclass(frozen=True)
-class Items(Dataset):
+class Items:
     """Independent items: names, or pairs if there are `questions`. Equal names or questions have equal `keys`."""
 
     targets: Lines
@@ -197,7 +186,7 @@ def by_length(lengths: np.ndarray) -> Iterator[np.ndarray]:
 
 
 @dataclass(frozen=True)
-class Stream(Dataset):
+class Stream:
     """Running text, for truncated backprop through time: each row goes on where it stopped in the batch before."""
 
     ids: np.ndarray
@@ -233,7 +222,10 @@ class Stream(Dataset):
             yield Batch({"xs": x, "ts": target}, int(np.sum(target != IGNORED)), resets_state=t == 0, continues=True)
 
 
-def dataset(task: str, columns: Columns, vocabulary: Vocabulary) -> Items | Stream:
+Dataset = Items | Stream
+
+
+def dataset(task: str, columns: Columns, vocabulary: Vocabulary) -> Dataset:
     """The ids of `columns`, as `task` learns them."""
     if task in ("text", "words"):
         return Stream(ids_of(columns[0], vocabulary), window=64 if task == "text" else 35)

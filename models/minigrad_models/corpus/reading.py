@@ -47,7 +47,16 @@ class Reading:
 
     def but(self, **options: Any) -> "Reading":
         """This reading with those of `options` that are not None."""
-        return replace(self, **{name: value for name, value in options.items() if value is not None})
+        return replace(self, **given(**options))
+
+    def for_trained_model(self, **options: Any) -> "Reading":
+        """`but`, where a model was trained with this reading, and so cannot take just any task."""
+        asked = options.get("task") or self.task
+        if asked != self.task and {asked, self.task} != {"names", "text"}:
+            raise InputError(
+                f"a model trained with --task {self.task} cannot be used with --task {asked}. Leave it out."
+            )
+        return self.but(**options)
 
     def typed(self, text: str) -> str:
         """A prefix or a question as the model sees it. A space at its end stays."""
@@ -175,6 +184,11 @@ class Reading:
         cell = f'(^|{edge})[ "]*{re.escape(normalised(self.column).strip())}[ "]*($|{edge})'
         lines = text[:100_000].split("\n")
         return next((line for line in lines if re.search(cell, line, re.IGNORECASE)), "")
+
+
+def given(**options: Any) -> dict[str, Any]:
+    """Those of `options` that are not None."""
+    return {name: value for name, value in options.items() if value is not None}
 
 
 def check_length(item: str, name: str) -> None:

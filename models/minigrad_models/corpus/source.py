@@ -23,9 +23,10 @@ class Source:
 
     def as_settings(self, checkpoint: FilePath) -> dict[str, list[str] | str | None]:
         """What a checkpoint stores: a full path, for when it is moved alone, and one that starts from its folder."""
-        folder, paths = Path(os.path.realpath(checkpoint)).parent, []
-        for place in self.places[:1]:
-            paths = [Path(os.path.relpath(place, folder)), place] if place.drive == folder.drive else [place]
+        paths = list(self.places[:1])
+        folder = Path(os.path.realpath(checkpoint)).parent
+        if paths and paths[0].drive == folder.drive:
+            paths.insert(0, Path(os.path.relpath(paths[0], folder)))
         return {"paths": [path.as_posix() for path in paths], "encoding": self.encoding}
 
     @classmethod

@@ -29,8 +29,13 @@ def is_label(cell: str) -> bool:
 
 def question_label(text: str) -> str | None:
     """The name of the column of questions, if one of the first lines is a usual header for questions and answers."""
-    rows = [{_key(cell.strip('" ')) for cell in re.split("[\t;,]", line)} for line in text[:10_000].split("\n")[:10]]
-    return next((labels[0] for cells in rows for labels in _PAIR_LABELS if cells >= set(labels)), None)
+    rows = [[cell.strip('" ') for cell in re.split("[\t;,]", line)] for line in text[:10_000].split("\n")[:10]]
+    return next((labels[0] for labels in map(_pair_labels, rows) if labels), None)
+
+
+def _pair_labels(cells: list[str]) -> tuple[str, str] | None:
+    """The usual labels of a column of questions and one of answers, if both are among `cells`."""
+    return next((labels for labels in _PAIR_LABELS if set(labels) <= set(map(_key, cells))), None)
 
 
 def is_position(column: str) -> bool:
@@ -98,6 +103,8 @@ class Table:
         top = self._named_header(names[0]) if names else self._top()
         line, first = self.rows[top]
         header = bool(names) or (self._is_header(top, expect_header) if header is None else header)
+        if header and wanted == [None, None] and (labels := _pair_labels(first)):
+            wanted = [*labels]
         width = max(self.width, len(wanted), len(first) if header else 0)
         if None in wanted and width > len(wanted):
             options = "one with --column" if len(wanted) == 1 else "two with --column and --target"
@@ -165,8 +172,6 @@ class Table:
         return expect_header and not (marked[0] and sum(marked) > 0.5 * len(marked))
 
     def _positions(self, wanted: list[str | None], first: list[str]) -> list[int]:
-        if wanted == [None, None] and tuple(map(_key, reversed(first))) in _PAIR_LABELS:
-            return [1, 0]
         given = {column: self._position(column, first) for column in wanted if column is not None}
         free = (i for i in range(len(wanted)) if i not in given.values())
         chosen = [next(free) if column is None else given[column] for column in wanted]

@@ -8,6 +8,7 @@ from dataclasses import asdict, dataclass, field
 import numpy as np
 
 import minigrad as mg
+from minigrad.nn.optimizers import State
 from minigrad_models.archive import numbered, open_npz, read_numbered, refusing_damage, write_npz
 from minigrad_models.corpus.reading import MAX_ITEM_LENGTH, Reading
 from minigrad_models.corpus.source import Source
@@ -22,10 +23,18 @@ FORMAT_VERSION = 2
 
 @dataclass
 class Checkpoint:
-    """A run of training, as `train` and `load` return it.
+    """A run of training, as `train` and `load` return it. `sample`, `predict` and `evaluate` take one.
 
-    `model` has the best weights so far, and `latest` those after `step` steps. `history` lists the step and the loss
-    of each validation, `recipe` holds the settings, and `vocabulary.tokens[i]` is the character or word with id i.
+    - `model` is an `Rnnlm` or a `Seq2seq` with the best weights so far, and `latest` has those after `step` steps.
+    - `history` lists the step and the loss of each validation, and `best` is the entry that `model` is from.
+    - `vocabulary.tokens[i]` is the character or word with id i.
+    - `reading` holds the options that read the training file, and `recipe` the sizes and the optimizer's settings.
+
+    For example, this gives the likeliest character after "ty":
+
+        checkpoint = load("dinos.npz")
+        scores = checkpoint.model.predict(checkpoint.encode("ty")[None])
+        print(checkpoint.vocabulary.tokens[scores[0, -1].argmax()])
     """
 
     reading: Reading
@@ -36,11 +45,11 @@ class Checkpoint:
     source: Source
     readers: Readers  # of the file that this was made from, which no saved copy may go beyond
     seen: np.ndarray | None = None  # the sorted `item_keys` of the file's names, if at hand. They are never saved.
-    step: int = 0
     history: list[tuple[int, float]] = field(default_factory=list)  # (step, validation loss)
     model: Rnnlm | Seq2seq = field(init=False)
     latest: Rnnlm | Seq2seq = field(init=False)
     optimizer: mg.Adam = field(init=False)
+    optimizer_state: State = field(init=False)
 
     def __post_init__(self) -> None:
         if (self.recipe.model == "Rnnlm") == (self.reading.task == "pairs"):
@@ -48,6 +57,12 @@ class Checkpoint:
         self.latest = self.recipe.build(len(self.vocabulary))
         self.model = copy.deepcopy(self.latest)
         self.optimizer = mg.Adam(beta2=0.99, weight_decay=self.recipe.weight_decay)
+        self.optimizer_state = self.optimizer.init(self.latest.params)
+
+    @property
+    def step(self) -> int:
+        """The number of steps that the run has taken."""
+        return int(self.optimizer_state["iter"])
 
     @property
     def best(self) -> tuple[int, float]:
@@ -78,8 +93,8 @@ class Checkpoint:
             | {"settings": np.frombuffer(json.dumps(settings).encode("ascii"), np.uint8)}
             | numbered("p", self.model.params)
             | numbered("latest", self.latest.params)
-            | numbered("m", self.optimizer.m)
-            | numbered("v", self.optimizer.v)
+            | numbered("m", self.optimizer_state["moments"]["m"])
+            | numbered("v", self.optimizer_state["moments"]["v"])
             | numbered("state", [part for part in carried if part is not None]),
             self.readers,
         )
@@ -119,18 +134,19 @@ def _restored(path: FilePath, version: int, arrays: Mapping[str, np.ndarray]) ->
         Source() if version == 1 else Source.from_settings(path, **settings["source"]),
         Readers.of(path),
         arrays["seen"].astype(np.uint64, casting="equiv").ravel() if version == 1 else None,
-        int(settings["step"]),
         [(int(step), float(loss)) for step, loss in settings["history"]],
     )
     _require(0 <= checkpoint.longest <= MAX_ITEM_LENGTH + 1, "its longest item is out of range")
-    _require(0 <= checkpoint.step <= checkpoint.recipe.steps and bool(checkpoint.history), "its steps are out of range")
+    step = int(settings["step"])
+    _require(0 <= step <= checkpoint.recipe.steps and bool(checkpoint.history), "its steps are out of range")
     best, latest, m, v, state = (read_numbered(prefix, arrays) for prefix in ("p", "latest", "m", "v", "state"))
     _require(all(np.isfinite(p).all() for p in best), "its weights are not finite")
     checkpoint.model.set_params(best)
     checkpoint.latest.set_params(latest)
-    layout = [(p.shape, p.dtype) for p in checkpoint.latest.params] if checkpoint.step else []
-    _require(all([(a.shape, a.dtype) for a in part] == layout for part in (m, v)), "its optimizer state does not fit")
-    checkpoint.optimizer.iter, checkpoint.optimizer.m, checkpoint.optimizer.v = checkpoint.step, m, v
+    if step:  # before the first step, a file need not have Adam's moments
+        layouts = [[(a.shape, a.dtype) for a in part] for part in (checkpoint.latest.params, m, v)]
+        _require(layouts[0] == layouts[1] == layouts[2], "its optimizer state does not fit")
+        checkpoint.optimizer_state |= {"iter": np.array(step, np.int64), "moments": {"m": m, "v": v}}
     if isinstance(checkpoint.latest, Rnnlm) and state:
         checkpoint.latest.lstm_layer.set_state(*state)
     return checkpoint

@@ -1,6 +1,5 @@
 """The one training loop."""
 
-import copy
 import math
 import signal
 import threading
@@ -11,9 +10,10 @@ from dataclasses import dataclass
 import numpy as np
 
 import minigrad as mg
+from minigrad.engine.arraylike import Array
 from minigrad.nn.optimizers import State
-from minigrad_models.corpus.datasets import Batch, Items, Stream
-from minigrad_models.model import Array, Params
+from minigrad_models.corpus.datasets import Batch, Dataset
+from minigrad_models.model import Params
 from minigrad_models.rnnlm import Rnnlm
 from minigrad_models.seq2seq import Seq2seq
 from minigrad_models.training.checkpoint import Checkpoint
@@ -25,10 +25,16 @@ MAX_GRADIENT_NORM = 1.0
 
 @dataclass(frozen=True)
 class Progress:
-    """What a `watch` function is told after each step. `validation_loss` is None unless the step ended with one."""
+    """What `train` tells its `watch` function after each step.
+
+    `checkpoint` is the run so far, and `loss` is that of the step's batch. `held_out` is the part of the data that is
+    kept for validation. `validation_loss` is the loss on it, or None if this step was not followed by a validation.
+
+        train("dinos.txt", "dinos.npz", watch=lambda progress: print(progress.checkpoint.step, progress.loss))
+    """
 
     checkpoint: Checkpoint
-    held_out: Items | Stream
+    held_out: Dataset
     loss: float
     validation_loss: float | None
 
@@ -36,7 +42,7 @@ class Progress:
 Watch = Callable[[Progress], object]
 
 
-def fit(checkpoint: Checkpoint, data: Items | Stream, output: Output, watch: Watch | None = None) -> None:
+def fit(checkpoint: Checkpoint, data: Dataset, output: Output, watch: Watch | None = None) -> None:
     """Train `checkpoint` on `data` to the end of its recipe, saving it to `output` after each validation.
 
     Ctrl-C lets the step finish, saves, and then raises KeyboardInterrupt with a sentence for the user.
@@ -77,25 +83,23 @@ def fit(checkpoint: Checkpoint, data: Items | Stream, output: Output, watch: Wat
 
 
 def take_step(checkpoint: Checkpoint, batch: Batch) -> float:
-    """Update the latest weights on one batch. Returns its loss, or NaN, with no update, if the gradient has one."""
+    """Update the latest weights on one batch, and return its loss.
+
+    If the loss or the gradient is not finite, the result is NaN. Then, and after an error, the weights and the
+    optimizer's state are as they were.
+    """
     model, recipe, adam = checkpoint.latest, checkpoint.recipe, checkpoint.optimizer
     if isinstance(model, Rnnlm) and model.rng is not None:
         # So a resumed run drops the same units. The generator stays the same object, or `jit` would trace again.
         model.rng.bit_generator.state = np.random.PCG64([recipe.seed, 1, checkpoint.step]).state
     loss, grads = _loss_and_grads(model, batch.pieces(len(checkpoint.vocabulary), recipe.hidden_size))
     adam.lr = recipe.rate(checkpoint.step)
-    state = adam.init(model.params) if not adam.iter else _state_of(adam)
-    norm, params, state = _descend(adam, model.params, grads, state)
+    norm, params, state = _descend(adam, model.params, grads, checkpoint.optimizer_state)
     if not math.isfinite(loss + norm):
         return math.nan
     model.set_params(params)
-    adam.iter, adam.m, adam.v = int(state["iter"]), state["moments"]["m"], state["moments"]["v"]
-    checkpoint.step += 1
+    checkpoint.optimizer_state = state
     return loss
-
-
-def _state_of(adam: mg.Adam) -> State:
-    return {"iter": np.array(adam.iter, np.int64), "moments": {"m": adam.m, "v": adam.v}, "ties": {}}
 
 
 @mg.jit
@@ -117,15 +121,11 @@ def _loss_and_grads(model: Rnnlm | Seq2seq, pieces: list[Batch]) -> tuple[float,
     return total / sum(piece.tokens for piece in pieces), sums
 
 
-def _validate(checkpoint: Checkpoint, held_out: Items | Stream) -> float:
-    model = checkpoint.latest
-    carried = model.states if isinstance(model, Rnnlm) else []
-    loss = mean_loss(model, held_out, checkpoint).loss
-    if isinstance(model, Rnnlm):
-        model.states = carried  # scoring moved the state, which training must carry on from
+def _validate(checkpoint: Checkpoint, held_out: Dataset) -> float:
+    loss = mean_loss(checkpoint.latest, held_out, checkpoint).loss
     checkpoint.history.append((checkpoint.step, loss))
     if checkpoint.best[0] == checkpoint.step:
-        checkpoint.model = copy.deepcopy(model)
+        checkpoint.model.set_params(checkpoint.latest.params)
     return loss
 
 

@@ -2,11 +2,12 @@
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from minigrad import InputError
-from minigrad_models.corpus.datasets import Items, Stream
+from minigrad_models.corpus.datasets import Dataset, Stream
 from minigrad_models.recurrence import CELLS
 from minigrad_models.rnnlm import Rnnlm
 from minigrad_models.seq2seq import AttentionSeq2seq, PeekySeq2seq, Seq2seq
@@ -54,7 +55,7 @@ class Recipe:
 
     def build(self, V: int) -> Rnnlm | Seq2seq:
         """A new model for a vocabulary of V tokens."""
-        options = {"dropout_ratio": self.dropout} if self.model == "Rnnlm" else {}
+        options: dict[str, Any] = {"dropout_ratio": self.dropout} if self.model == "Rnnlm" else {}
         rng = np.random.default_rng(self.seed)
         model = MODELS[self.model](V, self.wordvec_size, self.hidden_size, cell=self.cell, rng=rng, **options)
         for part in [model] if isinstance(model, Rnnlm) else [model.encoder, model.decoder]:
@@ -71,8 +72,12 @@ class Recipe:
         return steps_done % min(max(self.steps // 20, 10), 250) == 0 or steps_done == self.steps
 
 
-def default_recipe(task: str, data: Items | Stream, V: int) -> Recipe:
-    """Settings for `data`. Each task's are tuned at one size, and `size` is the data's over that, at most 4."""
+def default_recipe(task: str, data: Dataset, V: int) -> Recipe:
+    """Settings for `data`, with a vocabulary of V tokens.
+
+    Each task's settings were tuned on a file of one size. `size` is this file's size over that one's, up to 4. A larger
+    file gets more units, larger batches and more steps, and a small one gets more dropout.
+    """
     if isinstance(data, Stream):
         size, tokens_a_row = min(len(data) / 1_000_000, 4), data.window
         H, batch = _power_of_two(256 * size**0.25, 64, 256), _power_of_two(32 * size**0.25, 4, 32)

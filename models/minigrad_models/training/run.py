@@ -1,15 +1,15 @@
 """`train`: from a file and options to a new or a resumed run."""
 
 import os
-from dataclasses import fields, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from minigrad import InputError
-from minigrad_models.corpus.datasets import Items, Stream, dataset
-from minigrad_models.corpus.reading import Reading
+from minigrad_models.corpus.datasets import Dataset, Items, dataset
+from minigrad_models.corpus.reading import Reading, given
 from minigrad_models.corpus.source import Source, fingerprint, read_again
 from minigrad_models.corpus.text import in_chunks
 from minigrad_models.corpus.vocabulary import Vocabulary
@@ -24,23 +24,59 @@ def train(
     file: FilePath,
     output: FilePath,
     *,
+    task: str | None = None,
+    column: str | int | None = None,
+    target: str | int | None = None,
+    separator: str | None = None,
+    header: bool | None = None,
+    quotes: bool | None = None,
+    keep_case: bool | None = None,
+    encoding: str | None = None,
+    model: str | None = None,
+    cell: str | None = None,
+    wordvec_size: int | None = None,
+    hidden_size: int | None = None,
+    steps: int | None = None,
+    batch_size: int | None = None,
+    learning_rate: float | None = None,
+    dropout: float | None = None,
+    weight_decay: float | None = None,
+    stop_early: bool | None = None,
+    seed: int | None = None,
     resume: bool = False,
     overwrite: bool = False,
-    encoding: str | None = None,
     watch: Watch | None = None,
-    **options: Any,
 ) -> Checkpoint:
     """Train a model on `file`, keep its checkpoint in `output`, and return that checkpoint.
 
-    An `output` that exists is refused, unless `resume` goes on with its run or `overwrite` starts a new one.
-    `encoding` is that of `file`, if it is not UTF-8. `watch` is called with a `Progress` after each step.
-    `options` are fields of `Reading` (task, column, ...) and of `Recipe` (cell, steps, seed, ...). Any that is left
-    out or None follows from the data or, with `resume`, from the checkpoint.
+    An option that is None follows from the data or, with `resume`, from the checkpoint. Bad input raises `InputError`.
+
+    How the file is read:
+    - `task` is "names" for a list, "text" or "words" for running text, or "pairs" for questions and answers.
+    - `column` and `target` are a table's columns of items or questions and of answers, by name or by number from 1.
+    - `separator` stands between its cells. `header` says whether its first row names the columns, and `quotes` whether
+      quotation marks enclose cells.
+    - `keep_case` keeps capital letters, which by default only names lose. `encoding` is for text that is not UTF-8.
+
+    What is trained:
+    - `model` is "Rnnlm" or, for pairs, "Seq2seq", "PeekySeq2seq" or "AttentionSeq2seq".
+    - `cell` is "lstm", "gru" or "rnn". It has `hidden_size` units, and a token's embedding has `wordvec_size` numbers.
+    - The run takes `steps` steps of Adam, each on `batch_size` items or rows of text. `learning_rate` is the highest
+      rate, `weight_decay` is Adam's, and `dropout` is the share of a language model's outputs that are dropped.
+    - `stop_early` ends a run whose validation loss keeps rising. It is on unless `steps` is given.
+    - `seed` decides the first weights, the batches and the dropout.
+
+    An `output` that exists is refused, unless `resume` goes on with its run or `overwrite` starts a new one. `watch` is
+    called with a `Progress` after each step.
 
         checkpoint = train("pupils.csv", "pupils.npz", column="name", steps=500)
     """
-    settings = {name: value for name, value in options.items() if value is not None}
-    reading = {f.name: settings.pop(f.name) for f in fields(Reading) if f.name in settings}
+    reading = given(
+        task=task, column=column, target=target, separator=separator, header=header, quotes=quotes, keep_case=keep_case
+    )
+    settings = given(model=model, cell=cell, wordvec_size=wordvec_size, hidden_size=hidden_size, dropout=dropout)
+    settings |= given(steps=steps, batch_size=batch_size, stop_early=stop_early, seed=seed)
+    settings |= given(learning_rate=learning_rate, weight_decay=weight_decay)
     with sole_writer(output):
         destination = Output(output, file, resume, overwrite)
         if resume:
@@ -52,17 +88,15 @@ def train(
     return checkpoint
 
 
-def start(
-    file: FilePath, reading: Reading, encoding: str | None = None, **settings: Any
-) -> tuple[Checkpoint, Items | Stream]:
+def start(file: FilePath, reading: Reading, encoding: str | None = None, **settings: Any) -> tuple[Checkpoint, Dataset]:
     """An untrained checkpoint for `file`, and the data to `fit` it on. `settings` are fields of `Recipe`."""
     columns = reading.read(file, encoding)
     vocabulary = Vocabulary.of(
         (part for column in columns for part in in_chunks(column)), of_words=reading.task == "words"
     )
     data = dataset(reading.task, columns, vocabulary)
-    recipe = default_recipe(reading.task, data, len(vocabulary))
-    recipe = replace(replace(recipe, stop_early="steps" not in settings), **settings)
+    settings.setdefault("stop_early", "steps" not in settings)
+    recipe = replace(default_recipe(reading.task, data, len(vocabulary)), **settings)
     longest = int(data.targets.lengths.max()) if isinstance(data, Items) else 0
     source, readers, seen = _source(file, encoding), Readers.of(file), _names_seen(reading, data)
     return Checkpoint(reading, recipe, vocabulary, fingerprint(columns), longest, source, readers, seen), data
@@ -70,7 +104,7 @@ def start(
 
 def _resumed(
     file: FilePath, output: FilePath, encoding: str | None, reading: dict[str, Any], settings: dict[str, Any]
-) -> tuple[Checkpoint, Items | Stream]:
+) -> tuple[Checkpoint, Dataset]:
     checkpoint = load(output)
     steps = settings.pop("steps", checkpoint.recipe.steps)
     fixed = {name: (value, getattr(checkpoint.recipe, name)) for name, value in settings.items()}
@@ -99,5 +133,5 @@ def _source(file: FilePath, encoding: str | None) -> Source:
     return Source((Path(os.path.realpath(file)),), encoding)
 
 
-def _names_seen(reading: Reading, data: Items | Stream) -> np.ndarray | None:
+def _names_seen(reading: Reading, data: Dataset) -> np.ndarray | None:
     return np.unique(data.keys) if isinstance(data, Items) and reading.task == "names" else None
