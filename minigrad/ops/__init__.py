@@ -8,6 +8,7 @@ from minigrad.ops import (  # noqa: F401
     activations,
     cumulative,
     decompositions,
+    determinants,
     diagonals,
     einsum,
     elementwise,

@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from minigrad.engine.arraylike import Array, as_operand
-from minigrad.ops.define import as_float, elementwise
+from minigrad.engine.arraylike import Array, Function
+from minigrad.ops.define import as_float, dtypes_like, elementwise
 from minigrad.ops.elementwise import sigmoid
 from minigrad.ops.error_function import erfc
 
@@ -15,7 +15,7 @@ _softplus = elementwise(
 
 
 def softplus(x: Array) -> Array:
-    """log(1 + exp(x)), a smooth `relu`, without overflow.
+    """log(1 + exp(x)), a smooth `relu`, for each element of an array x of any shape. It does not overflow.
 
     >>> mg.softplus(np.array([-1000.0, 1000.0]))
     array([   0., 1000.])
@@ -23,21 +23,52 @@ def softplus(x: Array) -> Array:
     return _softplus(as_float(x))
 
 
-def silu(x: Array) -> Array:
-    """x * sigmoid(x), which is also called swish.
+# `silu` and `gelu` are x times a gate that rises from 0 to 1. Beyond FAR on either side the gate is flat in every
+# dtype, so wherever x multiplies a 0, FAR can stand in for it. That keeps infinity times 0 from making a NaN.
+FAR = 800.0
 
-    >>> mg.silu(np.array([0.0, 1000.0]))
-    array([   0., 1000.])
+# `np.maximum`, with a quicker rule: where it raises x, the gradient is 0 already.
+_at_least = elementwise(
+    lambda x, low: np.maximum(x, low), lambda g: g, None, name="maximum", dtypes=dtypes_like(np.maximum)
+)
+
+
+def _times_gate(gate: Function, slope: Function) -> Function:
+    """The function `x * gate(x)`. `slope(x, y)` is the gate's derivative at x, where its value is y."""
+    product = elementwise(
+        lambda x, y: x * y,
+        lambda g, x, y: g * (y + (near := np.minimum(x, FAR)) * slope(near, y)),
+        None,  # the first rule has the gate's share too
+        name="multiply",
+        dtypes=dtypes_like(np.multiply),
+    )
+
+    def gated(x: Array) -> Array:
+        x = _at_least(as_float(x), -FAR)
+        return product(x, gate(x))
+
+    return gated
+
+
+_silu = _times_gate(sigmoid, lambda x, y: y * (1 - y))
+_gelu = _times_gate(lambda x: 0.5 * erfc(x * -math.sqrt(0.5)), lambda x, y: np.exp(-0.5 * x * x) / math.sqrt(math.tau))
+
+
+def silu(x: Array) -> Array:
+    """x * sigmoid(x), which is also called swish, for each element of an array x of any shape.
+
+    >>> mg.silu(np.array([-np.inf, 0.0, 1000.0]))
+    array([  -0.,    0., 1000.])
     """
-    x = as_operand(x)
-    return x * sigmoid(x)
+    return _silu(x)
 
 
 def gelu(x: Array) -> Array:
-    """x times the chance that a standard normal variable is below x. This is the exact form, not the one with tanh.
+    """x times the chance that a standard normal variable is below x, for each element of an array x of any shape.
+
+    This is the exact form, not the approximation by tanh.
 
     >>> mg.gelu(np.array([0.0, 1.0])).round(4)
     array([0.    , 0.8413])
     """
-    x = as_operand(x)
-    return 0.5 * x * erfc(x * -math.sqrt(0.5))
+    return _gelu(x)

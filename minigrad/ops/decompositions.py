@@ -1,4 +1,4 @@
-"""Eigenvalues of symmetric matrices, singular values and the pseudo-inverse, of one matrix or a stack of them.
+"""Eigenvalues of symmetric matrices, singular values, QR and the pseudo-inverse, of one matrix or a stack of them.
 
 The values and the vectors are separate ops. Where two values are equal the vectors have no derivative, and their rule
 gives NaN or infinity. A function of the values alone never runs that rule, so its gradient stays finite.
@@ -8,7 +8,7 @@ from typing import NamedTuple, NoReturn
 
 import numpy as np
 
-from minigrad.engine.arraylike import Array
+from minigrad.engine.arraylike import Array, Shape
 from minigrad.engine.op import Op
 from minigrad.engine.refusals import Unsupported
 from minigrad.ops.define import as_float, implements
@@ -80,7 +80,7 @@ def _singular_vectors_rule(g: Array, x: Array, out: Array) -> Array:
     return gradient
 
 
-def _singular_values_rule(g: Array, x_shape: tuple[int, ...], y: Array) -> Array:
+def _singular_values_rule(g: Array, x_shape: Shape, y: Array) -> Array:
     u, v = _u_and_v(y, x_shape[-2])
     return u * g[..., None, :] @ v.mT
 
@@ -116,6 +116,33 @@ def svd(a: Array, full_matrices: bool = True, compute_uv: bool = True) -> SVDRes
 @implements(np.linalg.svdvals)
 def svdvals(x: Array) -> Array:
     return svd(x, compute_uv=False)
+
+
+def _orthonormal_rule(g: Array, x: Array, out: Array) -> Array:
+    """Q turns within its own span only as far as keeps R triangular. It moves out of that span freely."""
+    inside = out.mT @ g
+    turn = out @ np.tril(inside - inside.mT) + (g - out @ inside)
+    return np.linalg.solve(np.triu(out.mT @ x), turn.mT).mT
+
+
+_orthonormal = matrix_op("qr", lambda a: np.linalg.qr(a).Q, _orthonormal_rule)  # a has no more columns than rows
+
+
+class QRResult(NamedTuple):
+    Q: Array
+    R: Array
+
+
+@implements(np.linalg.qr)
+def qr(a: Array, mode: str = "reduced") -> QRResult | Array:
+    if mode not in ("reduced", "r"):
+        raise Unsupported(f"numpy.linalg.qr with mode={mode!r}", "Use 'reduced' or 'r'")
+    if a.ndim < 2:
+        raise np.linalg.LinAlgError(f"qr needs a matrix, or a stack of them, got shape {a.shape}")
+    a = as_float(a)
+    q = _orthonormal(a[..., : a.shape[-2]])  # further columns have no effect on Q
+    r = np.triu(q.mT @ a)
+    return r if mode == "r" else QRResult(q, r)
 
 
 def _pinv_rule(g: Array, x: Array, out: Array) -> Array:

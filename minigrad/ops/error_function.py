@@ -38,12 +38,14 @@ def _from_table(f: Callable[[float], float], slope_at_0: float, x: Array) -> Arr
     return total.astype(dtype, copy=False)
 
 
-_erf = elementwise(
-    lambda x: _from_table(math.erf, SLOPE_AT_0, x), lambda g, x: g * SLOPE_AT_0 * np.exp(-x * x), name="erf"
-)
-erfc = elementwise(  # 1 - erf(x), which keeps its digits where erf(x) rounds to 1
-    lambda x: _from_table(math.erfc, -SLOPE_AT_0, x), lambda g, x: g * -SLOPE_AT_0 * np.exp(-x * x), name="erfc"
-)
+def _erf_rule(g: Array, x: Array) -> Array:
+    x = np.minimum(np.maximum(x, -HIGHEST), HIGHEST)  # or the next derivative would multiply an infinite x by 0
+    return g * SLOPE_AT_0 * np.exp(-x * x)
+
+
+_erf = elementwise(lambda x: _from_table(math.erf, SLOPE_AT_0, x), _erf_rule, name="erf")
+# 1 - erf(x), which keeps its digits where erf(x) rounds to 1.
+erfc = elementwise(lambda x: _from_table(math.erfc, -SLOPE_AT_0, x), lambda g, x: _erf_rule(-g, x), name="erfc")
 
 
 def erf(x: Array) -> Array:

@@ -1,4 +1,4 @@
-"""Solving, determinants and Cholesky factors, of one matrix or a stack of them. These ops also compile."""
+"""Solving, log-determinants and Cholesky factors, of one matrix or a stack of them. These ops also compile."""
 
 import operator
 from typing import NamedTuple
@@ -40,8 +40,12 @@ def _cholesky_rule(g: Array, out: Array) -> Array:
     return lower_half(s + s.mT)
 
 
-def _one_per_matrix(a: ArrayType) -> ArrayType:
+def one_per_matrix(a: ArrayType) -> ArrayType:
     return ArrayType(a.shape[:-2], a.dtype)
+
+
+def same_type(a: ArrayType) -> ArrayType:
+    return ArrayType(a.shape, a.dtype)
 
 
 _solve: Op = matrix_op(  # x is (..., n, n) and y is (..., n, k), with equal stack shapes and dtypes
@@ -51,14 +55,14 @@ _solve: Op = matrix_op(  # x is (..., n, n) and y is (..., n, k), with equal sta
     lambda g, x: _solve(x.mT, g),
     infer=lambda a, b: ArrayType(b.shape, b.dtype),
 )
-_slogdet_sign = matrix_op("slogdet_sign", lambda a: np.linalg.slogdet(a).sign, infer=_one_per_matrix)
+_slogdet_sign = matrix_op("slogdet_sign", lambda a: np.linalg.slogdet(a).sign, infer=one_per_matrix)
 _slogdet_log = matrix_op(
     "slogdet_log",
     lambda a: np.linalg.slogdet(a).logabsdet,
     lambda g, x: g[..., None, None] * np.linalg.inv(x.mT),
-    infer=_one_per_matrix,
+    infer=one_per_matrix,
 )
-_cholesky = matrix_op("cholesky", np.linalg.cholesky, _cholesky_rule, infer=lambda a: ArrayType(a.shape, a.dtype))
+_cholesky = matrix_op("cholesky", np.linalg.cholesky, _cholesky_rule, infer=same_type)
 
 
 @implements(np.linalg.solve)
@@ -88,12 +92,6 @@ class SlogdetResult(NamedTuple):
 def slogdet(a: Array) -> SlogdetResult:
     a = as_square(a, "slogdet")
     return SlogdetResult(_slogdet_sign(a), _slogdet_log(a))
-
-
-@implements(np.linalg.det)
-def det(a: Array) -> Array:
-    sign, logarithm = slogdet(as_square(a, "det"))
-    return sign * np.exp(logarithm)
 
 
 @implements(np.linalg.cholesky)

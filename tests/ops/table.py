@@ -71,6 +71,10 @@ def spaced(x):
     return x + (np.eye(rows, columns) * np.arange(1, columns + 1) * 3 * max(rows, columns)).astype(x.dtype)
 
 
+def invertible(op):
+    return [(SQUARE, lambda x: op(-spaced(x))), ("x: A N N | -1..1", lambda x: op(spaced(x)[:, ::-1]))]
+
+
 def eigh(x, half):
     values, vectors = np.linalg.eigh(spaced(x), half)
     return values, vectors[..., None] * vectors.mT[..., None, :, :]  # their signs are arbitrary
@@ -188,10 +192,8 @@ DIFFERENTIABLE = {
         (f"{SQUARE}, b: N", lambda x, b: np.linalg.solve(spaced(x), b)),
         ("x: A 1 N N | -1..1, b: B N K", lambda x, b: np.linalg.solve(spaced(x), b)),
     ],
-    **{
-        op: [(SQUARE, lambda x, op=op: op(-spaced(x))), ("x: A N N | -1..1", lambda x, op=op: op(spaced(x)[:, ::-1]))]
-        for op in (np.linalg.inv, np.linalg.det)
-    },
+    np.linalg.inv: invertible(np.linalg.inv),
+    np.linalg.det: eager(*invertible(np.linalg.det)),
     np.linalg.slogdet: [(SQUARE, lambda x: np.multiply(*np.linalg.slogdet(-spaced(x))))],
     np.linalg.cholesky: [(SQUARE, lambda x: [np.linalg.cholesky(spaced(x), upper=upper) for upper in (False, True)])],
     np.linalg.matrix_power: [(SQUARE, lambda x: [np.linalg.matrix_power(spaced(x) / 9, n) for n in (1, 2, 5, -2)])],
@@ -202,6 +204,10 @@ DIFFERENTIABLE = {
         ("x: M N | -1..1", lambda x: (np.linalg.svd(spaced(x)).S, np.linalg.svd(spaced(x), compute_uv=False))),
     ),
     np.linalg.svdvals: eager(("x: ... M N | -1..1", lambda x: np.linalg.svdvals(spaced(x)))),
+    np.linalg.qr: eager(
+        ("x: ... M N | 0.1..1", lambda x: np.linalg.qr(spaced(x))),
+        ("x: N+1 N | 0.1..1", lambda x: np.linalg.qr(spaced(x), "r")),
+    ),
     np.linalg.pinv: eager(("x: ... M N | -1..1", lambda x: [np.linalg.pinv(y) for y in (spaced(x), spaced(x).mT)])),
     mg.softmax: [(ANY, lambda x, axes: mg.softmax(x, axis=axes)), (ANY, mg.softmax)],
     mg.log_softmax: [(ANY, lambda x, axes: mg.log_softmax(x, axis=axes)), (ANY, mg.log_softmax)],

@@ -32,9 +32,6 @@ SLOPES = {
     "logaddexp of equal infinities": (lambda x: np.logaddexp(x[0], x[1]), [-inf, -inf], [0.5, 0.5]),
     "logsumexp with a masked entry": (mg.logsumexp, [-inf, 900, 900], [0, 0.5, 0.5]),
     "sigmoid far out": (mg.sigmoid, [-1000, 1000], [0, 0]),
-    "softplus far out": (mg.softplus, [-inf, -1000, 1000, inf], [0, 0, 1, 1]),
-    "silu far out": (mg.silu, [-1e30, 1e30], [0, 1]),
-    "gelu far out": (mg.gelu, [-1e30, 1e30], [0, 1]),
     "hypot at the origin": (lambda x: np.hypot(x[0], x[1]), [0, 0], [0, 0]),
     "sinc at 0": (np.sinc, [0], [0]),
     "floor at a step, under an infinite slope": (lambda x: np.sqrt(np.floor(x)), [0, 1], [0, 0]),
@@ -84,7 +81,9 @@ def test_a_narrow_constant_costs_a_power_no_precision(dtype):
     np.testing.assert_allclose(mg.grad(lambda x: (x**c).sum())(x), wide * x ** (wide - 1), 1e-14)
 
 
-@pytest.mark.parametrize("op", [mg.softmax, mg.log_softmax, mg.logsumexp, mg.sigmoid, mg.softplus, mg.gelu, mg.erf])
+@pytest.mark.parametrize(
+    "op", [mg.softmax, mg.log_softmax, mg.logsumexp, mg.sigmoid, mg.softplus, mg.silu, mg.gelu, mg.erf]
+)
 @pytest.mark.parametrize("x", [np.uint8([1, 200]), np.int8([-100, 100]), np.array([True, False]), [1, 2]])
 def test_integers_do_not_wrap_around(op, x):
     np.testing.assert_allclose(op(x), op(np.array(x, float)), 1e-14)
@@ -113,6 +112,7 @@ def test_small_dtypes_do_not_overflow_in_reductions():
         (lambda x: np.pad(x, 1, "reflect", reflect_type="odd"), "numpy.pad with reflect_type="),
         (lambda x: np.pad(x, 1, "mean"), "mode='mean'"),
         (lambda x: np.linalg.svd(x[:1]).Vh.sum().backward(), "full_matrices=False"),
+        (lambda x: np.linalg.qr(x, "complete"), "mode='complete'"),
         (lambda x: x.T.ravel("K"), "order='K'"),
         (lambda x: np.add(x, x, where=x > 0), "numpy.add with where="),
         (np.subtract.reduce, "numpy.subtract.reduce"),
@@ -206,11 +206,65 @@ def test_eigenvectors_of_equal_eigenvalues_have_no_gradient():
     assert not np.isfinite(mg.grad(lambda a: np.linalg.eigh(a)[1][0, 1])(np.eye(2))).all()
 
 
-def test_the_determinant_of_a_singular_matrix_has_a_value_but_no_gradient():
-    det = np.linalg.det(mg.tensor(np.ones((2, 2)), requires_grad=True))
-    assert det.item() == 0
-    with pytest.raises(np.linalg.LinAlgError):
-        det.backward()
+def det_by_expansion(a):
+    """Along the first row. It has only sums and products, so all its derivatives are right everywhere."""
+    minors = [np.delete(a[1:], k, 1) for k in range(len(a))]
+    return sum((-1) ** k * a[0, k] * det_by_expansion(minor) for k, minor in enumerate(minors)) if len(a) else 1
+
+
+SINGULAR = {
+    "rank 2": [[1, 2, 3], [2, 4, 6], [1, 0, 1]],
+    "singular but for rounding": np.arange(1, 10).reshape(3, 3) / 10,
+    "rank 1": np.ones((3, 3)),
+    "rank 0": np.zeros((3, 3)),
+    "a zero column": [[0, 1, 2], [0, 3, 5], [0, 7, 11]],
+    "one element": [[0]],
+}
+
+
+@pytest.mark.parametrize("name", SINGULAR)
+def test_the_determinant_has_all_its_derivatives_at_a_singular_matrix(name):
+    a = np.array(SINGULAR[name], float)
+    found, expected = np.linalg.det, det_by_expansion
+    for _ in range(3):
+        found, expected = mg.jacobian(found), mg.jacobian(expected)
+        np.testing.assert_allclose(found(a), expected(a), atol=1e-13)
+
+
+@pytest.mark.parametrize(("dtype", "scale"), [(np.float64, 1e50), (np.float32, 1e6)])
+def test_a_stack_may_mix_singular_matrices_of_any_scale_with_others(dtype, scale):
+    singular, cofactors = np.array([[1, 2, 3], [4, 5, 6], [7, 8, 9]]), np.outer([-3, 6, -3], [1, -2, 1])
+    sizes = 2 ** np.round(np.log2([scale, 1, 1 / scale]))
+    stack = np.array([singular, singular * sizes, singular * sizes[:, None], np.ones((3, 3)) + np.eye(3)], dtype)
+    expected = np.array([cofactors, cofactors / sizes, cofactors / sizes[:, None], 4 * np.eye(3) - 1], dtype)
+    for gradient in (mg.grad(lambda a: np.linalg.det(a).sum()), mg.vmap(mg.grad(np.linalg.det))):
+        np.testing.assert_allclose(gradient(stack), expected, 100 * np.finfo(dtype).eps, strict=True)
+
+
+def limits(f, x):
+    """f, ten times its slope, and its second derivative. The factor would make the largest numbers overflow."""
+    slope = mg.grad(lambda x: (10 * f(x)).sum())
+    return f(x), slope(x), mg.grad(lambda x: slope(x).sum())(x)
+
+
+@pytest.mark.parametrize(
+    ("transform", "dtype"),
+    [(lambda f: f, "f2"), (lambda f: f, "f4"), (lambda f: f, "f8"), (mg.jit, "f4"), (mg.jit, "f8")],
+)
+def test_the_activations_and_two_derivatives_reach_their_limits(transform, dtype):
+    ramps, steps = (mg.relu, mg.softplus, mg.silu, mg.gelu), {mg.sigmoid: [0, 0, 1, 1], mg.erf: [-1, -1, 1, 1]}
+    top = np.finfo(dtype).max
+    x = np.array([-inf, -top, top, inf], dtype)
+    with np.errstate(over="ignore"):
+        found = transform(lambda x: [limits(f, x) for f in (*ramps, *steps)])(x)
+    expected = [[[0, 0, top, inf], [0, 0, 10, 10], [0] * 4] for _ in ramps]
+    expected += [[values, [0] * 4, [0] * 4] for values in steps.values()]
+    np.testing.assert_array_equal(np.array(found), np.array(expected, dtype), strict=True)
+
+
+@pytest.mark.parametrize("f", [mg.silu, mg.gelu])
+def test_a_gated_activation_keeps_a_nan(f):
+    assert np.isnan(mg.value_and_grad(f)(nan)).all()
 
 
 @pytest.mark.parametrize("row", [[1, nan, 2], [1, 2, inf], [-inf, 1, 2, inf]])
