@@ -13,7 +13,11 @@ _LIBRARIES = (PACKAGE, f"{Path(np.__file__).parent}{os.sep}")
 
 
 class InputError(ValueError):
-    """Input that cannot be used. The message is one line that names the cause and the way out."""
+    """A file or other input that cannot be used. The message is one line that names the cause and the way out.
+
+    >>> issubclass(mg.InputError, ValueError)
+    True
+    """
 
 
 class IdError(ValueError, IndexError):
@@ -21,7 +25,14 @@ class IdError(ValueError, IndexError):
 
 
 class NotCompiledWarning(UserWarning):
-    """`scan` or `jit` ran a function uncompiled. The results are the same, but they come more slowly."""
+    """`scan` or `jit` ran a function uncompiled. The results are the same, but they come more slowly.
+
+    The message gives the reason, and your line that caused it. To make it an error:
+
+    >>> import warnings
+    >>> with warnings.catch_warnings(action="error", category=mg.NotCompiledWarning):
+    ...     pass  # call your function here
+    """
 
 
 def users_line(frames: Iterable[tuple[str, int]] | None = None) -> tuple[str, int]:

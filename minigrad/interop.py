@@ -10,7 +10,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 import minigrad as mg
-from minigrad.tree import leaves, refill, tree_map
+from minigrad.engine.arraylike import Array
+from minigrad.engine.derivatives import P
+from minigrad.engine.tensor import value_of
+from minigrad.tree import Nest, leaves, refill, tree_map
 
 if TYPE_CHECKING:
     import torch
@@ -21,26 +24,30 @@ __all__ = ["as_torch", "weights_from_torch", "weights_to_torch"]
 GATE_ORDER = {"RNN_TANH": [0], "GRU": [0, 1, 2], "LSTM": [1, 2, 0, 3]}
 
 
-def as_torch(f: Callable[..., Any]) -> Callable[..., Any]:
+def as_torch(f: Callable[P, Nest]) -> Callable[P, Nest]:
     """f as a function of CPU torch tensors, which `torch.autograd` differentiates with minigrad's backward pass.
 
-        >>> layer = as_torch(lambda x, W: np.tanh(x @ W))
-        >>> W = torch.randn(3, 4, requires_grad=True)
-        >>> layer(torch.randn(2, 3), W).sum().backward()
-
     f is any function that `mg.vjp` can take. Tensors of any shape may be nested in tuples, lists and dicts, among the
-    arguments and keywords. f gets them as arrays, and gets everything else as it was given. The arrays that f returns
-    come back as tensors. Only arguments get gradients, so pass the weights in.
+    arguments and keywords. f gets those that need a gradient as minigrad's tensors, the others as arrays, and
+    everything else as it was given. The arrays that f returns come back as torch tensors. Only arguments get gradients,
+    so pass the weights in.
+
+    >>> import torch
+    >>> layer = as_torch(lambda x, W: np.tanh(x @ W))
+    >>> W = torch.zeros(3, 4, requires_grad=True)
+    >>> layer(torch.ones(2, 3), W).sum().backward()
+    >>> W.grad[0]
+    tensor([2., 2., 2., 2.])
     """
     import torch
 
     @wraps(f)
-    def call(*args: Any, **keywords: Any) -> Any:
+    def call(*args: P.args, **keywords: P.kwargs) -> Nest:
         given = leaves((args, keywords))
         arrays = [_array(x) if torch.is_tensor(x) else x for x in given]
         varied = [i for i, x in enumerate(given) if torch.is_tensor(x) and x.requires_grad and torch.is_grad_enabled()]
 
-        def of_varied(*values: Any) -> Any:
+        def of_varied(*values: Array) -> Nest:
             new = dict(zip(varied, values))
             positional, named = refill((args, keywords), [new.get(i, x) for i, x in enumerate(arrays)])
             return f(*positional, **named)
@@ -60,13 +67,13 @@ def _bridge() -> Any:
 
     class Minigrad(torch.autograd.Function):
         @staticmethod
-        def forward(ctx: Any, out: Any, pullback: Callable[[Any], Any], *inputs: "torch.Tensor") -> tuple[Any, ...]:
+        def forward(ctx: Any, out: Nest, pullback: Callable[[Nest], Nest], *inputs: "torch.Tensor") -> Nest:
             ctx.nest, ctx.pullback = tree_map(lambda _: 0, out), pullback
             ctx.set_materialize_grads(False)  # an output that is not used gets None, and costs nothing
             return tuple(map(_tensor, leaves(out)))
 
         @staticmethod
-        def backward(ctx: Any, *upstream: "torch.Tensor | None") -> tuple[Any, ...]:
+        def backward(ctx: Any, *upstream: "torch.Tensor | None") -> Nest:
             if torch.is_grad_enabled():  # torch would take our gradient for a constant, without a word
                 raise RuntimeError(
                     "as_torch gives first derivatives only, so it cannot run under create_graph=True. "
@@ -88,22 +95,25 @@ def _array(x: "torch.Tensor") -> np.ndarray:
         raise TypeError(f"NumPy cannot hold this tensor ({x.dtype}, {x.layout}). Pass a dense float32 one") from error
 
 
-def _tensor(x: Any) -> Any:
+def _tensor(x: Array) -> Array:
     """An array or a float as a new tensor. It is a copy, since f may return its argument, or a view of a constant."""
     import torch
 
-    x = x.data if isinstance(x, mg.Tensor) else x
+    x = value_of(x)
     return torch.from_numpy(np.array(x)) if isinstance(x, (np.ndarray, np.generic, float)) else x
 
 
 def weights_from_torch(module: "torch.nn.RNNBase") -> list[tuple[np.ndarray, ...]]:
-    """Copies of the weights of an `nn.RNN`, `nn.GRU` or `nn.LSTM`, as the params of our cell of the same kind.
-
-        >>> [(Wx, Wh, b)] = weights_from_torch(torch.nn.LSTM(3, 5))  # (3, 20), (5, 20) and (20,)
+    """Copies of the weights of `module`, an `nn.RNN`, `nn.GRU` or `nn.LSTM`, as the params of our cell of that kind.
 
     The list has one tuple for each layer and direction, in torch's order: layer 0, its reverse if the module is
     bidirectional, layer 1, and so on. For D inputs, H hidden units and G gates, each holds Wx (D, G*H), Wh (H, G*H)
     and b (G*H,). A GRU's also holds bh (G*H,).
+
+    >>> import torch
+    >>> [(Wx, Wh, b)] = weights_from_torch(torch.nn.LSTM(3, 5))
+    >>> Wx.shape, Wh.shape, b.shape
+    ((3, 20), (5, 20), (20,))
     """
     order = _gate_order(module)
     weights: list[tuple[np.ndarray, ...]] = []
@@ -114,13 +124,17 @@ def weights_from_torch(module: "torch.nn.RNNBase") -> list[tuple[np.ndarray, ...
     return weights
 
 
-def weights_to_torch(weights: Sequence[Sequence[Any]], module: "torch.nn.RNNBase") -> None:
-    """Fill an `nn.RNN`, `nn.GRU` or `nn.LSTM` in place with the params of our cells.
-
-        >>> weights_to_torch([(np.ones((3, 20)), np.ones((5, 20)), np.zeros(20))], torch.nn.LSTM(3, 5))
+def weights_to_torch(weights: Sequence[Sequence[np.ndarray | mg.Tensor]], module: "torch.nn.RNNBase") -> None:
+    """Fill `module`, an `nn.RNN`, `nn.GRU` or `nn.LSTM`, in place with the params of our cells.
 
     `weights` has the order and the shapes that `weights_from_torch` gives. A GRU's bh may be left out, and is then 0.
     If anything does not fit, the module is left as it was.
+
+    >>> import torch
+    >>> lstm = torch.nn.LSTM(3, 5)
+    >>> weights_to_torch([(np.ones((3, 20)), np.ones((5, 20)), np.zeros(20))], lstm)
+    >>> lstm.weight_ih_l0.sum().item()
+    60.0
     """
     import torch
 
@@ -134,7 +148,7 @@ def weights_to_torch(weights: Sequence[Sequence[Any]], module: "torch.nn.RNNBase
         raise ValueError(f"{module} computes its weights from others, as weight_norm does, so they cannot be set")
     values = []
     for k, (params, model) in enumerate(zip(weights, fitting)):
-        arrays = [np.asarray(p.data if isinstance(p, mg.Tensor) else p) for p in params]
+        arrays = [np.asarray(value_of(p)) for p in params]
         shapes, expected = [a.shape for a in arrays], [a.shape for a in model]
         if shapes not in (expected, expected[:3]):
             raise ValueError(f"weights[{k}] must have the shapes {expected} to fit {module}, but has {shapes}")

@@ -26,11 +26,16 @@ Layout: TypeAlias = Any  # as JSON: null, or [kind, contents]
 
 
 def save(path: str | os.PathLike[str], nest: Nest) -> None:
-    """Write a nest of arrays, tensors, numbers and strings to `path`. A dict's keys must be strings or integers.
+    """Write `nest` to the `.npz` file at `path`: arrays, tensors, numbers and strings, in lists, tuples and dicts.
 
-    The file is replaced in one step, so a save that fails or is interrupted leaves the old one as it was.
+    A dict's keys must be strings or integers. The file is replaced in one step, so a save that fails or is interrupted
+    leaves the old one as it was.
 
-        mg.save("weights.npz", {"params": params, "adam": state})
+    >>> from tempfile import TemporaryDirectory
+    >>> with TemporaryDirectory() as folder:
+    ...     mg.save(f"{folder}/model.npz", {"w": np.ones(2), "epoch": 3})
+    ...     mg.load(f"{folder}/model.npz")
+    {'w': array([1., 1.]), 'epoch': 3}
     """
     arrays: dict[str, np.ndarray] = {LAYOUT: np.array("")}
     arrays[LAYOUT] = np.array(json.dumps(_layout(nest, [], arrays)))
@@ -54,11 +59,15 @@ def save(path: str | os.PathLike[str], nest: Nest) -> None:
 
 
 def load(path: str | os.PathLike[str]) -> Nest:
-    """The nest that `save` wrote. Tensors come back as arrays, and named tuples as plain ones.
+    """The nest that `save` wrote to `path`. Tensors come back as arrays, and named tuples as plain ones.
 
-    Any other `.npz` file gives a dict of its arrays.
+    Any other `.npz` file gives a dict of its arrays. A file that is damaged, or needs pickle, raises `InputError`.
 
-        params = mg.load("weights.npz")["params"]
+    >>> from tempfile import TemporaryDirectory
+    >>> with TemporaryDirectory() as folder:
+    ...     np.savez(f"{folder}/model.npz", w=np.ones(2))
+    ...     mg.load(f"{folder}/model.npz")
+    {'w': array([1., 1.])}
     """
     with open(path, "rb") as file:
         try:

@@ -35,7 +35,7 @@ def leaves(tree: Nest) -> list[Nest]:
 def tree_map(f: Callable[..., Nest], tree: Nest, *others: Nest) -> Nest:
     """A nest of lists, tuples and dicts like `tree`, with f applied to each leaf and to the matching ones of `others`.
 
-    Dicts are matched by key, in whatever order they are.
+    A leaf is anything that is not a list, a tuple, a dict or None. Dicts are matched by key, in any order.
 
     >>> mg.tree_map(lambda w, g: w - 0.5 * g, {"a": 1.0, "b": [2.0]}, {"b": [1.0], "a": 4.0})
     {'a': -1.0, 'b': [1.5]}

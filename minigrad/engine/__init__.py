@@ -17,6 +17,7 @@ Each of the others holds one complication, and can wait:
     compound.py     ops with several outputs, such as `scan`
     copies.py       keeping the graph's arrays apart from the caller's
     arraylike.py    how `np.tanh(t)` and `t + 1` find our ops
+    methods.py      `t.sum()` and the other methods of an array
     refusals.py     what cannot work, and what to write instead
     mode.py         `no_grad`, and the watchers behind `profile` and `detect_anomaly`
 """

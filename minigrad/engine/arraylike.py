@@ -1,7 +1,6 @@
 """How our values join NumPy. `np.tanh(t)`, `t + 1` and `t.sum()` all look up our version of a function in one table."""
 
-from collections.abc import Callable, Collection, Iterator
-from math import prod
+from collections.abc import Callable, Collection, Iterator, Sequence
 from operator import getitem
 from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias
 
@@ -12,10 +11,12 @@ from minigrad.tree import leaves
 
 Array: TypeAlias = Any  # an ndarray, a number or a tensor: code that is written for one runs on the others
 Shape = tuple[int, ...]
+Ints = int | Sequence[int]  # a shape or some axes, in any of the forms that NumPy takes
+Axis = int | tuple[int, ...] | None  # as NumPy's reductions take it
 Function = Callable[..., Array]
 
-# A NumPy function -> our version of it. SciPy's ufuncs are found under their names, since we do not import SciPy. The
-# files of `minigrad.ops` are the table's entries.
+# A NumPy function -> our version of it: an op, or a function that calls ops. The files of `minigrad.ops` fill it in.
+# SciPy's ufuncs are found under their names, since we do not import SciPy.
 NUMPY: dict[object, Function] = {}
 
 
@@ -57,12 +58,13 @@ def _operator(ufunc: np.ufunc, reflected: bool = False) -> Function:
     return operate
 
 
-def _method(function: object) -> Function:
+def as_method(function: object) -> Function:
+    """A method that calls our version of this function."""
     return lambda self, *args, **options: NUMPY[function](self, *args, **options)
 
 
 class ArrayLike:
-    """The operators and methods of an ndarray, for anything that has a shape and a dtype."""
+    """The operators of an ndarray, for anything that has a shape and a dtype. `methods.py` adds its named methods."""
 
     __slots__ = ()
     __pandas_priority__ = 5000  # so that `series - tensor` is left to the tensor
@@ -120,49 +122,9 @@ class ArrayLike:
     __lt__, __le__ = _operator(np.less), _operator(np.less_equal)
     __gt__, __ge__ = _operator(np.greater), _operator(np.greater_equal)
     __eq__, __ne__ = _operator(np.equal), _operator(np.not_equal)
-    __neg__, __pos__ = _method(np.negative), _method(np.positive)
-    __abs__, __invert__ = _method(np.absolute), _method(np.invert)
-    __getitem__ = _method(getitem)
-
-    sum, mean, prod, cumsum = _method(np.sum), _method(np.mean), _method(np.prod), _method(np.cumsum)
-    max, min, var, std = _method(np.max), _method(np.min), _method(np.var), _method(np.std)
-    argmax, argmin, argsort = _method(np.argmax), _method(np.argmin), _method(np.argsort)
-    any, all = _method(np.any), _method(np.all)
-    clip, dot, astype, copy = _method(np.clip), _method(np.dot), _method(np.astype), _method(np.copy)
-    ravel, flatten, squeeze = _method(np.ravel), _method(np.ravel), _method(np.squeeze)
-    swapaxes, repeat, take = _method(np.swapaxes), _method(np.repeat), _method(np.take)
-    diagonal, trace, cumprod = _method(np.diagonal), _method(np.trace), _method(np.cumprod)
-    round, nonzero, conj = _method(np.round), _method(np.nonzero), _method(np.conjugate)
-    real, imag = property(_method(np.real)), property(_method(np.imag))
-
-    def detach(self) -> Array:
-        """The same value, as a constant that no gradient passes through."""
-        return NUMPY["stop_gradient"](self)
-
-    @property
-    def T(self) -> Array:
-        return self.transpose()
-
-    @property
-    def mT(self) -> Array:
-        return self.swapaxes(-1, -2)
-
-    @property
-    def ndim(self) -> int:
-        return len(self.shape)
-
-    @property
-    def size(self) -> int:
-        return prod(self.shape)
-
-    def reshape(self, *shape: int | Shape, **options: str) -> Array:
-        return NUMPY[np.reshape](self, shape[0] if len(shape) == 1 else shape, **options)
-
-    def transpose(self, *axes: int | Shape) -> Array:
-        return NUMPY[np.transpose](self, axes[0] if len(axes) == 1 else axes or None)
-
-    def __round__(self, ndigits: int = 0) -> Array:
-        return self.round(ndigits)
+    __neg__, __pos__ = as_method(np.negative), as_method(np.positive)
+    __abs__, __invert__ = as_method(np.absolute), as_method(np.invert)
+    __getitem__ = as_method(getitem)
 
     def __len__(self) -> int:
         if not self.shape:

@@ -16,7 +16,10 @@ from minigrad.engine.sums import Share
 
 @np.errstate(all="ignore")  # rules also run on the elements that `where` discarded
 def backward(seeds: Iterable[tuple[Node, Share]]) -> dict[Node, Share]:
-    """The gradients that reach the graph's leaves, the nodes made from nothing, given those of its outputs."""
+    """The gradients that reach the graph's leaves, the nodes made from nothing.
+
+    The `seeds` are where to start: each is the node of an output, and that output's gradient.
+    """
     pending, at_leaves = Pending(seeds), {}
     is_watched = bool(mode.current().watchers)  # by `profile` or the like
     while pending.heap:
@@ -35,7 +38,7 @@ class Pending:
 
     def __init__(self, seeds: Iterable[tuple[Node, Share]]) -> None:
         self.received: dict[Node, Share] = {}
-        self.heap: list[tuple[int, Node]] = []
+        self.heap: list[tuple[int, Node]] = []  # `heappop` takes the smallest, so births are negated
         for node, share in seeds:
             self.add(node, share)
 

@@ -1,7 +1,7 @@
 """Running a function on a whole batch of examples at once, by each op's batching rule."""
 
 from collections.abc import Callable, Sequence
-from functools import wraps
+from functools import partial, wraps
 from typing import NoReturn
 
 import numpy as np
@@ -10,7 +10,7 @@ from minigrad.engine import mode
 from minigrad.engine.arraylike import Array, Shape, as_array
 from minigrad.engine.compound import Compound
 from minigrad.engine.copies import snapshot
-from minigrad.engine.derivatives import NestFunction
+from minigrad.engine.derivatives import P
 from minigrad.engine.levels import Box, Level, Options
 from minigrad.engine.op import Op
 from minigrad.engine.tensor import Tensor, outside
@@ -92,11 +92,12 @@ class Batch(Level):
         return np.broadcast_to(y, (self.size, *np.shape(y))).copy()
 
 
-def vmap(f: NestFunction, in_axes: int | Sequence[int | None] = 0) -> NestFunction:
-    """f, applied to each example along one axis of its arguments. The results are stacked on axis 0.
+def vmap(f: Callable[P, Nest], in_axes: int | Sequence[int | None] = 0) -> Callable[P, Nest]:
+    """f, which is written for one example, as a function of a whole batch. The results are stacked on axis 0.
 
-    `in_axes` is that axis, or has an axis for each argument, with None for one that all the examples share.
-    An argument may be a nest of arrays. Keyword arguments are shared.
+    `in_axes` is the axis along which the examples lie, so for an argument of shape (N, D), f sees shape (D,). It may
+    also have an axis for each argument, with None for one that all the examples share. An argument may be a nest of
+    arrays. Keyword arguments are shared. f runs once, so it cannot use `if` on a value that differs between examples.
 
     >>> loss = lambda w, x: np.sum(w * x) ** 2
     >>> mg.vmap(mg.grad(loss), in_axes=(None, 0))(np.ones(3), np.ones((8, 3))).shape  # a gradient for each example
@@ -104,7 +105,7 @@ def vmap(f: NestFunction, in_axes: int | Sequence[int | None] = 0) -> NestFuncti
     """
 
     @wraps(f)
-    def batched(*args: Nest, **options: Nest) -> Nest:
+    def batched(*args: P.args, **options: P.kwargs) -> Nest:
         axes = in_axes if isinstance(in_axes, Sequence) else [in_axes] * len(args)
         if len(axes) != len(args):
             raise ValueError(f"in_axes has {len(axes)} entries, but the function was given {len(args)} arguments")
@@ -116,7 +117,7 @@ def vmap(f: NestFunction, in_axes: int | Sequence[int | None] = 0) -> NestFuncti
         level = Batch(sizes.pop())
         examples = tree_map(lambda x: Example(x, level), moved)
         given = [arg if axis is None else example for arg, example, axis in zip(args, examples, axes)]
-        return tree_map(level.results, mode.run_inside(level, lambda: f(*given, **options)))
+        return tree_map(level.results, mode.run_inside(level, partial(f, **options), *given))
 
     return batched
 

@@ -17,9 +17,13 @@ def snapshot(x: Array) -> Array:
 def own_array(data: Array, kinds: str, dtype: np.dtype | None = None) -> np.ndarray:
     """A copy of `data` as an array, whose dtype must be of one of these kinds, such as "f" for floats."""
     array = buffers.copy(np.asarray(as_array(data), dtype))
-    if array.dtype.kind not in kinds:
-        raise TypeError(f"expected floating-point data, got {array.dtype}. Write 1.0 for 1, or use .astype(float)")
+    check_kind(array, kinds)
     return array
+
+
+def check_kind(x: Array, kinds: str) -> None:
+    if x.dtype.kind not in kinds:
+        raise TypeError(f"expected floating-point data, got {x.dtype}. Write 1.0 for 1, or use .astype(float)")
 
 
 def read_only(x: Array) -> Array:

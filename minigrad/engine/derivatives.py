@@ -8,7 +8,7 @@ import numpy as np
 from minigrad.engine.arraylike import Array, as_array
 from minigrad.engine.backward import backward
 from minigrad.engine.compound import Gradients, Linearized
-from minigrad.engine.copies import own_array, snapshot
+from minigrad.engine.copies import check_kind, own_array, snapshot
 from minigrad.engine.levels import Box
 from minigrad.engine.node import Node
 from minigrad.engine.sums import Gradient, Share
@@ -66,8 +66,10 @@ def linearized(f: Callable[..., Sequence[Array]], wanted: Sequence[bool], values
 def vjp(f: NestFunction, *args: Nest, has_aux: bool = False) -> tuple[Nest, ...]:
     """`(output, pullback)` for `f(*args)`. The name is short for vector-Jacobian product.
 
-    `pullback(g)`, with g shaped like the output, gives a tuple with the gradient of each argument. With `has_aux`, f
-    returns `(output, aux)`, and aux comes back third, with no gradient.
+    Each of `args` is a floating-point array of any shape, or a nest of them: lists, tuples and dicts, to any depth. The
+    output may be a nest too. `pullback(g)` takes the gradient of some number with respect to the output, in the
+    output's form and shapes, and gives a tuple with its gradient with respect to each argument. None in g stands for
+    zeros. With `has_aux`, f returns `(output, aux)`, and aux comes back third, with no gradient.
 
     >>> y, pullback = mg.vjp(np.exp, np.zeros(2))
     >>> pullback(np.array([1.0, 2.0]))
@@ -99,13 +101,16 @@ def vjp(f: NestFunction, *args: Nest, has_aux: bool = False) -> tuple[Nest, ...]
 
 
 def _own_floats(x: Array) -> Array:
+    """A copy of an argument, so that the caller's later changes cannot reach the graph."""
     x = outside(x)
-    if isinstance(x, Box) and x.dtype.kind != "f":
-        raise TypeError(f"expected floating-point data, got {x.dtype}. Write 1.0 for 1, or use .astype(float)")
-    return np.positive(x) if isinstance(x, Box) else own_array(x, "f")  # a copy, in either case
+    if not isinstance(x, Box):
+        return own_array(x, "f")
+    check_kind(x, "f")
+    return np.positive(x)  # +x is a copy that the outer levels can follow
 
 
 def _for_the_caller(y: Array) -> Array:
+    """A copy of a result, without the tensor of the finished tape around it."""
     inner = outside(y)
     return snapshot(as_array(inner) if inner is not y else y)
 
@@ -138,9 +143,10 @@ def _check_is_scalar(value: Nest) -> None:
 
 
 def value_and_grad(f: Callable[P, Nest], argnums: Argnums = 0, has_aux: bool = False) -> Callable[P, tuple[Nest, Nest]]:
-    """A function that gives `(value, gradient)` of the scalar f. The gradient has the form of `args[argnums]`.
+    """A function that takes f's arguments and gives `(value, gradient)`, from one run of f.
 
-    With `has_aux`, f returns `(value, aux)`, and the function gives `((value, aux), gradient)`.
+    f and `argnums` are as for `grad`. With `has_aux`, f returns `(value, aux)`, and the function gives
+    `((value, aux), gradient)`.
 
     >>> mg.value_and_grad(lambda x: np.sum(x * x))(np.array([1.0, 2.0]))
     (array(5.), array([2., 4.]))
@@ -156,9 +162,12 @@ def value_and_grad(f: Callable[P, Nest], argnums: Argnums = 0, has_aux: bool = F
 
 
 def grad(f: Callable[P, Nest], argnums: Argnums = 0, has_aux: bool = False) -> Callable[P, Nest]:
-    """A function that gives the gradient of the scalar f. The gradient has the form of `args[argnums]`.
+    """A function that takes f's arguments and gives the gradient of f, which must return one number.
 
-    With `has_aux`, f returns `(value, aux)`, and the function gives `(gradient, aux)`.
+    The gradient is with respect to the argument at position `argnums`, and has its form, shapes and dtypes. That
+    argument is a float, a floating-point array, or a nest of them: lists, tuples and dicts, to any depth. A tuple of
+    positions gives a tuple of gradients. With `has_aux`, f returns `(value, aux)`, where aux is anything else that you
+    want back, and the function gives `(gradient, aux)`.
 
     >>> mg.grad(lambda x: np.sum(x * x))(np.array([1.0, 2.0]))
     array([2., 4.])

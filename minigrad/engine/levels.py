@@ -10,7 +10,8 @@ from collections.abc import Callable, Sequence
 from itertools import count
 from typing import Any, TypeAlias
 
-from minigrad.engine.arraylike import Array, ArrayLike, Shape
+from minigrad.engine.arraylike import Array, Shape
+from minigrad.engine.methods import ArrayMethods
 
 Option: TypeAlias = Any  # a setting of an op: an axis, a shape, a dtype
 Options = dict[str, Option]
@@ -32,7 +33,7 @@ class Level:
         raise NotImplementedError
 
 
-class Box(ArrayLike):
+class Box(ArrayMethods):
     """What a function sees in place of an array, while a transform runs it."""
 
     __slots__ = ("level",)

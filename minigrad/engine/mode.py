@@ -75,6 +75,8 @@ def run_inside(level: Level | None, f: Callable[..., Result], *args: Array) -> R
 def no_grad() -> Iterator[None]:
     """Stop recording in this thread, as a `with` block or a decorator. Nothing is kept for backward.
 
+    The results are constants. A call of `mg.grad` inside the block still gives its gradient.
+
     >>> w = mg.tensor([1.0], requires_grad=True)
     >>> with mg.no_grad():
     ...     (2 * w).requires_grad

@@ -14,7 +14,7 @@ from minigrad.engine.sums import Gradient, Masked, Piece, Share
 # The way back to one operand: its node, the op's rule for it, and the values that the rule reads.
 Edge = tuple["Node", Callable[..., Share], Sequence[Array]]
 Shares = list[tuple["Node", Share]]  # for each of some nodes, something to add to its gradient
-WHERE = Kind.WHERE
+WHERE = Kind.WHERE  # looking up a member of an enum is slow, and every node needs this one
 _births = count()
 
 
@@ -25,29 +25,29 @@ class Node:
 
     def __init__(self, shape: Shape, dtype: np.dtype, op: Op | None = None, edges: Sequence[Edge] = ()) -> None:
         self.shape, self.dtype = shape, dtype
-        self.op, self.edges = op, edges
-        self.birth = next(_births)
+        self.op, self.edges = op, edges  # a leaf has neither
+        self.birth = next(_births)  # greater than that of every older node
 
     def pull_back(self, gradient: Gradient) -> Shares:
         """The chain rule for one op: from the gradient of its result, a share of the gradient of each operand."""
         op = self.op
         assert op is not None, "a leaf has no operands"
-        has_mask = type(gradient) is Masked or op.kind is WHERE
+        has_mask = type(gradient) is Masked or op.kind is WHERE  # only in graphs with a `where`: see masks.py
         shares = []
         for parent, rule, saved in self.edges:
             share: Array = masks.through(op.kind, rule, gradient, saved) if has_mask else rule(gradient, *saved)
             shares.append((parent, parent.fit(share, op)))
         return shares
 
-    def fit(self, share: Array | Masked | Piece, user: Op) -> Share:
-        """`share` with this node's shape and dtype. The op that used the node may have broadcast or promoted it."""
+    def fit(self, share: Array | Masked | Piece, op: Op) -> Share:
+        """`share` with this node's shape and dtype. `op` used the node, and may have broadcast or promoted it."""
         if type(share) is not np.ndarray:
             if isinstance(share, Masked):
-                return Masked(self.fit(share.gradient, user), self.fit(share.keep, user))
+                return Masked(self.fit(share.gradient, op), self.fit(share.keep, op))
             if isinstance(share, Piece):
                 return share
         if share.shape != self.shape:
-            share = _unbroadcast(share, self.shape, user)
+            share = _unbroadcast(share, self.shape, op)
         return share if share.dtype == self.dtype else share.astype(self.dtype)
 
     def add(self, received: Share, share: Share) -> Share:
@@ -59,11 +59,11 @@ class Node:
         return received if type(received) is np.ndarray else sums.total(received, self.shape, self.dtype)
 
 
-def _unbroadcast(share: Array, shape: Shape, user: Op) -> Array:
+def _unbroadcast(share: Array, shape: Shape, op: Op) -> Array:
     """Broadcasting uses each element many times, so its gradient is a sum over the axes that were stretched."""
     axes = _stretched_axes(shape, share.shape)
     if axes is None:
-        raise ValueError(f"a rule of {user.name} gave shape {share.shape} for an argument of shape {shape}")
+        raise ValueError(f"a rule of {op.name} gave shape {share.shape} for an argument of shape {shape}")
     return (np.add.reduce(share, axes) if axes else share).reshape(shape)
 
 

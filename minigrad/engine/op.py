@@ -18,10 +18,12 @@ class Rule:
     The function's other parameters say what it reads, and the graph keeps only that. For `x * y` the rules are
     `lambda g, y: g * y` and `lambda g, x: g * x`. These names can be asked for:
 
-        x, y, z    the first three operands
-        operands   all of them, and `ids` for all but the first
+        x, y, z    the first, second and third operand, whichever operand the rule is for
+        operands   all the operands
+        ids        all but the first, which for `x[rows, columns]` are the indices
         out        the result
-        x_shape    the shape of the operand that this rule is for, and `position` for its place among the operands
+        x_shape    the shape of the operand that the rule is for, which need not be the first
+        position   that operand's place among the operands, from 0
 
     Any other name is one of the op's options, such as `axis`.
     """
@@ -37,7 +39,7 @@ class Kind(Enum):
     ELEMENTWISE = auto()  # each on the elements at the same place
     WHERE = auto()  # likewise, but on only one of two operands
     MOVES = auto()  # elements are only moved about, repeated or added
-    OTHER = auto()
+    OTHER = auto()  # in any other way. This is always safe, but a mask stops here.
 
 
 class ArrayType(NamedTuple):

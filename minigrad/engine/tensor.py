@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
-from numpy.typing import ArrayLike, DTypeLike
+import numpy.typing as npt
 
 from minigrad.engine import mode, refusals, sums
 from minigrad.engine.arraylike import NUMPY, Array, Function, Shape, as_array, as_operand
@@ -72,7 +72,7 @@ class Tape(Level):
             parents = [None] * len(parents)
         outputs, nodes = record_compound(op, values, parents, lambda k: _kept(operands[k], values[k]))
         results = [box(y, self, node) if y.dtype.kind == "f" else y for y, node in zip(outputs, nodes)]
-        for watcher in mode.current().watchers:
+        for watcher in now.watchers:
             watcher.applied(op, operands, results)
         return results
 
@@ -89,6 +89,7 @@ class Tape(Level):
         return values, nodes
 
     def is_recording(self, now: mode.Mode) -> bool:
+        """It is not, under a `no_grad` that began after this tape did, or once the tape's function has returned."""
         return self.depth >= now.paused_below and not self.is_finished
 
 
@@ -159,24 +160,39 @@ def _comparison(method: str) -> Function:
 
 
 class Tensor(Box):
-    """An immutable array that remembers how it was made. Make one with `mg.tensor`."""
+    """An array that remembers how it was made. `Tensor(data, requires_grad, dtype)` is the same as `mg.tensor(...)`.
+
+    NumPy's functions, operators and indexing work on it, and give new tensors. It is never changed in place. A tensor
+    that was made with `requires_grad` is a weight: `backward` fills its `grad`, an array of its shape, and `assign`
+    gives it a new value.
+
+    >>> t = np.tanh(mg.tensor([0.0, 0.0], requires_grad=True))
+    >>> isinstance(t, mg.Tensor), t.shape
+    (True, (2,))
+    """
 
     __slots__ = ("__weakref__", "grad", "node", "value")
     value: Array  # an array that is never written to; or, inside nested transforms, a box of an outer level
     node: Node | None  # None if it needs no gradient
     grad: np.ndarray | None  # filled by `backward`, for weights only
 
-    def __init__(self, data: ArrayLike, requires_grad: bool = False, dtype: DTypeLike | None = None) -> None:
+    def __init__(self, data: npt.ArrayLike, requires_grad: bool = False, dtype: npt.DTypeLike | None = None) -> None:
         self.value = own_array(data, "f" if requires_grad else "fiub", None if dtype is None else np.dtype(dtype))
         self.level, self.grad = WEIGHTS, None
         self.node = Weight(self) if requires_grad else None
 
-    def backward(self, grad: ArrayLike | None = None) -> None:
-        """Add this tensor's gradient to the `grad` of each weight that it depends on.
+    def backward(self, grad: npt.ArrayLike | None = None) -> None:
+        """Add the gradient of this tensor to the `grad` of each weight that it depends on.
 
-        `grad` is the gradient from later ops. It has this tensor's shape, and is 1 for a scalar if left out.
+        The argument `grad` is the gradient of the loss with respect to this tensor, and has its shape. Leave it out if
+        this tensor is the loss, a single number. The graph is kept, so `backward` can be called again.
+
+        >>> w = mg.tensor([1.0, 2.0], requires_grad=True)
+        >>> (w * w).backward([1.0, 10.0])
+        >>> w.grad
+        array([ 2., 40.])
         """
-        on_weights = self
+        on_weights = self  # inside a `grad`, the tensor of the weights' tape is wrapped in others
         while on_weights.level is not WEIGHTS and type(on_weights.value) is Tensor:
             on_weights = on_weights.value
         if on_weights.level is not WEIGHTS or on_weights.node is None:
@@ -192,10 +208,12 @@ class Tensor(Box):
 
     @property
     def shape(self) -> Shape:
+        """The size of each axis."""
         return self.value.shape
 
     @property
     def dtype(self) -> np.dtype:
+        """The type of the elements."""
         return self.value.dtype
 
     @property
@@ -213,15 +231,29 @@ class Tensor(Box):
         raise AttributeError("a tensor's .data is read-only. Give it a new value with .assign(value)")
 
     def item(self) -> float:
-        """The only element, as a Python number outside the graph."""
+        """The only element of a tensor of size 1, as a Python number outside the graph.
+
+        >>> mg.tensor([1.0, 2.0], requires_grad=True).sum().item()
+        3.0
+        """
         return self.value.item()
 
     def tolist(self) -> Array:
-        """The elements as Python numbers, for a tensor that needs no gradient."""
+        """The elements as nested lists of Python numbers, for a tensor that needs no gradient.
+
+        >>> mg.tensor([1.0, 2.0], requires_grad=True).detach().tolist()
+        [1.0, 2.0]
+        """
         return self.__array__().tolist()
 
-    def assign(self, value: ArrayLike) -> None:
-        """Give this tensor a new value of the same shape. Existing graphs keep the old one."""
+    def assign(self, value: npt.ArrayLike) -> None:
+        """Give this tensor a copy of `value`, of its own shape. Its dtype stays, and graphs keep the old value.
+
+        >>> w = mg.tensor([1.0, 2.0], requires_grad=True)
+        >>> w.assign(w.data - 0.5)
+        >>> w
+        tensor([0.5, 1.5], requires_grad=True)
+        """
         if self.node is not None and type(self.node) is not Weight:
             origin = f"the result of {self.node.op.name}" if self.node.op else "an argument of a transform"
             raise TypeError(f"this tensor is {origin}; only one made by mg.tensor can be assigned")
@@ -231,16 +263,23 @@ class Tensor(Box):
         self.value = new.astype(self.dtype, casting="same_kind", copy=False)
 
     def frozen(self) -> "Tensor":
-        return box(self.value, self.level, self.node)  # `assign` gives the old tensor a new value, but not this one
+        """A second tensor with this value and graph, which a later `assign` to this one does not reach.
+
+        >>> w = mg.tensor([1.0], requires_grad=True)
+        >>> before = w.frozen()
+        >>> w.assign([2.0])
+        >>> before.item()
+        1.0
+        """
+        return box(self.value, self.level, self.node)
 
     __iadd__, __isub__ = _in_place(np.add), _in_place(np.subtract)
     __imul__, __itruediv__ = _in_place(np.multiply), _in_place(np.divide)
     __ipow__, __imatmul__ = _in_place(np.power), _in_place(np.matmul)
+    __eq__, __ne__ = _comparison("__eq__"), _comparison("__ne__")
     __hash__ = Box.__hash__
 
-    __eq__, __ne__ = _comparison("__eq__"), _comparison("__ne__")
-
-    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> np.ndarray:
+    def __array__(self, dtype: npt.DTypeLike | None = None, copy: bool | None = None) -> np.ndarray:
         return np.array(self._plain(refusals.AS_PLAIN_ARRAY), dtype, copy=copy)
 
     def __float__(self) -> float:
@@ -297,7 +336,7 @@ class Weight(Node):
         tensor.grad, self.graded_value = gradient, tensor.value
 
 
-def tensor(data: ArrayLike, requires_grad: bool = False, dtype: DTypeLike | None = None) -> Tensor:
+def tensor(data: npt.ArrayLike, requires_grad: bool = False, dtype: npt.DTypeLike | None = None) -> Tensor:
     """A tensor that holds a copy of `data`. With `requires_grad` it is a weight, and `backward()` fills its `grad`.
 
     `data` is an array of any shape, a number or nested lists. `dtype` is by default the one that `np.array` would give.

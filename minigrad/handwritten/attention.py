@@ -14,6 +14,10 @@ class TimeAttention(Layer):
     c = a hs_enc          (T, H) contexts
 
     After `forward`, `attention_weights[t]` (N, S) is where step t looked.
+
+    >>> layer = TimeAttention()
+    >>> layer.forward(np.ones((2, 7, 5)), np.ones((2, 4, 5))).shape
+    (2, 4, 5)
     """
 
     def __init__(self) -> None:

@@ -14,6 +14,14 @@ class TimeGRU(Recurrent):
     r, z = sigmoid(p_r + q_r), sigmoid(p_z + q_z)
     n = tanh(p_n + r * q_n)
     h = (1 - z) * n + z * h_prev
+
+    It takes N sequences of T steps, with D inputs at each, and has H hidden units.
+    With `stateful`, each `forward` starts from the state in which the last one ended, and otherwise from zeros.
+
+    >>> layer = TimeGRU(np.ones((3, 15)), np.ones((5, 15)), np.zeros(15))
+    >>> hs = layer.forward(np.ones((2, 4, 3)))
+    >>> hs.shape, layer.backward(np.ones_like(hs)).shape
+    ((2, 4, 5), (2, 4, 3))
     """
 
     blocks = 3

@@ -38,7 +38,7 @@ class Layer:
             raise ValueError(f"{type(self).__name__}: {name} must have shape ({expected}), not {array.shape}.")
         return array
 
-    def _ids(self, name: str, ids: np.ndarray, V: int) -> None:
+    def _check_ids(self, name: str, ids: np.ndarray, V: int) -> None:
         if ids.dtype.kind not in "iu":
             raise TypeError(f"{type(self).__name__}: {name} must hold integer ids, not {ids.dtype}.")
         outside = ids[(ids < 0) | (ids >= V)]

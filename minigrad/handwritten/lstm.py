@@ -13,6 +13,14 @@ class TimeLSTM(Recurrent):
     f, g, i, o = sigmoid(a_f), tanh(a_g), sigmoid(a_i), sigmoid(a_o)
     c = f * c_prev + i * g
     h = o * tanh(c)
+
+    It takes N sequences of T steps, with D inputs at each, and has H hidden units.
+    With `stateful`, each `forward` starts from the state in which the last one ended, and otherwise from zeros.
+
+    >>> layer = TimeLSTM(np.ones((3, 20)), np.ones((5, 20)), np.zeros(20))
+    >>> hs = layer.forward(np.ones((2, 4, 3)))
+    >>> hs.shape, layer.backward(np.ones_like(hs)).shape
+    ((2, 4, 5), (2, 4, 3))
     """
 
     blocks = 4

@@ -10,6 +10,14 @@ class TimeRNN(Recurrent):
 
     a = x Wx + h_prev Wh + b
     h = tanh(a)
+
+    It takes N sequences of T steps, with D inputs at each, and has H hidden units.
+    With `stateful`, each `forward` starts from the state in which the last one ended, and otherwise from zeros.
+
+    >>> layer = TimeRNN(np.ones((3, 5)), np.ones((5, 5)), np.zeros(5))
+    >>> hs = layer.forward(np.ones((2, 4, 3)))
+    >>> hs.shape, layer.backward(np.ones_like(hs)).shape
+    ((2, 4, 5), (2, 4, 3))
     """
 
     def forward(self, xs: np.ndarray) -> np.ndarray:

@@ -7,7 +7,11 @@ from minigrad.handwritten.layer import Layer
 
 
 class TimeEmbedding(Layer):
-    """Looks up one row of W (V, D) for each token id."""
+    """Looks up one row of W (V, D) for each token id: V tokens in all, with D numbers for each.
+
+    >>> TimeEmbedding(np.array([[1.0, 2.0], [3.0, 4.0]])).forward(np.array([[1]]))
+    array([[[3., 4.]]])
+    """
 
     def __init__(self, W: np.ndarray) -> None:
         super().__init__(W)
@@ -17,7 +21,7 @@ class TimeEmbedding(Layer):
         """Ids xs (N, T) -> (N, T, D)."""
         (W,) = self.params
         xs = self._shaped("xs", xs, "N", "T")
-        self._ids("xs", xs, len(W))
+        self._check_ids("xs", xs, len(W))
         self.cache = (xs,)
         return W[xs]
 
@@ -30,7 +34,11 @@ class TimeEmbedding(Layer):
 
 
 class TimeAffine(Layer):
-    """y = x W + b at every step. W is (D, M) and b is (M,)."""
+    """y = x W + b at every step. For D inputs and M outputs, W is (D, M) and b is (M,).
+
+    >>> TimeAffine(np.ones((3, 2)), np.zeros(2)).forward(np.ones((1, 1, 3)))
+    array([[[3., 3.]]])
+    """
 
     def __init__(self, W: np.ndarray, b: np.ndarray) -> None:
         super().__init__(W, b)
@@ -57,6 +65,9 @@ class TimeDropout(Layer):
     """While `train_flg` is true, zeroes each element with probability `ratio` and scales the rest by 1 / (1 - ratio).
 
     With no `rng`, the mask comes from NumPy's global generator, so `np.random.seed` makes it repeatable.
+
+    >>> np.unique(TimeDropout(0.5, np.random.default_rng(0)).forward(np.ones((2, 4, 5))))
+    array([0., 2.])
     """
 
     def __init__(self, ratio: float = 0.5, rng: np.random.Generator | None = None) -> None:
@@ -84,6 +95,12 @@ class TimeSoftmaxWithLoss(Layer):
 
     y = softmax(x)
     L = mean(-log y[t])
+
+    >>> layer = TimeSoftmaxWithLoss()
+    >>> float(layer.forward(np.zeros((1, 1, 2)), np.array([[0]])))  # log 2
+    0.6931471805599453
+    >>> layer.backward()
+    array([[[-0.5,  0.5]]])
     """
 
     def __init__(self) -> None:
@@ -101,7 +118,7 @@ class TimeSoftmaxWithLoss(Layer):
         ts = self._shaped("ts", ts, *xs.shape[:2])
         kept = ts != self.ignore_label
         t = ts[kept]  # (K,) for K kept steps
-        self._ids("ts", t, xs.shape[2])
+        self._check_ids("ts", t, xs.shape[2])
         log_y = log_softmax(xs[kept])  # (K, V)
         self.cache = np.exp(log_y), t, kept
         return (-log_y[np.arange(len(t)), t]).sum() / max(len(t), 1)

@@ -41,14 +41,13 @@ class _Detector(mode.Watcher):
     def forward(self, op: Op, values: Sequence[Array], run: Callable[[], Array]) -> Array:
         with np.errstate(invalid="ignore"):
             out = run()
-        if _has_nan(out):
-            was_given = _has_nan(list(values))
-            if not (was_given and _only_passes_on(op)):  # it may yet be discarded
-                verb = "was given" if was_given else "made"
-                raise FloatingPointError(
-                    f"{op.name} {verb} a NaN in the forward pass, called from\n{_quoted(*users_line())}"
-                )
-        return out
+        if not _has_nan(out):
+            return out
+        was_given = _has_nan(list(values))
+        if was_given and _only_passes_on(op):  # it may yet be discarded
+            return out
+        verb = "was given" if was_given else "made"
+        raise FloatingPointError(f"{op.name} {verb} a NaN in the forward pass, called from\n{_quoted(*users_line())}")
 
     def recorded(self, node: Node) -> None:
         self.lines[node] = users_line()

@@ -19,6 +19,8 @@ def to_dot(tensor: Tensor) -> str:
     part of a graph, so they are not drawn.
 
     >>> text = mg.to_dot(np.tanh(mg.tensor([1.0, 2.0], requires_grad=True)))
+    >>> text.splitlines()[0]
+    'digraph minigrad {'
     """
     if not isinstance(tensor, Tensor):
         raise TypeError(f"to_dot needs a tensor, got {type(tensor).__name__}")

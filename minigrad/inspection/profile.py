@@ -153,7 +153,10 @@ class Profile(Observer):
 
 @contextmanager
 def profile() -> Iterator[Profile]:
-    """Measure the ops that run on tensors within this block. Print the result for a table.
+    """Measure the ops that run on tensors within this block, and what runs inside `scan` and `jit`.
+
+    Print the result for tables. As data, `p.rows` has each op's `calls`, its `forward` and `backward` seconds and the
+    `bytes` held for it, `p[name]` is one of those rows, and `p.parts` has the products and loops of compiled code.
 
     >>> with mg.profile() as p:
     ...     slope = mg.grad(np.tanh)(1.0)

@@ -11,9 +11,14 @@ State = tuple[Array, Array]
 
 @pure
 def rnn_cell(state: Array, x: Array, Wx: Array, Wh: Array, b: Array) -> tuple[Array, Array]:
-    """One step. x is (N, D), the state h is (N, H), Wx is (D, H), Wh is (H, H) and b is (H,).
+    """One step of a plain RNN, `h = tanh(x @ Wx + state @ Wh + b)`. It gives `(h, h)`: the new state and the output.
+
+    For N examples, D inputs and H hidden units, `state` is (N, H) and x is (N, D). The weights are Wx (D, H),
+    Wh (H, H) and b (H,).
 
     >>> h, y = mg.rnn_cell(np.zeros((4, 5)), np.ones((4, 3)), np.ones((3, 5)), np.ones((5, 5)), np.zeros(5))
+    >>> y.shape
+    (4, 5)
     """
     h = np.tanh(x @ Wx + state @ Wh + b)
     return h, h
@@ -21,12 +26,16 @@ def rnn_cell(state: Array, x: Array, Wx: Array, Wh: Array, b: Array) -> tuple[Ar
 
 @pure
 def lstm_cell(state: State, x: Array, Wx: Array, Wh: Array, b: Array) -> tuple[State, Array]:
-    """One step. x is (N, D) and the state is (h, c), each (N, H).
+    """One step of an LSTM. It gives `((h, c), h)`: the new state and the output.
 
-    Wx (D, 4H), Wh (H, 4H) and b (4H,) hold the gates f, g, i, o side by side.
+    For N examples, D inputs and H hidden units, `state` is a pair (h, c), each (N, H), and x is (N, D). Wx (D, 4H),
+    Wh (H, 4H) and b (4H,) hold four blocks side by side: the forget gate f, the candidate g, the input gate i and the
+    output gate o.
 
     >>> state = np.zeros((4, 5)), np.zeros((4, 5))
     >>> state, y = mg.lstm_cell(state, np.ones((4, 3)), np.ones((3, 20)), np.ones((5, 20)), np.zeros(20))
+    >>> y.shape
+    (4, 5)
     """
     if not isinstance(state, (tuple, list)):
         raise TypeError("the state of lstm_cell is a pair (h, c), each of shape (N, H)")
@@ -39,12 +48,15 @@ def lstm_cell(state: State, x: Array, Wx: Array, Wh: Array, b: Array) -> tuple[S
 
 @pure
 def gru_cell(state: Array, x: Array, Wx: Array, Wh: Array, b: Array, bh: Array = 0) -> tuple[Array, Array]:
-    """One step, as torch defines it. x is (N, D) and the state h is (N, H).
+    """One step of a GRU, as torch defines it. It gives `(h, h)`: the new state and the output.
 
-    Wx (D, 3H), Wh (H, 3H) and b (3H,) hold the blocks r, z, n side by side. `bh` (3H,) is a second bias, which is
-    added to `h @ Wh`, as torch's `bias_hh` is.
+    For N examples, D inputs and H hidden units, `state` is (N, H) and x is (N, D). Wx (D, 3H), Wh (H, 3H) and b (3H,)
+    hold three blocks side by side: the reset gate r, the update gate z and the candidate n. `bh` (3H,) is a second
+    bias, which is added to `state @ Wh`, as torch's `bias_hh` is.
 
     >>> h, y = mg.gru_cell(np.zeros((4, 5)), np.ones((4, 3)), np.ones((3, 15)), np.ones((5, 15)), np.zeros(15))
+    >>> y.shape
+    (4, 5)
     """
     p_r, p_z, p_n = np.split(x @ Wx + b, 3, axis=-1)
     q = state @ Wh

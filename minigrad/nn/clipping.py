@@ -9,14 +9,15 @@ from minigrad.engine.levels import Box
 from minigrad.engine.tensor import Tensor
 from minigrad.nn import weights
 from minigrad.nn.compiling import jit_if_large, size_of_first
-from minigrad.ops.define import as_float
+from minigrad.ops.define import as_float, cast
 from minigrad.tree import Nest, leaves, refill
 
 
 def clipped(grads: Nest, max_norm: float) -> tuple[Nest, Array]:
-    """`(grads, norm)`: a nest of arrays scaled so that their joint norm is at most `max_norm`, and that norm before.
+    """`(grads, norm)`: the gradients scaled so that their joint norm is at most `max_norm`, and that norm before.
 
-    Nothing is changed, so `jit` can take it. Gradients whose norm is not finite come back as they are.
+    `grads` is a nest of arrays of any shapes, and their joint norm is the root of the sum of all their squares. Nothing
+    is changed, so `jit` can take it. Gradients whose norm is not finite come back as they are.
 
     >>> mg.clipped([np.array([3.0, 4.0])], 2.5)
     ([array([1.5, 2. ])], np.float64(5.0))
@@ -28,10 +29,13 @@ def clipped(grads: Nest, max_norm: float) -> tuple[Nest, Array]:
 
 
 def clip_by_norm(grads: Nest, max_norm: float) -> float:
-    """Scale a nest of arrays in place, so that their joint norm is at most `max_norm`. Returns the norm before.
+    """Scale `grads` in place, so that their joint norm is at most `max_norm`. Returns the norm before.
 
-    >>> mg.clip_by_norm([np.array([3.0, 4.0])], 2.5)
-    5.0
+    `grads` is a nest of floating-point arrays of any shapes. `clipped` does the same without changing them.
+
+    >>> g = np.array([3.0, 4.0])
+    >>> mg.clip_by_norm([g], 2.5), g
+    (5.0, array([1.5, 2. ]))
     """
     arrays = _writable(grads, "clip_by_norm", "`grads, norm = mg.clipped(grads, max_norm)`")
     norm = _norm([*arrays.values()])
@@ -42,9 +46,12 @@ def clip_by_norm(grads: Nest, max_norm: float) -> float:
 
 
 def clip_by_value(grads: Nest, limit: float) -> None:
-    """Clip each element of a nest of arrays, in place, to the range from `-limit` to `limit`.
+    """Clip each element of `grads`, a nest of floating-point arrays, in place, to the range from `-limit` to `limit`.
 
-    >>> mg.clip_by_value([np.array([-9.0, 0.5])], 1)
+    >>> g = np.array([-9.0, 0.5])
+    >>> mg.clip_by_value([g], 1)
+    >>> g
+    array([-1. ,  0.5])
     """
     arrays = _writable(grads, "clip_by_value", "`mg.tree_map(lambda g: np.clip(g, -limit, limit), grads)`")
     if not limit >= 0:
@@ -90,5 +97,4 @@ def _as_factor_of(g: Array, factor: Array) -> Array:
 
 @jit_if_large(size_of_first)
 def _scaled(g: Array, factor: Array) -> Array:
-    product = g * _as_factor_of(g, factor)
-    return as_array(product if product.dtype == g.dtype else product.astype(g.dtype))
+    return as_array(cast(g * _as_factor_of(g, factor), g.dtype))

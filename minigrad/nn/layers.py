@@ -46,11 +46,6 @@ def embed(E: Array, ids: Array) -> Array:
     return gather(E, checked_ids(as_ids(ids, "token ids"), count=len(E), what="token ids"))
 
 
-def as_rows(x: Array) -> Array:
-    """x (..., H) as a matrix (M, H)."""
-    return x if len(x.shape) == 2 else x.reshape(prod(x.shape[:-1]), x.shape[-1])
-
-
 def affine_operands(h: Array, W: Array, b: Array | None) -> tuple[Array, Array, Array | None]:
     """h (..., H), W (H, V) and b (V,) as arrays, checked."""
     h, W, b = as_array(h), as_array(W), None if b is None else as_array(b)
@@ -62,13 +57,14 @@ def affine_operands(h: Array, W: Array, b: Array | None) -> tuple[Array, Array, 
 
 @jit_if_large(lambda h, W, b: prod(h.shape[:-1]) * W.shape[1])
 def affine(h: Array, W: Array, b: Array | None) -> Array:
-    product = as_rows(h) @ W  # NumPy multiplies one tall matrix more quickly than a stack of short ones
-    out = product if b is None else product + b
-    return out if len(h.shape) == 2 else out.reshape(*h.shape[:-1], W.shape[1])
+    # NumPy multiplies one tall matrix more quickly than a stack of short ones.
+    rows = h if h.ndim == 2 else h.reshape(prod(h.shape[:-1]), h.shape[-1])
+    out = rows @ W if b is None else rows @ W + b
+    return out if h.ndim == 2 else out.reshape(*h.shape[:-1], W.shape[1])
 
 
 def linear(h: Array, W: Array, b: Array | None = None) -> Array:
-    """`h @ W + b`, of shape (..., V), for h (..., H), W (H, V) and b (V,).
+    """`h @ W + b`, of shape (..., V), for h (..., H), W (H, V) and b (V,). With no b, nothing is added.
 
     >>> mg.linear(np.ones((4, 7, 3)), np.ones((3, 2)), np.zeros(2)).shape
     (4, 7, 2)
@@ -77,20 +73,19 @@ def linear(h: Array, W: Array, b: Array | None = None) -> Array:
 
 
 def dropout(x: Array, ratio: float = 0.5, rng: np.random.Generator | int | None = None) -> Array:
-    """x with each element zeroed with probability `ratio`, and the rest scaled up to keep the mean.
+    """x, of any shape, with each element zeroed with probability `ratio`, and the rest scaled up to keep the mean.
 
-    `rng` is a NumPy generator or a seed. With none, `np.random.seed` decides. Under `jit` the mask is drawn again at
-    each call, and under `vmap` for each example.
+    `ratio` is at least 0 and below 1. `rng` is a NumPy generator or a seed. With none, `np.random.seed` decides. Under
+    `jit` the mask is drawn again at each call, and under `vmap` for each example.
 
     >>> np.unique(mg.dropout(np.ones(100), 0.2, rng=0))
     array([0.  , 1.25])
     """
     x = as_array(x)
     if isinstance(ratio, Box):  # an argument of `jit` or `vmap`, which only an op can check
-        whole = checked_ids(
-            np.floor(ratio * LEVELS).astype(int), count=LEVELS, what=f"{LEVELS} times the dropout ratio"
-        )
-        threshold = np.clip(np.rint(ratio * LEVELS), whole, LEVELS - 1).astype(np.uint16)
+        level = ratio * LEVELS
+        checked = checked_ids(np.floor(level).astype(int), count=LEVELS, what=f"{LEVELS} times the dropout ratio")
+        threshold = np.clip(np.rint(level), checked, LEVELS - 1).astype(np.uint16)  # `jit` would drop an unused check
         scale = (1 / (1 - ratio)).astype(np.result_type(x.dtype, 1.0))
     elif not 0 <= ratio < 1:
         raise ValueError(f"the dropout ratio must be at least 0 and below 1, got {ratio}")

@@ -17,6 +17,7 @@ Reduction = Literal["mean", "sum", "none"]
 def cross_entropy(logits: Array, targets: Array, ignore_index: int = -1, reduction: Reduction = "mean") -> Array:
     """-log softmax(logits)[target], for logits (..., V) and integer targets (...).
 
+    The logits are scores for V classes, and each target is the right class, from 0 to V - 1, or `ignore_index`.
     `reduction` is "mean" or "sum" over the targets that are not `ignore_index` (0 if there are none), or "none" for
     a loss at each position. The logits of an ignored position do not matter, even if they are NaN.
 
@@ -34,7 +35,8 @@ def linear_cross_entropy(
 ) -> Array:
     """`cross_entropy(h @ W + b, targets, ...)`, for h (..., H), W (H, V), b (V,) and targets (...).
 
-    The h of an ignored position does not matter, even if it is NaN.
+    b may be None. `ignore_index` and `reduction` are as for `cross_entropy`. The h of an ignored position does not
+    matter, even if it is NaN.
 
     >>> float(mg.linear_cross_entropy(np.ones((3, 5)), np.zeros((5, 2)), np.zeros(2), [0, 1, 1]))  # log 2
     0.6931471805599453
@@ -57,14 +59,14 @@ def _as_targets(targets: Array, shape: Shape, reduction: Reduction) -> Array:
 
 @jit_if_large(size_of_first)
 def _of_logits(logits: Array, targets: Array, ignore_index: int, reduction: Reduction) -> Array:
-    counts = targets != ignore_index
-    return _loss(_zeroed_unless(counts, logits), targets, counts, reduction)
+    is_counted = targets != ignore_index
+    return _loss(_zeroed_unless(is_counted, logits), targets, is_counted, reduction)
 
 
 @jit_if_large(lambda h, W, b, targets, *_: targets.size * W.shape[1])
 def _of_layer(h: Array, W: Array, b: Array | None, targets: Array, ignore_index: int, reduction: Reduction) -> Array:
-    counts = targets != ignore_index
-    return _loss(as_float(affine(_zeroed_unless(counts, h), W, b)), targets, counts, reduction)
+    is_counted = targets != ignore_index
+    return _loss(as_float(affine(_zeroed_unless(is_counted, h), W, b)), targets, is_counted, reduction)
 
 
 # `np.where` on floats, but its gradient comes without a mask, which would be one more array as large as the logits.
@@ -73,21 +75,20 @@ _where = elementwise(
 )
 
 
-def _zeroed_unless(counts: Array, rows: Array) -> Array:
-    return _where(counts[..., None], as_float(rows), 0)
+def _zeroed_unless(is_counted: Array, rows: Array) -> Array:
+    return _where(is_counted[..., None], as_float(rows), 0)
 
 
-def _loss(logits: Array, targets: Array, counts: Array, reduction: Reduction) -> Array:
-    """`counts` is false at the positions that are ignored."""
+def _loss(logits: Array, targets: Array, is_counted: Array, reduction: Reduction) -> Array:
     dtype, classes = logits.dtype, logits.shape[-1]
     if dtype == np.float16:  # its sums overflow at 65,504
-        return _loss(logits.astype(np.float32), targets, counts, reduction).astype(dtype)
-    ids = checked_ids(np.where(counts, targets, 0), count=classes, what="targets")
-    is_target = np.arange(classes, dtype=np.int32) == np.where(counts, ids, -1).astype(np.int32)[..., None]
+        return _loss(logits.astype(np.float32), targets, is_counted, reduction).astype(dtype)
+    ids = checked_ids(np.where(is_counted, targets, 0), count=classes, what="targets")
+    is_target = np.arange(classes, dtype=np.int32) == np.where(is_counted, ids, -1).astype(np.int32)[..., None]
 
     shifted = logits - stop_gradient(logits).max(-1, keepdims=True)  # so that `exp` cannot overflow
     # Choosing by `where`, and not by an index, makes the whole gradient of the logits one elementwise formula.
-    each = (np.log(np.exp(shifted).sum(-1)) - _where(is_target, shifted, 0).sum(-1)) * counts
+    each = (np.log(np.exp(shifted).sum(-1)) - _where(is_target, shifted, 0).sum(-1)) * is_counted
     if reduction == "none":
         return each
-    return (each if reduction == "sum" else each / np.maximum(counts.sum(), 1).astype(dtype)).sum()
+    return (each if reduction == "sum" else each / np.maximum(is_counted.sum(), 1).astype(dtype)).sum()

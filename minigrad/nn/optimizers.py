@@ -12,7 +12,7 @@ from minigrad.engine.tensor import value_of
 from minigrad.nn import weights
 from minigrad.nn.compiling import jit_if_large
 from minigrad.nn.weights import Keyed, Ties, keyed
-from minigrad.ops.define import is_float
+from minigrad.ops.define import cast, is_float
 from minigrad.tree import Nest, refill, tree_map
 
 
@@ -25,7 +25,10 @@ class State(TypedDict):
 
 
 class Optimizer:
-    """What all optimizers share. A subclass names its settings and its moments, and gives its formula."""
+    """What all optimizers share. A subclass names its settings and its moments, and gives its formula.
+
+    A *moment* is an array that the optimizer keeps for each weight, such as a running average of its gradients.
+    """
 
     SETTINGS: ClassVar[tuple[str, ...]]
     supplies_settings = True  # so `jit` need not trace again when one changes
@@ -46,13 +49,22 @@ class Optimizer:
         raise NotImplementedError
 
     def init(self, params: Nest) -> State:
-        """The state before the first `step`, for a nest of weights. An array that is listed twice is one weight."""
+        """The state before the first `step`, for `params`, a nest of floating-point arrays of any shapes.
+
+        An array that is listed twice is one weight, and steps by the sum of its two gradients.
+
+        >>> state = mg.Adam().init({"w": np.ones(2)})
+        >>> state["moments"]["m"]
+        {'w': array([0., 0.])}
+        """
         arrays = _checked_params(params)
         moments = {name: tree_map(_zero_moment, params) for name in self._moment_names()}
         return {"iter": np.zeros((), np.int64), "moments": moments, "ties": weights.ties_among(arrays, "params")}
 
     def step(self, params: Nest, grads: Nest, state: State) -> tuple[Nest, State]:
-        """`(params, state)` after one step. `grads` has the form of `params`. Nothing is changed, so `jit` can take it.
+        """`(params, state)` after one step. Nothing is changed, so `jit` can take it.
+
+        `grads` has the form and the shapes of `params`. `state` comes from `init`, or from the step before.
 
         >>> sgd, params = mg.SGD(lr=0.5), {"w": np.ones(2)}
         >>> params, state = sgd.step(params, {"w": np.array([1.0, 2.0])}, sgd.init(params))
@@ -70,9 +82,10 @@ class Optimizer:
         return refill(params, new), {"iter": t, "moments": named, "ties": state["ties"]}
 
     def update(self, params: Nest, grads: Nest) -> None:
-        """Take one step in place. `params` and `grads` are matching nests of arrays, with the same keys at each step.
+        """Take one step in place. `params` is a nest of arrays or weights, and `grads` has its form and shapes.
 
-        The step is taken whole or not at all, even if it fails or is interrupted.
+        The optimizer keeps the state itself, so give it the same nest at each step. The step is taken whole or not at
+        all, even if it fails or is interrupted.
 
         >>> w = np.ones(2)
         >>> mg.SGD(lr=0.5).update([w], [np.array([1.0, 2.0])])
@@ -152,17 +165,13 @@ class Optimizer:
 def _stepped(p: Array, g: Array, moments: list[Array], coefficients: list[Array], formula: Function) -> list[Array]:
     """One weight after the step, in its own dtype, followed by its moments."""
     dtype = _working_dtype(p)
-    new, *moments = formula(_cast(p, dtype), _cast(g, dtype), moments, *coefficients)
-    return [as_array(x) for x in (_cast(new, p.dtype), *moments)]
+    new, *moments = formula(cast(p, dtype), cast(g, dtype), moments, *coefficients)
+    return [as_array(x) for x in (cast(new, p.dtype), *moments)]
 
 
 def _working_dtype(p: Array) -> np.dtype:
     """float16 cannot hold the square of a small gradient, so its steps and moments are in float32."""
     return np.promote_types(p.dtype, np.float32)
-
-
-def _cast(x: Array, dtype: np.dtype) -> Array:
-    return x if x.dtype == dtype else x.astype(dtype)
 
 
 def _zero_moment(p: Array) -> np.ndarray:
@@ -191,9 +200,16 @@ def _checked_grads(params: Nest, grads: Nest, arrays: Keyed) -> Keyed:
 
 
 class SGD(Optimizer):
-    """Gradient descent: `p -= lr * g`. With `momentum`, it steps along `velocity = momentum * velocity + g` instead.
+    """Gradient descent: `p -= lr * g`, for each weight p and its gradient g. `lr` is the learning rate.
 
-    >>> sgd = mg.SGD(lr=0.1, momentum=0.9)
+    With `momentum`, it steps along `velocity = momentum * velocity + g` instead. `update` takes a step in place, and
+    `init` and `step` change nothing. The settings are attributes, and may be changed between steps.
+
+    >>> sgd, w = mg.SGD(lr=0.5, momentum=0.5), np.zeros(1)
+    >>> for _ in range(2):
+    ...     sgd.update([w], [np.ones(1)])
+    >>> w
+    array([-1.25])
     """
 
     SETTINGS = ("lr", "momentum")
@@ -213,11 +229,20 @@ class SGD(Optimizer):
 
 
 class Adam(Optimizer):
-    """Adam (Kingma and Ba), with decoupled weight decay.
+    """Adam (Kingma and Ba): each element steps by about `lr`, the learning rate, whatever the size of its gradient.
 
-    `update` keeps its state in `iter`, the number of steps, and in the lists `m` and `v`, with an array per weight.
+    The step is `lr * m / (sqrt(v) + eps)`, where m and v are running averages of the gradient and of its square,
+    corrected for their start at 0. `beta1` and `beta2` say how much of each is kept at a step. Each step also shrinks
+    the weights by the fraction `lr * weight_decay`, directly and not by way of the gradient.
 
-    >>> adam = mg.Adam(lr=0.01, weight_decay=0.1)
+    `init` and `step` change nothing. `update` takes a step in place, and keeps its state in `iter`, the number of
+    steps, and in the lists `m` and `v`, with an array per weight. The settings are attributes, and may be changed
+    between steps.
+
+    >>> w = np.ones(2)
+    >>> mg.Adam(lr=0.1).update([w], [np.array([1000.0, -0.5])])
+    >>> w.round(3)
+    array([0.9, 1.1])
     """
 
     SETTINGS = ("lr", "beta1", "beta2", "eps", "weight_decay")

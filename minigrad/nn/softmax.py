@@ -2,11 +2,10 @@
 
 import operator
 
-from minigrad.engine.arraylike import Array
+from minigrad.engine.arraylike import Array, Axis
 from minigrad.nn.compiling import jit_if_large, size_of_first
 from minigrad.ops import reductions
 from minigrad.ops.define import as_float
-from minigrad.ops.reductions import Axis
 from minigrad.tree import tree_map
 
 _softmax = jit_if_large(size_of_first)(reductions.softmax)
@@ -16,6 +15,8 @@ _log_softmax = jit_if_large(size_of_first)(reductions.log_softmax)
 def softmax(x: Array, axis: Axis = -1) -> Array:
     """exp(x), scaled to sum to 1 along `axis`, without overflow. The shape is x's.
 
+    `axis` is one axis, a tuple of them, or None for all. An entry of -inf gets 0, unless all are -inf.
+
     >>> mg.softmax(np.log([1.0, 3.0]))
     array([0.25, 0.75])
     """
@@ -23,7 +24,7 @@ def softmax(x: Array, axis: Axis = -1) -> Array:
 
 
 def log_softmax(x: Array, axis: Axis = -1) -> Array:
-    """log(softmax(x)), accurate for very unlikely entries too. The shape is x's.
+    """log(softmax(x, axis)), accurate for very unlikely entries too. The shape is x's.
 
     >>> mg.log_softmax(np.array([0.0, -1000.0]))
     array([    0., -1000.])

@@ -1,6 +1,6 @@
 """The table of ops, one file for each family. Importing this package teaches tensors their NumPy functions.
 
-Few functions are *primitive*, with rules of their own: `elementwise.py` shows how those look. Most are written in terms
+Few functions are ops, with rules of their own: `elementwise.py` shows how those look. Most are written in terms
 of others, as `statistics.py` shows, and get their derivatives, batching and compiled form from them.
 """
 

@@ -3,13 +3,13 @@
 import numpy as np
 from numpy.typing import DTypeLike
 
-from minigrad.engine.arraylike import NUMPY, Array, Function, as_array
+from minigrad.engine.arraylike import NUMPY, Array, Axis, Function, as_array
 from minigrad.engine.levels import Option
 from minigrad.engine.op import ArrayType, Kind, Op
 from minigrad.engine.refusals import Unsupported, name_of
-from minigrad.ops.define import Axis, implements, rules
+from minigrad.ops.define import cast, implements, rules
 from minigrad.ops.indexing import sliced
-from minigrad.ops.reductions import cast, logsumexp, widened
+from minigrad.ops.reductions import logsumexp, widened
 from minigrad.ops.shapes import flat_if_none
 
 _cumsum: Op = Op(

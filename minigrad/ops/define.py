@@ -6,6 +6,7 @@ from inspect import Parameter, signature
 from typing import TypeVar
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from minigrad.engine.arraylike import NUMPY, Array, ArrayLike, Function, as_array
 from minigrad.engine.levels import Option
@@ -14,12 +15,11 @@ from minigrad.engine.refusals import Unsupported
 
 F = TypeVar("F", bound=Function)
 Batched = Sequence[bool]  # for each operand of a batching rule: whether its first axis is the batch
-Ints = int | Sequence[int]  # a shape or some axes, in any of the forms that NumPy takes
-Axis = int | tuple[int, ...] | None  # as NumPy's reductions take it
 Dtypes = Callable[..., Sequence[np.dtype]]
 
 
 def rules(*functions: Function | None) -> tuple[Rule | None, ...]:
+    """The `rules` of an `Op`: a function for each operand, or None for one with no gradient."""
     return tuple(None if function is None else Rule(function) for function in functions)
 
 
@@ -32,7 +32,9 @@ def elementwise(
 ) -> Op:
     """An op that treats each element on its own, with a rule for each operand. All such ops broadcast and batch alike.
 
-    A ufunc knows its own `dtypes`, and is entered in the table. Any other function has those of `np.exp` by default.
+    A ufunc knows its own `dtypes`, and is entered in the table here. Any other function, such as `np.i0`, is not: call
+    the op from a function under `implements`. Its `dtypes` are by default those of `np.exp`, which has one operand.
+    The compiler knows an op by its `name`, so two ops of one name must compute the same values.
     """
     dtypes_of = dtypes or dtypes_like(forward if isinstance(forward, np.ufunc) else np.exp)
 
@@ -43,7 +45,8 @@ def elementwise(
     def batch(batched: Batched, *operands: Array, **options: Option) -> Array:
         return op(*aligned(batched, operands), **options)
 
-    op = Op(name or forward.__name__.lstrip("_"), forward, rules(*gradients), kind, False, infer, batch, dtypes_of)
+    name = name or forward.__name__.lstrip("_")
+    op = Op(name, forward, rules(*gradients), kind, infer=infer, batch=batch, dtypes=dtypes_of)
     if isinstance(forward, np.ufunc):
         NUMPY[forward] = op
     return op
@@ -132,10 +135,15 @@ def as_float(x: object) -> Array:
     return array if array.dtype.kind == "f" else array.astype(np.float64)
 
 
+def cast(a: Array, dtype: DTypeLike | None) -> Array:
+    """a in this dtype, or as it is for None. Unlike `astype`, it adds no op if there is nothing to change."""
+    return a if dtype is None or a.dtype == dtype else a.astype(dtype)
+
+
 def in_common_dtype(*arrays: Array) -> Sequence[Array]:
     """The arrays, all in the dtype that NumPy would promote them to."""
     dtypes = {x.dtype for x in arrays}
     if len(dtypes) == 1:
         return arrays
     dtype = np.result_type(*dtypes)
-    return [x if x.dtype == dtype else x.astype(dtype) for x in arrays]
+    return [cast(x, dtype) for x in arrays]

@@ -11,17 +11,20 @@ from minigrad.engine.op import Op
 from minigrad.ops.define import implements
 from minigrad.ops.linear_systems import as_square, matrix_op, one_per_matrix, same_type
 
-NEARLY_SINGULAR = 1e8  # how many times the determinant the sizes of its terms add up to, when it is mostly rounding
+# A determinant is a sum of elements times their cofactors. If those terms are this many times as large as the sum,
+# half of its digits are lost to rounding.
+NEARLY_SINGULAR = 1e8
 
 
 @np.errstate(all="ignore")
 def _cofactors_of_arrays(matrices: np.ndarray) -> np.ndarray:
     """By the usual formula, except for matrices that are singular or nearly so. Like NumPy, it works in float64."""
     a = matrices.astype(np.float64)
-    det = np.linalg.det(a)[..., None, None]
+    is_finite = np.isfinite(a).all((-2, -1))
+    det = np.where(is_finite, np.linalg.det(a), np.nan)[..., None, None]  # NumPy may give 0 for a matrix with a NaN
     found = det * np.linalg.inv(np.where(det == 0, np.eye(a.shape[-1]), a)).mT
     is_reliable = abs(a * found).sum((-2, -1)) < NEARLY_SINGULAR * abs(det[..., 0, 0])
-    again = ~is_reliable & np.isfinite(a).all((-2, -1))
+    again = is_finite & ~is_reliable
     if again.any():
         found[again] = _without_an_inverse(a[again])
     return found.astype(matrices.dtype)

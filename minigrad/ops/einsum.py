@@ -7,8 +7,8 @@ from types import EllipsisType
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from minigrad.engine.arraylike import Array, as_array
-from minigrad.ops.define import Ints, implements, in_common_dtype
+from minigrad.engine.arraylike import Array, Ints, as_array
+from minigrad.ops.define import implements, in_common_dtype
 from minigrad.ops.products import contract
 
 Labelled = tuple[Array, str]  # an operand, and a letter for each of its axes

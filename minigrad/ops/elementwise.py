@@ -80,7 +80,7 @@ _logistic = elementwise(_sigmoid, lambda g, out: g * out * (1.0 - out))
 
 
 def sigmoid(x: Array) -> Array:
-    """1 / (1 + exp(-x)), for each element, without overflow.
+    """1 / (1 + exp(-x)), for each element of an array x of any shape. It does not overflow.
 
     >>> mg.sigmoid(np.array([-1000.0, 0.0, 1000.0]))
     array([0. , 0.5, 1. ])
@@ -89,7 +89,7 @@ def sigmoid(x: Array) -> Array:
 
 
 def relu(x: Array) -> Array:
-    """max(x, 0), for each element. At 0 the two sides tie, so the slope is 1/2.
+    """max(x, 0), for each element of an array x of any shape. At 0 the two sides tie, so the slope is 1/2.
 
     >>> mg.relu(np.array([-1.0, 2.0]))
     array([0., 2.])

@@ -49,7 +49,7 @@ erfc = elementwise(lambda x: _from_table(math.erfc, -SLOPE_AT_0, x), lambda g, x
 
 
 def erf(x: Array) -> Array:
-    """The error function, for each element of an array of any shape. It rises from -1 to 1.
+    """The error function, for each element of an array x of any shape. It rises from -1 to 1.
 
     >>> mg.erf(np.array([0.0, 1.0])).round(4)
     array([0.    , 0.8427])

@@ -217,9 +217,9 @@ def _by_arrays(x: Array, parts: list[Array]) -> Array:
     first, order = min(ids), [*ids, *[axis for axis in range(x.ndim) if axis not in ids]]
     result = gather(x if order == sorted(order) else x.transpose(order), *ids.values())
     gathered = range(result.ndim - (x.ndim - len(ids)))
-    return (
-        np.moveaxis(result, gathered, [first + i for i in gathered]) if are_adjacent and first and gathered else result
-    )
+    if are_adjacent and first and gathered:  # otherwise NumPy too has the gathered axes in front
+        return np.moveaxis(result, gathered, [first + i for i in gathered])
+    return result
 
 
 def _is_mask(part: Array) -> bool:

@@ -8,9 +8,9 @@ from itertools import accumulate, pairwise
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from minigrad.engine.arraylike import Array, as_array
+from minigrad.engine.arraylike import Array, Ints, as_array
 from minigrad.engine.op import ArrayType, Kind, Op
-from minigrad.ops.define import Ints, all_batched, if_numpy_has, implements, in_common_dtype, rules
+from minigrad.ops.define import all_batched, if_numpy_has, implements, in_common_dtype, rules
 from minigrad.ops.indexing import Index, along, getitem
 from minigrad.ops.shapes import with_ndim
 from minigrad.tree import Nest, leaves

@@ -3,11 +3,11 @@
 import numpy as np
 from numpy.typing import DTypeLike
 
-from minigrad.engine.arraylike import NUMPY, Array, Function, as_array, as_operand
+from minigrad.engine.arraylike import NUMPY, Array, Axis, Function, Ints, as_array, as_operand
 from minigrad.engine.levels import Box, Option
 from minigrad.engine.op import ArrayType, Op
 from minigrad.engine.tensor import value_of
-from minigrad.ops.define import Axis, Ints, elementwise, implements
+from minigrad.ops.define import elementwise, implements
 from minigrad.ops.reductions import axes_of, reduced_shape
 from minigrad.ops.shapes import flat_if_none
 
@@ -102,8 +102,10 @@ def _of_type(function: Function) -> Function:
 
 OF_NUMBERS: list[Function] = [np.nonzero, np.flatnonzero, np.argwhere]
 OF_TYPE: list[Function] = [np.zeros_like, np.ones_like, np.empty_like, np.result_type, np.size, np.iscomplexobj]
-NUMPY.update({f: _of_numbers(f) for f in OF_NUMBERS} | {f: _of_type(f) for f in OF_TYPE})
-NUMPY[np.shape], NUMPY[np.ndim] = (lambda a: a.shape), (lambda a: a.ndim)
+NUMPY.update({f: _of_numbers(f) for f in OF_NUMBERS})
+NUMPY.update({f: _of_type(f) for f in OF_TYPE})
+NUMPY[np.shape] = lambda a: a.shape
+NUMPY[np.ndim] = lambda a: a.ndim
 
 
 @implements(np.full_like)

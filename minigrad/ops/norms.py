@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from minigrad.engine.arraylike import Array
-from minigrad.ops.define import Axis, as_float, elementwise, implements
+from minigrad.engine.arraylike import Array, Axis
+from minigrad.ops.define import as_float, elementwise, implements
 from minigrad.ops.reductions import Axes, axes_of, reduced_shape
 
 Order = float | str | None

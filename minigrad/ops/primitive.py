@@ -18,11 +18,13 @@ class UserOp(Op):
 
 
 def primitive(forward: Function, *rules: Function | None) -> Function:
-    """Your own op: `forward(*args)` on arrays, and one rule `(g, out, *args) -> gradient` for each argument.
+    """Your own op: `forward(*args)`, which takes plain arrays and gives one, and a rule for each argument.
 
-    g has the shape of `out`. A rule's result has its argument's shape, or a shape that the argument was broadcast to.
-    Give None for an argument with no gradient. Keywords go to `forward` and to each rule. Rules written in the NumPy
-    calls that minigrad supports can be differentiated again, and compiled by `scan` and `jit`.
+    Each of the `rules` is called as `rule(g, out, *args)`, where `out` is the op's result, and g is the gradient with
+    respect to it, of the same shape. The rule gives its argument's gradient, in that argument's shape or in one that
+    the argument was broadcast to. Give None for an argument with no gradient. Keywords go to `forward` and to each
+    rule. Rules written in the NumPy calls that minigrad supports can be differentiated again. If `forward` is too,
+    `scan` and `jit` can compile the op.
 
     >>> cube = mg.primitive(lambda x: x**3, lambda g, out, x: g * 3 * x**2)
     >>> mg.grad(cube)(2.0)
@@ -36,7 +38,10 @@ def primitive(forward: Function, *rules: Function | None) -> Function:
             if _needs_gradient(x):
                 raise TypeError(f"{name} has no rule for argument {i}. Give it one, or None if it has no gradient")
         options = tree_map(snapshot, options)
-        guarded = [rule and _as_rule(_guarded(rule, f"rule {i} of {name}", options)) for i, rule in enumerate(rules)]
+        guarded = [
+            None if rule is None else _as_rule(_guarded(rule, f"rule {i} of {name}", options))
+            for i, rule in enumerate(rules)
+        ]
         out = UserOp(name, _closed(_guarded(forward, name, options), name), guarded)(*args)
         return value_of(out) if type(out) is Tensor and out.dtype.kind != "f" else out
 

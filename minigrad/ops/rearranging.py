@@ -10,9 +10,9 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 from numpy.lib.stride_tricks import sliding_window_view
 
-from minigrad.engine.arraylike import NUMPY, Array, as_array
+from minigrad.engine.arraylike import NUMPY, Array, Axis, Ints, as_array
 from minigrad.engine.refusals import Unsupported
-from minigrad.ops.define import Axis, Ints, blank, implements
+from minigrad.ops.define import blank, implements
 from minigrad.ops.indexing import Index, along, place, sliced
 from minigrad.ops.shapes import flat_if_none, with_ndim
 
@@ -25,7 +25,8 @@ def flip(m: Array, axis: Axis = None) -> Array:
     return m[tuple(slice(None, None, -1 if i in axes else 1) for i in range(m.ndim))]
 
 
-NUMPY[np.flipud], NUMPY[np.fliplr] = (lambda m: flip(m, 0)), (lambda m: flip(m, 1))
+NUMPY[np.flipud] = lambda m: flip(m, 0)
+NUMPY[np.fliplr] = lambda m: flip(m, 1)
 
 
 @implements(np.rot90)

@@ -6,9 +6,9 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 from numpy.typing import DTypeLike
 
-from minigrad.engine.arraylike import Array, Function, Shape, as_array
+from minigrad.engine.arraylike import Array, Axis, Function, Shape, as_array
 from minigrad.engine.op import ArrayType, Kind, Op
-from minigrad.ops.define import Axis, as_float, implements, rules
+from minigrad.ops.define import as_float, cast, implements, rules
 from minigrad.ops.elementwise import held_constant
 
 Axes = tuple[int, ...]  # counted from 0
@@ -70,10 +70,6 @@ def as_rows(a: Array, axes: Axes, keepdims: bool) -> Array:
     """a with the shape of its reduction, and one more axis that holds the elements of each result."""
     kept = [i for i in range(a.ndim) if i not in axes]
     return a.transpose([*kept, *axes]).reshape((*reduced_shape(a.shape, axes, keepdims), count(a, axes)))
-
-
-def cast(a: Array, dtype: DTypeLike | None) -> Array:
-    return a if dtype is None or a.dtype == dtype else a.astype(dtype)
 
 
 def widened(a: Array, dtype: DTypeLike | None) -> Array:
@@ -148,6 +144,8 @@ def _peak(x: Array, axis: Axis) -> Array:
 def logsumexp(x: Array, axis: Axis = None, keepdims: bool = False) -> Array:
     """log(sum(exp(x))) over `axis` (by default all axes, as in `np.sum`), without overflow.
 
+    Those axes of x are dropped, or with `keepdims` stay at size 1.
+
     >>> mg.logsumexp(np.array([[1000.0, 0.0], [2.0, -np.inf]]), axis=1)
     array([1000.,    2.])
     """
@@ -159,22 +157,12 @@ def logsumexp(x: Array, axis: Axis = None, keepdims: bool = False) -> Array:
 
 
 def softmax(x: Array, axis: Axis = -1) -> Array:
-    """exp(x), scaled to sum to 1 along `axis`, without overflow. The shape is x's.
-
-    >>> mg.softmax(np.array([1000.0, 1000.0]))
-    array([0.5, 0.5])
-    """
-    x = as_float(x)
+    """`mg.softmax` of a floating-point array, never compiled."""
     e = np.exp(x - _peak(x, axis))
     return e * (1 / e.sum(axis, keepdims=True)) if x.size else e  # one division for each row, forward and backward
 
 
 def log_softmax(x: Array, axis: Axis = -1) -> Array:
-    """log(softmax(x)), accurate for very unlikely entries too. The shape is x's.
-
-    >>> mg.log_softmax(np.array([0.0, -1000.0]))
-    array([    0., -1000.])
-    """
-    x = as_float(x)
+    """`mg.log_softmax` of a floating-point array, never compiled."""
     x = x - _peak(x, axis)
     return x - np.log(np.exp(x).sum(axis, keepdims=True)) if x.size else x

@@ -6,10 +6,10 @@ from typing import Literal
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
-from minigrad.engine.arraylike import NUMPY, Array, Function, Shape, as_array
+from minigrad.engine.arraylike import NUMPY, Array, Axis, Function, Ints, Shape, as_array
 from minigrad.engine.op import ArrayType, Kind, Op
 from minigrad.engine.refusals import Unsupported
-from minigrad.ops.define import Axis, Batched, Ints, blank, implements, rules
+from minigrad.ops.define import Batched, blank, implements, rules
 
 _reshape: Op = Op(
     "reshape",

@@ -4,9 +4,9 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 from numpy.lib.stride_tricks import sliding_window_view
 
-from minigrad.engine.arraylike import Array, as_array, as_operand
+from minigrad.engine.arraylike import Array, Axis, as_array, as_operand
 from minigrad.engine.refusals import Unsupported
-from minigrad.ops.define import Axis, as_float, implements
+from minigrad.ops.define import as_float, implements
 from minigrad.ops.indexing import sliced, subscript
 from minigrad.ops.reductions import axes_of
 from minigrad.ops.shapes import with_ndim

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from minigrad.engine.arraylike import Array
+from minigrad.engine.arraylike import Array, Ints
 from minigrad.engine.op import Kind, Op
-from minigrad.ops.define import Ints, implements, rules
+from minigrad.ops.define import implements, rules
 from minigrad.ops.indexing import gather, scatter
 from minigrad.ops.shapes import flat_if_none
 

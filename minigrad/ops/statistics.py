@@ -3,11 +3,11 @@
 import numpy as np
 from numpy.typing import DTypeLike
 
-from minigrad.engine.arraylike import Array, as_array
+from minigrad.engine.arraylike import Array, Axis, as_array
 from minigrad.engine.refusals import Unsupported
-from minigrad.ops.define import Axis, as_float, implements
+from minigrad.ops.define import as_float, cast, implements
 from minigrad.ops.norms import root
-from minigrad.ops.reductions import as_rows, axes_of, cast, count
+from minigrad.ops.reductions import as_rows, axes_of, count
 from minigrad.ops.shapes import with_ndim
 
 
@@ -44,14 +44,12 @@ def nanmean(a: Array, axis: Axis = None, dtype: DTypeLike | None = None, *, keep
 def average(a: Array, axis: Axis = None, weights: Array = None, *, keepdims: bool = False) -> Array:
     if weights is None:
         return mean(a, axis, keepdims=keepdims)
-    a, weights = as_array(a), as_array(weights)
+    a, weights = as_float(a), as_array(weights)
     if weights.shape != a.shape:  # then they lie along the axes that are averaged
         axes = axes_of(a, axis)
         if axis is None or weights.shape != tuple(a.shape[i] for i in axes):
             raise ValueError(f"weights of shape {weights.shape} do not fit shape {a.shape} with axis={axis}")
         weights = np.moveaxis(with_ndim(weights, a.ndim), range(-len(axes), 0), axes)
-    if a.dtype.kind != "f":
-        a = a.astype(np.float64)
     weights = weights.astype(np.result_type(a.dtype, weights.dtype))
     return np.sum(a * weights, axis, keepdims=keepdims) / np.sum(weights, axis, keepdims=keepdims)
 

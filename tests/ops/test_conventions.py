@@ -42,6 +42,7 @@ SLOPES = {
     "tril discards an infinite slope": (lambda x: np.tril(np.sqrt(x)), [[4, 0], [4, 4]], [[0.25, 0], [0.25, 0.25]]),
     "a reduction's where= does too": (lambda x: np.mean(np.log(x), where=x > 0), [0, 2, 4], [0, 0.25, 0.125]),
     "maximum's loser gets 0 under an infinite slope": (lambda x: np.sqrt(np.maximum(x, 0)), [-1, 4], [0, 0.25]),
+    "a determinant keeps a NaN": (np.linalg.det, [[nan, 1], [1, 1]], np.full((2, 2), nan)),
     "equal eigenvalues": (lambda x: np.linalg.eigh(x)[0] ** 2, np.eye(2), 2 * np.eye(2)),
     "equal singular values": (lambda x: np.linalg.norm(x, "nuc"), np.eye(2), np.eye(2)),
     "a product with 0 keeps a NaN": (lambda x: x @ np.array([[nan, 1]], x.dtype) * 0, [[1]], [[nan]]),
