@@ -22,7 +22,7 @@ def _cofactors_of_arrays(matrices: np.ndarray) -> np.ndarray:
     a = matrices.astype(np.float64)
     is_finite = np.isfinite(a).all((-2, -1))
     det = np.where(is_finite, np.linalg.det(a), np.nan)[..., None, None]  # NumPy may give 0 for a matrix with a NaN
-    found = det * np.linalg.inv(np.where(det == 0, np.eye(a.shape[-1]), a)).mT
+    found = det * np.linalg.inv(np.where(abs(det) > 0, a, np.eye(a.shape[-1]))).mT
     is_reliable = abs(a * found).sum((-2, -1)) < NEARLY_SINGULAR * abs(det[..., 0, 0])
     again = is_finite & ~is_reliable
     if again.any():

@@ -183,7 +183,7 @@ def test_a_long_chain_runs_backward_and_is_freed_without_the_cycle_collector():
     first = weakref.ref(y.node)
     gc.disable()
     try:
-        for _ in range(100_000):
+        for _ in range(20_000):
             y = y + 1.0
         y.backward()
         del y

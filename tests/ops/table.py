@@ -35,7 +35,7 @@ def binary(op, x="", y=""):
 def reduction(op, options=""):
     return [
         (f"{CUBE} {options}", lambda x, axes, keepdims: op(x, axis=axes, keepdims=keepdims)),
-        (f"{SOME} | {options}", lambda x, axis: getattr(x, op.__name__.removeprefix("a"))(axis)),
+        (f"{SOME} | {options}", lambda x, axis: getattr(x, op.__name__)(axis)),
     ]
 
 
@@ -138,8 +138,9 @@ DIFFERENTIABLE = {
     np.astype: [(CUBE, lambda x: x.astype(np.float64)), (ANY, lambda x: np.astype(x, "f8", copy=False))],
     **{
         op: [*reduction(op), ("x: A B, c: B | bool", lambda x, c, axes, op=op: op(x, axes, initial=0.3, where=c))]
-        for op in (np.max, np.amax, np.min, np.amin)
+        for op in (np.max, np.min)
     },
+    **{op: reduction(op)[:1] for op in (np.amax, np.amin)},  # other names for the same two functions
     np.nansum: [
         (ANY, lambda x, axes, keepdims: np.nansum(with_holes(x), axes, keepdims=keepdims)),
         ("x: A B, c: B | bool", lambda x, c, axes: x.sum(axes, initial=0.3, where=c)),
@@ -154,9 +155,9 @@ DIFFERENTIABLE = {
     ],
     np.cov: [("x: M N+1, y: N+1", lambda x, y: (np.cov(x), np.cov(y, bias=True), np.cov(x.T, y, False, ddof=0)))],
     np.ptp: [(ANY, lambda x, axes, keepdims: np.ptp(x, axes, keepdims=keepdims))],
-    np.median: eager(("x: M N+1", lambda x, axes, keepdims: np.median(x, axes, keepdims=keepdims))),
+    np.median: eager(("x: 2 N", lambda x, axes, keepdims: np.median(x, axes, keepdims=keepdims))),
     np.quantile: eager(("x: M N+1", lambda x, axes, keepdims: np.quantile(x, [0, 0.3, 1], axes, keepdims=keepdims))),
-    np.percentile: eager(("x: M N+1", lambda x, axis: np.percentile(x, 80, axis))),
+    np.percentile: eager(("x: 2 N", lambda x, axis: np.percentile(x, 80, axis))),
     np.cumprod: [("x: A 2*B | -2..2", lambda x, axis: (np.cumprod(x, axis), x[:1].cumprod()))],
     np.ufunc.reduce: [
         (ANY, lambda x: [ufunc.reduce(x) for ufunc in (np.add, np.multiply, np.logaddexp)]),

@@ -95,11 +95,12 @@ def check_value_and_derivatives(row, f, args):
 def check_batching(row, f, args):
     """With all the arguments batched, and then with only the first or the last."""
     both = with_gradients(row, f)
+    unchanged = both(*args)
     for batched in {tuple(range(len(args))), (0,), (len(args) - 1,)}:
         axes = [0 if k in batched else None for k in range(len(args))]
         batches = [np.stack([x, np.flip(x), np.roll(x, 1), x]) if k in batched else x for k, x in enumerate(args)]
-        looped = [both(*[x[n] if k in batched else x for k, x in enumerate(batches)]) for n in range(4)]
-        expected = [np.stack(results) for results in zip(*looped)]
+        between = [both(*[x[n] if k in batched else x for k, x in enumerate(batches)]) for n in (1, 2)]
+        expected = [np.stack(results) for results in zip(unchanged, *between, unchanged)]
         for size in (4, 0):  # the shared arguments are tensors, since NumPy cannot index its own arrays by ours
             given = [x[:size] if k in batched else mg.tensor(x) for k, x in enumerate(batches)]
             assert_same(mg.vmap(both, axes)(*given), [y[:size] for y in expected], 1e-10)
