@@ -44,14 +44,18 @@ def by_hand(f: Function, rule: Function) -> Linearize:
     return linearize
 
 
-def on_numpy(f: Function, linearize: Linearize, library: Library) -> tuple[Function, Linearize]:
-    """A function of the library's arrays and its backward pass, made to take and give NumPy arrays."""
-    if type(library) is Library:
-        return f, linearize
+def on_numpy(f: Function, library: Library) -> Function:
+    """A function of the library's arrays, made to take and give NumPy arrays."""
 
     def call(*args: Any) -> Any:
         with library.mode(args):
             return tree_map(library.to_numpy, f(*tree_map(library.from_numpy, args)))
+
+    return f if type(library) is Library else call
+
+
+def linearize_on_numpy(linearize: Linearize, library: Library) -> Linearize:
+    """The same for a function together with its backward pass."""
 
     def converted(*args: Any) -> tuple[Any, Pullback]:
         def backward(g: Any) -> Any:
@@ -62,7 +66,7 @@ def on_numpy(f: Function, linearize: Linearize, library: Library) -> tuple[Funct
             out, pullback = linearize(*tree_map(library.from_numpy, args))
         return tree_map(library.to_numpy, out), backward
 
-    return call, converted
+    return linearize if type(library) is Library else converted
 
 
 def require_unchanged(names: Sequence[str], now: Sequence[Any], before: Sequence[Any]) -> None:

@@ -9,15 +9,20 @@ import numpy as np
 
 from minigrad.testing import probes
 from minigrad.testing.arguments import Arguments, Function, Path, is_float, name_of, paths
-from minigrad.testing.backward_passes import Linearize, by_hand, by_library, on_numpy
+from minigrad.testing.backward_passes import Linearize, by_hand, by_library, linearize_on_numpy, on_numpy
 from minigrad.testing.flat_function import FlatFunction
 from minigrad.testing.judging import judge
 from minigrad.testing.layers import PureLayer, is_layer
 from minigrad.testing.layouts import Trial, Variation
-from minigrad.testing.libraries import Library, Untouched, library_for
+from minigrad.testing.libraries import Library, Untouched, library_behind, library_for
 from minigrad.testing.reference_values import require_like
-from minigrad.testing.verdicts import GradientMismatch, Inconclusive, Report, listed
+from minigrad.testing.verdicts import GradientMismatch, Inconclusive, Report, first_few
 from minigrad.tree import leaves, tree_map
+
+SECOND_ORDER = """The gradient is right, but the second-order check fails.
+That check takes the backward pass as the function, so its outputs are the gradients, in order.
+Every value that it reads must be differentiable too, which a saved intermediate result often is not.
+{}"""
 
 
 def gradcheck(
@@ -34,7 +39,8 @@ def gradcheck(
     """Check a gradient of `f` at `args` against finite differences. There is no tolerance to choose.
 
         >>> x = np.array([0.5, -1.0])
-        >>> report = gradcheck(np.sin, x, vjp=lambda g, x: (g * np.cos(x),))
+        >>> gradcheck(np.sin, x, vjp=lambda g, x: (g * np.cos(x),)).unchecked
+        ()
 
     Args:
         f: A function, or a layer: an object with `forward` and `backward`, whose weights are checked too.
@@ -45,8 +51,9 @@ def gradcheck(
             result is a tuple with one gradient per argument, shaped like it.
         order: 2 also checks the gradient of the backward pass, and so on.
         constant: The names or positions of float arguments that need no gradient.
-        like: A plain NumPy function of the same arguments, whose values f must give.
-        library: "torch" or "jax", to hand NumPy `args` to f as that library's arrays.
+        like: A function of the same arguments, whose values f must give. It is written in NumPy or in f's library.
+        library: "torch" or "jax", to hand NumPy `args` to f as that library's arrays. A torch Function or Module
+            needs none.
         layouts: Whether to try transposed, strided and broadcast arguments and upstream gradients too.
         names: What messages call the arguments. By default they use f's own names.
 
@@ -56,7 +63,7 @@ def gradcheck(
     if type(order) is not int or order < 1:
         raise ValueError(f"order must be 1, 2 or a higher whole number, not {order!r}")
     with np.errstate(all="ignore"):  # steps leave domains and overflow; the results are checked instead
-        chosen, unchecked = library_for(args, library), tuple[str, ...]()
+        chosen, unchecked = library_for(f, args, library), tuple[str, ...]()
         written: Linearize | None = None
         if vjp is None and is_layer(f):
             if order > 1:
@@ -77,11 +84,15 @@ def gradcheck(
             report = Check(call.f, written, chosen, arguments, len(args), like, layouts).to_order(order)
         except (GradientMismatch, Inconclusive) as verdict:
             raise verdict.with_traceback(None) from verdict.__cause__  # our own frames would only bury the message
+        except Exception as error:
+            if type(chosen) is Library and (other := library_behind(error)):
+                error.add_note(f'f was given NumPy arrays or minigrad tensors. Does it need library="{other}"?')
+            raise
     notes = [
         f"No gradient was found for {name}. List it in `params`, and its gradient in `grads`." for name in unchecked
     ]
     if held := _held_constant(arguments):
-        notes.append(f"Held constant: {listed(held)}.")
+        notes.append(f"Held constant: {first_few(held)}.")
     return report.adding(tuple(notes), unchecked)
 
 
@@ -119,16 +130,17 @@ class Check:
     def to_order(self, order: int) -> Report:
         automatic = by_library(self.f, self.library, self.arguments.varied)
         linearize = self.written or automatic
-        f, on_arrays = on_numpy(self.f, linearize, self.library)
+        f, on_arrays = on_numpy(self.f, self.library), linearize_on_numpy(linearize, self.library)
         if self.like:
-            require_like(on_arrays(*self.arguments.build(self.arguments.x))[0], self.like, self.arguments, self.count)
+            out = on_arrays(*self.arguments.build(self.arguments.x))[0]
+            require_like(out, self.like, self.library, self.arguments, self.count)
         ignored = self._outputs_without_gradient(linearize)
         function = FlatFunction(f, on_arrays, self.arguments, ignored)
         rng = np.random.default_rng(20)  # fixed, so that a failure can be repeated
         g = probes.signed(rng, function.size).astype(function.dtype).astype(float)
         report = judge(function, g, rng, automatic if self.written and type(self.library) is Library else None)
         if names := tuple(name_of("output", path) for path in ignored):
-            report = report.adding((f"f gives {listed(names)} no gradient, so none was sent back that way.",), names)
+            report = report.adding((f"f gives {first_few(names)} no gradient, so none was sent back that way.",), names)
         if self.layouts and self.library.has_layouts:
             report = report.adding(self._vary_layouts(Trial(function, g)))
         if order == 1:
@@ -177,10 +189,9 @@ class Check:
 
         old = self.arguments
         extended = Arguments((*old.tree, g), [*old.names, "g"], old.constant)
+        check = Check(backward, None, self.library, extended, 0, None, layouts=False, is_backward_pass=True)
         try:
-            return Check(
-                backward, None, self.library, extended, 0, None, layouts=False, is_backward_pass=True
-            ).to_order(order)
+            return check.to_order(order)
         except (GradientMismatch, Inconclusive) as verdict:
-            verdict.args = (f"The gradient is right, but in the second-order check of its own gradient:\n{verdict}",)
+            verdict.args = (SECOND_ORDER.format(verdict),)
             raise

@@ -292,7 +292,8 @@ class Point:
             if not (np.abs(slope) + error < limit).all():
                 place = arguments.place(i, self.x)
                 raise Inconclusive(f"The slope of f is not finite at {place}. Check it away from there.")
-        for i in bad[:1]:
+        if bad.size:
+            i = bad[0]
             slot, p = arguments.slot_of(i), np.flatnonzero(~np.isfinite(self.C[:, i]))[0]
             fault = f"The gradient of {arguments.place(i, self.x)} is {str(self.C[p, i]).replace('nan', 'NaN')}"
             if self.function.masked.size:

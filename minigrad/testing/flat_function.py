@@ -10,12 +10,16 @@ import numpy as np
 from minigrad.testing.arguments import Arguments, Function, Path, name_of, paths, plain, rounding_unit
 from minigrad.testing.backward_passes import Linearize, copies, require_unchanged
 from minigrad.testing.libraries import Pullback
-from minigrad.testing.verdicts import GradientMismatch, Inconclusive
+from minigrad.testing.verdicts import GradientMismatch, Inconclusive, without_our_frames
 from minigrad.tree import leaves, refill, tree_map
 
 
 def _arrays(out: Any) -> list[np.ndarray]:
     return [plain(y) for y in leaves(out)]
+
+
+def first_true(flags: np.ndarray) -> int | None:
+    return int(flags.argmax()) if flags.any() else None
 
 
 class FlatFunction:
@@ -28,7 +32,7 @@ class FlatFunction:
     def __init__(self, f: Function, linearize: Linearize, arguments: Arguments, ignored: Collection[Path] = ()) -> None:
         self.f, self.linearize, self.arguments = f, linearize, arguments
         x = arguments.x
-        for i in np.flatnonzero(~(np.abs(x) < 1e300))[:1]:
+        if (i := first_true(~(np.abs(x) < 1e300))) is not None:
             raise Inconclusive(
                 f"{arguments.place(i, x)}, but slopes need finite inputs, with room for a step before overflow. "
                 "If that argument needs no gradient, name it in constant=."
@@ -51,7 +55,7 @@ class FlatFunction:
         self._choose_how_to_call()
         self.y = self.value(x)
         for y in (self._own_y, self.y):
-            for j in np.flatnonzero(~np.isfinite(y))[:1]:
+            if (j := first_true(~np.isfinite(y))) is not None:
                 raise Inconclusive(
                     f"f's output is not finite here (element {j} is {y[j]}), so it has no slope. "
                     "Check it at inputs inside its domain."
@@ -67,13 +71,13 @@ class FlatFunction:
         """Slopes are measured in float64 if f accepts it, and on plain arrays unless f needs a tensor's methods."""
         f, x = self.f, self.arguments.x
         ways: list[tuple[Function, Any]] = [(f, np.float64), (f, None), (lambda *args: self.linearize(*args)[0], float)]
-        for self._call, self._wide in ways:
+        for call, wide in ways:
+            self._call, self._wide = call, wide
             with suppress(Exception):
                 outputs = _arrays(self._call(*self.arguments.build(x, self._wide)))
                 # In float64 f may be another function altogether: a seeded generator draws other numbers.
-                if not (
-                    self.claim_eps > 1e-10 and self._share_lost(self.flat_output(outputs)) > 30 * self.claim_eps**0.5
-                ):
+                is_coarse = self.claim_eps > 1e-10
+                if not (is_coarse and self._share_lost(self.flat_output(outputs)) > 30 * self.claim_eps**0.5):
                     break
         else:
             self._wide, outputs = None, self.outputs
@@ -146,7 +150,9 @@ class FlatFunction:
         except (GradientMismatch, Inconclusive):
             raise
         except Exception as error:
-            raise GradientMismatch(f"The backward pass raised {type(error).__name__}: {error}") from error
+            raise GradientMismatch(f"The backward pass raised {type(error).__name__}: {error}") from without_our_frames(
+                error
+            )
         flat, eps = self.arguments.flatten(grads)
         self.claim_eps = max(self.claim_eps, eps)
         return flat

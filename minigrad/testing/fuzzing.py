@@ -16,17 +16,24 @@ from numpy.typing import DTypeLike
 
 from minigrad.testing.arguments import Function
 from minigrad.testing.checking import gradcheck
-from minigrad.testing.libraries import library_for
+from minigrad.testing.libraries import as_dtype, library_for
 from minigrad.testing.reproduction import reproduction, spelling
 from minigrad.testing.strategies import Example, Sizes, arguments
-from minigrad.testing.verdicts import GradientMismatch, Inconclusive, Report
+from minigrad.testing.verdicts import GradientMismatch, Inconclusive, Report, without_our_frames
 
 
 @dataclass
 class Tally:
-    """How many examples passed, and how many could not be decided.
+    """What `fuzz` returns when no example failed.
 
-    `partly_checked` counts those that passed with something left unchecked. `reports` has each one that passed.
+        >>> fuzz(np.sin, "x: N", max_examples=3)
+        Tally(passed=3, inconclusive=0, partly_checked=0)
+
+    Attributes:
+        passed: How many examples had a right gradient.
+        inconclusive: How many could not be decided.
+        partly_checked: How many of those that passed had something left unchecked.
+        reports: The `Report` of each one that passed.
     """
 
     passed: int = 0
@@ -52,14 +59,15 @@ def fuzz(
 ) -> Tally:
     """Run `gradcheck` on many arguments that fit `shapes`, and shrink any failure to the smallest example.
 
-        >>> tally = fuzz(np.matmul, "x: N D, W: D H", vjp=lambda g, x, W: (g @ W.T, x.T @ g))
+        >>> fuzz(np.matmul, "x: N D, W: D H", vjp=lambda g, x, W: (g @ W.T, x.T @ g), max_examples=5).passed
+        5
 
     Args:
         f: A function or a layer.
         shapes: Each argument's name and sizes, in order. `strategies.arguments` describes the language.
         vjp: A hand-written backward pass, `vjp(g, *args)`. Without one, the library's own gradient is checked.
-        like: A plain NumPy function of the same arguments, whose values f must give.
-        library: "torch" or "jax", if f takes that library's arrays.
+        like: A function of the same arguments, whose values f must give. It is written in NumPy or in f's library.
+        library: "torch" or "jax", if f takes that library's arrays. A torch Function or Module needs none.
         sizes: For any named size, a number or a pair (least, most). The others run from 1 to 6.
         dtype: The dtype of the float arguments that name none.
         ties: Whether some examples are made of small round numbers, and so have zeros and equal elements.
@@ -73,7 +81,7 @@ def fuzz(
     """
     __tracebackhide__ = True
     strategy = arguments(shapes, sizes=sizes, dtype=dtype, ties=ties)
-    library_for((), library)  # a wrong name is no example's fault
+    library_for(f, (), library)  # a wrong name is no example's fault
     caller = sys._getframe(1)
     scope = ChainMap(dict(caller.f_locals), caller.f_globals)
     tally = Tally()
@@ -119,7 +127,7 @@ def fuzz(
         return f"The smallest example{f' has {named}' * bool(named)}. To repeat it:\n\n{lines}"
 
     # Hypothesis files saved examples, and seeds a derandomized run, under a digest of the test's source and signature.
-    what = (f, vjp, like, library, shapes, str(sizes), np.dtype(dtype).name, ties, layouts, order)
+    what = (f, vjp, like, library, shapes, str(sizes), as_dtype(dtype).name, ties, layouts, order)
     check.__annotations__["example"] = f"{caller.f_code.co_qualname} {_identity(what)}"
     try:
         _settings(settings, max_examples)(hypothesis.given(example=strategy)(check))()
@@ -133,7 +141,7 @@ def fuzz(
             error.args = (f"{error}\n\n{explained(example)}",)
             raise error.with_traceback(None)
         error.add_note(f"\n{explained(example)}")
-        raise error
+        raise without_our_frames(error)
     if tally.inconclusive > tally.passed:
         example, reason = min(undecided, key=lambda pair: sum(map(np.size, pair[0].values())))
         raise Inconclusive(

@@ -9,7 +9,7 @@ from minigrad.testing.backward_passes import Linearize
 from minigrad.testing.comparison import Finding, Point, Verdict
 from minigrad.testing.flat_function import FlatFunction
 from minigrad.testing.patterns import SMALL_GAP_CAUSE, describe, narrow
-from minigrad.testing.verdicts import GradientMismatch, Inconclusive, Report, listed
+from minigrad.testing.verdicts import GradientMismatch, Inconclusive, Report, first_few
 
 
 def judge(function: FlatFunction, g: np.ndarray, rng: np.random.Generator, engine: Linearize | None) -> Report:
@@ -52,11 +52,11 @@ def _remarks(point: Point, findings: list[Finding]) -> list[str]:
         names, gap = list(dict.fromkeys(f.line.slot.name for f in slight)), max(f.gap for f in slight)
         percent = np.format_float_positional(100 * gap, precision=2, fractional=False, trim="-")
         notes.append(
-            f"The gradient of {listed(names)} differs from finite differences by up to {percent}% of a slope, "
+            f"The gradient of {first_few(names)} differs from finite differences by up to {percent}% of a slope, "
             f"and a gap below 0.01% passes. {SMALL_GAP_CAUSE}"
         )
-    for finding in [finding for finding in findings if finding.is_between_steps and finding.line.is_element][:1]:
-        notes.append(f"f moves in small steps {_place(point, finding)}. The gradient is its slope between two steps.")
+    if stepped := next((f for f in findings if f.is_between_steps and f.line.is_element), None):
+        notes.append(f"f moves in small steps {_place(point, stepped)}. The gradient is its slope between two steps.")
     if count := point.function.masked.size:
         notes.append(f"{count} of f's outputs are minus infinity, so they were given an upstream gradient of 0.")
     return notes
@@ -121,7 +121,8 @@ def _check_nearby(point: Point, doubtful: list[Finding]) -> tuple[Point, list[Fi
             failed = near, wrong
             if not all(near.is_down_to_dtype(finding) for finding in wrong):
                 break
-        passed += [(near, findings)] * all(finding.verdict is Verdict.RIGHT for finding in findings)
+        if all(finding.verdict is Verdict.RIGHT for finding in findings):
+            passed.append((near, findings))
         if len(passed) == 2:
             break
     if failed and len(passed) < 2:

@@ -1,6 +1,8 @@
 """NumPy, torch and JAX behind one interface. The checker itself works on NumPy arrays only."""
 
+import re
 import sys
+import traceback
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
@@ -75,8 +77,8 @@ class Torch(Library):
         call = Call(f, given, names_of(f, len(args)))
         if any(x.requires_grad for x in tensors.values()):  # the caller has said which ones, as torch's users do
             call.constant = [path for path, x in tensors.items() if not x.requires_grad]
-        owner: Any = getattr(f, "__self__", f)
-        if self.torch.autograd.Function in getattr(owner, "__mro__", ()):
+        if is_torch_op(f):
+            owner: Any = getattr(f, "__self__", f)
             names = [name for name in names_of(owner.forward, len(args) + 1) if name != "ctx"]
             call.f, call.names = owner.apply, names[: len(args)]
         return self._with_parameters(f, call) if isinstance(f, self.torch.nn.Module) else call
@@ -182,19 +184,41 @@ class Jax(Library):
         return refill(nests[0], ys), lambda g: pullback(list(map(fitted, ys, leaves(g))))
 
 
+def as_dtype(dtype: Any) -> np.dtype:
+    """NumPy's form of a dtype, which may be torch's or JAX's."""
+    return np.dtype(str(dtype).removeprefix("torch.") if type(dtype).__module__ == "torch" else dtype)
+
+
 def _refuse_dtype(dtype: object) -> NoReturn:
     raise Inconclusive(f"{dtype} is too coarse for finite differences. Check the same code in float32 or float64.")
 
 
 LIBRARIES: dict[str, type[Library]] = {"numpy": Library, "torch": Torch, "jax": Jax}
 ARRAY_CLASSES = {"torch": "Tensor", "jax": "Array"}
+SIGNS = {"torch": r"\btorch[./\\]|must be Tensor", "jax": r"\b(jax|jnp)[./\\]"}  # in a traceback
 
 
-def library_for(args: Sequence[Any], name: str | None) -> Library:
-    """The library of that name, or else the one whose arrays are among `args`. No other is imported."""
+def library_behind(error: Exception) -> str | None:
+    """The library whose function refused its arguments, if the error or the code that raised it names one."""
+    if not isinstance(error, (TypeError, AttributeError)):
+        return None
+    text = "".join(traceback.format_exception(error))
+    return next((name for name, sign in SIGNS.items() if name in sys.modules and re.search(sign, text)), None)
+
+
+def is_torch_op(f: Any) -> bool:
+    """Whether f is a `torch.autograd.Function`, or the `apply` of one."""
+    torch = sys.modules.get("torch")
+    return torch is not None and torch.autograd.Function in getattr(getattr(f, "__self__", f), "__mro__", ())
+
+
+def library_for(f: Any, args: Sequence[Any], name: str | None) -> Library:
+    """The library of that name, or else the one that f or the arrays among `args` belong to. No other is imported."""
     if name is not None and name not in LIBRARIES:
         raise ValueError(f"library must be one of {', '.join(map(repr, LIBRARIES))}, not {name!r}")
     found = {name} - {None}
+    if is_torch_op(f) or ("torch" in sys.modules and isinstance(f, sys.modules["torch"].nn.Module)):
+        found.add("torch")
     for library, array_class in ARRAY_CLASSES.items():
         module = sys.modules.get(library)
         if module and any(isinstance(x, getattr(module, array_class)) for x in leaves(args)):

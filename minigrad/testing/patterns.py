@@ -46,6 +46,12 @@ def narrow(point: Point, finding: Finding) -> Finding:
     return found if found.verdict is Verdict.WRONG else finding
 
 
+def _round_factors(factor: float) -> list[float]:
+    """The nearest factors that a slip would make: a whole number, its inverse, and one such as 1.0005."""
+    near = [np.round(factor), 1 / np.round(1 / factor), 1 + float(f"{factor - 1:.1g}")]
+    return [guess for guess in near if 0.01 <= abs(guess) <= 100]
+
+
 def _in_values(claimed: np.ndarray, true: np.ndarray, allowed: np.ndarray) -> Iterator[str]:
     """A simple way in which these claims derive from the true values."""
     gap, largest = np.abs(claimed - true), np.abs(true).argmax()
@@ -61,6 +67,8 @@ def _in_values(claimed: np.ndarray, true: np.ndarray, allowed: np.ndarray) -> It
         yield "the true gradient is 0"
     elif fits(-true):
         yield "the sign is reversed"
+    elif true.size == 1 and not any(fits(guess * true) for guess in _round_factors(factor)):
+        return  # any one number is some multiple of another
     elif fits(factor * true, allowed * max(abs(factor), 1)):
         text = f"{factor:.5g}" if abs(factor - 1) > 1e-3 else f"{1 + float(f'{factor - 1:.2g}'):.9g}"
         if abs(factor) < 0.6 and abs(1 / factor - round(1 / factor)) < 1e-4:
@@ -89,11 +97,18 @@ def _in_places(point: Point, line: Line, wrong: np.ndarray) -> Iterator[str]:
         for relation, where in (("< 0", x < 0), ("> 0", x > 0), ("== 0", x == 0)):
             if np.array_equal(wrong, where):
                 yield f"it is wrong exactly where {name} {relation}"
+
+
+def _in_indices(point: Point, wrong: np.ndarray) -> Iterator[str]:
+    """The sign of a gather whose backward pass does not add up the uses of one row."""
     for ids in point.function.arguments.constants():
-        if ids.dtype.kind in "iu":
+        if ids.dtype.kind in "iu" and wrong.ndim:
             values, counts = np.unique(ids % len(wrong), return_counts=True)
             if np.array_equal(values[counts > 1], np.unique(np.nonzero(wrong)[0])):
-                yield "the wrong rows are those whose index is repeated: use np.add.at, as = and += keep only one use"
+                yield (
+                    "the wrong rows are those whose index is repeated. = and += keep only one use of a row, so add "
+                    "them up with np.add.at, or index_add_ in torch"
+                )
 
 
 def _in_upstream(point: Point, finding: Finding) -> Iterator[str]:
@@ -111,7 +126,8 @@ def _in_upstream(point: Point, finding: Finding) -> Iterator[str]:
     kinds = {"small": 1e-3 * g, "of ordinary size": g, "positive": np.abs(g), "all ones": np.ones_like(g)}
     right = [kind for kind, upstream in kinds.items() if is_right(upstream)]
     one_hot = {k for k, name in enumerate(point.names) if name.startswith("one-hot")}
-    right += ["one-hot"] * (len(one_hot) == len(g) > 1 and one_hot.isdisjoint(seen.disputed))
+    if len(one_hot) == len(g) > 1 and one_hot.isdisjoint(seen.disputed):
+        right.append("one-hot")
     if right:
         yield f"this element is right when the upstream gradient is {' or '.join(right)}, but not for this one"
     if p == 0 and len(g) == line.slot.array.size > 1:
@@ -153,7 +169,8 @@ def describe(point: Point, findings: list[Finding]) -> GradientMismatch:
         if outputs := _guilty_outputs(point, finding):
             rows.append(f"  came through        {', '.join(outputs)}")
     lines = [line for line in probes.lines(slot, point.function, point.x, point.C[0], point.rng) if line.is_element]
-    lines += [line] * (line.is_element and all(other.span != line.span for other in lines))
+    if line.is_element and all(other.span != line.span for other in lines):
+        lines.append(line)
     measured = [seen if other.span == line.span else _measure(point, other, p) for other in lines]
     claimed, true, _, allowed = np.array(measured)[:, :, p].T
     wrong, complete = np.abs(claimed - true) > allowed, len(lines) == slot.array.size
@@ -166,6 +183,8 @@ def describe(point: Point, findings: list[Finding]) -> GradientMismatch:
             patterns += [f"where it is wrong, {s}" for s in _in_values(claimed[wrong], true[wrong], allowed[wrong])]
         if complete and not wrong.all():
             patterns += _in_places(point, line, wrong.reshape(shape))
+        if complete and not (wrong.all() and patterns):
+            patterns += _in_indices(point, wrong.reshape(shape))
         with suppress(GradientMismatch):
             patterns += _in_upstream(point, finding)
     rows += [f"Pattern: {pattern}." for pattern in patterns]

@@ -1,4 +1,4 @@
-"""`like=`: f's values, held to those of a plain NumPy function."""
+"""`like=`: f's values, held to those of a reference function."""
 
 from contextlib import suppress
 from typing import Any
@@ -6,18 +6,24 @@ from typing import Any
 import numpy as np
 
 from minigrad.testing.arguments import Arguments, Function, name_of, paths, plain, rounding_unit
-from minigrad.testing.libraries import Untouched
+from minigrad.testing.backward_passes import on_numpy
+from minigrad.testing.libraries import Library, Untouched
 from minigrad.testing.probes import signed
 from minigrad.testing.verdicts import GradientMismatch
 from minigrad.tree import leaves, tree_map
 
 
-def require_like(out: Any, reference: Function, arguments: Arguments, count: int) -> None:
+def require_like(out: Any, reference: Function, library: Library, arguments: Arguments, count: int) -> None:
     """Require `out` to be what `reference` gives for the first `count` arguments, apart from rounding."""
 
     def expected_at(x: np.ndarray) -> Any:
         args = arguments.build(x, np.float64)[:count]
-        return reference(*tree_map(lambda a: a.value if isinstance(a, Untouched) else a, args))
+        try:
+            return reference(*tree_map(lambda a: a.value if isinstance(a, Untouched) else a, args))
+        except (TypeError, AttributeError):  # it may be written in f's own library
+            if type(library) is Library:
+                raise
+            return on_numpy(reference, library)(*args)
 
     expected = expected_at(arguments.x)
     wanted = dict(zip(paths(expected), map(plain, leaves(expected))))

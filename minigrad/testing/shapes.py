@@ -58,7 +58,7 @@ def _names_in(expression: str) -> list[str]:
         if not (is_whole or isinstance(node, (ast.BinOp, ast.Name, ast.Load, *OPERATORS))):
             raise ValueError(f"{expression!r} is not a size: use names, whole numbers, +, -, * and //")
     names = [node.id for node in nodes if isinstance(node, ast.Name)]
-    for name in set(names) & set(OPTIONS):
+    if name := next((name for name in names if name in OPTIONS), None):
         raise ValueError(f"{name!r} is an option, so it goes after a bar: '| {name}'")
     return names
 

@@ -12,7 +12,7 @@ from minigrad.testing import probes
 from minigrad.testing.backward_passes import Linearize
 from minigrad.testing.comparison import Finding, Point, Verdict
 from minigrad.testing.patterns import describe
-from minigrad.testing.verdicts import GradientMismatch, listed
+from minigrad.testing.verdicts import GradientMismatch, first_few
 
 
 def review(point: Point, findings: list[Finding], engine: Linearize | None) -> tuple[tuple[str, ...], tuple[str, ...]]:
@@ -25,7 +25,7 @@ def review(point: Point, findings: list[Finding], engine: Linearize | None) -> t
     def names(elements: np.ndarray) -> list[str]:
         return [arguments.slot_of(i).element(i) for i in elements]
 
-    notes = [f"Finite differences cannot see the slopes of {listed(names(unseen))}: they are lost in f's rounding."]
+    notes = [f"Finite differences cannot see the slopes of {first_few(names(unseen))}: they are lost in f's rounding."]
     if engine and (second := _second_opinion(point, engine)) is not None:
         share = max(1e-4, 1e3 * point.function.claim_eps)
         unseen = unseen[~(np.abs(claimed - second) <= share * np.abs(second))[unseen]]

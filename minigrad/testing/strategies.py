@@ -1,17 +1,21 @@
 """The Hypothesis strategies behind `fuzz`, for your own `@given` tests."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 from hypothesis import reject
 from hypothesis import strategies as st
+from numpy.typing import DTypeLike
 
+from minigrad.testing.libraries import as_dtype
 from minigrad.testing.shapes import Spec, evaluate, parse
 
 __all__ = ["arguments", "arrays", "ids"]
 
 Sizes = Mapping[str, int | tuple[int, int]]
+Shape = tuple[int, ...] | st.SearchStrategy[tuple[int, ...]]
 LARGEST = 6
 SEEDS = st.integers(0, 2**16)
 # Hypothesis's own floats are mostly extremes and repeats, which hide more bugs than they show. So it draws a seed
@@ -19,7 +23,7 @@ SEEDS = st.integers(0, 2**16)
 STYLES = ("normal", "normal", "normal", "normal", "wide", "round")
 
 
-def _floats(rng: np.random.Generator, style: str, shape: tuple[int, ...], spec: Spec, dtype: Any) -> np.ndarray:
+def _floats(rng: np.random.Generator, style: str, shape: tuple[int, ...], spec: Spec, dtype: DTypeLike) -> np.ndarray:
     low, high = spec.between
     z = rng.integers(-2, 3, shape) / 2 if style == "round" else rng.standard_normal(shape)
     if style == "wide":
@@ -35,16 +39,25 @@ def _floats(rng: np.random.Generator, style: str, shape: tuple[int, ...], spec: 
     return np.array(np.where(spec.nonzero & (z == 0), 10**-digits, z + 0.0), dtype)
 
 
+def _float_dtype(dtype: DTypeLike) -> np.dtype:
+    with suppress(TypeError):  # NumPy has no bfloat16
+        if (found := as_dtype(dtype)).kind == "f":
+            return found
+    raise ValueError(f"dtype must be a floating-point type (float16, float32 or float64), not {dtype}")
+
+
 def _styles(ties: bool) -> st.SearchStrategy[str]:
     return st.sampled_from(STYLES if ties else STYLES[:-1])
 
 
 def arrays(
-    shape: Any, options: str = "", *, dtype: Any = np.float64, ties: bool = True
+    shape: Shape, options: str = "", *, dtype: DTypeLike = np.float64, ties: bool = True
 ) -> st.SearchStrategy[np.ndarray]:
     """A strategy for one float array.
 
-        >>> probabilities = arrays((2, 3), "0..1")
+        >>> from hypothesis import find
+        >>> find(arrays((2, 3), "0..1"), lambda p: p.max() > 0.5).shape
+        (2, 3)
 
     Args:
         shape: A tuple of sizes, or a strategy that draws one.
@@ -52,7 +65,7 @@ def arrays(
         dtype: A floating-point dtype.
         ties: Whether some arrays are made of small round numbers, and so have zeros and equal elements.
     """
-    (spec,) = parse(f"x: () | {options}")
+    (spec,), dtype = parse(f"x: () | {options}"), _float_dtype(dtype)
     shapes = shape if isinstance(shape, st.SearchStrategy) else st.just(shape)
     return st.builds(
         lambda shape, style, seed: _floats(np.random.default_rng(seed), style, shape, spec, spec.dtype or dtype),
@@ -62,12 +75,16 @@ def arrays(
     )
 
 
-def ids(shape: Any, below: int) -> st.SearchStrategy[np.ndarray]:
+def ids(shape: Shape, below: int) -> st.SearchStrategy[np.ndarray]:
     """A strategy for one array of integers from 0 to `below - 1`, with repeats.
 
-        >>> tokens = ids((2, 5), below=10)
+        >>> from hypothesis import find
+        >>> find(ids((2, 5), below=10), lambda tokens: 9 in tokens).shape
+        (2, 5)
 
-    `shape` is a tuple of sizes, or a strategy that draws one.
+    Args:
+        shape: A tuple of sizes, or a strategy that draws one.
+        below: The number of different values, such as the size of a vocabulary.
     """
     shapes = shape if isinstance(shape, st.SearchStrategy) else st.just(shape)
     return st.builds(
@@ -98,11 +115,14 @@ class Example(dict[str, Any]):
 
 
 def arguments(
-    shapes: str, *, sizes: Sizes | None = None, dtype: Any = np.float64, ties: bool = True
+    shapes: str, *, sizes: Sizes | None = None, dtype: DTypeLike = np.float64, ties: bool = True
 ) -> st.SearchStrategy[Example]:
     """A strategy for all the arguments of a function, as a dict by name. Examples shrink to small sizes.
 
-        >>> examples = arguments("x: N T D, Wx: D 4*H, ids: N T | <V, axis: axis of x", sizes={"D": 8})
+        >>> from hypothesis import find
+        >>> example = find(arguments("x: N D, W: D 4*H", sizes={"D": 8}), lambda example: True)
+        >>> example["W"].shape, example.sizes
+        ((8, 4), {'N': 1, 'D': 8, 'H': 1})
 
     Args:
         shapes: Each argument's name and sizes, with commas between the arguments. Sizes with the same name are equal,
@@ -116,8 +136,7 @@ def arguments(
     """
     specs = parse(shapes)
     ranges = _ranges(specs, sizes or {})
-    if np.dtype(dtype).kind != "f":
-        raise ValueError(f"dtype must be a floating-point type, not {np.dtype(dtype)}")
+    dtype = _float_dtype(dtype)
     has_leading = any("..." in spec.dims for spec in specs)
 
     @st.composite

@@ -4,7 +4,19 @@ from dataclasses import dataclass
 
 
 class GradientMismatch(AssertionError):
-    """The gradient is wrong. `argument` and `index` say where, or are None if the fault is not in one place."""
+    """Raised by `gradcheck` and `fuzz` when a gradient is wrong. Its message gives both values, and any pattern.
+
+        >>> from minigrad.testing import gradcheck
+        >>> try:
+        ...     gradcheck(np.square, np.array([0.0, 3.0]), vjp=lambda g, x: g * x)
+        ... except GradientMismatch as error:
+        ...     print(error.argument, error.index)
+        x (1,)
+
+    Attributes:
+        argument: The name of the argument whose gradient is wrong, or None if the fault is not in one argument.
+        index: The wrong element's index in that argument, or None if the fault is not in one element.
+    """
 
     def __init__(self, message: str, argument: str | None = None, index: tuple[int, ...] | None = None) -> None:
         super().__init__(message)
@@ -12,16 +24,33 @@ class GradientMismatch(AssertionError):
 
 
 class Inconclusive(Exception):
-    """The numbers cannot tell whether the gradient is right. The message says why."""
+    """Raised by `gradcheck` and `fuzz` when the numbers cannot tell whether a gradient is right.
+
+    The message says why: f is random, a value or a slope is not finite, or rounding hides the slopes.
+
+        >>> from minigrad.testing import gradcheck
+        >>> try:
+        ...     gradcheck(np.log, -1.0)
+        ... except Inconclusive as reason:
+        ...     print(str(reason)[:29])
+        f's output is not finite here
+    """
 
 
 @dataclass(frozen=True)
 class Report:
-    """A check that found nothing wrong. Print it to read it.
+    """What `gradcheck` returns when it found nothing wrong. Print it to read it.
 
-    `uncertainty` maps each checked argument's name to the size of an error that could have gone unseen in its
-    gradient, for an upstream gradient of about 1. `unchecked` names the elements and weights whose gradient could not
-    be checked, such as "x[1]". `notes` says why, and where the check was less direct than element by element.
+        >>> from minigrad.testing import gradcheck
+        >>> report = gradcheck(lambda x: np.sum(np.exp(x)), np.array([30.0, -30.0]))
+        >>> report.unchecked
+        ('x[1]',)
+
+    Attributes:
+        uncertainty: For each checked argument's name, the size of an error that could have gone unseen in its
+            gradient, for an upstream gradient of about 1.
+        notes: Why something was not checked, and where the check was less direct than element by element.
+        unchecked: The names of the elements, weights and outputs whose gradient could not be checked.
     """
 
     uncertainty: dict[str, float]
@@ -32,7 +61,7 @@ class Report:
         within = ", ".join(f"{name} ± {size:.0e}" for name, size in self.uncertainty.items())
         verdict = f"The gradient is right: {within}."
         if self.unchecked:
-            verdict = f"Not checked: {listed(self.unchecked)}.\nThe gradient is right everywhere else: {within}."
+            verdict = f"Not checked: {first_few(self.unchecked)}.\nThe gradient is right everywhere else: {within}."
         return "\n".join([verdict, *self.notes])
 
     def adding(self, notes: tuple[str, ...], unchecked: tuple[str, ...] = ()) -> "Report":
@@ -42,6 +71,14 @@ class Report:
         )
 
 
-def listed(names: tuple[str, ...] | list[str], most: int = 6) -> str:
+def without_our_frames(error: Exception) -> Exception:
+    """The error, with a traceback that begins where the checker's own calls end."""
+    entry = error.__traceback__
+    while entry and entry.tb_next and entry.tb_frame.f_globals.get("__package__") == __package__:
+        entry = entry.tb_next
+    return error.with_traceback(entry)
+
+
+def first_few(names: tuple[str, ...] | list[str], most: int = 6) -> str:
     """Names for a message: the first few, and how many more there are."""
     return ", ".join(names[:most]) + f" and {len(names) - most} more" * (len(names) > most)

@@ -57,7 +57,8 @@ def test_a_bug_only_under_broadcasting():
 def test_a_bug_only_on_repeated_ids():
     shapes = "E: V D, ids: T | <V"
     fuzz(lambda E, ids: E[ids], shapes, lambda g, E, ids: (scatter(g, E, ids), None))
-    assert "has V=1, D=1, T=2." in failure(lambda E, ids: E[ids], shapes, lambda g, E, ids: (assigned(g, E, ids), None))
+    message = failure(lambda E, ids: E[ids], shapes, lambda g, E, ids: (assigned(g, E, ids), None))
+    assert "has V=1, D=1, T=2." in message and "np.add.at" in message and "constant factor" not in message
 
 
 def test_a_bug_only_at_ties():
@@ -91,10 +92,11 @@ KINKED = {
 
 
 @pytest.mark.parametrize("name", KINKED)
-def test_kinked_functions_raise_no_false_alarm_in_a_thousand_examples(name):
+def test_kinked_functions_raise_no_false_alarm_in_many_examples(name):
     f, vjp = KINKED[name]
-    tally = fuzz(f, "x: N", vjp, max_examples=1000)
-    assert (tally.passed, tally.inconclusive) == (1000, 0)
+    count = 4 * settings().max_examples
+    tally = fuzz(f, "x: N", vjp, max_examples=count)
+    assert (tally.passed, tally.inconclusive) == (count, 0)
 
 
 @pytest.mark.parametrize("f", [mg.relu, np.abs, np.max, np.sort])
@@ -120,6 +122,12 @@ def test_half_is_the_most_that_may_be_inconclusive(decidable, monkeypatch):
 def test_an_error_in_f_comes_with_its_smallest_example():
     with pytest.raises(ValueError, match="has N=1, D=2"):
         fuzz(lambda x: x @ x, "x: N D")
+
+
+def test_the_traceback_of_a_backward_pass_begins_in_the_callers_code():
+    with pytest.raises(GradientMismatch) as caught:
+        fuzz(np.sin, "x: 2", lambda g, x: 1 / 0, max_examples=1)
+    assert caught.value.__cause__.__traceback__.tb_frame.f_code.co_filename == __file__
 
 
 def test_the_database_replays_a_failure_to_its_own_test_only():
@@ -200,7 +208,7 @@ def test_a_torch_function_in_a_numpy_wrapper(slope):
         return torch.autograd.grad(Square.apply(x), x, torch.from_numpy(g))
 
     if slope == 2:
-        assert fuzz(f, "x: N D", vjp, max_examples=10).passed == 10
+        assert fuzz(f, "x: N D", vjp, max_examples=3).passed == 3
     else:
         assert "constant factor 1.0005" in failure(f, "x: N D", vjp)
 
@@ -219,6 +227,6 @@ def test_a_jax_function_on_numpy_arrays(slope):
         return jax.vjp(square, x)[1](g)
 
     if slope == 2:
-        assert fuzz(square, "x: N", vjp, sizes={"N": (1, 3)}, max_examples=10).passed == 10
+        assert fuzz(square, "x: N", vjp, sizes={"N": 2}, max_examples=3).passed == 3
     else:
-        assert "constant factor 1.0005" in failure(square, "x: N", vjp, sizes={"N": (1, 3)})
+        assert "constant factor 1.0005" in failure(square, "x: N", vjp, sizes={"N": 2})

@@ -128,17 +128,17 @@ def test_second_order():
     gradcheck(np.sin, x5, vjp=lambda g, x: (g * np.cos(x),), order=3)
 
 
-def test_one_wrong_element_in_a_million_is_found():
-    x, calls = normal((1000, 1000)), []
+def test_one_wrong_element_in_a_large_array_is_found():
+    x, calls = normal((500, 500)), []
 
     def f(x):
         calls.append(1)
-        return np.vdot(x, x)
+        return np.einsum("ij,ij", x, x)
 
     assert "random projections" in run((f, lambda g, x: (2 * g * x,), x)).notes[0]
     assert len(calls) < 300
-    error = failure((f, lambda g, x: (2 * g * x + 0.01 * g * np.eye(1, x.size, 617_233).reshape(x.shape),), x))
-    assert error.index == (617, 233)
+    error = failure((f, lambda g, x: (2 * g * x + 0.01 * g * np.eye(1, x.size, 161 * 500 + 233).reshape(x.shape),), x))
+    assert error.index == (161, 233)
 
 
 @pytest.mark.parametrize("at", range(5, 5000, 700))

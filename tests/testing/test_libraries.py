@@ -14,7 +14,11 @@ from tests.testing.corpus import softmax, w43, x5, x34
 
 @pytest.fixture
 def torch():
-    return pytest.importorskip("torch")
+    torch = pytest.importorskip("torch")
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)  # on arrays this small, other threads only spin
+    yield torch
+    torch.set_num_threads(threads)
 
 
 @pytest.fixture
@@ -82,6 +86,23 @@ def test_the_printed_lines_repeat_a_torch_failure(torch):
     with pytest.raises(GradientMismatch) as again:
         exec(lines, {"Op": Op})
     assert str(again.value) == message
+
+
+def test_a_torch_op_is_recognised_and_takes_torchs_dtype_and_reference(torch):
+    op = product(torch, lambda g, x, w: (g * w, g * x))
+    assert fuzz(op.apply, "x: N, w: N", dtype=torch.float32, like=torch.mul, max_examples=2).passed == 2
+    with pytest.raises(GradientMismatch, match="differs from the reference"):
+        gradcheck(op, x5, x5, like=torch.add)
+    with pytest.raises(ValueError, match=r"float64\), not torch.bfloat16"):
+        fuzz(op.apply, "x: N, w: N", dtype=torch.bfloat16)
+
+
+def test_a_forgotten_library_is_suggested(torch):
+    with pytest.raises(TypeError, match='library="torch"'):
+        gradcheck(lambda x: torch.sin(x), x5)
+    with pytest.raises(TypeError) as caught:
+        gradcheck(lambda x: x + len(1), x5)
+    assert not hasattr(caught.value, "__notes__")
 
 
 def test_requires_grad_says_what_to_check(torch):
