@@ -7,6 +7,8 @@ import pytest
 from click.testing import CliRunner
 
 from minigrad.cli.main import main
+from minigrad.testing.learners import diagnosis
+from minigrad.testing.learners.own_forward import judging
 from tests.testing.learners.specimens import source
 
 RIGHT = source("cs231n", "lstm")
@@ -14,7 +16,11 @@ WRONG = RIGHT.replace("dWh += ", "dWh = ")
 
 
 @pytest.fixture
-def check(tmp_path):
+def check(tmp_path, monkeypatch):
+    # A broken cell is also tried as another cell that is meant, which here is slow and in vain.
+    monkeypatch.setattr(diagnosis, "check_variant", lambda pair, check: None)
+    monkeypatch.setattr(judging, "SECONDS", 0.2)
+
     def check(text, *options):
         (tmp_path / "mine.py").write_text(text, encoding="utf-8")
         return CliRunner().invoke(main, ["check", str(tmp_path / "mine.py"), *options], catch_exceptions=False)
@@ -27,7 +33,7 @@ def check(tmp_path):
     [
         (RIGHT, 0, "LSTM, cs231n style: right"),
         (WRONG, 1, "dWh += h_prev.T @ dz"),
-        (RIGHT.replace("np.tanh(zg)", "zg"), 1, "Forward pass: wrong"),
+        (RIGHT.replace("h, c, cache = step", "h, _, cache = step"), 1, "Forward pass: wrong"),
         (RIGHT.replace("caches[t])", "caches.pop())"), 1, "mutates-input"),
         ("from gone import squash\n" + RIGHT.replace("sigmoid(zf)", "squash(zf)"), 2, "No module named 'gone'"),
         ("def lstm(x): pass", 2, "def minigrad_check():"),

@@ -1,4 +1,4 @@
-"""Checks a learner's RNN or LSTM backward pass, and names the slip that reproduces a wrong one."""
+"""Checks a learner's RNN, LSTM or GRU backward pass, and finds the line to change. docs/check.md maps the parts."""
 
 from minigrad.testing.learners.diagnosis import diagnose
 from minigrad.testing.learners.report import Check, Diagnosis

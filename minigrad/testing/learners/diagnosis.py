@@ -1,6 +1,7 @@
 """Finds what can be checked in a learner's file, and checks it."""
 
 import os
+from collections.abc import Sequence
 from contextlib import closing, suppress
 from pathlib import Path
 from types import FunctionType, ModuleType
@@ -16,7 +17,7 @@ from minigrad.testing.learners.own_forward.instructions import instructions
 from minigrad.testing.learners.own_forward.judging import Uncallable
 from minigrad.testing.learners.own_forward.pairs import WRITTEN_FOR_US, Pair, find_pairs
 from minigrad.testing.learners.report import Check, Diagnosis, listed, printable
-from minigrad.testing.learners.sandbox import Crash, Unwritten, isolated
+from minigrad.testing.learners.sandbox import Unwritten, isolated
 
 SHOWN = 3  # one failed line of a demo makes most of the following ones fail
 
@@ -24,14 +25,20 @@ SHOWN = 3  # one failed line of a demo makes most of the following ones fail
 def diagnose(module_or_path: ModuleType | str | os.PathLike[str]) -> Diagnosis:
     """Checks the hand-written backward passes in a module, a .py file or a notebook. A file is run, but never changed.
 
-    Printing the result gives the report of `minigrad check`. Raises InputError if there is nothing to check.
-
         diagnosis = diagnose("my_rnn.py")
+        print(diagnosis)  # the report of `minigrad check`
         print(diagnosis.ok, diagnosis.checks[0].repair)
+
+    Args:
+        module_or_path: The path of a .py or .ipynb file, or a module that is already imported. In a notebook,
+            `sys.modules["__main__"]` is the module that holds the cells that have run.
+
+    Returns a `Diagnosis`, with one `Check` for each backward pass. Raises `InputError` if there is nothing to check.
+    While it works it changes the process's folder and standard streams, so call it from one thread at a time.
     """
     if not isinstance(module_or_path, str | os.PathLike):
         with isolated(None):
-            return Examination(module_or_path).run(getattr(module_or_path, "__name__", "the module"), [])
+            return Examination(module_or_path).run(getattr(module_or_path, "__name__", "the module"))
     path = Path(module_or_path).resolve()
     if not path.is_file():
         problem = "a folder" if path.is_dir() else "not there"
@@ -39,12 +46,15 @@ def diagnose(module_or_path: ModuleType | str | os.PathLike[str]) -> Diagnosis:
     with isolated(path), closing(Loader(path)) as loader:
         module = loader.load(path)
         loader.supply_missing(module)
-        return Examination(module).run(path.name, [*dict.fromkeys(loader.notes), *failure_notes(loader.failures)])
+        notes = [*dict.fromkeys(loader.notes), *failure_notes(loader.failures)]
+        return Examination(module).run(path.name, notes, is_whole=not any(s.unreadable for s in loader.sources))
 
 
-def failure_notes(failures: list[Crash]) -> list[str]:
-    notes = [f"A top-level statement failed and was passed over. {failure}" for failure in failures[:SHOWN]]
-    return notes + [f"{len(failures) - SHOWN} more top-level statements failed."] * (len(failures) > SHOWN)
+def failure_notes(failures: list[str]) -> list[str]:
+    """The first few, and a count of the others."""
+    if len(failures) <= SHOWN:
+        return failures
+    return [*failures[:SHOWN], f"{len(failures) - SHOWN} more statements were passed over."]
 
 
 class Examination:
@@ -57,7 +67,8 @@ class Examination:
         self.covered: set[str] = set()  # the qualified names of the functions that have been dealt with
         self.uncallable: list[Pair] = []
 
-    def run(self, name: str, notes_on_loading: list[str]) -> Diagnosis:
+    def run(self, name: str, notes_on_loading: Sequence[str] = (), is_whole: bool = True) -> Diagnosis:
+        """The verdicts. `is_whole` says whether Python could read all of the code."""
         for convention in recognise(self.module) if not hasattr(self.module, WRITTEN_FOR_US) else ():
             self.check_course(convention)
         candidates = find_pairs(vars(self.module))
@@ -74,13 +85,16 @@ class Examination:
             self.notes.append(f"Not checked, since not recurrent: {listed(others)}. gradcheck can check such layers.")
         for check in self.checks:
             self.name_the_line(check)
-        notes = self.notes + notes_on_loading
+        notes = [*self.notes, *notes_on_loading]
+        notes += [instructions(pair) for pair in self.uncallable[:1]]
         if self.checks:
-            return Diagnosis(self.checks, notes + [instructions(pair) for pair in self.uncallable[:1]])
+            return Diagnosis(self.checks, notes)
         if self.uncallable:
-            heading, notes = f"{name} could not be checked.", [*notes, instructions(self.uncallable[0])]
+            heading = f"{name} could not be checked."
         elif self.notes:
             heading = f"{name} has no finished backward pass to check."
+        elif not is_whole:
+            heading = f"{name} could not be checked. Mend its syntax first."
         else:
             heading, notes = f"No backward pass was found in {name}.", [*notes, instructions(None)]
         raise InputError(printable("\n".join([heading, *notes])))
@@ -116,7 +130,8 @@ class Examination:
                 return
         pair, why = reasons[0]
         self.notes.append(f"{pair.backward.__qualname__} was not checked: {why}")
-        self.uncallable += [pair] * isinstance(why, Uncallable)
+        if isinstance(why, Uncallable):
+            self.uncallable.append(pair)
         # A method of it that takes nothing is a part of it, and cannot be called alone.
         parts = their_functions(pair.owner)
         self.covered |= {f.__qualname__ for f in pair.functions if f in parts and f.__code__.co_argcount == 1}
@@ -143,8 +158,10 @@ def check_variant(pair: Pair, as_plain: Check) -> Check | None:
         check, _ = own_forward.judge(pair)
         if check.ok or check.changes or as_plain.error:
             check.cell, check.convention = as_plain.cell, as_plain.convention
-            check.lines.append(
-                f"This is not the course's plain {check.cell.upper()}, so its forward pass was taken as meant."
-            )
+            cell = check.cell.upper()
+            check.lines.append(f"This is not the course's plain {cell}, so its forward pass was taken as meant.")
+            if not check.ok and not as_plain.error:
+                check.lines.append(f"If you meant the plain {cell}, leave backward alone and mend the forward pass:")
+                check.lines += [f"  {line}" for line in as_plain.lines]
             return check
     return None

@@ -32,6 +32,10 @@ AUDITED = {"numpy", "scipy", "pandas", "sklearn", "numba", "PIL", "yaml"}
 _guarding = ContextVar("guarding", default=False)
 
 
+class Refused(PermissionError):
+    """The guard stopped a call."""
+
+
 @contextmanager
 def read_only() -> Iterator[None]:
     """Within the block, a call in this thread that would change a file raises PermissionError."""
@@ -79,4 +83,4 @@ def _audit(event: str, args: tuple[Any, ...]) -> None:
     else:
         action = ACTIONS.get(event)
     if action:
-        raise PermissionError(f"a script may not {action} while it is checked")
+        raise Refused(f"a script may not {action} while it is checked")

@@ -2,8 +2,8 @@
 
 import ast
 import dis
-import inspect
 import linecache
+from collections import ChainMap
 from collections.abc import Iterator, Mapping
 from functools import lru_cache
 from types import CodeType, FunctionType
@@ -14,9 +14,15 @@ from minigrad.testing.learners.sandbox import is_theirs
 
 def their_functions(value: Any) -> list[FunctionType]:
     """A learner's function itself, or the methods of their class. For anything else, nothing."""
-    members = [member for _, member in inspect.getmembers_static(value)] if isinstance(value, type) else [value]
+    members = members_of(value) if isinstance(value, type) else [value]
     plain = [member.__func__ if isinstance(member, staticmethod) else member for member in members]
     return [function for function in plain if isinstance(function, FunctionType) and is_theirs(function.__code__)]
+
+
+def members_of(owner: type) -> list[Any]:
+    """What a class defines or inherits, in the order of their names."""
+    members = ChainMap(*(dict(vars(base)) for base in owner.__mro__[:-1]))
+    return [members[name] for name in sorted(members)]
 
 
 def with_nested(code: CodeType) -> Iterator[CodeType]:
@@ -36,6 +42,11 @@ def globals_of(function: FunctionType) -> set[str]:
     """The global names that a function reads."""
     instructions = (i for code in with_nested(function.__code__) for i in dis.get_instructions(code))
     return {instruction.argval for instruction in instructions if instruction.opname == "LOAD_GLOBAL"}
+
+
+def has_loop(function: FunctionType) -> bool:
+    """Whether a function has a loop or a comprehension."""
+    return any("BACKWARD" in i.opname for code in with_nested(function.__code__) for i in dis.get_instructions(code))
 
 
 def globals_read(namespace: Mapping[str, Any]) -> set[str]:
@@ -65,11 +76,16 @@ def definition(function: FunctionType) -> ast.FunctionDef | None:
 @lru_cache(maxsize=32)
 def definitions(text: str) -> dict[int, ast.FunctionDef]:
     """Each function in a text, by the line of its `def` and of each decorator."""
-    try:
-        nodes = [node for node in ast.walk(ast.parse(text)) if isinstance(node, ast.FunctionDef)]
-    except SyntaxError:
-        return {}
+    nodes = [node for node in nodes_in(text) if isinstance(node, ast.FunctionDef)]
     return {line: node for node in nodes for line in (node.lineno, *(mark.lineno for mark in node.decorator_list))}
+
+
+def nodes_in(text: str) -> list[ast.AST]:
+    """Every node of a text's syntax tree, or none if it is not Python."""
+    try:
+        return list(ast.walk(ast.parse(text)))
+    except SyntaxError:
+        return []
 
 
 def returned_names(function: FunctionType) -> list[str]:

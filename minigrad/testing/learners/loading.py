@@ -20,7 +20,7 @@ from unittest.mock import MagicMock
 import numpy as np
 
 from minigrad.testing.learners import stand_ins
-from minigrad.testing.learners.file_guard import can_write_unseen
+from minigrad.testing.learners.file_guard import Refused, can_write_unseen
 from minigrad.testing.learners.functions import globals_read
 from minigrad.testing.learners.reading import Source, read
 from minigrad.testing.learners.sandbox import Crash, TooSlow, guarded, tick
@@ -35,13 +35,15 @@ class Loader:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self.failures: list[Crash] = []  # of top-level statements
+        self.failures: list[str] = []  # a note on each top-level statement that did not finish
+        self.lost: set[str] = set()  # the names in those statements, which later ones may miss
+        self.seconds = DEMO_SECONDS  # for one statement
         self.notes: list[str] = []
         self.modules: dict[Path, ModuleType] = {}
         self.sources: list[Source] = []
         self.installed = list(sys.path)
         ours = {"__import__": self.import_, "open": partial(stand_ins.open_or_make_up, self.notes), TICK: tick}
-        self.builtins = vars(builtins) | stand_ins.HELPERS | stand_ins.PYTHON_2 | ours
+        self.builtins = vars(builtins) | stand_ins.HELPERS | stand_ins.PYTHON_2 | stand_ins.JUPYTER | ours
 
     def load(self, path: Path, demos: bool = True) -> ModuleType:
         """The module in a file, or the package in a folder. Without `demos`, only its definitions are run."""
@@ -60,12 +62,23 @@ class Loader:
         linecache.cache[source.name] = len(source.text), None, [f"{line}\n" for line in source.lines], source.name
         self.notes += [f"Python cannot read one part, which was left out. {fault}" for fault in source.unreadable]
         for statement in compile_statements(source, demos):
-            impatient = any(isinstance(failure.error, TooSlow) for failure in self.failures)
             try:
-                with guarded(DEMO_SECONDS / 10 if impatient else DEMO_SECONDS):
+                with guarded(self.seconds):
                     exec(statement, vars(module))
             except Crash as crash:
-                self.failures.append(crash)
+                self.note_failure(crash, source)
+                self.lost.update(statement.co_names)
+
+    def note_failure(self, crash: Crash, source: Source) -> None:
+        """Says what was passed over, unless it only follows from an earlier failure."""
+        error, place = crash.error, f"{Path(source.name).name}, line {crash.first_number}"
+        if isinstance(error, TooSlow):
+            self.seconds = DEMO_SECONDS / 10  # what follows a training loop is seldom needed
+            self.failures.append(f"{place} was stopped early. The check does not need a trained model.")
+        elif isinstance(error, Refused):
+            self.failures.append(f"{place} was passed over, because {error}.")
+        elif not (isinstance(error, NameError) and error.name in self.lost):
+            self.failures.append(f"A statement failed and was passed over. {crash}")
 
     def supply_missing(self, module: ModuleType) -> None:
         """Takes the functions that a module lacks, such as its forward pass, from the files beside it."""
@@ -93,8 +106,8 @@ class Loader:
             vars(module).clear()
         for source in self.sources:
             linecache.cache.pop(source.name, None)
-        self.failures.clear()
-        gc.collect()
+        if any("__del__" in source.text for source in self.sources):  # collecting is slow in a large process
+            gc.collect()
 
     def import_(
         self, name: str, globals: Any = None, locals: Any = None, fromlist: Sequence[str] = (), level: int = 0

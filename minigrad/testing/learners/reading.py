@@ -19,6 +19,7 @@ REWRITES = [
     (re.compile(r"^(\s*raise\s+\w+)\s*,.*"), r"\1"),
 ]
 OLD_PRINT = re.compile(r"^((?:.*?[:;])??\s*)print\b(?!\s*\(.*\)\s*$).*")
+NOT_PYTHON = re.compile(r"\s*%%(?!time|capture|prun|python|writefile|file)")  # a cell of %%bash, %%html and so on
 TOP_LEVEL = re.compile(r"(?!else\b|elif\b|except\b|finally\b)[A-Za-z_@]")
 
 
@@ -49,8 +50,8 @@ def read(path: Path) -> list[Source]:
             if cell["cell_type"] == "code"
         }
     except (ValueError, LookupError, TypeError, AttributeError) as error:
-        raise InputError(f"{path.name} is not a whole notebook ({error!r}). Save it again from Jupyter.") from error
-    return [parsable(f"{path}, cell {number}", text) for number, text in code.items()]
+        raise InputError(f"{path.name} is not a whole notebook. Save it again from Jupyter.") from error
+    return [parsable(f"{path}, cell {number}", text) for number, text in code.items() if not NOT_PYTHON.match(text)]
 
 
 def decoded(path: Path) -> str:

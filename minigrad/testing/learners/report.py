@@ -24,32 +24,53 @@ class Change(NamedTuple):
     after: str
     why: str
     cause: str | None
+    function: str  # the name of the one that holds them
 
     def __str__(self) -> str:
         before, after = (dedent(text).splitlines() for text in (self.before, self.after))
         kept = before if after[: len(before)] == before else []  # lines are only added
         shown = [f"{' ' if kept else '-'} {line}" for line in before]
         shown += [f"+ {line}" for line in after[len(kept) :] if line != "pass"]
-        return f"Change {Path(self.file).name}, line {self.line}:\n" + indent("\n".join([*shown, self.why]), "    ")
+        place = f"{Path(self.file).name}, line {self.line}, in {self.function}"
+        return f"Change {place}:\n" + indent("\n".join([*shown, self.why]), "    ")
 
 
 @dataclass
 class Check:
-    """The verdict on one implementation of one cell."""
+    """The verdict on one backward pass. Print it to read its part of the report.
 
-    cell: str  # "rnn", "lstm" or "gru"
-    convention: str  # "book", "cs231n", "coursera", or "own" for any other
+        (check,) = diagnose("my_rnn.py").checks
+        print(check.wrong, check.cause, check.line)  # ['dWh'] overwritten-not-accumulated 54
+
+    Attributes:
+        cell: "rnn", "lstm" or "gru".
+        convention: The course whose style it has, "book", "cs231n" or "coursera", or "own" for any other style.
+        title: The names of the functions that were checked, outside the course styles.
+        ok: Whether everything that was checked is right.
+        wrong: The names of the wrong gradients.
+        cause: The name of the slip, if exactly one kind was found.
+        causes: Every kind of slip that was found.
+        error: Why the code could not be run to the end, if it could not.
+        lines: The lines of the report.
+        is_plain_cell: Whether the forward pass is known to be the plain RNN's or LSTM's.
+        changes: The edits that make every gradient right. Each has `file`, `line`, `before`, `after` and `why`.
+        line: The line to change, from 1, if one line of the checked file is all that it takes.
+        repair: That line as it should be.
+    """
+
+    cell: str
+    convention: str
     title: str = ""
     ok: bool = False
-    wrong: list[str] = field(default_factory=list)  # the names of the wrong gradients
-    cause: str | None = None  # the one kind of slip that reproduces the numbers
-    causes: list[str] = field(default_factory=list)  # every kind found, also where it takes two to reproduce them
-    error: str | None = None  # why the code could not be run to the end
-    lines: list[str] = field(default_factory=list)  # the report
-    is_plain_cell: bool = False  # whether the forward pass is known to be the plain RNN's or LSTM's
-    changes: list[Change] = field(default_factory=list)  # together they make every gradient right
-    line: int | None = None  # the line to change, if one line of the checked file is all that it takes
-    repair: str | None = None  # that line as it should be
+    wrong: list[str] = field(default_factory=list)
+    cause: str | None = None
+    causes: list[str] = field(default_factory=list)
+    error: str | None = None
+    lines: list[str] = field(default_factory=list)
+    is_plain_cell: bool = False
+    changes: list[Change] = field(default_factory=list)
+    line: int | None = None
+    repair: str | None = None
 
     def add_repair(self, changes: list[Change]) -> None:
         """Shows the changes in the report."""
@@ -66,7 +87,15 @@ class Check:
 
 @dataclass
 class Diagnosis:
-    """The verdicts on a file, and notes on what in it could not be run or checked."""
+    """What `diagnose` returns. Print it to read the report of `minigrad check`.
+
+        diagnosis = diagnose("my_rnn.py")
+        assert diagnosis.ok, diagnosis
+
+    Attributes:
+        checks: A `Check` for each backward pass that was judged.
+        notes: What in the file could not be run or checked.
+    """
 
     checks: list[Check]
     notes: list[str]

@@ -38,11 +38,9 @@ class Crash(Exception):
 
     def __init__(self, error: BaseException) -> None:
         self.error = error
-        self.where: TracebackType | None = None  # the innermost call of theirs
-        entry = error.__traceback__
-        while entry:
-            self.where = entry if is_theirs(entry.tb_frame.f_code) else self.where
-            entry = entry.tb_next
+        theirs = [entry for entry in entries(error.__traceback__) if is_theirs(entry.tb_frame.f_code)]
+        self.where = theirs[-1] if theirs else None  # the innermost call of theirs
+        self.first_number = theirs[0].tb_lineno if theirs else 0  # the line of the outermost one
         code = self.where.tb_frame.f_code if self.where else None
         self.lines = linecache.getlines(code.co_filename)[code.co_firstlineno - 1 : self.number] if code else []
 
@@ -70,6 +68,13 @@ class Crash(Exception):
             file, line = Path(self.where.tb_frame.f_code.co_filename).name, "".join(self.lines[-1:]).strip()
             what = f"{file}, line {self.number}: {what}\n    {line}"
         return what.rstrip()
+
+
+def entries(traceback: TracebackType | None) -> Iterator[TracebackType]:
+    """The calls in a traceback, from the outermost inwards."""
+    while traceback:
+        yield traceback
+        traceback = traceback.tb_next
 
 
 def is_theirs(code: CodeType) -> bool:

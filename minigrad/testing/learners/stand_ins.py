@@ -4,6 +4,7 @@ import functools
 import io
 import os
 from typing import IO, Any
+from unittest.mock import MagicMock
 
 import numpy as np
 
@@ -34,6 +35,7 @@ def open_or_make_up(notes: list[str], file: Any, mode: str = "r", *args: Any, **
 
 HELPERS = {"sigmoid": sigmoid, "softmax": softmax, "tanh": np.tanh, "np": np}
 PYTHON_2 = {"xrange": range, "unicode": str, "long": int, "raw_input": input, "reduce": functools.reduce}
+JUPYTER = {"display": print, "get_ipython": MagicMock}  # a notebook that is saved as a script calls these
 NUMPY_1 = {
     "float": float,
     "int": int,

@@ -265,12 +265,102 @@ def backward_pass(inputs, outputs, states, targets, params):
     return clip_norm((d_U, d_V, d_W))
 """
 
+NOTEBOOK = """
+def init_params(n_in, n_hid, n_out):
+    P = {"V": np.ones((n_hid, n_out))}
+    for k in "fg":
+        P["W" + k], P["U" + k] = np.ones((n_in, n_hid)), np.eye(n_hid)
+    return P
+
+def forward(P, xb):
+    c, tape = np.zeros((len(xb), len(P["V"]))), []
+    for x in xb.swapaxes(0, 1):
+        f, g = sigmoid(x @ P["Wf"] + c @ P["Uf"]), np.tanh(x @ P["Wg"] + c @ P["Ug"])
+        tape.append((x, c, f, g, f * c + g))
+        c = f * c + g
+    return c @ P["V"], c, tape
+
+def backward(P, guess, yb, final, history):
+    G = {k: np.zeros_like(v) for k, v in P.items()}
+    G["V"], dc = final.T @ (guess - yb), (guess - yb) @ P["V"].T
+    for x, c_old, f, g, c in history[::-1]:
+        dz = {"f": dc * c_old * f * (1 - f), "g": dc * (1 - g**2)}
+        dc = dc * f
+        for k in "fg":
+            G["W" + k] += x.T @ dz[k]
+            G["U" + k] += c_old.T @ dz[k]
+            dc += dz[k] @ P["U" + k].T
+    return G
+
+def train(P, X, Y):
+    out, last, steps = forward(P, X)
+    return backward(P, out, Y, last, steps)
+"""
+
+ATTACHED = """
+from dataclasses import dataclass
+
+@dataclass
+class Config:
+    n_in: int
+    hidden: int = 64
+
+class LSTM:
+    def __init__(self, cfg):
+        self.H, shape = cfg.hidden, (cfg.n_in + cfg.hidden, cfg.hidden)
+        self.Wf, self.Wg = np.ones(shape), np.ones(shape)
+
+    def __call__(self, xs):
+        h = c = np.zeros((xs.shape[1], self.H))
+        self.steps, hs = [], []
+        for x in xs:
+            z, c_prev = np.hstack([x, h]), c
+            f, g = sigmoid(z @ self.Wf), np.tanh(z @ self.Wg)
+            c = f * c_prev + g
+            h = np.tanh(c)
+            self.steps.append((z, c_prev, f, g, h))
+            hs.append(h)
+        return np.stack(hs)
+
+def lstm_bwd(self, dout):
+    self.dWf = self.dWg = dh = dc = 0
+    for dy, (z, c_prev, f, g, h) in zip(dout[::-1], self.steps[::-1]):
+        dc = dc + (dh + dy) * (1 - h**2)
+        df = dc * c_prev * f * (1 - f)
+        dg = dc * (1 - g**2)
+        self.dWf, self.dWg = self.dWf + z.T @ df, self.dWg + z.T @ dg
+        dh = (df @ self.Wf.T + dg @ self.Wg.T)[:, -self.H :]
+        dc = dc * f
+
+LSTM.backward = lstm_bwd
+"""
+
+ONE_OUTPUT = """
+class Net:
+    def __init__(self, n_in, n_hidden):
+        self.U, self.W, self.v = np.ones((n_hidden, n_in)), np.eye(n_hidden), np.ones(n_hidden)
+
+    def train_step(self, xs, lr=0.01):
+        hs = [np.zeros(len(self.v))]
+        for x in xs:
+            hs.append(np.tanh(self.U @ x + self.W @ hs[-1]))
+        self.last, miss = hs[-1].copy(), self.v @ hs[-1] - 1
+        dh, dU, dW = miss * self.v, 0, 0
+        for t in reversed(range(len(xs))):
+            dz = dh * (1 - hs[t + 1] ** 2)
+            dU, dW, dh = dU + np.outer(dz, xs[t]), dW + np.outer(dz, hs[t]), dz @ self.W
+        self.U -= lr * dU
+        self.W -= lr * dW
+        self.v -= lr * miss * self.last
+        return miss**2 / 2
+"""
+
 STYLES = {
     "script": (
         SCRIPT,
         [
             ("Whh.T, dz", "Whh, dz", "missing-transpose"),
-            (" + dhnext", "", "hidden-carry-dropped"),
+            ("np.dot(Whh.T, dz)", "np.zeros_like(dz)", "hidden-carry-dropped"),
             ("dWhh += ", "dWhh = ", "overwritten-not-accumulated"),
             ("dz, hs[t - 1].T", "dz, hs[t].T", "state-off-by-one"),
             ("1 - hs[t] ** 2", "1 - np.tanh(hs[t]) ** 2", "derivative-of-activated"),
@@ -295,4 +385,15 @@ STYLES = {
     "step by step": (STEP_BY_STEP, [("(deltas[t] + carry)", "deltas[t]", "hidden-carry-dropped")]),
     "characters": (CHARACTERS, [("dh_next = dh * z", "dh_next = dh", None)]),
     "separate functions": (SEPARATE_FUNCTIONS, [("V.T @ d_f", "V @ d_f", "missing-transpose")]),
+    "notebook": (NOTEBOOK, [("dc * c_old * f", "dc * c * f", "state-off-by-one")]),
+    "attached": (
+        ATTACHED,
+        [
+            ("dc * (1 - g**2)", "dc * g * (1 - g)", None),
+            ("f * (1 - f)", "(1 - f**2)", None),
+            ("-self.H :]", ": self.H]", None),
+            ("self.H :]\n        dc = dc * f", "self.H :]", "forget-gate-missing-from-carry"),
+        ],
+    ),
+    "one output": (ONE_OUTPUT, []),
 }

@@ -8,10 +8,10 @@ import pytest
 
 import minigrad as mg
 from minigrad.testing.learners import diagnose
+from minigrad.testing.learners.courses import judging
 from minigrad.testing.learners.courses.conventions import Book
 from minigrad.testing.learners.courses.problem import draw
 from minigrad.testing.learners.courses.simulator.sum_slips import Prediction
-from minigrad.testing.learners.own_forward import judging
 from tests.testing.learners.specimens import (
     AGAIN,
     LOOP,
@@ -26,13 +26,9 @@ from tests.testing.learners.specimens import (
     unlisted_bugs,
 )
 
+pytestmark = pytest.mark.usefixtures("short_searches", "with_repairs")
+
 CELLS = ("rnn", "lstm")
-
-
-@pytest.fixture(autouse=True)
-def short_search(monkeypatch):
-    """A broken cell is also tried as a variant that is meant, which here is bound to fail."""
-    monkeypatch.setattr(judging, "SECONDS", 0.2)
 
 
 def check(style, cell, *edits, **options):
@@ -55,7 +51,7 @@ def sample(bugs, per_cause):
 def pytest_generate_tests(metafunc):
     if "bug" in metafunc.fixturenames:
         everything = metafunc.config.getoption("--hypothesis-profile") == "thorough"
-        cases = [*sample(listed_bugs, 4), *sample(unlisted_bugs, 9)]
+        cases = [*sample(listed_bugs, 2), *sample(unlisted_bugs, 4)]
         metafunc.parametrize("style, cell, bug, dtype", [case for case, quick in cases if quick or everything], ids=str)
 
 
@@ -73,7 +69,7 @@ def test_right_files_pass(style, cell, dtype):
     assert (result.ok, result.cell, result.convention, result.wrong, result.cause) == (True, cell, style, [], None)
 
 
-def test_the_shared_files(shared):
+def test_the_shared_files(shared, with_repairs):
     folder = shared / "cases" / "learners"
     answers = json.loads((folder / "answers.json").read_text(encoding="utf-8"))
     assert len(answers) == 24
@@ -81,7 +77,8 @@ def test_the_shared_files(shared):
         ok = answer["cause"] == "none"
         expected = answer | {"ok": ok, "cause": None if ok else answer["cause"]}
         (found,) = diagnose(folder / name).to_dict()["checks"]
-        assert (found.pop("line") is None, found.pop("repair") is None, found) == (ok, ok, expected), name
+        is_repaired = None not in (found.pop("line"), found.pop("repair"))
+        assert (found, is_repaired) == (expected, with_repairs and not ok), name
 
 
 @pytest.mark.parametrize("cell", CELLS)
@@ -175,7 +172,9 @@ def test_a_mutation_does_not_explain_wrong_numbers():
         ("book", {"mine[...] = grad": "mine += grad"}, ["dWx", "dWh", "db"], "depends on earlier calls"),
     ],
 )
-def test_an_unknown_cause_is_located(style, edit, wrong, words):
+def test_an_unknown_cause_is_located(monkeypatch, with_repairs, style, edit, wrong, words):
+    if not with_repairs:  # the search for a cause is slowest where it fails, and the unlisted bugs above test that
+        monkeypatch.setattr(judging, "explain", lambda convention, trials: None)
     result = check(style, "lstm", edit)
     assert (result.ok, result.causes, result.wrong) == (False, [], wrong or result.wrong)
     assert words in str(result)

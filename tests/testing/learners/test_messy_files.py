@@ -8,22 +8,14 @@ import pytest
 
 from minigrad import InputError
 from minigrad.testing.learners import diagnose, loading
-from minigrad.testing.learners.own_forward import judging
-from minigrad.testing.learners.repair import search
 from tests.testing.learners.specimens import Bug, module, source
-from tests.testing.learners.styles import HEADER, ONE_STEP
+
+pytestmark = pytest.mark.usefixtures("short_searches", "no_repairs")
 
 RNN = source("cs231n", "rnn")
 LSTM = source("cs231n", "lstm")
 WITHOUT_SIGMOID = LSTM.replace("def sigmoid", "def unused")
 SIGMOID = "import numpy as np\ndef sigmoid(z):\n    return 1 / (1 + np.exp(-z))\n"
-
-
-@pytest.fixture(autouse=True)
-def short_searches(monkeypatch):
-    """These tests are about reading the file, so a search that is bound to fail need not run its course."""
-    monkeypatch.setattr(judging, "SECONDS", 0.3)
-    monkeypatch.setattr(search, "SECONDS", 0.1)
 
 
 @pytest.fixture
@@ -52,14 +44,15 @@ def verdicts(path):
         ("import warnings; warnings.warn('old')", None),
         ("import sys; sys.exit(3)", "SystemExit: 3"),
         ("name = input('who? ')", "EOFError"),
-        ("get_ipython().run_line_magic('matplotlib', 'inline')", "NameError"),
+        ("get_ipython().run_line_magic('matplotlib', 'inline'); display(1)", None),
+        ("np.save('weights', 1)", "passed over, because a script may not change files"),
         ("import not_a_package, numpy as np", "No module named 'not_a_package'"),
         ("while True:\n    try:\n        input()\n    except:\n        pass", "was stopped"),
     ],
 )
 def test_a_demo_before_or_after_does_not_matter(write, capfd, monkeypatch, demo, note):
     monkeypatch.setattr(loading, "DEMO_SECONDS", 0.05)
-    diagnosis = diagnose(write(f"{demo}\n{RNN}\n{demo}\n"))
+    diagnosis = diagnose(write(f"import numpy as np\n{demo}\n{RNN}\n{demo}\n"))
     assert diagnosis.ok and len(diagnosis.checks) == 1
     assert [note in text for text in diagnosis.notes] == ([True, True] if note else [])
     assert capfd.readouterr() == ("", "")
@@ -105,6 +98,12 @@ def test_any_file_name_will_do(write, name):
 def test_helpers_are_found_even_if_their_own_demos_crash(write, helper, statement):
     write(f"import not_a_package\n{SIGMOID}1 / 0\n", helper)
     assert verdicts(write(f"{statement}\n{WITHOUT_SIGMOID}")) == [("lstm", True)]
+
+
+def test_a_failure_that_follows_from_another_gets_no_note(write):
+    diagnosis = diagnose(write(f"from gone import bar\n{RNN}\nsteps = bar(3)\nprint(steps)\nprint(other)"))
+    first, second = diagnosis.notes
+    assert "No module named 'gone'" in first and "'other' is not defined" in second
 
 
 def test_nothing_is_left_behind(write, tmp_path):
@@ -166,14 +165,6 @@ def test_a_file_of_stubs_is_no_pass(write, backward):
     forward_only = LSTM.replace("def step_backward", "def unused").replace("def run_backward", "def spare")
     with pytest.raises(InputError, match=r"no finished backward pass(.|\n)*The LSTM was not checked"):
         diagnose(write(forward_only.replace("reversed", "list") + BACKWARD + backward))
-
-
-def test_a_finished_step_is_checked_while_the_loop_is_a_stub(write):
-    diagnosis = diagnose(write(HEADER + ONE_STEP + FORWARD + "pass\n" + BACKWARD + "pass"))
-    assert [(check.title, check.ok) for check in diagnosis.checks] == [
-        ("lstm_step_forward and lstm_step_backward", True)
-    ]
-    assert "The LSTM was not checked" in diagnosis.notes[0]
 
 
 @pytest.mark.parametrize(
@@ -253,10 +244,12 @@ def test_a_malformed_result_is_described(old, new, words):
         ("x = 1\ndef f(:\n", "a.py", "a.py, line 2: SyntaxError"),
         ("if 1:\nx = 1\n", "a.py", "line 2: IndentationError"),
         (b"\x93NUMPY\x01\x00v\x00", "a.py", "not text"),
+        ("def backward(dh):\n    return dh dh", "a.py", "(?s)syntax first(?!.*add these)"),
+        ("", "a.ipynb", "not a whole notebook. Save"),
         ("{}", "a.ipynb", "not a whole notebook"),
         ("", "a.py", "No backward pass was found"),
     ],
-    ids=["syntax", "indent", "binary", "notebook", "empty"],
+    ids=["syntax", "indent", "binary", "syntax in backward", "empty notebook", "notebook", "empty"],
 )
 def test_a_file_that_cannot_be_checked_says_why(write, content, name, words):
     with pytest.raises(InputError, match=words):

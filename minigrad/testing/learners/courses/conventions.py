@@ -173,7 +173,8 @@ class Book(Convention):
     def states(self) -> int:
         """How many of h and c the layer can be given."""
         setter = getattr(self.layer, "set_state", None)
-        return next((count for count in (2, 1) if takes(setter, 1 + count) and (count < 2 or self.cell == "lstm")), 0)
+        counts = (2, 1) if self.cell == "lstm" else (1,)
+        return next((count for count in counts if takes(setter, 1 + count)), 0)
 
     def adapt(self, problem: Problem) -> Problem:
         return replace(problem, h0=problem.h0 * (self.states > 0), c0=problem.c0 * (self.states > 1))

@@ -4,7 +4,7 @@ from contextlib import suppress
 
 from minigrad.testing.learners.courses.attempt import Attempt
 from minigrad.testing.learners.courses.conventions import Convention, Malformed, names_used
-from minigrad.testing.learners.courses.judging import best_layout, compare, forward_fault
+from minigrad.testing.learners.courses.judging import STALE, best_layout, compare, forward_fault
 from minigrad.testing.learners.courses.problem import LARGE, SMALL, agree, draw
 from minigrad.testing.learners.courses.second_call import repeat
 from minigrad.testing.learners.courses.simulator.sum_slips import Prediction
@@ -23,7 +23,7 @@ def repair(convention: Convention, check: Check) -> list[Change]:
     with suppress(Crash, Malformed, Unwritten):
         convention = best_layout(convention, problem)
         if not forward_fault(convention, problem):
-            twice = "mutates-input" in check.causes or any("earlier calls" in line for line in check.lines)
+            twice = "mutates-input" in check.causes or any(STALE in line for line in check.lines)
             bench = Bench([probe(convention, steps, twice) for steps in (1, 2, 4)], lambda: is_right(convention))
             return find_repair(backward_code(convention.function("forward"), convention.function("backward")), bench)
     return []

@@ -1,16 +1,15 @@
 """Calls a learner's forward and backward pass on guessed arguments, starting from the same state each time."""
 
-import ast
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from copy import deepcopy
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from minigrad.testing.learners.functions import definition
-from minigrad.testing.learners.own_forward.guesses import AS_IT_IS, DICTIONARY, maker
+from minigrad.testing.learners.own_forward.guesses import AS_IT_IS, DICTIONARY, compiled, maker
 from minigrad.testing.learners.own_forward.nests import arrays_in, is_data, stacked
 from minigrad.testing.learners.own_forward.pairs import Pair
 from minigrad.testing.learners.sandbox import guarded
@@ -36,11 +35,11 @@ class Call:
     def at(self, place: str) -> dict[str, str]:
         return {slot.name: guess for slot, guess in self.guesses.items() if slot.place == place}
 
-    @property
+    @cached_property
     def sizes(self) -> dict[str, int]:
         sizes: dict[str, int] = {}
         for name, guess in self.at("size").items():  # one may be given by those before it, as G is by H
-            sizes[name] = eval(guess, {}, sizes)
+            sizes[name] = eval(compiled(guess), {}, sizes)
         return sizes
 
 
@@ -71,10 +70,10 @@ def build(call: Call, seed: int) -> State:
     data = {name: namespace[name] for name in sorted(pair.names_read & namespace.keys()) if is_data(namespace[name])}
 
     def arguments(place: str) -> Iterator[tuple[str, Any]]:
-        for parameter in pair.parameters(place):
+        for parameter in pair.parameters[place]:
             name, guess = parameter.name, call.guesses.get(Slot(place, parameter.name), AS_IT_IS)
             if guess == DICTIONARY:
-                names = unpacked(pair, name)
+                names = pair.unpacked.get(name)
                 yield name, [keys[key] for key in names] if names else keys
             elif guess != AS_IT_IS:
                 with guarded():
@@ -91,17 +90,6 @@ def build(call: Call, seed: int) -> State:
             for method in filter(None, call.at("setup").values()):
                 getattr(state.owner, method)()
     return state
-
-
-def unpacked(pair: Pair, name: str) -> list[str]:
-    """The names in `U, V, W = params`, if the forward pass has such a line."""
-    tree = definition(pair.forward)
-    for node in ast.walk(tree) if tree else ():
-        match node:
-            case ast.Assign(targets=[ast.Tuple(elts=parts) | ast.List(elts=parts)], value=ast.Name(id=found)):
-                if found == name:
-                    return [ast.unparse(part) for part in parts]
-    return []
 
 
 @contextmanager
@@ -147,8 +135,7 @@ class Run:
 
     def call(self, function: Callable[..., Any], arguments: Mapping[str, Any]) -> Any:
         with running(self.pair, self.state):
-            bound = getattr(self.state.owner, function.__name__) if self.pair.owner else function
-            return bound(**arguments)
+            return function(self.state.owner, **arguments) if self.pair.takes_self(function) else function(**arguments)
 
     def returned(self) -> dict[str, Any]:
         """What the forward pass returned, by the names in its `return`."""

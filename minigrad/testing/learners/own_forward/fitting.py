@@ -4,13 +4,14 @@ import re
 import time
 from collections.abc import Iterator
 from contextlib import suppress
+from inspect import Parameter
 from typing import NamedTuple
 
-from minigrad.testing.learners.functions import their_functions
+from minigrad.testing.learners.functions import has_loop, reachable, their_functions
 from minigrad.testing.learners.own_forward import guesses
-from minigrad.testing.learners.own_forward.calls import Call, Run, Slot, build, unpacked
+from minigrad.testing.learners.own_forward.calls import Call, Run, Slot, build
 from minigrad.testing.learners.own_forward.guesses import AS_IT_IS, DEFAULT_SIZES, DICTIONARY, Role, role_of
-from minigrad.testing.learners.own_forward.nests import arrays_in, is_data
+from minigrad.testing.learners.own_forward.nests import arrays_in
 from minigrad.testing.learners.own_forward.pairs import Pair
 from minigrad.testing.learners.sandbox import Crash
 from minigrad.testing.learners.tracing import Trace
@@ -45,19 +46,21 @@ class Fitter:
 
     def calls(self, restriction: str) -> Iterator[Call]:
         """A call that runs for each form of the inputs that allows one. Those that loop over T, if any do."""
-        forms = [*guesses.SEQUENCES, *guesses.ONE_STEP]
+        is_step = not self.pair.by_step and not any(map(has_loop, reachable(self.pair.forward)))
+        forms = [*guesses.ONE_STEP, *guesses.SEQUENCES] if is_step else [*guesses.SEQUENCES, *guesses.ONE_STEP]
+        forms.append("1")  # the index of one letter
         if self.pair.by_step:
             forms = sorted((form for form in forms if "(T" in form), key=lambda form: "N" in form)
-        timeless, has_loop = [], False
+        timeless, has_yielded = [], False
         for inputs in forms if self.input_name() else [""]:
             self.inputs = inputs
             call = None if self.is_hopeless() else self.climb(self.first_call(RESTRICTIONS[restriction]))
-            if call and loops_over_time(call):
-                has_loop = True
+            if call and (is_step or loops_over_time(call)):
+                has_yielded = True
                 yield call
             elif call:
                 timeless.append(call)
-        if not has_loop:
+        if not has_yielded:
             yield from sorted(timeless, key=lambda call: not is_one_step(call))
 
     def is_hopeless(self) -> bool:
@@ -68,7 +71,7 @@ class Fitter:
     def input_name(self) -> str | None:
         """The argument of the forward pass that holds the data. If it takes none, the constructor's."""
         for place in ("forward", "init"):
-            names = [p.name for p in self.pair.parameters(place) if p.default is p.empty or p.default is None]
+            names = [p.name for p in self.pair.parameters[place] if p.default is p.empty or p.default is None]
             likely = [name for name in names if role_of(name) is Role.INPUT]
             if place == "forward":
                 likely += [name for name in names if role_of(name) in (Role.UNKNOWN, Role.WEIGHT, Role.BIAS)]
@@ -81,39 +84,50 @@ class Fitter:
         self.options = {Slot("size", name): [str(size)] for name, size in DEFAULT_SIZES.items()}
         self.options |= {Slot("size", name): [guess] for name, guess in restriction.items()}
         self.options[Slot("size", "G")] = ["H", "4 * H", "3 * H"]  # the width of the gates together
-        namespace, input_name = self.pair.forward.__globals__, self.input_name()
         for place in ("init", "forward"):
-            for position, parameter in enumerate(self.pair.parameters(place)):
-                name, default, role = parameter.name, parameter.default, role_of(parameter.name)
-                is_size = role is Role.SIZE or (
-                    place == "init" and role in (Role.STATE, Role.INPUT, Role.TARGET, Role.UNKNOWN)
-                )
-                if name == input_name and not (place == "init" and guesses.size_hint(name) and len(name) > 3):
-                    options = [self.inputs]
-                elif default is not parameter.empty:
-                    is_ours = is_size and type(default) is int and guesses.size_hint(name) and "trunc" not in name
-                    options = [*guesses.sizes(name)[:1], AS_IT_IS] if is_ours else [AS_IT_IS]
-                    if role is Role.COUNT and re.search("epoch|iter", name):
-                        options = ["1"]
-                    elif default is None and role in (Role.TARGET, Role.STATE, Role.SIZE):
-                        options += guesses.options(name, role, self.inputs)
-                        options = [*options[1:], AS_IT_IS] if role is Role.TARGET else options
-                else:
-                    options = guesses.made_by_their_code(name, namespace)
-                    options += guesses.sizes(name, position) if is_size else []
-                    options += guesses.options(name, role, self.inputs)
-                    options += ["(T, D)"] * ("shape" in name)
-                    if name in namespace:
-                        is_theirs = role is Role.PARAMETERS and not isinstance(namespace[name], dict | list | tuple)
-                        options.insert(0 if is_theirs else len(options), AS_IT_IS)
-                self.options[Slot(place, name)] = list(dict.fromkeys(options))
-                for key in unpacked(self.pair, name) if DICTIONARY in options else ():
+            for position, parameter in enumerate(self.pair.parameters[place]):
+                options = self.options_for(parameter, place, position)
+                self.options[Slot(place, parameter.name)] = list(dict.fromkeys(options))
+                for key in self.pair.unpacked.get(parameter.name, []) if DICTIONARY in options else ():
                     self.add(Slot("key", key))
         if self.pair.owner:
             methods = [f for f in their_functions(self.pair.owner) if f.__code__.co_argcount == 1]
             setups = [f.__name__ for f in methods if re.match(r"_?(init|build|reset|setup)", f.__name__)]
             self.options[Slot("setup", "")] = ["", *setups]
         return Call(self.pair, {slot: options[0] for slot, options in self.options.items()})
+
+    def options_for(self, parameter: Parameter, place: str, position: int) -> list[str]:
+        """The guesses for one parameter of the constructor or of the forward pass, the likeliest first."""
+        name, role, namespace = parameter.name, role_of(parameter.name), self.pair.forward.__globals__
+        # A constructor's `hidden` or `inputs` is usually a count.
+        is_size = role is Role.SIZE or (place == "init" and role in (Role.STATE, Role.INPUT, Role.TARGET, Role.UNKNOWN))
+        if name == self.input_name() and not (place == "init" and guesses.size_hint(name) and len(name) > 3):
+            return [self.inputs]
+        if parameter.default is not parameter.empty:
+            return self.options_beside_default(name, parameter.default, is_size)
+        options = guesses.made_by_their_code(name, namespace)
+        if is_size:
+            options += guesses.sizes(name, position)
+        options += guesses.options(name, role, self.inputs)
+        if "shape" in name:
+            options.append("(T, D)")
+        if name in namespace:
+            is_their_model = role is Role.PARAMETERS and not isinstance(namespace[name], dict | list | tuple)
+            options.insert(0 if is_their_model else len(options), AS_IT_IS)
+        return options
+
+    def options_beside_default(self, name: str, default: object, is_size: bool) -> list[str]:
+        """A default stays, unless it makes the model large or slow, or leaves out the targets."""
+        role = role_of(name)
+        if role is Role.COUNT and re.search("epoch|iter", name):
+            return ["1"]
+        if default is None and role is Role.TARGET:
+            return [*guesses.options(name, role, self.inputs), AS_IT_IS]
+        if default is None and role in (Role.STATE, Role.SIZE):
+            return [AS_IT_IS, *guesses.options(name, role, self.inputs)]
+        if is_size and type(default) is int and guesses.size_hint(name) and "trunc" not in name:
+            return [guesses.sizes(name)[0], AS_IT_IS]
+        return [AS_IT_IS]
 
     def add(self, slot: Slot) -> None:
         """A key or a global that the code turned out to need."""
@@ -146,20 +160,18 @@ class Fitter:
         return call
 
     def offer_their_sizes(self, call: Call) -> None:
-        """Weights that are global, or of a fixed size, dictate the sizes."""
+        """Weights that are global, or of a fixed size, dictate the sizes. Our own must not, or axes would mix."""
         namespace = self.pair.forward.__globals__
         values = {name: namespace[name] for name in sorted(self.pair.names_read & namespace.keys())}
         with suppress(Crash):
             state = build(call, 0)
-            values |= state.values() | getattr(state.owner, "__dict__", {})
+            guessed = {name for name, guess in call.at("forward").items() if not is_made_by_them(guess)}
+            values |= {name: value for name, value in state.values().items() if name not in guessed}
+            values |= getattr(state.owner, "__dict__", {})
         numbers = [value for value in values.values() if type(value) is int]
-        numbers += [
-            size
-            for array in arrays_in({k: v for k, v in values.items() if is_data(v)}).values()
-            for size in array.shape
-        ]
+        numbers += [size for array in arrays_in(values).values() for size in array.shape]
         ours = {*call.sizes.values(), call.sizes["D"] + call.sizes["H"], 4 * call.sizes["H"]}
-        if any(number > 1 and number not in ours for number in numbers) or not self.pair.parameters("init"):
+        if any(number > 1 and number not in ours for number in numbers) or not self.pair.parameters["init"]:
             theirs = [str(number) for number in dict.fromkeys(numbers) if 0 < number <= 10_000][:8]
             for name in DEFAULT_SIZES:
                 self.options[Slot("size", name)] += [size for size in theirs if name in "DHY" or 1 < int(size) <= 128]
@@ -181,6 +193,10 @@ class Fitter:
         return call, Progress(True, 0, 0)
 
 
+def is_made_by_them(guess: str) -> bool:
+    return guess == AS_IT_IS or guess.startswith("theirs.")
+
+
 def missing_slot(call: Call, crash: Crash) -> Slot | None:
     """What the code looked for in vain, if it is something that can be made up."""
     error = crash.error
@@ -193,9 +209,7 @@ def missing_slot(call: Call, crash: Crash) -> Slot | None:
 
 
 def is_one_step(call: Call) -> bool:
-    return any(
-        guess in guesses.ONE_STEP[:-1] for slot, guess in call.guesses.items() if role_of(slot.name) is Role.INPUT
-    )
+    return any(guess in guesses.ONE_STEP for slot, guess in call.guesses.items() if role_of(slot.name) is Role.INPUT)
 
 
 def loops_over_time(call: Call) -> bool:

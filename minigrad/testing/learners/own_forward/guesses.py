@@ -22,6 +22,7 @@ class Role(Enum):
     SIZE = auto()
     VOCABULARY = auto()
     PARAMETERS = auto()
+    SETTINGS = auto()
     CACHE = auto()
     STATE = auto()
     TARGET = auto()
@@ -33,13 +34,14 @@ class Role(Enum):
 
 PATTERNS = {  # the first that matches the name in lower case
     Role.COUNT: r".*(epoch|iter|seed)|(n|num|nb)_?layers",
+    Role.SETTINGS: r"hps?$|.*(cfg|config|settings)",
     Role.RATE: r"lr|.*(rate|alpha|eta$|scale|std|momentum|decay|eps|clip|lambda|reg$|drop)",
     Role.VOCABULARY: r".*(_to_|2i|2c|2w|stoi|itos)",
     Role.SIZE: r"(n|num|nb|no)_|n(in|out|h|x|y|hid)|.*(size|dim|len|units|neurons|steps|_ct$|count|_num$|nodes|trunc)",
     Role.PARAMETERS: r"p$|.*(param|weights|model|theta)",
     Role.CACHE: r".*(cache|memo|tape)",
     Role.STATE: r"(h|a|c|s|hs)_?(0|t|t?_?1)?$|.*(prev|state|hidden|init|old)",
-    Role.TARGET: r"(y|t)s?(_|$)|.*(target|label|true|expected)",
+    Role.TARGET: r"(y|t)s?(_|$)|y(b|batch|seq|train)$|.*(target|label|true|expected)",
     Role.INPUT: r"x|.*(input|data|seq|batch)",
     Role.WEIGHT: r"[wuv]",
     Role.BIAS: r"b",
@@ -72,7 +74,7 @@ SEQUENCES = [
     "index_array(T)",
     "letters(T)",
 ]
-ONE_STEP = ["normal(N, D)", "normal(D, N)", "normal(D, 1)", "normal(1, D)", "normal(D)", "1"]
+ONE_STEP = ["normal(N, D)", "normal(D, N)", "normal(D, 1)", "normal(1, D)", "normal(D)"]
 STATES = ["normal(N, H)", "normal(H, N)", "normal(H, 1)", "normal(1, H)", "normal(H)"]
 TARGETS = [
     "indices(T)",
@@ -128,10 +130,8 @@ def options(name: str, role: Role, inputs: str) -> list[str]:
         case Role.SIZE:
             return sizes(name)
         case Role.VOCABULARY:
-            to_index = "{chr(97 + k): k for k in range(D)}"
-            return [to_index, "{k: chr(97 + k) for k in range(D)}"][
-                :: -1 if re.match(r"i(d?x|nd|nt|2|tos)", name) else 1
-            ]
+            to_index, to_letter = "{chr(97 + k): k for k in range(D)}", "{k: chr(97 + k) for k in range(D)}"
+            return [to_letter, to_index] if re.match(r"i(d?x|nd|nt|2|tos)", name) else [to_index, to_letter]
         case Role.STATE:
             order = sorted(STATES, key=lambda state: (("N" in state) != is_batched, ("(H" in state) != in_columns))
             order = ["normal(H)", *order] if re.fullmatch(r"normal\((T, )?D\)", inputs) else order
@@ -150,33 +150,35 @@ def options(name: str, role: Role, inputs: str) -> list[str]:
             ]
         case Role.BIAS:
             is_column = in_columns and not re.fullmatch(r"normal\(D\)", inputs)
-            forms = ["normal({}, 1)", "normal({})"][:: 1 if is_column else -1]
+            forms = ["normal({}, 1)", "normal({})"] if is_column else ["normal({})", "normal({}, 1)"]
             return [form.format(size) for form in forms for size in (["Y", "D", "G"] if is_read_out else "GHY")]
-        case Role.PARAMETERS | Role.CACHE:
+        case Role.PARAMETERS | Role.SETTINGS | Role.CACHE:
             return [DICTIONARY, "None"]
     return ["None", "True", *options(name, Role.STATE, inputs)[:5], "1", DICTIONARY]
 
 
 def made_by_their_code(name: str, namespace: Mapping[str, Any]) -> list[str]:
-    """Weights from the learner's own initializer, or an activation or a loss of theirs."""
-    guesses = []
+    """Weights from the learner's own initializer, settings from their class, or an activation or a loss of theirs."""
+    guesses, role = [], role_of(name)
     for key, value in namespace.items():
         if not their_functions(value):
             continue
-        required = [p.name for p in inspect.signature(value).parameters.values() if p.default is p.empty]
-        if role_of(name) is Role.PARAMETERS and re.search(r"(?i)init|param|weight", key):
+        parameters = inspect.signature(value).parameters.values()
+        required = [p.name for p in parameters if p.default is p.empty]
+        is_activation = re.search(r"(?i)act|nonlin|func|fn", name) and re.match(r"(?i)tanh|sigmoid|relu", key)
+        if role is Role.PARAMETERS and re.search(r"(?i)init|param|weight", key):
             if all(role_of(size) in (Role.SIZE, Role.UNKNOWN) for size in required):
                 sizes_given = (sizes(size, position)[0] for position, size in enumerate(required))
                 guesses.append(f"theirs.{key}({', '.join(sizes_given)})")
-        elif is_like(name, key, r"(?i)act|nonlin|func|fn", r"(?i)^(tanh|sigmoid|relu)") or is_like(
-            name, key, LOSSES, LOSSES
-        ):
-            guesses += [f"theirs.{key}()"] * (isinstance(value, type) and not required) + [f"theirs.{key}"]
+        elif role is Role.SETTINGS and role_of(key) is role:
+            counts = [p.name for p in parameters if p.name in required or type(p.default) is int]
+            sizes_given = (f"{size}={size_hint(size)}" for size in counts if size_hint(size))
+            guesses.append(f"theirs.{key}({', '.join(sizes_given)})")
+        elif is_activation or (re.search(LOSSES, name) and re.search(LOSSES, key)):
+            if isinstance(value, type) and not required:
+                guesses.append(f"theirs.{key}()")
+            guesses.append(f"theirs.{key}")
     return sorted(guesses, key=lambda guess: "tanh" not in guess.lower())
-
-
-def is_like(name: str, key: str, name_pattern: str, key_pattern: str) -> bool:
-    return bool(re.search(name_pattern, name) and re.search(key_pattern, key))
 
 
 @cache

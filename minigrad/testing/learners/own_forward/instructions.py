@@ -16,6 +16,12 @@ WITHOUT_NAMES = [
 
 
 def instructions(pair: Pair | None) -> str:
+    """What to add, or what a function that was added already must do."""
+    if pair and pair.is_written_for_us:
+        return (
+            f"{WRITTEN_FOR_US} must return the loss as one number, and then the gradients. "
+            "The weights and inputs must be made outside it, so that the check can move them."
+        )
     heading = "To say what to call, add these lines at the end of the file, with small values in the place of each ...:"
     return heading + "\n\n" + indent("\n".join(lines_for(pair) if pair else WITHOUT_NAMES), "    ")
 
@@ -23,13 +29,16 @@ def instructions(pair: Pair | None) -> str:
 def lines_for(pair: Pair) -> list[str]:
     """Values are made outside the function, so that the check can move them and see what the loss does."""
     init, forward, backward = (
-        [p.name for p in pair.parameters(place) if p.default is p.empty] for place in ("init", "forward", "backward")
+        [p.name for p in pair.parameters[place] if p.default is p.empty] for place in ("init", "forward", "backward")
     )
     model = "model." if pair.owner else ""
     returns = pair.forward_returns or [""]
     results = [
         name if name.isidentifier() and name not in forward else f"output{k or ''}" for k, name in enumerate(returns)
     ]
+    for name, position in pair.handed_on.items():
+        if position < len(results) and name not in forward and not GRADIENT.match(name):
+            results[position] = name
     upstream = next((name for name in backward if GRADIENT.match(name)), None)
     others = [name for name in backward if name not in (*forward, *results, upstream)]
     lines = [f"model = {pair.owner.__name__}({', '.join(f'{name}=...' for name in init)})"] if pair.owner else []

@@ -5,17 +5,18 @@ import time
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 
 from minigrad.testing.checking import gradcheck
 from minigrad.testing.learners.own_forward.calls import Call, Slot
-from minigrad.testing.learners.own_forward.fitting import RESTRICTIONS, Fitter
+from minigrad.testing.learners.own_forward.fitting import RESTRICTIONS, Fitter, loops_over_time
 from minigrad.testing.learners.own_forward.guesses import DEFAULT_SIZES
 from minigrad.testing.learners.own_forward.matching import Comparison, Way, backward
 from minigrad.testing.learners.own_forward.objectives import Kind, readings
 from minigrad.testing.learners.own_forward.pairs import CELLS, LOSS, Pair
-from minigrad.testing.learners.own_forward.slopes import DIRECTIONS, Slopes
+from minigrad.testing.learners.own_forward.slopes import Slopes
 from minigrad.testing.learners.repair.functions import Editable, backward_code, restoring
 from minigrad.testing.learners.repair.intended import switch_off
 from minigrad.testing.learners.repair.search import Bench, Probe, find_repair
@@ -45,7 +46,8 @@ class Search:
     def run(self) -> Comparison:
         fitter = Fitter(self.pair, time.thread_time() + SECONDS)
         has_run = False
-        for self.restriction in RESTRICTIONS:
+        for restriction in RESTRICTIONS:
+            self.restriction = restriction
             unproven: list[Comparison] = []
             for call in fitter.calls(self.restriction):
                 has_run = True
@@ -58,9 +60,9 @@ class Search:
                     return max(proven, key=lambda comparison: (len(comparison.right()), len(comparison.places)))
                 unproven += comparisons
             self.has_gradients |= bool(unproven)
-            for comparison in sorted(unproven, key=lambda comparison: -comparison.closeness())[:MOST_UNPROVEN]:
-                if is_likely(comparison):
-                    return comparison
+            closest = sorted(unproven, key=lambda comparison: -comparison.closeness())[:MOST_UNPROVEN]
+            if likely := next(chain(filter(is_proven_in_one_step, closest), filter(is_likely, closest)), None):
+                return likely
         crash = self.crash if has_run else fitter.furthest
         if crash and crash[1].is_placeholder:
             raise Unwritten(f"it still holds a placeholder\n  {crash[1]}")
@@ -68,9 +70,11 @@ class Search:
             raise Uncallable(
                 "it runs, but none of its gradients is right for any usual loss, so its loss is not known."
             )
-        raise Uncallable(
-            f"the best guess at its arguments ended here:\n  {crash[1]}" if crash else "no gradient was found."
-        )
+        if not crash:
+            raise Uncallable("it runs, but nothing that it returns or stores could be matched with its weights.")
+        if self.pair.is_written_for_us:
+            raise Uncallable(f"it failed here:\n  {crash[1]}")
+        raise Uncallable(f"the best guess at its arguments ended here:\n  {crash[1]}")
 
     def comparisons(self, call: Call, deadline: float) -> Iterator[Comparison]:
         """One for each reading that runs and gives the gradients of most of the weights."""
@@ -96,6 +100,12 @@ def is_proven(comparison: Comparison) -> bool:
     return any(comparison.slopes.live[name].size > 1 for name in comparison.right())
 
 
+def is_proven_in_one_step(comparison: Comparison) -> bool:
+    """A slip spreads to every gradient over many steps, but may spare one in a single step."""
+    one_step = variation(comparison, [{"T": 1}], 0)
+    return one_step is not None and is_proven(one_step)
+
+
 def is_likely(comparison: Comparison) -> bool:
     """Whether a reading with no right gradient is the learner's all the same."""
     reading, slopes = comparison.reading, comparison.slopes
@@ -104,10 +114,8 @@ def is_likely(comparison: Comparison) -> bool:
     if reading.objective.kind is Kind.UPSTREAM:  # gradients are proportional to an upstream gradient, not to targets
         with suppress(Crash, KeyError):
             twice = backward(slopes, reading.doubled())
-            if all(np.allclose(twice[p], 2 * comparison.found[p], 1e-3) for p in comparison.places.values()):
-                return True
-    one_step = variation(comparison, [{"T": 1}], 0)
-    return one_step is not None and is_proven(one_step)
+            return all(np.allclose(twice[p], 2 * comparison.found[p], 1e-3) for p in comparison.places.values())
+    return False
 
 
 def again(first: Comparison, sizes: dict[str, int], seed: int) -> Comparison:
@@ -151,7 +159,7 @@ def judge(pair: Pair) -> tuple[Check, set[str]]:
         if unmatched := [name.removeprefix("self.") for name in found.unmatched()]:
             check.lines.append(f"Not checked: no gradient was found for {listed(unmatched)}.")
         if search.restriction:
-            check.lines.append(f"It ran only when {search.restriction}.")
+            check.lines.append(f"The check could get it to run only when {search.restriction}.")
         if check.wrong and (changes := repair(functions, comparison)):
             causes = {change.cause for change in changes}
             check.causes = sorted(filter(None, causes))
@@ -160,7 +168,18 @@ def judge(pair: Pair) -> tuple[Check, set[str]]:
             check.add_repair(changes)
         elif check.wrong:
             check.lines.append("Cause: unknown. No small edit was found that makes every gradient right.")
+            check.lines += where_to_look(comparison)
     return check, covered
+
+
+def where_to_look(comparison: Comparison) -> list[str]:
+    """A single step has nothing to carry, so it tells a slip within a step from one between steps."""
+    one_step = variation(comparison, [{"T": 1}], 0) if loops_over_time(comparison.slopes.call) else None
+    if one_step is None:
+        return []
+    if one_step.wrong():
+        return ["It is wrong for a sequence of one step too, so look first at the formulas within a step."]
+    return ["It is right for a sequence of one step, so look at what passes between steps, and at the sums over them."]
 
 
 def report(pair: Pair, comparison: Comparison) -> Check:
@@ -168,7 +187,7 @@ def report(pair: Pair, comparison: Comparison) -> Check:
     names = CELLS.findall(f"{pair.title} {pair.forward.__code__.co_filename.rpartition('/')[2]}".lower())
     check = Check(next((name for name in names if name in ("lstm", "gru")), "rnn"), "own", pair.title)
     objective, factors, doubted = comparison.reading.objective, comparison.factors(), comparison.wrong()
-    check.lines.append(f"Compared with the slopes of your own forward pass, through {objective.text}.")
+    check.lines.append(f"Compared with the slopes of {in_their_words(objective.text, pair)} in your own forward pass.")
     labels = {name: str(place).replace("self.", "") for name, place in comparison.places.items()}
     width, unclear = max(map(len, labels.values())), 0
     for name, label in labels.items():
@@ -194,6 +213,13 @@ def report(pair: Pair, comparison: Comparison) -> Check:
     return check
 
 
+def in_their_words(text: str, pair: Pair) -> str:
+    """Puts the expression that forward returns in the place of `result[0]`, which is our name for it."""
+    for k, expression in enumerate(pair.forward_returns):
+        text = text.replace(f"result[{k}]" if len(pair.forward_returns) > 1 else "result", f"`{expression}`")
+    return text
+
+
 def second_opinion(comparison: Comparison, name: str, factor: float) -> str:
     """Nothing is called wrong until `gradcheck` agrees, which knows about kinks, rounding and randomness."""
     slopes, upstream = comparison.slopes, comparison.reading.objective.upstream
@@ -201,15 +227,17 @@ def second_opinion(comparison: Comparison, name: str, factor: float) -> str:
     if claimed is None or not np.isfinite(claimed).all():
         return "WRONG: has the wrong shape" if claimed is None else "WRONG: holds NaN or infinity"
     claim = claimed / factor
-    scale = 1 / np.sqrt(slopes.live[name].size)
+    # The mix of the directions along which the claim is furthest from the truth.
+    mix = (claim - measured) / np.linalg.norm(claim - measured) / np.sqrt(slopes.live[name].size)
+    direction = np.tensordot(mix, slopes.directions[name], 1)
 
-    def objective(distances: np.ndarray) -> np.floating:
-        outputs = slopes.outputs_at({name: np.tensordot(scale * distances, slopes.directions[name], 1)})
+    def objective(distance: float) -> np.floating:
+        outputs = slopes.outputs_at({name: distance * direction})
         total = sum(np.sum(g * outputs[key]) for key, g in upstream.items())
         return np.float32(total) if slopes.is_coarse else np.float64(total)
 
     try:
-        gradcheck(objective, np.zeros(DIRECTIONS), vjp=lambda g, distances: (g * scale * claim,))
+        gradcheck(objective, 0.0, vjp=lambda g, distance: g * (mix @ claim))
     except (Inconclusive, Crash):
         return "not checked: its slopes cannot be measured"
     except GradientMismatch:

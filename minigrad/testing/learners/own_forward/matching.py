@@ -87,6 +87,11 @@ def is_named_for(gradient: str, weight: str) -> bool:
     return stem(weight) in stems or (len(stem(weight)) > 1 and stem(weight).lower() in {s.lower() for s in stems})
 
 
+def has_same_key(gradient: str, weight: str) -> bool:
+    """Whether two names end in the same key of a dict, as `result[1]['Wf']` and `P['Wf']` do."""
+    return weight.endswith("']") and gradient.endswith(weight[weight.rindex("[") :])
+
+
 @dataclass
 class Comparison:
     """The claimed gradients of one reading, beside the slopes of its objective."""
@@ -177,9 +182,21 @@ class Comparison:
             # After an update, a stored gradient has often been cleared for the next batch.
             if is_named_for(place.name, name) and (self.found[place].any() or not is_updated):
                 yield place
+        for place in self._fitting(name, Way.RETURNED) if not is_updated else ():
+            if has_same_key(place.name, name) and not np.array_equal(self.found[place], self.slopes.live[name]):
+                yield place
 
     def _by_value(self, name: str) -> Iterator[Place]:
-        return (place for place in self._fitting(name, Way.RETURNED, Way.STORED) if self.ratio(name, place))
+        return (place for place in self._fitting(name, Way.RETURNED, Way.STORED) if self._is_multiple(name, place))
+
+    def _is_multiple(self, name: str, place: Place) -> bool:
+        """With one output, its weights' gradient is a multiple of the hidden state, which claims nothing."""
+        may_be_state = np.squeeze(self.slopes.live[name]).ndim < 2 and not self._looks_like_gradient(place)
+        return bool(self.ratio(name, place)) and (not may_be_state or self.agrees(name, place, 1))
+
+    def _looks_like_gradient(self, place: Place) -> bool:
+        is_unnamed = place.name.startswith("result") and not self.slopes.call.pair.is_joint
+        return is_unnamed or bool(GRADIENT.match(place.name.removeprefix("self.")))
 
     def _by_update(self, name: str) -> Iterator[Place]:
         return (place for place in [Place(Way.APPLIED, name)] if place in self.found)
@@ -187,14 +204,13 @@ class Comparison:
     def _by_local(self, name: str) -> Iterator[Place]:
         places = self._fitting(name, Way.LOCAL) if name not in self.slopes.start.arguments else []
         named = [place for place in places if is_named_for(place.name, name)]
-        return iter([*(place for place in places if self.ratio(name, place)), *named])
+        return iter([*(place for place in places if self._is_multiple(name, place)), *named])
 
     def _by_shape(self, name: str) -> Iterator[Place]:
         """Anything that looks like a gradient. An input's must be returned, since much is stored in its shape."""
         for place in self._fitting(name, Way.RETURNED, *[Way.STORED] * self.slopes.is_weight(name)):
-            is_unnamed = place.name.startswith("result") and not self.slopes.call.pair.is_joint
             is_in_cache = place.way is Way.STORED and (place.name.count(".") > 1 or not self.found[place].any())
-            if (GRADIENT.match(place.name.removeprefix("self.")) or is_unnamed) and not is_in_cache:
+            if self._looks_like_gradient(place) and not is_in_cache:
                 yield place
 
     def unmatched(self) -> list[str]:

@@ -73,7 +73,7 @@ class Reading:
 def readings(slopes: Slopes) -> Iterator[list[Reading]]:
     """The readings, in groups that share their arguments."""
     pair, run = slopes.call.pair, slopes.run()
-    parameters = [] if pair.is_joint else pair.parameters("backward")
+    parameters = [] if pair.is_joint else pair.parameters["backward"]
     options = {p.name: list(arguments_for(p.name, p.default is p.empty, slopes, run)) for p in parameters}
     options = {name: found for name, found in options.items() if found}
     for choice in islice(product(*options.values()), MOST_READINGS):
@@ -86,7 +86,7 @@ def readings(slopes: Slopes) -> Iterator[list[Reading]]:
             firsts = [found[0] for found in implied]
             upstream = {key: g for objective in firsts for key, g in objective.upstream.items()}
             is_valid = len(upstream) == len(firsts) and all(o.kind is Kind.UPSTREAM for o in firsts)
-            objectives = [Objective(Kind.UPSTREAM, " and ".join(o.text for o in firsts), upstream)] * is_valid
+            objectives = [Objective(Kind.UPSTREAM, " and ".join(o.text for o in firsts), upstream)] if is_valid else []
         if objectives:
             yield [Reading(dict(zip(options, choice)), objective) for objective in objectives]
 
@@ -109,10 +109,10 @@ def arguments_for(name: str, is_required: bool, slopes: Slopes, run: Run) -> Ite
     """The guesses for one argument of the backward pass. None at all leaves it at its default."""
     role, given, returned = role_of(name), run.state.arguments, run.returned()
     is_gradient = bool(GRADIENT.match(name)) and role not in (Role.SIZE, Role.RATE)
-    results = [Argument(key, lambda run, key=key: run.returned()[key]) for key in returned]  # type: ignore[misc]
-    inputs = [Argument(key, lambda run, key=key: run.state.arguments[key]) for key in given]  # type: ignore[misc]
+    results, inputs = list(map(result_named, returned)), list(map(input_named, given))
     known = [*results, *inputs]
-    if same := [a for a in known if a.label == name] or [a for a in known if is_alike(a.label, name)]:
+    handed_on = [result for k, result in enumerate(results) if run.pair.handed_on.get(name) == k and not is_gradient]
+    if same := handed_on or [a for a in known if a.label == name] or [a for a in known if is_alike(a.label, name)]:
         yield same[0]
         if name in given or not (role is Role.TARGET or re.search(r"(?i)out", name)):
             return  # a caller may also turn the output into its gradient, and pass it under the same name
@@ -128,18 +128,35 @@ def arguments_for(name: str, is_required: bool, slopes: Slopes, run: Run) -> Ite
         yield Argument("zero", lambda run: 0.0)
     else:
         alike = [argument for argument in inputs if role_of(argument.label) is role]
-        whole = [Argument("result", lambda run: run.result)] * (len(results) > 1)
+        whole = [Argument("result", lambda run: run.result)] if len(results) > 1 else []
         arrays = [argument for argument in results if stacked(returned[argument.label]) is not None]
         caches = [argument for argument in results if argument not in arrays]
+        if role is Role.STATE:  # an array is likelier than a cache, and one with a state's name likeliest
+            arrays, caches = [*sorted(arrays, key=lambda a: role_of(a.label) is not role), *caches[::-1]], []
         is_prediction = re.search(r"(?i)pred|hat|prob|out", name)
         if role is Role.TARGET and not is_prediction:
             yield from alike or targets(name, slopes, run)
         elif role in (Role.INPUT, Role.PARAMETERS, Role.WEIGHT, Role.BIAS) and alike:
             yield from alike
+        elif is_prediction and role in (Role.TARGET, Role.UNKNOWN) and arrays:
+            yield from chain(arrays, caches[::-1], whole, alike, upstreams(name, slopes, run))
         else:
             yield from chain(caches[::-1], arrays, whole, alike)
             if role is Role.UNKNOWN:
                 yield from chain(upstreams(name, slopes, run), targets(name, slopes, run), inputs)
+
+
+def result_named(name: str) -> Argument:
+    return Argument(name, lambda run: run.returned()[name])
+
+
+def input_named(name: str) -> Argument:
+    return Argument(name, lambda run: run.state.arguments[name])
+
+
+def array_argument(label: str, array: np.ndarray, objectives: tuple[Objective, ...]) -> Argument:
+    """A copy for each call, since backward may write into it. An array with no axes is given as a number."""
+    return Argument(label, lambda run: array.copy()[()], objectives)
 
 
 def is_alike(label: str, name: str) -> bool:
@@ -177,7 +194,7 @@ def upstreams(name: str, slopes: Slopes, run: Run) -> Iterator[Argument]:
             Objective(Kind.UPSTREAM, t, {key: placed(m, index, slopes.outputs[key])}) for t, m in meanings.items()
         )
         for form, value in forms(g):
-            yield Argument(f"gradient {form}", lambda run, value=value: value.copy(), objectives)  # type: ignore[misc]
+            yield array_argument(f"gradient {form}", value, objectives)
 
 
 def targets(name: str, slopes: Slopes, run: Run) -> Iterator[Argument]:
@@ -194,7 +211,7 @@ def targets(name: str, slopes: Slopes, run: Run) -> Iterator[Argument]:
             )
             indices = [] if is_single else [("indices", np.squeeze(wanted.argmax(axis)))]
             for form, value in [*indices, *forms(wanted)]:
-                yield Argument(f"targets {axis} {form}", lambda run, value=value: value.copy()[()], objectives)  # type: ignore[misc]
+                yield array_argument(f"targets {axis} {form}", value, objectives)
 
 
 def forms(array: np.ndarray) -> Iterator[tuple[str, np.ndarray]]:

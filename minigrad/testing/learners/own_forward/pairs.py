@@ -13,11 +13,13 @@ from typing import Any
 from minigrad.testing.learners.functions import (
     definition,
     globals_of,
+    members_of,
     names_in,
     reachable,
     returned_names,
     their_functions,
 )
+from minigrad.testing.learners.own_forward.call_sites import handed_on
 from minigrad.testing.learners.own_forward.nests import is_data
 from minigrad.testing.learners.repair.functions import runs_backwards
 
@@ -43,6 +45,10 @@ class Pair:
     @property
     def is_joint(self) -> bool:
         return self.forward is self.backward
+
+    @property
+    def is_written_for_us(self) -> bool:
+        return self.backward.__name__ == WRITTEN_FOR_US
 
     @property
     def title(self) -> str:
@@ -82,14 +88,36 @@ class Pair:
     def backward_returns(self) -> list[str]:
         return returned_names(self.backward)
 
-    def parameters(self, place: str) -> list[inspect.Parameter]:
-        """What "init", "forward" or "backward" takes, without `self`."""
+    @cached_property
+    def handed_on(self) -> dict[str, int]:
+        """The parameters of backward that the learner's own calls fill with a result of forward, with its position."""
+        return handed_on(self.forward, self.backward, [p.name for p in self.parameters["backward"]])
+
+    def takes_self(self, function: object) -> bool:
+        """Whether a function is a method of the owner, and not a static one."""
+        return self.owner is not None and any(function is member for member in members_of(self.owner))
+
+    @cached_property
+    def unpacked(self) -> dict[str, list[str]]:
+        """`{"params": ["U", "V", "W"]}` if the forward pass has the line `U, V, W = params`."""
+        tree, found = definition(self.forward), dict[str, list[str]]()
+        for node in ast.walk(tree) if tree else ():
+            match node:
+                case ast.Assign(targets=[ast.Tuple(elts=parts) | ast.List(elts=parts)], value=ast.Name(id=name)):
+                    found.setdefault(name, [ast.unparse(part) for part in parts])
+        return found
+
+    @cached_property
+    def parameters(self) -> dict[str, list[inspect.Parameter]]:
+        """What "init", "forward" and "backward" each take, without `self`."""
         init = inspect.getattr_static(self.owner, "__init__") if self.owner else None
-        function = {"init": init, "forward": self.forward, "backward": self.loss or self.backward}[place]
+        functions = {"init": init, "forward": self.forward, "backward": self.loss or self.backward}
+        return {place: self._parameters_of(function) for place, function in functions.items()}
+
+    def _parameters_of(self, function: object) -> list[inspect.Parameter]:
         if not isinstance(function, FunctionType):
             return []
-        is_method = self.owner and not isinstance(inspect.getattr_static(self.owner, function.__name__), staticmethod)
-        every = list(inspect.signature(function).parameters.values())[bool(is_method) :]
+        every = list(inspect.signature(function).parameters.values())[self.takes_self(function) :]
         plain = [p for p in every if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)]
         if every and every[-1].kind is every[-1].VAR_KEYWORD and (tree := definition(function)):
             keys = dict.fromkeys(re.findall(rf"\b{every[-1].name}\['([A-Za-z]\w*)'\]", ast.unparse(tree)))
@@ -102,11 +130,12 @@ def find_pairs(namespace: dict[str, Any]) -> list[list[Pair]]:
     if ours := their_functions(namespace.get(WRITTEN_FOR_US)):
         return [[Pair(None, ours[0], ours[0])]]
     values = list(namespace.values())
-    functions = list(
-        dict.fromkeys(f for value in values if not isinstance(value, type) for f in their_functions(value))
-    )
-    classes = dict.fromkeys(value for value in values if isinstance(value, type))
-    found = [*pairs_among(None, functions), *(p for c in classes for p in pairs_among(c, their_functions(c)))]
+    methods = {value: their_functions(value) for value in values if isinstance(value, type)}
+    # Notebooks write a method as a function in a later cell, and then attach it: `LSTM.backward = backward`.
+    attached = {f for functions in methods.values() for f in functions if argument_names(f)[:1] == ("self",)}
+    functions = list(dict.fromkeys(f for value in values for f in their_functions(value) if f is value))
+    found = list(pairs_among(None, [function for function in functions if function not in attached]))
+    found += [pairs for owner, group in methods.items() for pairs in pairs_among(owner, group)]
     found = [pairs for pairs in found if pairs[0].backward.__globals__ is namespace] or found
     return sorted(found, key=lambda pairs: (not pairs[0].is_recurrent, -len(reachable(pairs[0].backward))))
 

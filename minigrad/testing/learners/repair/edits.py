@@ -1,4 +1,7 @@
-"""The small edits that undo people's slips, from the plainest to the most far-fetched."""
+"""The small edits that undo people's slips. `tiers`, at the end, puts the plainest first.
+
+A *carry* is a gradient that each step of the backward loop hands to the step before, such as `dh_next`.
+"""
 
 import ast
 import re
@@ -99,6 +102,50 @@ def calls(site: Site) -> Iterator[Edit]:
                 yield site.replace(node, text.replace(old, new, 1), f"The forward pass uses {new} here, not {old}.")
 
 
+def other_slopes(site: Site) -> Iterator[Edit]:
+    """The slope of a sigmoid where that of tanh belongs, or the other way round."""
+    for node in site.reads:
+        match node:
+            case ast.BinOp(ast.Constant(1), ast.Sub(), ast.BinOp(output, ast.Pow() | ast.Mult())):
+                y = site.atom(output)
+                why = f"{y} comes out of a sigmoid, whose slope is {y} * (1 - {y})."
+                yield site.replace(node, f"{y} * (1 - {y})", why)
+            case ast.BinOp(op=ast.Mult()) if not is_operand(site, node, ast.Mult):
+                parts = [site.atom(part) for part in factors(node)]
+                for part in factors(node):
+                    match part:
+                        case ast.BinOp(ast.Constant(1), ast.Sub(), output) if (y := site.atom(output)) in parts:
+                            rest = [f"(1 - {y} ** 2)" if text == site.atom(part) else text for text in parts]
+                            rest.remove(y)
+                            why = f"{y} comes out of tanh, whose slope is 1 - {y} ** 2."
+                            yield site.replace(node, " * ".join(rest), why)
+
+
+def factors(node: ast.expr) -> list[ast.expr]:
+    """`a`, `b` and `c` for `a * b * c`."""
+    if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Mult):
+        return factors(node.left) + factors(node.right)
+    return [node]
+
+
+def other_ends(site: Site) -> Iterator[Edit]:
+    """The wrong part of a stack, such as the input's share of a gradient where the hidden state's belongs."""
+    why = "The forward pass stacks this part at the other end."
+    for node in site.nodes:
+        match node:
+            case ast.Slice(ast.UnaryOp(ast.USub(), size), None, None):
+                options = [f":{site.source(size)}"]
+            case ast.Slice(None, ast.UnaryOp(ast.USub(), size), None):
+                options = [f"{site.source(size)}:"]
+            case ast.Slice(ast.expr() as size, None, None):
+                options = [f":{site.source(size)}", f":-{site.atom(size)}"]
+            case ast.Slice(None, ast.expr() as size, None):
+                options = [f"{site.source(size)}:", f"-{site.atom(size)}:"]
+            case _:
+                options = []
+        yield from (Edit((site.function.span(node, new),), why) for new in options)
+
+
 def steps(site: Site) -> Iterator[Edit]:
     """A loop or an index that is out by one."""
     statement = site.statement
@@ -174,10 +221,20 @@ def swapped(site: Site, one: ast.expr, other: ast.expr) -> Edit:
 
 
 def wrong_reads(site: Site) -> Iterator[Edit]:
+    """The wrong variable is read."""
     return other_variables(site, site.reads)
 
 
+def likely_reads(site: Site) -> Iterator[Edit]:
+    """The likeliest of those: the right variable is another step's, or is one that is set and never read."""
+    for node in site.reads:
+        for edit in other_variables(site, [node]):
+            if edit.cause == "state-off-by-one" or edit.spans[0][2] in site.function.unused:
+                yield edit
+
+
 def wrong_targets(site: Site) -> Iterator[Edit]:
+    """The wrong variable is assigned to."""
     return other_variables(site, [node for node in site.nodes if node not in site.reads])
 
 
@@ -258,15 +315,21 @@ def missing_factors(site: Site) -> Iterator[Edit]:
     """A gate that the gradient has to pass."""
     for node, name in extensions(site):
         if not is_operand(site, node, ast.Mult) and not is_gradient(name):
-            is_cell = carry_cause(site.target or site.source(node)) == "cell-carry-dropped"
-            cause = "forget-gate-missing-from-carry" if is_cell and re.match(r"(?i)(self\.)?f", name) else None
-            why = f"The forward pass multiplies by {name}, so the gradient is multiplied by it too."
-            yield site.replace(node, times(site, node, name), why, cause)
+            yield site.replace(node, times(site, node, name), *through_gate(site.target or site.source(node), name))
+
+
+def through_gate(gradient: str, gate: str) -> tuple[str, str | None]:
+    """Why a gradient is multiplied by a gate, and the cause if that was left out."""
+    is_forget = carry_cause(gradient) == "cell-carry-dropped" and re.match(r"(?i)(self\.)?f", gate)
+    why = f"The forward pass multiplies by {gate}, so the gradient is multiplied by it too."
+    return why, "forget-gate-missing-from-carry" if is_forget else None
 
 
 def ungated_carries(site: Site) -> Iterator[Edit]:
     """The same where a carry is set, which is common enough to be tried early."""
-    return missing_factors(site) if is_gradient(site.target) and re.search(r"(?i)next|prev", site.target) else iter(())
+    is_carry = re.search(r"(?i)next|prev", site.target) or (site.loop and is_set_before(site, site.target))
+    if is_carry and is_gradient(site.target) and isinstance(site.statement, ast.Assign):
+        yield from missing_factors(site)
 
 
 def missing_slopes(site: Site) -> Iterator[Edit]:
@@ -302,25 +365,44 @@ def missing_terms(site: Site) -> Iterator[Edit]:
 
 def missing_lines(site: Site) -> Iterator[Edit]:
     """A carry that is started before the loop, which reads it but never sets it."""
-    function, statement = site.function, site.statement
-    if not site.loop or statement is not site.loop.body[-1]:
+    if not site.loop or site.statement is not site.loop.body[-1]:
         return
     names = [node for part in site.loop.body for node in ast.walk(part) if isinstance(node, ast.Name)]
     names += [node for node in ast.walk(getattr(site.loop, "target", site.loop)) if isinstance(node, ast.Name)]
     only_read = {node.id for node in names} - {node.id for node in names if isinstance(node.ctx, ast.Store)}
-    end = function.text.index(b"\n", function.span(statement)[1])
-    start = function.line_starts[statement.lineno - 1]
-    indent = function.text[start : start + statement.col_offset].decode()
     for name in sorted(only_read & set(site.arrays)):
         for new in carries(site, name) if is_gradient(name) or not site.value(name).any() else ():
-            yield Edit(((end, end, f"\n{indent}{name} = {new}"),), HANDED_BACK, carry_cause(name))
+            yield site.append(f"{name} = {new}", HANDED_BACK, carry_cause(name))
+
+
+def missing_gates(site: Site) -> Iterator[Edit]:
+    """A carry that goes round the loop without passing its gate: `dc = dc * f` is left out."""
+    if not site.loop or site.statement is not site.loop.body[-1]:
+        return
+    for name, gate in permutations(site.arrays, 2):
+        is_carry = name.isidentifier() and is_gradient(name) and is_set_before(site, name)
+        if is_carry and not is_gradient(gate) and site.at_hand[name] == site.at_hand[gate]:
+            yield site.append(f"{name} = {name} * {gate}", *through_gate(name, gate))
 
 
 def whole_lines(site: Site) -> Iterator[Edit]:
-    """A line that is one too many, or a carry that is worked out from the wrong things."""
+    """A line that is one too many."""
     statement = site.statement
     if isinstance(statement, ast.Assign | ast.AugAssign | ast.Expr):
         yield site.replace(statement, "pass", "This line does not belong here.")
+
+
+def zero_carries(site: Site) -> Iterator[Edit]:
+    """A carry that is set to zero at each step, which is common enough to be tried early."""
+    if isinstance(site.statement, ast.Assign):
+        value = site.value(site.source(site.statement.value))
+        if isinstance(value, np.ndarray) and not value.any():
+            yield from wrong_carries(site)
+
+
+def wrong_carries(site: Site) -> Iterator[Edit]:
+    """A carry that is worked out from the wrong things."""
+    statement = site.statement
     if isinstance(statement, ast.Assign) and site.loop and site.target in site.arrays:
         for new in carries(site, site.target) if is_set_before(site, site.target) else ():
             yield site.replace(statement.value, new, HANDED_BACK, carry_cause(site.target))
@@ -355,16 +437,17 @@ def with_repeats(edits: Sequence[tuple[Site, Edit]]) -> Iterator[tuple[Site, Edi
 
 
 Kind = Callable[[Site], Iterator[Edit]]
-PLAINEST: list[Kind] = [assignments, transposes, calls, steps, orders]
-UNSET: list[Kind] = [unused_targets, missing_lines]  # for a carry that is worked out and never handed on
+PLAINEST: list[Kind] = [assignments, transposes, calls, other_slopes, steps, other_ends, orders]
+UNSET: list[Kind] = [unused_targets, missing_lines, zero_carries]  # for a carry that is never handed on
 LATER: list[list[Kind]] = [
+    [likely_reads],
     [missing_carries, ungated_carries, unused_terms],
     [formulas],
     [missing_slopes],
     [wrong_reads, wrong_targets],
-    [missing_factors],
+    [missing_factors, missing_gates],
     [missing_terms],
-    [whole_lines],
+    [whole_lines, wrong_carries],
 ]
 
 

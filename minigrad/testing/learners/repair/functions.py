@@ -59,7 +59,8 @@ class Editable:
     def unused(self) -> set[str]:
         """The variables that are set and never read, which often point to the slip."""
         names = [node for node in ast.walk(self.tree) if isinstance(node, ast.Name)]
-        return {node.id for node in names} - {node.id for node in names if isinstance(node.ctx, ast.Load)}
+        read = [n for n in names if isinstance(n.ctx, ast.Load) or isinstance(self.parents[n], ast.AugAssign)]
+        return {node.id for node in names} - {node.id for node in read}
 
     def span(self, node: Any, new: str = "") -> Span:
         """Where a node stands in the text, with what is to replace it."""
@@ -98,9 +99,9 @@ class Editable:
             kept = self.text.count(b"\n", max(spans)[1])
             parts = [(first, old[first : len(old) - kept], new[first : len(new) - kept])]
             origins = origins[:first] + [origins[first]] * len(parts[0][2]) + origins[len(old) - kept :]
-        file = self.function.__code__.co_filename
+        file, name = self.function.__code__.co_filename, self.function.__name__
         changes = [
-            Change(file, self.origins[k], "\n".join(before), "\n".join(after), edit.why, edit.cause)
+            Change(file, self.origins[k], "\n".join(before), "\n".join(after), edit.why, edit.cause, name)
             for k, before, after in parts
         ]
         return Editable(self.function, text, origins, self.whole), changes

@@ -27,9 +27,8 @@ def shape_of(value: Any) -> Shape:
         return ("list", *map(shape_of, value))
     if isinstance(value, dict):
         return ("dict", *map(shape_of, value.values()))
-    return (
-        "int" if isinstance(value, int | np.integer) and abs(int(value)) < 200 else None
-    )  # a large one could eat memory
+    is_small = isinstance(value, int | np.integer) and abs(int(value)) < 200  # a large one could eat memory
+    return "int" if is_small else None
 
 
 class Site:
@@ -58,6 +57,13 @@ class Site:
 
     def replace(self, node: ast.AST, new: str, why: str, cause: str | None = None) -> Edit:
         return Edit((self.function.span(node, f"({new})" if isinstance(node, ast.expr) else new),), why, cause)
+
+    def append(self, line: str, why: str, cause: str | None = None) -> Edit:
+        """A new line after the statement, indented like it."""
+        text, start = self.function.text, self.function.line_starts[self.statement.lineno - 1]
+        end = text.index(b"\n", self.function.span(self.statement)[1])
+        indent = re.split(rb"\S", text[start:], maxsplit=1)[0].decode()
+        return Edit(((end, end, f"\n{indent}{line}"),), why, cause)
 
     @cached_property
     def nodes(self) -> list[ast.expr]:

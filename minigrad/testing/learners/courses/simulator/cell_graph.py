@@ -90,10 +90,13 @@ def backpropagate(problem: Problem, guesses: Sequence[Guess] = ((),)) -> Flow:
     return Flow(hs.data[:N], projected.grad.reshape(K, N, T, -1), h0.grad.reshape(K, N, H))
 
 
-def as_if(tensor: Any, other: Any, rows: np.ndarray) -> Any:
-    """`tensor`, whose gradient goes to `other` in the rows where `rows` is 1."""
-    rules = (lambda g, *_: g * (1 - rows)), (lambda g, *_: g * rows)
-    return mg.primitive(lambda value, _: value.copy(), *rules)(tensor, other)
+# as_if(tensor, other, rows) is `tensor`, whose gradient goes to `other` in the rows where `rows` is 1.
+as_if = mg.primitive(
+    lambda tensor, other, rows: tensor,
+    lambda g, out, tensor, other, rows: g * (1 - rows),
+    lambda g, out, tensor, other, rows: g * rows,
+    None,
+)
 
 
 def with_rule(tensor: Any, rule: Callable[[np.ndarray], np.ndarray]) -> Any:
