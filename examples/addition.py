@@ -15,7 +15,7 @@ CHARACTERS = "0123456789+ _"  # a space pads, and _ starts an answer
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--digits", type=int, choices=[2, 3, 4], default=2)
-parser.add_argument("--steps", type=int, default=1200)
+parser.add_argument("--steps", type=int, default=600)
 args = parser.parse_args()
 rng = np.random.default_rng(0)
 
