@@ -11,7 +11,7 @@ from numba import cfunc, config, from_dtype, types
 def build(module_name: str, function_name: str, dtype: np.dtype, symbol: str) -> llvm.ModuleRef:
     # The user may have set these for debugging other code, but our kernels cannot run as Python or call into Numba.
     with patch.multiple(config, DISABLE_JIT=0, BOUNDSCHECK=None, DEBUGINFO_DEFAULT=0):
-        job = import_module("minigrad.runtime.kernels.memory").Job(from_dtype(dtype))
+        job = import_module("minigrad.runtime.kernels.jobs").Job(from_dtype(dtype))
         function = getattr(import_module(f"minigrad.runtime.kernels.{module_name}"), function_name)
         compiled = cfunc(types.void(job, types.int64), error_model="numpy", _nrt=False, forceinline=True)(function)
     module = llvm.parse_assembly(compiled.inspect_llvm())

@@ -26,13 +26,14 @@ from minigrad.runtime.fields import (
     M,
     N,
 )
-from minigrad.runtime.kernels.lanes import constant, count_nonzero, sum_lanes, whole
-from minigrad.runtime.kernels.memory import rows_at, sizes
+from minigrad.runtime.kernels.jobs import sizes
 from minigrad.runtime.kernels.tiles import (
     PANEL_BYTES,
     ROWS,
     VECTORS,
     copy_row,
+    copy_vector,
+    has_nonzero,
     spare_panel,
     tile,
     transpose_block,
@@ -58,13 +59,11 @@ def _stays_near(b: int, b_row: int, depth: int) -> bool:
 @njit(inline="always")
 def _leading_zeros(job: Any, address: int, stride: int, rows: int, width: int, factor: float) -> int:
     """How many of the first rows are 0 throughout, once multiplied by `factor`."""
-    x = rows_at(job, address, stride)
+    lanes, size = sizes(job)
     for n in range(rows):
-        others = constant(job, 0.0)
-        for k in range(0, width, sizes(job)[0]):
-            others = count_nonzero(others, x[0, n, (k, width - k)], constant(job, factor))
-        if whole(sum_lanes(others)):
-            return n
+        for k in range(0, width, lanes):
+            if has_nonzero(job, address + n * stride + k * size, width - k, factor):
+                return n
     return rows
 
 
@@ -185,7 +184,7 @@ def product(job: Any, task: int) -> None:
             m += height
         k += depth
 
-    c = rows_at(job, job[C] + first * size, job[C_ROW])
-    for n in range(top - repeats, top):
-        for j in range(0, last - first, lanes):
-            c[0, n, (j, last - first - j)] = c[0, top, (j, last - first - j)]
+    computed = job[C] + top * job[C_ROW]
+    for n in range(1, repeats + 1):
+        for j in range(first, last, lanes):
+            copy_vector(job, computed + j * size, last - j, computed - n * job[C_ROW] + j * size)

@@ -27,7 +27,7 @@ from minigrad.runtime.fields import (
     UNFINISHED,
     YIELD,
 )
-from minigrad.runtime.kernels.memory import INT, address_of, flush_denormals, run, skip, table_at
+from minigrad.runtime.kernels.jobs import INT, address_of, flush_denormals, run, skip, table_at
 from minigrad.runtime.kernels.vectors import call
 
 WATCH = 600  # rounds of waiting before an idle worker sleeps: about a millisecond, to bridge the Python between calls
@@ -55,9 +55,8 @@ def _swap(_: Any, board: Any, i: Any, old: Any, new: Any) -> Any:
     """Replace board[i] if it is still `old`; says whether it was."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.extract_value(
-            builder.cmpxchg(builder.gep(args[0], [args[1]]), *args[2:], "acq_rel", "acquire"), 1
-        )
+        outcome = builder.cmpxchg(builder.gep(args[0], [args[1]]), *args[2:], "acq_rel", "acquire")
+        return builder.extract_value(outcome, 1)
 
     return types.boolean(board, INT, INT, INT), emit
 
@@ -97,17 +96,13 @@ def serve(board: Any, _: int) -> None:
 
 def share(job: Any, _: int) -> None:
     """Run some tasks, with whichever workers are awake."""
-    board, kernel, tasks, theirs = (
-        table_at(job, job[BOARD]),
-        job[TASK_KERNEL],
-        job[TASKS],
-        address_of(skip(job, TASK_JOB)),
-    )
+    board, tasks = table_at(job, job[BOARD]), job[TASKS]
+    kernel, theirs = job[TASK_KERNEL], address_of(skip(job, TASK_JOB))
     if not _swap(board, TAKEN, 0, 1):  # another caller has the workers
         for task in range(tasks):
             run(kernel, theirs, task)
         return
-    flushing = flush_denormals(0)
+    flushing = flush_denormals(0)  # only to read the setting, which the workers take over
     flush_denormals(flushing)
     board[KERNEL], board[JOB], board[COUNT], board[FLUSHING] = kernel, theirs, tasks, flushing
     _add(board, UNFINISHED, tasks - 1)

@@ -17,7 +17,7 @@ from minigrad.runtime.fields import (
     STAGE,
     TEMPLATE,
 )
-from minigrad.runtime.kernels.memory import address_of, flush_denormals, run, skip, table_at
+from minigrad.runtime.kernels.jobs import address_of, flush_denormals, run, skip, table_at
 from minigrad.runtime.kernels.vectors import I64, call
 
 

@@ -1,5 +1,6 @@
 """The innermost pieces of a matrix product, written as LLVM so that their sums stay in registers."""
 
+from collections.abc import Sequence
 from functools import reduce
 from typing import Any
 
@@ -10,19 +11,31 @@ from numba.extending import intrinsic
 
 from minigrad.runtime.cpu import cpu
 from minigrad.runtime.fields import DEPTH
-from minigrad.runtime.kernels.memory import INT, broadcast, load, offset, prefetch, store
-from minigrad.runtime.kernels.vectors import I32, I64, multiply_add, suffix, vector_type
+from minigrad.runtime.kernels.jobs import INT
+from minigrad.runtime.kernels.vectors import (
+    I32,
+    I64,
+    broadcast,
+    load,
+    multiply_add,
+    offset,
+    prefetch,
+    splat,
+    store,
+    suffix,
+    vector_type,
+)
 
 BYTES, ROWS, VECTORS = cpu().machine.vector_bytes, cpu().machine.tile_rows, cpu().machine.tile_vectors
 PANEL_BYTES = BYTES * VECTORS
 
 
-def _opaque(builder: Any, address: Any) -> Any:
+def _opaque(builder: ir.IRBuilder, address: ir.Value) -> ir.Value:
     """`address`, with its origin hidden. LLVM would reach each row by adding to the last, a cycle after it."""
     return builder.asm(ir.FunctionType(I64, [I64]), "", "=r,0", [address], side_effect=False)
 
 
-def _emit_tile(builder: Any, kind: Any, rows: int, vectors: int, args: Any) -> None:
+def _emit_tile(builder: ir.IRBuilder, kind: ir.VectorType, rows: int, vectors: int, args: Sequence[ir.Value]) -> None:
     columns, depth, a, a_row, a_column, b, b_row, c, c_row, adding, ahead, ahead_step = args
     places = {(r, v): offset(builder, c, (r, c_row), (v, BYTES)) for r in range(rows) for v in range(vectors)}
     starts = [_opaque(builder, offset(builder, a, (r, a_row))) for r in range(rows)]
@@ -30,7 +43,7 @@ def _emit_tile(builder: Any, kind: Any, rows: int, vectors: int, args: Any) -> N
     ways = 1 if rows > 3 or rows * vectors >= 8 else 2 if rows * vectors > 2 else 4
     sets = [{key: cgutils.alloca_once_value(builder, kind(None)) for key in places} for _ in range(ways)]
 
-    def add_term(k: Any, sums: dict[Any, Any]) -> None:
+    def add_term(k: ir.Value, sums: dict[tuple[int, int], ir.Value]) -> None:
         if rows > 1:  # a single row is limited by its loads
             prefetch(builder, offset(builder, ahead, (k, ahead_step)), 2)
         right = [load(builder, kind, offset(builder, b, (k, b_row), (v, BYTES))) for v in range(vectors)]
@@ -54,15 +67,16 @@ def _emit_tile(builder: Any, kind: Any, rows: int, vectors: int, args: Any) -> N
             builder.store(reduce(builder.fadd, [builder.load(other[key]) for other in sets]), sums[key])
     left_over = [None] * (vectors - 1) + [builder.sub(columns, I64((vectors - 1) * kind.count))]
     with builder.if_then(adding):
-        for key, place in places.items():
-            builder.store(
-                builder.fadd(builder.load(sums[key]), load(builder, kind, place, left_over[key[1]])), sums[key]
-            )
-    for key, place in places.items():
-        store(builder, builder.load(sums[key]), place, left_over[key[1]])
+        for (r, v), place in places.items():
+            total = builder.fadd(builder.load(sums[r, v]), load(builder, kind, place, left_over[v]))
+            builder.store(total, sums[r, v])
+    for (r, v), place in places.items():
+        store(builder, builder.load(sums[r, v]), place, left_over[v])
 
 
-def _tile_function(module: Any, kind: Any, rows: int, vectors: int, args: Any) -> Any:
+def _tile_function(
+    module: ir.Module, kind: ir.VectorType, rows: int, vectors: int, args: Sequence[ir.Value]
+) -> ir.Function:
     """A function of its own has all the registers. Inside the caller's loops, it would keep addresses on the stack."""
     name = f"tile_{rows}_{vectors}_{suffix(kind)}"
     if name in module.globals:
@@ -100,6 +114,31 @@ def tile(_: Any, job: Any, rows: Any, args: Any) -> Any:
         builder.position_at_end(end)
 
     return types.void(job, INT, args), emit
+
+
+@intrinsic
+def has_nonzero(_: Any, job: Any, address: Any, left: Any, factor: Any) -> Any:
+    """Whether `x * factor != 0` for any x in the vector at `address`, of which `left` elements exist. NaN is not 0."""
+    kind = vector_type(job.dtype)
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        _, address, left, factor = args
+        factors = splat(builder, context.cast(builder, factor, types.float64, job.dtype), kind.count)
+        differs = builder.fcmp_unordered("!=", builder.fmul(load(builder, kind, address, left), factors), kind(None))
+        return cgutils.is_not_null(builder, builder.bitcast(differs, ir.IntType(kind.count)))
+
+    return types.boolean(job, INT, INT, types.float64), emit
+
+
+@intrinsic
+def copy_vector(_: Any, job: Any, source: Any, left: Any, target: Any) -> Any:
+    """Copy one vector, of which `left` elements exist."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        _, source, left, target = args
+        store(builder, load(builder, vector_type(job.dtype), source, left), target, left)
+
+    return types.void(job, INT, INT, INT), emit
 
 
 @intrinsic
