@@ -8,7 +8,8 @@ import llvmlite.binding as llvm
 import numpy as np
 
 from minigrad.compiler.source.builder import BOOL, Builder
-from minigrad.compiler.source.elementwise import compute, convert
+from minigrad.compiler.source.conversions import convert
+from minigrad.compiler.source.elementwise import compute
 
 llvm.initialize_native_target()
 llvm.initialize_native_asmprinter()

@@ -18,8 +18,6 @@ from minigrad.compiler.source.conversions import convert
 from minigrad.compiler.source.maths import error_function, exponentials, floats, logarithms, powers, trigonometry
 from minigrad.compiler.source.maths.library import call_library
 
-__all__ = ["can_compute", "compute", "convert", "cost"]
-
 Table = dict[str, Callable[..., Vector]]
 
 

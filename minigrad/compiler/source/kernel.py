@@ -12,14 +12,14 @@ class Stream(NamedTuple):
 
 
 class Instruction(NamedTuple):
-    """A node without its numbers. The table has a `number`'s bits if they are None, and each id's size and stride."""
+    """A `steps.Node` without its numbers. For a look-up, the table has the size and the stride for each of its ids."""
 
     name: str
-    args: tuple[int, ...]
+    args: tuple[int, ...]  # the positions of earlier instructions
     dtype: str
-    stream: int = -1
-    offset: int = 0
-    literal: int | None = None
+    stream: int = -1  # of a load or a store,
+    offset: int = 0  # and how many elements further on it goes
+    literal: int | None = None  # a number that is compiled in. Any other number has its bits in the table.
     combine: str = ""
     is_first: bool = True
 

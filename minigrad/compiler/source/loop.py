@@ -13,7 +13,8 @@ import numpy as np
 
 from minigrad.compiler.source import memory
 from minigrad.compiler.source.builder import BOOL, F32, F64, I32, I64, Builder, Vector, select
-from minigrad.compiler.source.elementwise import compute, convert
+from minigrad.compiler.source.conversions import convert
+from minigrad.compiler.source.elementwise import compute
 from minigrad.compiler.source.kernel import Instruction, Kernel
 
 
@@ -42,6 +43,8 @@ class Variable:
 
 
 class Writer:
+    """Writes the body of one kernel. Throughout, `k` is the position of an instruction."""
+
     def __init__(self, kernel: Kernel) -> None:
         self.kernel, self.builder, self.row_axis = kernel, Builder(kernel.lanes), kernel.axes - 1
         self.variables: list[str] = []
@@ -57,7 +60,7 @@ class Writer:
         for stream in kernel.streams:
             self.pointers.append([self._from_table("ptr")])
             self.strides.append([self._from_table() if stride is None else stride for stride in stream.strides])
-        self.tables: dict[int, list[tuple[str, str]]] = {}
+        self.tables: dict[int, list[tuple[str, str]]] = {}  # the size and stride of each axis that ids pick from
         self.depths: list[int] = []  # of each instruction: how many loops must be open for it
         for k, instruction in enumerate(kernel.instructions):
             self._prepare(k, instruction)
@@ -72,13 +75,10 @@ class Writer:
 
     def _prepare(self, k: int, instruction: Instruction) -> None:
         depth, dtype = max([self.depths[arg] for arg in instruction.args], default=0), np.dtype(instruction.dtype)
-        if instruction.name == "number":
-            is_literal = instruction.literal is not None
-            self.values[k] = (
-                self.builder.constant(instruction.literal or 0, dtype)
-                if is_literal
-                else memory.load_one(self.builder, self._slot(), dtype)
-            )
+        if instruction.literal is not None:
+            self.values[k] = self.builder.constant(instruction.literal, dtype)
+        elif instruction.name == "number":
+            self.values[k] = memory.load_one(self.builder, self._slot(), dtype)
         elif instruction.stream >= 0:
             self.tables[k] = [(self._from_table(), self._from_table()) for _ in _ids(instruction)]
             depth = max(depth, self._moves_until(instruction))
@@ -125,9 +125,7 @@ class Writer:
     def _counting(self, stop: str, step: int) -> Iterator[str]:
         """A loop from 0, with at least one round."""
         builder = self.builder
-        before, top, bottom, after, following = (
-            builder.name(word) for word in ("before", "top", "bottom", "after", "i")
-        )
+        before, top, bottom, after, following = map(builder.name, ("before", "top", "bottom", "after", "i"))
         builder.lines += [f"  br label %{before}", f"{before}:", f"  br label %{top}", f"{top}:"]
         yield (index := builder.emit(f"phi i64 [0, %{before}], [%{following}, %{bottom}]"))
         builder.lines += [f"  br label %{bottom}", f"{bottom}:", f"  %{following} = add nuw nsw i64 {index}, {step}"]
@@ -218,11 +216,9 @@ class Writer:
     def _load(self, k: int, load: Instruction, mask: Vector | None) -> Vector:
         (pointer, offsets), dtype, stride = self._address(k, load), np.dtype(load.dtype), self.strides[load.stream][-1]
         if offsets is None:
-            return memory.load(
-                self.builder, pointer, stride, dtype, mask, not self.kernel.streams[load.stream].is_written
-            )
-        offsets = offsets + memory.lane_numbers(self.builder) * self.builder.splat(str(stride), I64)
-        return memory.gather(self.builder, pointer, offsets, dtype, mask)
+            is_constant = not self.kernel.streams[load.stream].is_written
+            return memory.load(self.builder, pointer, stride, dtype, mask, is_constant)
+        return memory.gather(self.builder, pointer, offsets + memory.lane_offsets(self.builder, stride), dtype, mask)
 
     def _store(self, k: int, store: Instruction, x: Vector, mask: Vector | None, vector_number: int) -> None:
         if self._held_from(store) is None:
@@ -242,9 +238,8 @@ class Writer:
             combined = _combined(store.combine, memory.load(builder, pointer, strides[-1], x.dtype, mask), x)
             if store.is_first:
                 rounds = reduce(lambda a, b: builder.emit(f"or i64 {a}, {b}"), reduced)
-                combined = builder.vector(
-                    f"select i1 {builder.emit(f'icmp eq i64 {rounds}, 0')}, {x}, {combined}", x.dtype
-                )
+                is_first_round = builder.emit(f"icmp eq i64 {rounds}, 0")
+                combined = builder.vector(f"select i1 {is_first_round}, {x}, {combined}", x.dtype)
             x = combined
         if strides[-1] == 0:
             memory.store_one(builder, x, pointer)
@@ -278,14 +273,14 @@ class Writer:
         while half := half // 2:
             # The other lanes are left open. If they keep their places, LLVM 22 takes a wrong lane for some integers.
             picks = ", ".join(f"i32 {i + half if i < half else 'poison'}" for i in range(lanes))
-            x = _combined(
-                combine, x, self.builder.vector(f"shufflevector {x}, {x}, <{lanes} x i32> <{picks}>", x.dtype)
-            )
+            upper_half = self.builder.vector(f"shufflevector {x}, {x}, <{lanes} x i32> <{picks}>", x.dtype)
+            x = _combined(combine, x, upper_half)
         return x
 
 
 def _ids(access: Instruction) -> tuple[int, ...]:
-    return access.args[access.name == "store" :]
+    """The arguments that say where a load or a store goes. A store's first is what it stores."""
+    return access.args[1:] if access.name == "store" else access.args
 
 
 def _combined(combine: str, before: Vector, x: Vector) -> Vector:
@@ -293,8 +288,10 @@ def _combined(combine: str, before: Vector, x: Vector) -> Vector:
 
 
 def _identity(combine: str, dtype: np.dtype) -> float:
+    """What a reduction starts from."""
     if combine in ("add", "last"):
         return 0
     if dtype.kind in "iu":
         return np.iinfo(dtype).min if combine == "maximum" else np.iinfo(dtype).max
-    return combine == "minimum" if dtype == BOOL else -np.inf if combine == "maximum" else np.inf
+    lowest, highest = (False, True) if dtype == BOOL else (-np.inf, np.inf)
+    return lowest if combine == "maximum" else highest

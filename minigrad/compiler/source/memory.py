@@ -48,21 +48,17 @@ def _lane_pointers(builder: Builder, pointer: str, offsets: Vector, dtype: np.dt
     return f"<{builder.lanes} x ptr> " + builder.emit(f"getelementptr {element_type(dtype)}, ptr {pointer}, {offsets}")
 
 
-def _offsets(builder: Builder, stride: str | int) -> Vector:
+def lane_offsets(builder: Builder, stride: str | int) -> Vector:
+    """How many elements each lane lies from the first."""
     return lane_numbers(builder) * builder.splat(str(stride), I64)
 
 
 def gather(builder: Builder, pointer: str, offsets: Vector, dtype: np.dtype, mask: Vector | None) -> Vector:
     stored = stored_as(dtype)
     zeros, mask = builder.constant(0, stored), builder.constant(True, BOOL) if mask is None else mask
-    name, pointers = (
-        f"llvm.masked.gather.{suffix(stored, builder.lanes)}.v{builder.lanes}p0",
-        _lane_pointers(builder, pointer, offsets, stored),
-    )
-    return _from_memory(
-        Vector(builder, builder.call(name, builder.type(stored), pointers, "i32 1", str(mask), str(zeros)), stored),
-        dtype,
-    )
+    name = f"llvm.masked.gather.{suffix(stored, builder.lanes)}.v{builder.lanes}p0"
+    args = _lane_pointers(builder, pointer, offsets, stored), "i32 1", str(mask), str(zeros)
+    return _from_memory(Vector(builder, builder.call(name, builder.type(stored), *args), stored), dtype)
 
 
 def load(
@@ -84,7 +80,7 @@ def load(
             name = builder.emit(f"insertelement {kind} {name}, {element_type(stored)} {element}, i32 {lane}")
             pointer = advanced(builder, pointer, stride, dtype)
     else:
-        return gather(builder, pointer, _offsets(builder, stride), dtype, mask)
+        return gather(builder, pointer, lane_offsets(builder, stride), dtype, mask)
     return _from_memory(Vector(builder, name, stored), dtype)
 
 
@@ -102,5 +98,5 @@ def store(builder: Builder, x: Vector, pointer: str, stride: str | int, mask: Ve
             builder.do(f"store {element_type(x.dtype)} {x.lane(lane)}, ptr {pointer}, align 1")
             pointer = advanced(builder, pointer, stride, x.dtype)
     else:
-        pointers = _lane_pointers(builder, pointer, _offsets(builder, stride), x.dtype)
+        pointers = _lane_pointers(builder, pointer, lane_offsets(builder, stride), x.dtype)
         builder.call(f"llvm.masked.scatter.{kind}.v{builder.lanes}p0", "void", str(x), pointers, "i32 1", str(mask))
