@@ -11,7 +11,7 @@ from hypothesis import Phase, given, settings
 import minigrad as mg
 from minigrad.tree import leaves
 from tests.compiler import thresholds
-from tests.compiler.test_random_cells import assert_agrees, with_gradients
+from tests.compiler.rounding import assert_agrees, with_gradients
 from tests.ops.table import ROWS
 from tests.transforms.agreement import compiled
 

@@ -1,37 +1,22 @@
+"""Powers, `argmax` and small factorisations, written with simpler ops and run by the graph's interpreter."""
+
 import numpy as np
 import pytest
 
-from minigrad.compiler.graph import CONSTANT, type_of
-from minigrad.compiler.rewrite import expand
+from minigrad.compiler.graph import type_of
+from minigrad.compiler.rewrite import EXPANSIONS
+from minigrad.compiler.simplify import simplify
 from minigrad.compiler.tracing import retrace
 
 
 def expanded(f, *arrays):
-    """The graph of f, which gives a list, after expanding until nothing is left to expand."""
+    """The graph of f, which gives a list, with nothing left to expand."""
     graph = retrace(lambda trace, *xs: f(*xs), [*map(type_of, arrays)])
-    changed = []
-
-    def expand_once(trace, *xs):
-        known = dict(zip(graph.inputs, xs))
-        for value in graph.values:
-            args = [known[arg] for arg in value.args]
-            if value.op is CONSTANT:
-                result = value.options["array"].array
-            elif (result := expand(value, *args)) is None:
-                result = value.op(*args, **value.options)
-            else:
-                changed.append(value)
-            known[value] = trace.symbol(result)
-            assert known[value].value.type == value.type
-        return [known[y] for y in graph.outputs]
-
-    graph = retrace(expand_once, [*map(type_of, arrays)])
-    assert changed
-    while changed:
-        changed.clear()
-        graph = retrace(expand_once, [*map(type_of, arrays)])
-    graph.check()
-    return graph
+    simple = simplify(graph)
+    simple.check()
+    assert [y.type for y in simple.outputs] == [y.type for y in graph.outputs]
+    assert not any(value.op.name in EXPANSIONS or "exponent" in value.options for value in simple.values)
+    return simple
 
 
 def run(f, *arrays):
