@@ -1,4 +1,4 @@
-"""Every elementwise op in the table, on every dtype, against its own eager form."""
+"""Every elementwise op, on every dtype, against its own eager form."""
 
 import gc
 import re
@@ -8,18 +8,18 @@ import llvmlite.binding as llvm
 import numpy as np
 import pytest
 
-import minigrad.ops  # noqa: F401
 from minigrad.compiler.source.elementwise import can_compute, cost
 from minigrad.engine.op import Op
+from minigrad.ops.elementwise import _fixed_power
 from tests.compiler.test_maths import BINARY, UNARY, special
 from tests.compiler.vectors import TARGETS, run, run_with_alarms, source
 
 DTYPES = [np.dtype(code) for code in ("?", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "f4", "f8")]
 TESTED_APART = {"astype", "where", "alarm_if", "checked_ids"}
 LEFT_TO_SCIPY = set("beta betaln erfcinv erfinv gamma gammaln log_ndtr logit ndtri polygamma psi".split())
-EVERY_OP = {op.name: op for op in gc.get_objects() if type(op) is Op and op.dtypes}  # no one table lists them all
-OPS = {name: op for name, op in EVERY_OP.items() if name not in TESTED_APART | LEFT_TO_SCIPY}
-OPS["power"] = Op("power", np.power, dtypes=lambda *dtypes: np.power.resolve_dtypes((*dtypes, None)))  # of two arrays
+# No one table lists the ops. Several may share a name, and so a compiled form, which must be right for each of them.
+EVERY_OP = [op for op in gc.get_objects() if type(op) is Op and op.dtypes and op is not _fixed_power]
+OPS = sorted([op for op in EVERY_OP if op.name not in TESTED_APART | LEFT_TO_SCIPY], key=lambda op: op.name)
 each_target = pytest.mark.parametrize("target", TARGETS)
 
 
@@ -39,7 +39,7 @@ def signatures(op):
     found = set()
     for dtype in DTYPES:
         try:
-            found.add(tuple(op.dtypes(*[dtype] * getattr(op.forward, "nin", 1))))
+            found.add(tuple(op.dtypes(*[dtype] * getattr(op.forward, "nin", len(op.rules)))))
         except TypeError:  # NumPy has no such op on this dtype
             continue
     return sorted(found, key=str)
@@ -50,10 +50,10 @@ def assert_identical(y, expected):
     assert (np.signbit(y) == np.signbit(expected))[expected == 0].all()
 
 
-@pytest.mark.parametrize("name", sorted(OPS))
+@pytest.mark.parametrize("op", OPS, ids=lambda op: op.name)
 @np.errstate(all="ignore")
-def test_ops_agree_with_their_eager_forms(name):
-    op, targets = OPS[name], list(TARGETS)
+def test_ops_agree_with_their_eager_forms(op):
+    name, targets = op.name, list(TARGETS)
     assert signatures(op)
     for k, (*dtypes, result) in enumerate(signatures(op)):
         assert can_compute(name, tuple(dtypes))
@@ -139,8 +139,9 @@ def test_what_cannot_be_done_right_is_refused():
 
 
 def test_only_scipys_ops_have_no_compiled_form():
-    assert {name for name in EVERY_OP if not any(can_compute(name, (dtype,)) for dtype in DTYPES)} == LEFT_TO_SCIPY
+    assert {op.name for op in EVERY_OP if not any(can_compute(op.name, (dtype,)) for dtype in DTYPES)} == LEFT_TO_SCIPY
 
 
 def test_costs_are_in_order():
-    assert min(map(cost, OPS)) == cost("add") == cost("where") < cost("exp") < cost("power") <= cost("cbrt")
+    lowest = min(cost(op.name) for op in OPS)
+    assert lowest == cost("add") == cost("where") < cost("exp") < cost("power") <= cost("cbrt")
