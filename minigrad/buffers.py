@@ -56,9 +56,8 @@ def borrow(size: int) -> tuple[Block, deque[Block]]:
     if size + sum(other * len(blocks) for other, blocks in list(_idle.items())) > KEPT:
         _idle.clear()  # blocks that are lent out now go back to deques that nobody holds, and are freed
     memory = np.empty(size + PAGE, np.uint8)
-    stagger = (
-        next(_made) * 5 * LINE % (PAGE - LINE)
-    )  # blocks that all began a page would crowd the same sets of a cache
+    # Blocks that all began a page would crowd the same sets of a cache.
+    stagger = next(_made) * 5 * LINE % (PAGE - LINE)
     block = Block(memory, round_up(memory.ctypes.data + stagger, LINE))
     return block, _idle.setdefault(size, deque()) if size <= KEPT // 2 else deque()
 

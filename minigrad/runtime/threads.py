@@ -21,7 +21,11 @@ _doorbells: list[SimpleQueue[None]] = []
 
 
 def get_threads() -> int:
-    """How many threads compiled code uses: `set_threads`, else MINIGRAD_THREADS, else the CPUs open to this process."""
+    """How many threads compiled code uses: `set_threads`, else MINIGRAD_THREADS, else the CPUs open to this process.
+
+    >>> mg.get_threads() >= 1
+    True
+    """
     if not _count:
         from loky import cpu_count  # it heeds the process's affinity, and a container's quota
 
@@ -33,7 +37,12 @@ def get_threads() -> int:
 
 
 def set_threads(count: int) -> None:
-    """Use this many threads, the caller's included, from now on."""
+    """From now on, run compiled code on `count` threads, the caller's included. NumPy's own are not affected.
+
+    >>> before = mg.get_threads()
+    >>> mg.set_threads(1)  # as in each process of a pool
+    >>> mg.set_threads(before)
+    """
     global _count
     if not isinstance(count, int | np.integer) or count < 1:
         raise ValueError(f"the thread count must be a whole number of at least 1, got {count!r}")

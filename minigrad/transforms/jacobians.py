@@ -36,7 +36,9 @@ def jvp(f: NestFunction, args: Sequence[Nest], tangents: Sequence[Nest]) -> tupl
 def jacobian(f: NestFunction, argnums: Argnums = 0) -> NestFunction:
     """A function that gives the Jacobian of f, of shape `(*output.shape, *argument.shape)`.
 
-    Each row is the gradient of one element of the output. `vmap` finds many rows in one backward pass.
+    The argument is the one at the position `argnums`, or a tuple of those. If the output or the argument is a nest, the
+    result is a nest like the output, whose leaves are nests like the argument. Each row is the gradient of one element
+    of the output, and `vmap` finds many rows in one backward pass.
 
     >>> mg.jacobian(np.square)(np.array([1.0, 2.0]))
     array([[2., 0.],
@@ -63,6 +65,8 @@ def jacobian(f: NestFunction, argnums: Argnums = 0) -> NestFunction:
 
 def hessian(f: NestFunction, argnums: Argnums = 0) -> NestFunction:
     """A function that gives the second derivatives of the scalar f, of shape `(*argument.shape, *argument.shape)`.
+
+    `argnums` is as in `grad`. For a dict of weights, `result["a"]["b"]` has the derivatives by a and then by b.
 
     >>> mg.hessian(lambda x: x[0] * x[1])(np.ones(2))
     array([[0., 1.],

@@ -100,6 +100,8 @@ def scan_source(
     """The code that `scan` runs for these arguments, as text: the forward pass, and then the backward pass.
 
     >>> source = mg.scan_source(lambda h, x: (np.tanh(h + x), h), np.zeros((2, 3)), np.ones((2, 5, 3)))
+    >>> "tanh" in source
+    True
     """
     loop = checked_loop(cell, state, xs, params, mask, axis, reverse, length)
     try:
