@@ -1,4 +1,4 @@
-"""`solve`, `slogdet` and `cholesky` of small matrices, written out row by row with ops that compile.
+"""`solve`, `det`, `slogdet` and `cholesky` of small matrices, written out row by row with ops that compile.
 
 Every array here is a stack of matrices, of shape (..., rows, columns). As in NumPy, the work is done in float64
 whatever the dtype. Tracing merges equal ops, so `solve` and `slogdet` of one matrix share their elimination.
@@ -75,7 +75,7 @@ def _eliminate(a: Array) -> tuple[list[Step], list[Array]]:
         exchange, is_odd = (_exchange_by_comparing if a.shape[-1] <= FEW_ROWS else _exchange_by_searching)(a[..., :1])
         top, others = exchange(a)
         pivot, right = top[..., :1], top[..., 1:]
-        multipliers = others[..., :1] / pivot
+        multipliers = others[..., :1] / np.where(pivot == 0, 1, pivot)  # under a pivot of 0 there are only zeros
         steps.append(Step(exchange, is_odd, pivot, right, multipliers))
         a = others[..., 1:] - multipliers * right
     return steps, [*[step.pivot for step in steps], a]
@@ -85,21 +85,54 @@ def _is_singular(pivots: list[Array]) -> Array:
     return reduce(operator.or_, [pivot == 0 for pivot in pivots])
 
 
+def _follow(steps: list[Step], rest: Array) -> tuple[list[Array], Array]:
+    """Do to the rows of another matrix what the steps did. Gives the row that each step finished, and the last row."""
+    tops = []
+    for step in steps:
+        top, others = step.exchange(rest)
+        tops.append(top)
+        rest = others - step.multipliers * top
+    return tops, rest
+
+
+def _signed(steps: list[Step], x: Array) -> Array:
+    """x, with the sign that the exchanges of rows give to a determinant."""
+    return np.where(reduce(operator.xor, [step.is_odd for step in steps]), -x, x) if steps else x
+
+
 def solve(a: Array, b: Array) -> Array:
     """x with a @ x = b, for a of shape (..., n, n) and b of shape (..., n, k)."""
     if not b.size:
         return b
     steps, pivots = _eliminate(a)
-    rest, tops = _widened(b), []
-    for step in steps:
-        top, others = step.exchange(rest)
-        tops.append(top)
-        rest = others - step.multipliers * top
+    tops, rest = _follow(steps, _widened(b))
     x = rest / alarm_if(pivots[-1], _is_singular(pivots), message="Singular matrix")  # every row of x depends on this
     for step, top in zip(reversed(steps), reversed(tops)):
         known = np.sum(step.right.mT * x, -2, keepdims=True)
         x = _joined([(top - known) / step.pivot, x], -2)
     return _as_dtype(x, b.dtype)
+
+
+def det(a: Array) -> Array:
+    """The product of the pivots, with its sign."""
+    if not a.size:
+        return np.ones(a.shape[:-2], a.dtype)
+    steps, pivots = _eliminate(a)
+    return _as_dtype(_signed(steps, reduce(operator.mul, pivots))[..., 0, 0], a.dtype)
+
+
+def cofactors(a: Array) -> Array:
+    """`det(a) * inv(a).mT`. It is `solve` with every division multiplied out, so a may be singular."""
+    if a.size == 0 or a.shape[-1] == 1:
+        return np.ones(a.shape, a.dtype)
+    steps, pivots = _eliminate(a)
+    tops, x = _follow(steps, np.broadcast_to(np.eye(a.shape[-1]), a.shape))
+    later_pivots = pivots[-1]
+    for step, top in zip(reversed(steps), reversed(tops)):
+        known = np.sum(step.right.mT * x, -2, keepdims=True)
+        x = _joined([later_pivots * top - known, step.pivot * x], -2)
+        later_pivots = later_pivots * step.pivot
+    return _as_dtype(_signed(steps, x).mT, a.dtype)
 
 
 def slogdet_sign(a: Array) -> Array:
@@ -118,7 +151,7 @@ def slogdet_log(a: Array) -> Array:
         return np.zeros(a.shape[:-2], a.dtype)
     _, pivots = _eliminate(a)
     total = np.sum(np.log(abs(_joined(pivots, -1))), -1, keepdims=True)
-    return _as_dtype(np.where(_is_singular(pivots), -np.inf, total)[..., 0, 0], a.dtype)  # pivots after a 0 are NaN
+    return _as_dtype(np.where(_is_singular(pivots), -np.inf, total)[..., 0, 0], a.dtype)
 
 
 def cholesky(a: Array) -> Array:

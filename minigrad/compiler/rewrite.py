@@ -62,6 +62,8 @@ EXPANSIONS: dict[str, Function] = {
     "argmax": _position_of(np.max),
     "argmin": _position_of(np.min),
     "solve": factorisations.solve,
+    "det": factorisations.det,
+    "cofactors": factorisations.cofactors,
     "slogdet_sign": factorisations.slogdet_sign,
     "slogdet_log": factorisations.slogdet_log,
     "cholesky": factorisations.cholesky,

@@ -7,7 +7,7 @@ from minigrad.engine.compound import Compound
 from minigrad.engine.op import ArrayType, Op
 
 LARGEST_FACTORISATION = 32  # rows of a matrix. Its elimination is written out row by row.
-FACTORISATIONS = {"solve", "slogdet_sign", "slogdet_log", "cholesky"}
+FACTORISATIONS = {"solve", "det", "cofactors", "slogdet_sign", "slogdet_log", "cholesky"}
 STRUCTURAL = {"reshape", "transpose", "broadcast_to", "getitem", "place", "concatenate", "gather", "scatter"}
 COMBINING = {"sum", "max", "min", "cumsum", "argmax", "argmin", "matmul"}
 OTHERS = {"custom", "stop_gradient", "checked_ids", *STRUCTURAL, *COMBINING, *FACTORISATIONS}

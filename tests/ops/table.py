@@ -194,7 +194,7 @@ DIFFERENTIABLE = {
         ("x: A 1 N N | -1..1, b: B N K", lambda x, b: np.linalg.solve(spaced(x), b)),
     ],
     np.linalg.inv: invertible(np.linalg.inv),
-    np.linalg.det: eager(*invertible(np.linalg.det)),
+    np.linalg.det: invertible(np.linalg.det),
     np.linalg.slogdet: [(SQUARE, lambda x: np.multiply(*np.linalg.slogdet(-spaced(x))))],
     np.linalg.cholesky: [(SQUARE, lambda x: [np.linalg.cholesky(spaced(x), upper=upper) for upper in (False, True)])],
     np.linalg.matrix_power: [(SQUARE, lambda x: [np.linalg.matrix_power(spaced(x) / 9, n) for n in (1, 2, 5, -2)])],

@@ -242,6 +242,15 @@ def test_a_stack_may_mix_singular_matrices_of_any_scale_with_others(dtype, scale
         np.testing.assert_allclose(gradient(stack), expected, 100 * np.finfo(dtype).eps, strict=True)
 
 
+@pytest.mark.parametrize("n", [3, 9, 33])  # the compiler has two ways to choose pivots, and leaves the rest to NumPy
+def test_the_compiled_gradient_of_a_singular_determinant(n):
+    a = np.random.default_rng(0).normal(size=(4, n, n))
+    a[0, 1], a[1, :, 0], a[2, :2] = a[0, 0], 0, 0
+    gradient = mg.grad(lambda a: np.linalg.det(a).sum())
+    expected = gradient(a)
+    np.testing.assert_allclose(mg.jit(gradient)(a), expected, atol=1e-12 * abs(expected).max())
+
+
 def limits(f, x):
     """f, ten times its slope, and its second derivative. The factor would make the largest numbers overflow."""
     slope = mg.grad(lambda x: (10 * f(x)).sum())
