@@ -4,8 +4,8 @@ torch is imported only when one of these functions is called.
 """
 
 from collections.abc import Callable, Sequence
-from functools import cache, wraps
-from typing import TYPE_CHECKING, Any
+from functools import cache
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
@@ -13,6 +13,7 @@ import minigrad as mg
 from minigrad.engine.arraylike import Array
 from minigrad.engine.derivatives import P
 from minigrad.engine.tensor import value_of
+from minigrad.transforms.wrapper import Wrapper
 from minigrad.tree import Nest, leaves, refill, tree_map
 
 if TYPE_CHECKING:
@@ -22,6 +23,10 @@ __all__ = ["as_torch", "weights_from_torch", "weights_to_torch"]
 
 # For each of our blocks of gates, its place among torch's. Our LSTM has f, g, i, o where torch's has i, f, g, o.
 GATE_ORDER = {"RNN_TANH": [0], "GRU": [0, 1, 2], "LSTM": [1, 2, 0, 3]}
+_NUMPY_INSIDE = (
+    "Inside as_torch, use NumPy's functions and not torch's. Pass each torch tensor in as an argument, alone or in a "
+    "plain list, tuple or dict. Do not detach a weight, since it would then get no gradient."
+)
 
 
 def as_torch(f: Callable[P, Nest]) -> Callable[P, Nest]:
@@ -39,10 +44,13 @@ def as_torch(f: Callable[P, Nest]) -> Callable[P, Nest]:
     >>> W.grad[0]
     tensor([2., 2., 2., 2.])
     """
-    import torch
+    return cast(Callable[P, Nest], _TorchFunction(f))
 
-    @wraps(f)
-    def call(*args: P.args, **keywords: P.kwargs) -> Nest:
+
+class _TorchFunction(Wrapper):
+    def __call__(self, /, *args: Nest, **keywords: Nest) -> Nest:
+        import torch
+
         given = leaves((args, keywords))
         arrays = [_array(x) if torch.is_tensor(x) else x for x in given]
         varied = [i for i, x in enumerate(given) if torch.is_tensor(x) and x.requires_grad and torch.is_grad_enabled()]
@@ -50,14 +58,17 @@ def as_torch(f: Callable[P, Nest]) -> Callable[P, Nest]:
         def of_varied(*values: Array) -> Nest:
             new = dict(zip(varied, values))
             positional, named = refill((args, keywords), [new.get(i, x) for i, x in enumerate(arrays)])
-            return f(*positional, **named)
+            try:
+                return self.__wrapped__(*positional, **named)
+            except (RuntimeError, TypeError) as error:
+                if "Tensor" in str(error):  # torch's own advice, to detach, would freeze the weight
+                    error.add_note(_NUMPY_INSIDE)
+                raise
 
         if not varied:
             return tree_map(_tensor, of_varied())
         out, pullback = mg.vjp(of_varied, *[arrays[i] for i in varied])
         return refill(out, _bridge().apply(out, pullback, *[given[i] for i in varied]))
-
-    return call
 
 
 @cache

@@ -12,7 +12,7 @@ import pytest
 import minigrad as mg
 import minigrad_models
 
-PUBLIC = "minigrad", "minigrad.testing", "minigrad.handwritten", "minigrad.explain", "minigrad.interop", "minigrad_models"
+PUBLIC = "minigrad minigrad.testing minigrad.handwritten minigrad.explain minigrad.interop minigrad_models".split()
 EXAMPLE = re.compile(r">>> |\n\n {4,}\S|`[^`]*[(=][^`]*`")  # a doctest, an indented block, or a call in the text
 
 
@@ -23,7 +23,7 @@ def modules_with_doctests():
                 yield found.name
 
 
-@pytest.mark.parametrize("name", modules_with_doctests())
+@pytest.mark.parametrize("name", [*modules_with_doctests()])
 def test_the_examples_give_what_they_show(name, tmp_path, monkeypatch):
     if name == "minigrad.interop":
         pytest.importorskip("torch")

@@ -1,3 +1,4 @@
+import pickle
 import re
 import subprocess
 import sys
@@ -191,3 +192,23 @@ def test_the_examples_in_the_docs_run():
     scope = {}
     exec("\n".join(re.findall(r"```py\n(.*?)```", page, re.DOTALL)), scope)
     assert scope["model"].decay.grad.any() and scope["ours"].shape == (4, 20, 10)
+
+
+def doubled(x):
+    return 2 * x
+
+
+@as_torch
+def tripled(x):
+    return 3 * x
+
+
+def test_a_layer_can_be_pickled_with_its_model():
+    layers = pickle.loads(pickle.dumps([as_torch(doubled), tripled]))
+    assert [layer(torch.ones(1)).item() for layer in layers] == [2, 3]
+
+
+@pytest.mark.parametrize("f", [lambda x: x * torch.ones(2, requires_grad=True), lambda x: torch.sigmoid(x)])
+def test_torch_inside_the_function_gets_advice_that_keeps_the_gradient(f):
+    with pytest.raises((RuntimeError, TypeError), match="Inside as_torch"):
+        as_torch(f)(torch.ones(2, requires_grad=True))

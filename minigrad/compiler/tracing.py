@@ -1,6 +1,5 @@
 """From a function to a graph: call it on *symbols*, which have a shape and a dtype but no numbers, and note each op."""
 
-import operator
 import sys
 from collections.abc import Callable, Hashable, Sequence
 from contextvars import copy_context
@@ -30,7 +29,7 @@ from minigrad.engine import mode
 from minigrad.engine.arraylike import Array, Function, Shape, Unsupported, as_array
 from minigrad.engine.batching import Batch
 from minigrad.engine.compound import Compound
-from minigrad.engine.levels import Box, Level, Option, Options
+from minigrad.engine.levels import Box, Level, Option, Options, check_not_overwritten
 from minigrad.engine.op import ArrayType, Op
 from minigrad.engine.tensor import WEIGHTS, Tensor, outside
 from minigrad.errors import PACKAGE, users_line
@@ -42,13 +41,6 @@ class NeedsIntegers(NotCompilable):
     """The function asked a symbol for its integers, perhaps to index a plain array."""
 
 
-_COPYING = {np.roll, np.block, np.clip, np.round, np.around, np.nan_to_num}  # ours may give back their operand
-
-
-def _in_place(name: str) -> Function:
-    return lambda self, other: self.level.update(self, getattr(operator, name)(self, other))
-
-
 class Symbol(Box):
     """What a traced function sees in place of an array."""
 
@@ -56,7 +48,7 @@ class Symbol(Box):
     level: "Trace"
 
     def __init__(self, value: Value, trace: "Trace") -> None:
-        self.value, self.level = value, trace
+        self.value, self.level, self.place = value, trace, None
         self.is_array = False  # if it has no axes: whether it stands for an array, and not for one of NumPy's scalars
 
     @property
@@ -87,7 +79,7 @@ class Symbol(Box):
             self.level.refuse(f"{reason} (to look up rows of a plain array, use mg.embed)", NeedsIntegers)
         if self.dtype == bool:
             self.level.refuse(f"{reason} (write np.where(mask, x, 0) in place of x[mask])")
-        self.level.refuse(f"{reason} (write np.stack for np.array, a @ x for a.dot(x), and np.exp for math.exp)")
+        self.level.refuse(f"{reason} (write np.stack or np.block for np.array, @ for .dot, np.exp for math.exp)")
 
     __array__ = __float__ = __int__ = __index__ = __round__ = __trunc__ = item = tolist = _needs_numbers
 
@@ -108,11 +100,6 @@ class Symbol(Box):
         if "out" in options or method == "at":
             self.level.write(options.get("out", args)[0])
         return super().__array_ufunc__(ufunc, method, *args, **options)
-
-    def __array_function__(self, function: Function, *arguments: Array) -> Array:
-        result = super().__array_function__(function, *arguments)
-        # NumPy copies even if there is nothing to do, as in a roll by 0. So `+=` on the result must not change self.
-        return self.frozen() if result is self and function in _COPYING else result
 
     def __copy__(self, memo: object = None) -> Array:
         return self if type(self) is Number else self.copy()
@@ -142,7 +129,6 @@ class Number(Symbol):
 
 
 for _name in "add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "and", "or", "xor", "matmul":
-    setattr(Symbol, f"__i{_name}__", _in_place(f"__{_name}__"))
     for _method in f"__{_name}__", f"__r{_name}__":
         setattr(Number, _method, _staying_weak(_method, counts=_name not in ("and", "or", "xor")))
 for _name in "neg", "pos", "abs", "lt", "le", "gt", "ge", "eq", "ne":
@@ -206,9 +192,8 @@ class Trace(Level):
             return type(symbol.dtype.type().item())
         return np.ndarray if symbol.shape or symbol.is_array else symbol.dtype.type
 
-    def update(self, target: Symbol, result: Array) -> Array:
-        """What `target += x` gives, where `result` is `target + x`. As with tensors, the target stays as it was."""
-        return result
+    def refuse_overwritten(self) -> NoReturn:
+        self.refuse("it changes an array in place while another name for it is in use (write a = a + b for a += b)")
 
     def write(self, target: Array) -> NoReturn:
         self.refuse("it writes into an array (write a = a + b for a += b, and use np.where or np.stack for a[i] = b)")
@@ -249,6 +234,7 @@ class Trace(Level):
 
     def value(self, x: Array) -> Value:
         """The graph's value for an operand of any kind."""
+        check_not_overwritten([x])
         if isinstance(x, Symbol) and x.level is self:
             return x.value
         if isinstance(x, Box):

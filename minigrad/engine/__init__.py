@@ -16,6 +16,7 @@ Each of the others holds one complication, and can wait:
     batching.py     `vmap`, the other level that the engine has
     compound.py     ops with several outputs, such as `scan`
     copies.py       keeping the graph's arrays apart from the caller's
+    overwrites.py   why `a += b` through a second name is an error, and not a wrong gradient
     arraylike.py    how `np.tanh(t)` and `t + 1` find our ops
     methods.py      `t.sum()` and the other methods of an array
     refusals.py     what cannot work, and what to write instead

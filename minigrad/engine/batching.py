@@ -11,7 +11,7 @@ from minigrad.engine.arraylike import Array, Shape, as_array
 from minigrad.engine.compound import Compound
 from minigrad.engine.copies import snapshot
 from minigrad.engine.derivatives import P
-from minigrad.engine.levels import Box, Level, Options
+from minigrad.engine.levels import Box, Level, Options, check_not_overwritten
 from minigrad.engine.op import Op
 from minigrad.engine.tensor import Tensor, outside
 from minigrad.tree import Nest, leaves, tree_map
@@ -23,7 +23,7 @@ class Example(Box):
     __slots__ = ("batch",)
 
     def __init__(self, batch: Array, level: Level) -> None:
-        self.batch, self.level = batch, level
+        self.batch, self.level, self.place = batch, level, None
 
     @property
     def shape(self) -> Shape:
@@ -86,6 +86,7 @@ class Batch(Level):
 
     def results(self, y: Array) -> Array:
         """All the examples of one of f's results."""
+        check_not_overwritten([y])
         y = outside(y) if type(y) is Tensor and y.level.depth > self.depth else y
         if type(y) is Example and y.level is self:
             return snapshot(y.batch)

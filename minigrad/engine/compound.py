@@ -11,7 +11,7 @@ import numpy as np
 
 from minigrad.engine import mode
 from minigrad.engine.arraylike import Array
-from minigrad.engine.levels import innermost
+from minigrad.engine.levels import check_not_overwritten, innermost
 from minigrad.engine.node import Node, Shares
 from minigrad.engine.op import Op
 from minigrad.engine.sums import Gradient, Share, Sum
@@ -35,7 +35,10 @@ class Compound:
 
     def __call__(self, *operands: Array) -> list[Array]:
         level = innermost(operands)
-        return self.forward(*operands) if level is None else level.apply_compound(self, operands)
+        if level is None:
+            return self.forward(*operands)
+        check_not_overwritten(operands)
+        return level.apply_compound(self, operands)
 
     def forward(self, *arrays: Array) -> list[Array]:
         """The outputs, for plain operands."""

@@ -9,7 +9,7 @@ from minigrad.engine.arraylike import Array, as_array
 from minigrad.engine.backward import backward
 from minigrad.engine.compound import Gradients, Linearized
 from minigrad.engine.copies import check_kind, own_array, snapshot
-from minigrad.engine.levels import Box
+from minigrad.engine.levels import Box, check_not_overwritten
 from minigrad.engine.node import Node
 from minigrad.engine.sums import Gradient, Share
 from minigrad.engine.tensor import Tape, Tensor, as_seed, box, callers_own, outside
@@ -102,6 +102,7 @@ def vjp(f: NestFunction, *args: Nest, has_aux: bool = False) -> tuple[Nest, ...]
 
 def _own_floats(x: Array) -> Array:
     """A copy of an argument, so that the caller's later changes cannot reach the graph."""
+    check_not_overwritten([x])
     x = outside(x)
     if not isinstance(x, Box):
         return own_array(x, "f")
@@ -111,6 +112,7 @@ def _own_floats(x: Array) -> Array:
 
 def _for_the_caller(y: Array) -> Array:
     """A copy of a result, without the tensor of the finished tape around it."""
+    check_not_overwritten([y])
     inner = outside(y)
     return snapshot(as_array(inner) if inner is not y else y)
 

@@ -6,12 +6,14 @@ among its operands. That level opens its own boxes, calls the op again on what w
 level sees the op once, and the last call is on plain arrays.
 """
 
-from collections.abc import Callable, Sequence
+import operator
+from collections.abc import Callable, Iterable, Sequence
 from itertools import count
-from typing import Any, TypeAlias
+from typing import Any, NoReturn, TypeAlias
 
-from minigrad.engine.arraylike import Array, Shape
+from minigrad.engine.arraylike import Array, Function, Shape
 from minigrad.engine.methods import ArrayMethods
+from minigrad.engine.overwrites import Memory, Place
 
 Option: TypeAlias = Any  # a setting of an op: an axis, a shape, a dtype
 Options = dict[str, Option]
@@ -32,12 +34,34 @@ class Level:
         """`make(shape)`, for a value that comes from no operand: see `mode.supply`."""
         raise NotImplementedError
 
+    def update(self, target: "Box", result: Array) -> Array:
+        """What `target += x` gives, where `result` is `target + x`: see `overwrites.py`."""
+        if target.shape:  # NumPy's scalars never change in place
+            place_of(target).overwrite()
+        return result
+
+    def refuse_overwritten(self) -> NoReturn:
+        raise TypeError(
+            "an operator such as += has changed this array through another name or a view, which grad and vmap "
+            "cannot follow. Write a = a + b for a += b, and return the new array from a function that makes one"
+        )
+
+
+def _in_place(operate: Function) -> Function:
+    return lambda self, other: self.level.update(self, operate(self, other))
+
 
 class Box(ArrayMethods):
     """What a function sees in place of an array, while a transform runs it."""
 
-    __slots__ = ("level",)
+    __slots__ = ("level", "place")
     level: Level
+    place: Place | None  # None until it is, or has, a view, or is the target of `+=`
+
+    __iadd__, __isub__, __imul__ = _in_place(operator.add), _in_place(operator.sub), _in_place(operator.mul)
+    __itruediv__, __ifloordiv__ = _in_place(operator.truediv), _in_place(operator.floordiv)
+    __imod__, __ipow__, __imatmul__ = _in_place(operator.mod), _in_place(operator.pow), _in_place(operator.matmul)
+    __iand__, __ior__, __ixor__ = _in_place(operator.and_), _in_place(operator.or_), _in_place(operator.xor)
 
     def frozen(self) -> Array:
         """The same value, in a form that later changes to this box, or to the caller's arrays, cannot reach."""
@@ -51,3 +75,15 @@ def innermost(operands: Sequence[Array]) -> Level | None:
         if isinstance(x, Box) and (level is None or x.level.depth > level.depth):
             level = x.level
     return level
+
+
+def place_of(x: Box) -> Place:
+    if x.place is None:
+        x.place = Place(Memory(x.shape))
+    return x.place
+
+
+def check_not_overwritten(values: Iterable[Array]) -> None:
+    for x in values:
+        if isinstance(x, Box) and x.place and x.place.is_overwritten():
+            x.level.refuse_overwritten()

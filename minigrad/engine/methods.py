@@ -221,13 +221,13 @@ class ArrayMethods(ArrayLike):
         tensor([1., 2., 3., 4.])
         """
 
-    @_same_as(np.ravel)
     def flatten(self, order: str = "C") -> Array:
-        """The same as `ravel`, with the same `order`.
+        """A copy of what `ravel` gives, with the same `order`.
 
         >>> mg.tensor([[1.0, 2.0], [3.0, 4.0]]).flatten("F")
         tensor([1., 3., 2., 4.])
         """
+        return NUMPY[np.copy](self.ravel(order))
 
     @_same_as(np.squeeze)
     def squeeze(self, axis: Axis = None) -> Array:

@@ -3,13 +3,14 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
+from functools import partial
 from inspect import signature
 from typing import NamedTuple
 
 import numpy as np
 
 from minigrad.engine.arraylike import Array, Shape
-from minigrad.engine.levels import Option, innermost
+from minigrad.engine.levels import Option, check_not_overwritten, innermost, place_of
 
 
 class Rule:
@@ -66,12 +67,22 @@ class Op:
     # For an elementwise op: (*operands' dtypes, **options) -> those in which NumPy computes it, and then the result's.
     # A Python number is given as its type, `float` or `int`.
     dtypes: Callable[..., Sequence[np.dtype]] | None = None
+    # Whether the result of `forward` shares the memory of its one operand, as a slice does. `overwrites.py` asks.
+    is_view: bool = False
 
     def __call__(self, *operands: Array, **options: Option) -> Array:
         level = innermost(operands)
         if level is None:
             return self.forward(*operands, **options)
-        return level.apply(self, operands, options)
+        if not self.is_view:
+            check_not_overwritten(operands)
+            return level.apply(self, operands, options)
+        result = level.apply(self, operands, options)
+        result.place = place_of(operands[0]).through(partial(self.forward, **options))
+        if not result.shape:  # NumPy copies a single element, so it is read now
+            check_not_overwritten([result])
+            result.place = None
+        return result
 
     def rule(self, position: int) -> Rule | None:
         if position < len(self.rules):

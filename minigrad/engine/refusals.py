@@ -22,14 +22,15 @@ INSTEAD = {
 
 # NumPy and SciPy ask a tensor for a plain array or number without saying who wants it, so these cover the usual askers.
 AS_PLAIN_ARRAY = (
-    "converting this tensor to a plain array would drop its graph. Write np.stack([a, b]) for np.array([a, b]), "
-    "array @ t for array.dot(t), and mg.logsumexp or mg.softmax for SciPy's. In place of out[i] = t, collect the parts "
-    "in a list and np.stack them. Use .item() or .detach() only if no gradient is needed"
+    "converting this tensor to a plain array would drop its graph. Write np.stack([a, b]) for np.array([a, b]) "
+    "and wherever a list stands for an array, np.block([[a, 0], [0, b]]) for a matrix, array @ t for array.dot(t), and "
+    "mg.logsumexp or mg.softmax for SciPy's. In place of out[i] = t, collect the parts in a list and np.stack them. "
+    "Use .item() or .detach() only if no gradient is needed"
 )
 AS_PLAIN_NUMBER = (
-    "converting this tensor to a plain number would drop its graph. Write np.exp(t) for math.exp(t), and "
-    "np.stack([a, b]) for np.array([a, b]). In place of out[i] = t, collect the parts in a list and np.stack them. "
-    "Use .item() or .detach() only if no gradient is needed"
+    "converting this tensor to a plain number would drop its graph. Write np.exp(t) for math.exp(t), "
+    "np.stack([a, b]) for np.array([a, b]), and np.block([[a, 0], [0, b]]) for a matrix. In place of out[i] = t, "
+    "collect the parts in a list and np.stack them. Use .item() or .detach() only if no gradient is needed"
 )
 
 

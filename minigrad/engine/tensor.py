@@ -10,7 +10,7 @@ import numpy as np
 import numpy.typing as npt
 
 from minigrad.engine import mode, refusals, sums
-from minigrad.engine.arraylike import NUMPY, Array, Function, Shape, as_array, as_operand
+from minigrad.engine.arraylike import Array, Function, Shape, as_array
 from minigrad.engine.backward import backward
 from minigrad.engine.compound import Compound, record_compound
 from minigrad.engine.copies import Data, own_array, read_only, snapshot
@@ -76,6 +76,18 @@ class Tape(Level):
             watcher.applied(op, operands, results)
         return results
 
+    def update(self, target: Box, result: Array) -> Array:
+        """What `target += x` gives. The tensors of `mg.tensor` stand for no array, so old names keep their values."""
+        assert type(target) is Tensor
+        if self is not WEIGHTS:
+            return super().update(target, result)
+        if type(target.node) is not Weight:
+            return result
+        if self.is_recording(mode.current()):  # a new tensor would silently leave the weight itself as it was
+            raise TypeError("a weight cannot be changed in place while recording. Use w.assign(w.data - lr * w.grad)")
+        target.assign(result)
+        return target
+
     def unbox(self, operands: Sequence[Array]) -> tuple[list[Array], list[Node | None]]:
         """The value of each operand, and its node. Anything that is not on this tape is a constant, and has none."""
         values, nodes = [], []
@@ -135,20 +147,6 @@ def _kept(operand: Array, value: Array) -> Array:
 WEIGHTS = Tape()  # the outermost level, which `mg.tensor` and `backward()` use
 
 
-def _in_place(ufunc: np.ufunc) -> Function:
-    """`t += y` makes a new tensor. On a weight, that would silently leave the weight itself as it was."""
-
-    def update(t: "Tensor", y: Array) -> "Tensor":
-        if type(t.node) is not Weight:
-            return NUMPY[ufunc](t, as_operand(y))
-        if WEIGHTS.is_recording(mode.current()):
-            raise TypeError("a weight cannot be changed in place while recording. Use w.assign(w.data - lr * w.grad)")
-        t.assign(NUMPY[ufunc](t, as_operand(y)))
-        return t
-
-    return update
-
-
 def _comparison(method: str) -> Function:
     """A comparison has no gradient, so a type that wants plain arrays, such as `pytest.approx`, may have the value."""
 
@@ -178,7 +176,7 @@ class Tensor(Box):
 
     def __init__(self, data: npt.ArrayLike, requires_grad: bool = False, dtype: npt.DTypeLike | None = None) -> None:
         self.value = own_array(data, "f" if requires_grad else "fiub", None if dtype is None else np.dtype(dtype))
-        self.level, self.grad = WEIGHTS, None
+        self.level, self.grad, self.place = WEIGHTS, None, None
         self.node = Weight(self) if requires_grad else None
 
     def backward(self, grad: npt.ArrayLike | None = None) -> None:
@@ -220,6 +218,11 @@ class Tensor(Box):
     def requires_grad(self) -> bool:
         """Whether a gradient can pass through this tensor."""
         return type(outside(self)) is Tensor
+
+    @property
+    def order(self) -> int | None:
+        """The birth of its node, or None if it has no node. The backward pass visits the highest first."""
+        return None if self.node is None else self.node.birth
 
     @property
     def data(self) -> np.ndarray:
@@ -273,9 +276,6 @@ class Tensor(Box):
         """
         return box(self.value, self.level, self.node)
 
-    __iadd__, __isub__ = _in_place(np.add), _in_place(np.subtract)
-    __imul__, __itruediv__ = _in_place(np.multiply), _in_place(np.divide)
-    __ipow__, __imatmul__ = _in_place(np.power), _in_place(np.matmul)
     __eq__, __ne__ = _comparison("__eq__"), _comparison("__ne__")
     __hash__ = Box.__hash__
 
@@ -353,7 +353,7 @@ def box(value: Array, tape: Level, node: Node | None) -> Tensor:
     """A tensor around `value` itself, with no copy."""
     t = object.__new__(Tensor)
     t.value, t.level = value, tape
-    t.node, t.grad = node, None
+    t.node, t.grad, t.place = node, None, None
     return t
 
 

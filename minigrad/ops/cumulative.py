@@ -62,10 +62,10 @@ def reduce(ufunc: np.ufunc, array: Array, axis: Axis = 0, **options: Option) -> 
 
 def accumulate(ufunc: np.ufunc, array: Array, axis: int = 0, dtype: DTypeLike | None = None) -> Array:
     if ufunc in (np.add, np.multiply):
-        return (cumsum if ufunc is np.add else cumprod)(array, axis, dtype)
+        return (np.cumsum if ufunc is np.add else np.cumprod)(array, axis, dtype)
     if ufunc not in (np.maximum, np.minimum, np.logaddexp):
         raise Unsupported(f"{name_of(ufunc)}.accumulate", "Use mg.scan")
-    return _by_doubling(ufunc, cast(array, dtype), axis)
+    return np.copy(_by_doubling(ufunc, cast(array, dtype), axis))  # along one element, that is the array itself
 
 
 def outer(ufunc: np.ufunc, a: Array, b: Array, **options: Option) -> Array:

@@ -9,13 +9,19 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from minigrad.engine.arraylike import NUMPY, Array, ArrayLike, Function, as_array
-from minigrad.engine.levels import Option
+from minigrad.engine.levels import Box, Option, check_not_overwritten
 from minigrad.engine.op import ArrayType, Kind, Op, Rule
 from minigrad.engine.refusals import Unsupported
+from minigrad.tree import leaves
 
 F = TypeVar("F", bound=Function)
 Batched = Sequence[bool]  # for each operand of a batching rule: whether its first axis is the batch
 Dtypes = Callable[..., Sequence[np.dtype]]
+
+# The NumPy functions whose results may share memory with their arguments.
+_GIVE_VIEWS = """reshape ravel transpose matrix_transpose swapaxes moveaxis rollaxis expand_dims squeeze broadcast_to
+broadcast_arrays split array_split hsplit vsplit dsplit unstack flip fliplr flipud rot90 real real_if_close diagonal
+sliding_window_view einsum astype""".split()
 
 
 def rules(*functions: Function | None) -> tuple[Rule | None, ...]:
@@ -81,10 +87,27 @@ def implements(*functions: Function) -> Callable[[F], F]:
 
     def register(ours: F) -> F:
         for function in functions:
-            NUMPY[function] = ours if isinstance(function, np.ufunc) else _in_any_spelling(function, ours)
+            entry = ours if isinstance(function, np.ufunc) else _in_any_spelling(function, ours)
+            NUMPY[function] = entry if function.__name__ in _GIVE_VIEWS else _as_new_array(entry)
         return ours
 
     return register
+
+
+def _as_new_array(ours: Function) -> Function:
+    """NumPy copies even where `ours` need not, as in a roll by 0. So `+=` on the result must not reach the operand."""
+
+    def call(*args: Array, **options: Option) -> Array:
+        result = ours(*args, **options)
+        if not isinstance(result, Box):
+            return result
+        if any(result is x for x in leaves(args)):
+            result = result[...]
+        check_not_overwritten([result])
+        result.place = None
+        return result
+
+    return call
 
 
 def if_numpy_has(name: str) -> list[Function]:

@@ -114,6 +114,8 @@ def astype(x: Array, dtype: DTypeLike, *, copy: bool = True) -> Array:
     dtype = np.dtype(dtype)
     if dtype.kind not in "fiub":
         raise Unsupported(f"astype({dtype})", "Tensors hold real numbers")
+    if not copy and dtype == x.dtype:
+        return x
     return (to_float if dtype.kind == "f" else to_whole)(x, dtype=dtype)
 
 

@@ -75,6 +75,7 @@ getitem: Op = Op(
     Kind.MOVES,
     infer=lambda x, index: ArrayType(np.shape(blank(x.shape)[index]), x.dtype),
     batch=lambda _, x, index: getitem(x, index=Index((ALL, *index))),
+    is_view=True,
 )
 place: Op = Op(  # each piece has exactly the shape that its index selects, and all have one dtype
     "place",

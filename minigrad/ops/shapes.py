@@ -18,6 +18,7 @@ _reshape: Op = Op(
     Kind.MOVES,
     infer=lambda x, shape: ArrayType(shape, x.dtype),
     batch=lambda _, x, shape: _reshape(x, shape=(len(x), *shape)),
+    is_view=True,
 )
 _transpose: Op = Op(
     "transpose",
@@ -26,6 +27,7 @@ _transpose: Op = Op(
     Kind.MOVES,
     infer=lambda x, axes: ArrayType(tuple(x.shape[i] for i in axes), x.dtype),
     batch=lambda _, x, axes: _transpose(x, axes=(0, *[i + 1 for i in axes])),
+    is_view=True,
 )
 
 
@@ -41,6 +43,7 @@ _broadcast_to: Op = Op(
     Kind.MOVES,
     infer=lambda x, shape: ArrayType(shape, x.dtype),
     batch=_broadcast_batch,
+    is_view=True,
 )
 
 
@@ -115,7 +118,7 @@ def matrix_transpose(x: Array) -> Array:
 def broadcast_arrays(*args: Array) -> tuple[Array, ...]:
     arrays = [*map(as_array, args)]
     shape = np.broadcast_shapes(*[x.shape for x in arrays])
-    return tuple(broadcast_to(x, shape) for x in arrays)
+    return tuple(x if x.shape == shape else broadcast_to(x, shape) for x in arrays)
 
 
 @implements(np.meshgrid)
@@ -125,7 +128,8 @@ def meshgrid(
     lines = [*map(as_array, xi)]
     layouts = np.meshgrid(*[blank(x.shape) for x in lines], sparse=True, indexing=indexing)
     grids = tuple(x.reshape(layout.shape) for x, layout in zip(lines, layouts))
-    return grids if sparse else broadcast_arrays(*grids)
+    grids = grids if sparse else broadcast_arrays(*grids)
+    return tuple(map(np.copy, grids)) if copy else grids
 
 
 def _adding_axes(function: Function) -> Function:

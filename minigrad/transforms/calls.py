@@ -11,8 +11,7 @@ from minigrad.compiler.tracing import Number, Symbol, Trace
 from minigrad.engine import mode
 from minigrad.engine.arraylike import Array, Function, Shape, as_array
 from minigrad.engine.copies import snapshot
-from minigrad.engine.levels import Box, Options
-from minigrad.engine.op import Op
+from minigrad.engine.levels import Box, Options, place_of
 from minigrad.engine.tensor import Tensor, Weight, outside, value_of
 from minigrad.transforms.guards import Guards
 from minigrad.transforms.impurity import Draws, same_values
@@ -21,7 +20,6 @@ from minigrad.transforms.signatures import PLAIN_VALUES, Builder, as_tensors, bu
 from minigrad.tree import Nest, leaves, tree_map
 
 SIGNATURES = 256  # kept for each function
-_VIEWS = {"getitem", "reshape", "transpose", "broadcast_to"}  # ops whose result may share its operand's memory
 _program: Callable[[str, Graph], Program] = lru_cache(256)(Program)
 
 
@@ -56,7 +54,6 @@ class CallTrace(Trace):
         self.has_drawn = False  # whether the function has used a generator, other than through `supply`
         self._generators, self._draws = generators, Draws(generators)
         self._arguments: set[Symbol] = set()  # those that must not be changed
-        self._views: dict[int, tuple[Symbol, Symbol, Value]] = {}  # by id: a view, its base, and the base's value then
         self._boxed: dict[Value, bool] = {}
 
     def argument(self, x: Array) -> Symbol:
@@ -84,33 +81,20 @@ class CallTrace(Trace):
         self.supplies.append(Supply(make, shape, random, symbol.value))
         return symbol
 
-    def apply(self, op: Op, operands: Sequence[Array], options: Options) -> Array:
-        self._check_views(operands)
-        result = super().apply(op, operands, options)
-        if op.name in _VIEWS and isinstance(x := operands[0], Symbol) and (result.shape or op.name != "getitem"):
-            base = self._views[id(x)][1] if id(x) in self._views else x
-            self._views[id(result)] = result, base, base.value
-        return result
-
-    def value(self, x: Array) -> Value:
-        self._check_views([x])
-        return super().value(x)
-
-    def _check_views(self, operands: Sequence[Array]) -> None:
-        for x in operands:
-            if (view := self._views.get(id(x))) and view[1].value is not view[2]:
-                self.refuse("it changes an array in place while a view of it is in use (write a = a + b for a += b)")
-
-    def update(self, target: Symbol, result: Array) -> Array:
-        if target in self._arguments:
+    def update(self, target: Box, result: Array) -> Array:
+        """A symbol that stands for an array takes the new value, so that every name for it sees the change."""
+        assert isinstance(target, Symbol)
+        if place_of(target).memory in [place_of(x).memory for x in self._arguments]:
             self.write(target)
         if not (target.shape or target.is_array) or not isinstance(result, Symbol) or self.is_boxed(result.value):
-            return result
-        if id(target) in self._views or result.level is not self:
+            return super().update(target, result)
+        if result.level is not self:
             self.write(target)
         if result.shape != target.shape or not np.can_cast(result.dtype, target.dtype, "same_kind"):
             self.refuse("the result of an operator such as += does not fit its array")  # NumPy will say why
+        super().update(target, result)  # its views do not follow
         target.value = (result if result.dtype == target.dtype else result.astype(target.dtype)).value
+        target.place = None
         return target
 
     def write(self, target: Array) -> NoReturn:

@@ -1,10 +1,7 @@
 """`jit`: trace a function once for each signature, and from then on run its program."""
 
-import sys
 import threading
 from collections.abc import Callable
-from functools import reduce, update_wrapper
-from types import FunctionType, MethodType
 from typing import ParamSpec, TypeVar, cast
 
 from minigrad.compiler.graph import NotCompilable
@@ -15,6 +12,7 @@ from minigrad.transforms.calls import Calls
 from minigrad.transforms.promises import on_probation, traced_call
 from minigrad.transforms.signatures import describe
 from minigrad.transforms.uncompiled import needs_each_op, warn
+from minigrad.transforms.wrapper import Wrapper
 from minigrad.tree import Nest
 
 P = ParamSpec("P")
@@ -39,11 +37,9 @@ def jit(f: Callable[P, R]) -> Callable[P, R]:
     return cast(Callable[P, R], Jitted(f))
 
 
-class Jitted:
-    __wrapped__: Function
-
+class Jitted(Wrapper):
     def __init__(self, f: Function) -> None:
-        update_wrapper(self, f, updated=())
+        super().__init__(f)
         self._calls, self._lock = Calls(), threading.RLock()
 
     def __call__(self, /, *args: Nest, **options: Nest) -> Nest:
@@ -72,24 +68,9 @@ class Jitted:
         warn("jit", f, refusal)
         return result
 
-    def __get__(self, instance: object, owner: type | None = None) -> Function:
-        return self if instance is None else MethodType(self, instance)
-
-    def __reduce__(self) -> tuple[Function, tuple[Function]]:
-        f = self.__wrapped__
-        if isinstance(f, FunctionType) and _found_by_name(f) is self:
-            f.__qualname__ += ".__wrapped__"  # pickle finds a function by its name, which the decorator has taken
-        return jit, (f,)
-
     def __repr__(self) -> str:
         return f"jit({self.__wrapped__!r})"
 
 
 class Keywords(dict[str, Nest]):
     """Keyword arguments, which a signature must tell from a dict that is the last argument."""
-
-
-def _found_by_name(f: FunctionType) -> object:
-    return reduce(
-        lambda owner, name: getattr(owner, name, None), f.__qualname__.split("."), sys.modules.get(f.__module__)
-    )

@@ -12,12 +12,12 @@ from minigrad.compiler.invariants import with_invariants_outside
 from minigrad.compiler.scans import Scan
 from minigrad.compiler.tracing import Symbol, Trace, retrace
 from minigrad.engine.arraylike import Array, as_array
-from minigrad.engine.op import ArrayType
+from minigrad.engine.levels import Box
+from minigrad.engine.op import ArrayType, Op
 from minigrad.engine.tensor import Tensor
 from minigrad.transforms.impurity import same_values
 from minigrad.transforms.program import Program
 from minigrad.transforms.signatures import as_number, as_scalar, as_tensors, is_number
-from minigrad.transforms.step_trace import StepTrace
 from minigrad.transforms.tables import as_tables, with_tables
 from minigrad.transforms.unroll import Loop, time_axis, without_axis
 from minigrad.tree import NESTS, Nest, leaves, refill, tree_map
@@ -33,6 +33,20 @@ class Params(Enum):
     TABLES = auto()  # likewise, and traced ids can index them and the arrays that the cell closes over
 
 
+class StepTrace(Trace):
+    def update(self, target: Box, result: Array) -> Array:
+        """A step may be given arrays or tensors, so `h += x` compiles only where it means the same for both."""
+        assert isinstance(target, Symbol)
+        whole = target.value
+        while isinstance(whole.op, Op) and whole.op.is_view:
+            whole = whole.args[0]
+        if whole in self.captured:  # NumPy would change the caller's array
+            self.write(target)
+        if target.shape and type_of(result) != target.value.type:
+            self.refuse("an operator such as += would change the shape or dtype of its array (write a = a + b)")
+        return super().update(target, result)
+
+
 class Step:
     """A trace of the next step of a loop.
 
@@ -41,7 +55,7 @@ class Step:
 
     def __init__(self, loop: Loop, given: Params, careful: bool) -> None:
         steady = () if careful else [*map(id, leaves(loop.params))]
-        trace = StepTrace(careful, steady)
+        trace = StepTrace(lifts=True, notes_lines=careful, steady=steady, is_inner=True)
         if given is Params.SYMBOLS:
             loop = loop._replace(params=[_as_symbols(param, trace) for param in loop.params])
         elif given is Params.TABLES:
@@ -55,7 +69,6 @@ class Step:
             trace.refuse("it changes a list or dict among its params")
         after, ys = leaves(self.result[0]), leaves(self.result[1])
         self.graph, self.captured = trace.closed([*before, *inputs], [*after, *ys])
-        trace.check_updates(self.graph)
         self.counts = len(after), len(inputs), len(ys)
         self.gives_tensors = trace.met_tensor
         self.stays_number = [*map(is_number, after)]

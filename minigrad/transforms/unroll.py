@@ -8,7 +8,7 @@ import numpy as np
 
 from minigrad.compiler.tracing import Number, Symbol
 from minigrad.engine.arraylike import NUMPY, Array, Shape, as_array, as_operand
-from minigrad.engine.levels import Box
+from minigrad.engine.levels import Box, check_not_overwritten
 from minigrad.ops.elementwise import stop_gradient
 from minigrad.tree import Nest, leaves, tree_map
 
@@ -134,8 +134,11 @@ def _is_plainly_batch_first(state: Nest, xs: Nest) -> bool:
 def _own(x: Array) -> Array:
     if isinstance(x, np.ndarray):
         return x.copy("K")
-    if type(x) is not Symbol:
+    if not isinstance(x, Box):
         return x
+    check_not_overwritten([x])
+    if type(x) is not Symbol:
+        return x if type(x) is Number else x.frozen()
     return x.copy() if x.shape else x.frozen() if x.is_array else x
 
 

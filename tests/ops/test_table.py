@@ -12,6 +12,7 @@ import minigrad as mg
 from minigrad.compiler.graph import Graph, NotCompilable, type_of
 from minigrad.compiler.tracing import retrace
 from minigrad.engine.arraylike import NUMPY
+from minigrad.engine.levels import place_of
 from minigrad.engine.op import ArrayType, Rule
 from minigrad.engine.refusals import name_of
 from minigrad.engine.tensor import value_of
@@ -106,6 +107,20 @@ def check_batching(row, f, args):
             assert_same(mg.vmap(both, axes)(*given), [y[:size] for y in expected], 1e-10)
 
 
+def check_sharing(row, f, args):
+    """A result counts as a view of an argument if NumPy's is one, so that `+=` on it is judged rightly."""
+    if not all(1 <= x.ndim <= 3 for x in args):  # a diagonal of a larger stack is a view only in NumPy
+        return
+    args = [np.array(x, order="C") for x in args]
+    inputs = tensors(args)
+    for y, wanted in zip(leaves(f(*inputs)), leaves(expected_value(row, f, args))):
+        if isinstance(y, mg.Tensor) and y.ndim and y.size and wanted.flags.writeable and all(wanted.strides):
+            place_of(y).overwrite()
+            changed = [isinstance(x, mg.Tensor) and place_of(x).is_overwritten() for x in inputs]
+            assert changed == [np.shares_memory(wanted, x) for x in args]
+            place_of(y).memory.overwritten = None
+
+
 def traced(row, f, args):
     return retrace(lambda trace, *xs: trace.run(with_gradients(row, f), *xs), [*map(type_of, args)])
 
@@ -127,6 +142,7 @@ def check_all(row, f, args):
             f(*tensors(args))
         return
     check_value_and_derivatives(row, f, args)
+    check_sharing(row, f, args)
     if row.batches:
         check_batching(row, f, args)
     if row.compiles:

@@ -266,35 +266,6 @@ def aliased(x):
 def test_an_operator_in_place_on_a_local_array_does_what_numpy_does():
     assert_jit_equals(aliased, X)
     assert_jit_equals(aliased, X.astype("f4"), tolerance=1e-6)
-    assert_jit_equals(aliased, mg.tensor(X))
-    assert_jit_equals(mg.grad(lambda x: aliased(x)[1].sum()), X)
-
-
-@pytest.mark.parametrize(
-    "copy",
-    [
-        lambda x: np.roll(x, 0),
-        lambda x: np.roll(x, 0, 1),
-        lambda x: np.pad(x, 0),
-        lambda x: np.tile(x, 1),
-        lambda x: np.concatenate([x]),
-        lambda x: np.sum(x, ()),
-        lambda x: x.flatten(),
-        lambda x: x.astype(x.dtype),
-        lambda x: x.copy(),
-        lambda x: +x,
-        lambda x: x**1,
-    ],
-)
-@pytest.mark.filterwarnings("ignore::minigrad.NotCompiledWarning")  # what may be a view is left to NumPy
-def test_what_numpy_copies_can_be_changed_without_changing_the_original(copy):
-    def f(x):
-        a = x * 2
-        b = copy(a)
-        b += 1
-        return a, b
-
-    assert_same(mg.jit(f)(X), f(X))
 
 
 def test_a_new_closure_or_object_at_each_call_needs_no_new_program():
@@ -338,9 +309,9 @@ def into_zeros(x):
         (lambda x: SimpleNamespace(y=x * 2), "returns a SimpleNamespace"),
         (lambda x: MODEL.E[x.argmax(1)], "mg.embed"),
         (lambda x: mg.dropout(x, 0.5, np.random.default_rng(0)), "makes a generator"),
-        (through_a_view, "writes into"),
-        (under_a_view, "view"),
-        (lambda x: under_a_view(x, np.sin), "view"),
+        (through_a_view, "another name"),
+        (under_a_view, "another name"),
+        (lambda x: under_a_view(x, np.sin), "another name"),
         (into_zeros, "writes into"),
     ],
 )
