@@ -7,11 +7,11 @@ entry, `__nest__`, is JSON that says how the arrays are nested. Nothing is pickl
 import json
 import os
 import re
-import shutil
 import zlib
 from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, BinaryIO, TypeAlias
 from zipfile import BadZipFile, ZipFile
 
 import numpy as np
@@ -37,25 +37,20 @@ def save(path: str | os.PathLike[str], nest: Nest) -> None:
     ...     mg.load(f"{folder}/model.npz")
     {'w': array([1., 1.]), 'epoch': 3}
     """
+    from minigrad.files import replace_file  # its libraries would slow down `import minigrad`
+
     arrays: dict[str, np.ndarray] = {LAYOUT: np.array("")}
     arrays[LAYOUT] = np.array(json.dumps(_layout(nest, [], arrays)))
-    target = Path(path).resolve()  # so that a link keeps pointing at the file
-    if not target.parent.is_dir():
-        raise FileNotFoundError(f"cannot save {path}: there is no folder {target.parent}")
-    partial = target.with_name(f".{target.name[:100]}.{os.urandom(6).hex()}.partial")
-    try:
-        with partial.open("xb") as file:
-            if target.is_file():
-                shutil.copymode(target, partial)
-            with ZipFile(file, "w") as archive:  # `np.savez` would mistake an array called "file" for its own argument
-                for name, array in arrays.items():
-                    with archive.open(f"{name}.npy", "w", force_zip64=True) as entry:
-                        np.lib.format.write_array(entry, array, allow_pickle=False)
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(target)
-    finally:
-        partial.unlink(missing_ok=True)
+    if not (folder := Path(path).resolve().parent).is_dir():
+        raise FileNotFoundError(f"cannot save {path}: there is no folder {folder}")
+    replace_file(path, partial(_write, arrays))
+
+
+def _write(arrays: Mapping[str, np.ndarray], file: BinaryIO) -> None:
+    with ZipFile(file, "w") as archive:  # `np.savez` would mistake an array called "file" for its own argument
+        for name, array in arrays.items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as entry:
+                np.lib.format.write_array(entry, array, allow_pickle=False)
 
 
 def load(path: str | os.PathLike[str]) -> Nest:

@@ -9,6 +9,7 @@ import os
 from pathlib import Path
 
 import minigrad as mg
+from minigrad.files import replace_file
 
 SEAL_START = b"<!-- written by minigrad explain, sha256 "
 
@@ -17,7 +18,7 @@ def save(path: Path, document: str) -> None:
     """Write `document` to `path`, sealed."""
     check_destination(path)
     body = document.encode("utf-8")
-    path.write_bytes(body + _seal(body))
+    replace_file(path, lambda file: file.write(body + _seal(body)))
 
 
 def check_destination(path: Path) -> None:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from minigrad import InputError
-from minigrad_models.saving import FilePath, Readers, replace_file
+from minigrad.files import FilePath, Readers, replace_file
 
 MAX_ARCHIVE_BYTES = 2**30
 

@@ -10,9 +10,9 @@ from numpy.typing import DTypeLike
 
 import minigrad as mg
 from minigrad.engine.arraylike import Array, as_array
+from minigrad.files import FilePath, sole_writer
 from minigrad.nn.weights import check_writable, to_the_end, write
 from minigrad_models.archive import is_pickle_name, numbered, read_weights, write_npz, write_pickle
-from minigrad_models.saving import FilePath, sole_writer
 
 Params = Sequence[Array]
 Rng = np.random.Generator | None

@@ -12,7 +12,7 @@ import pytest
 
 import minigrad as mg
 import minigrad_models as mm
-from minigrad_models import saving
+from minigrad import files
 from minigrad_models.corpus.datasets import item_keys
 
 NAMES = [a + b for a in "abc" for b in "abc"]
@@ -118,7 +118,7 @@ def held_open(monkeypatch):
         os.replace(partial, target)
 
     held = []
-    monkeypatch.setattr(saving, "_rename", rename)
+    monkeypatch.setattr(files, "_rename", rename)
     return held
 
 
@@ -176,7 +176,7 @@ def test_a_private_folder_and_another_group_count_too():
     train("private/names", "private/m.npz")
     assert (mode("m.npz"), mode("private/m.npz")) == (0o600, 0o644)
     os.chmod("private/names", 0o640)
-    readers, group = saving.Readers.of("private/names"), os.stat("private/names").st_gid
+    readers, group = files.Readers.of("private/names"), os.stat("private/names").st_gid
     assert readers.widest_mode(Path("private/m.npz").resolve(), group + 1) == 0o700
 
 

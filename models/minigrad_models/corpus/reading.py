@@ -8,10 +8,10 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from minigrad import InputError
+from minigrad.files import FilePath
 from minigrad_models.corpus.cells import find_separator, lines_of
 from minigrad_models.corpus.tables import Table, is_label, is_position, question_label
 from minigrad_models.corpus.text import Document, normalised, quoted, read_document
-from minigrad_models.saving import FilePath
 
 log = logging.getLogger(__name__)
 

@@ -9,9 +9,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from minigrad import InputError
+from minigrad.files import FilePath
 from minigrad_models.corpus.reading import Columns, Reading
 from minigrad_models.corpus.text import in_chunks
-from minigrad_models.saving import FilePath
 
 
 @dataclass(frozen=True)

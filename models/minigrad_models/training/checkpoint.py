@@ -8,13 +8,13 @@ from dataclasses import asdict, dataclass, field
 import numpy as np
 
 import minigrad as mg
+from minigrad.files import FilePath, Readers
 from minigrad.nn.optimizers import State
 from minigrad_models.archive import numbered, open_npz, read_numbered, refusing_damage, write_npz
 from minigrad_models.corpus.reading import MAX_ITEM_LENGTH, Reading
 from minigrad_models.corpus.source import Source
 from minigrad_models.corpus.vocabulary import Vocabulary
 from minigrad_models.rnnlm import Rnnlm
-from minigrad_models.saving import FilePath, Readers
 from minigrad_models.seq2seq import Seq2seq
 from minigrad_models.training.recipe import Recipe
 

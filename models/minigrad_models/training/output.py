@@ -6,7 +6,7 @@ from itertools import count
 from pathlib import Path
 
 from minigrad import InputError
-from minigrad_models.saving import FilePath
+from minigrad.files import FilePath
 from minigrad_models.training.checkpoint import Checkpoint
 
 log = logging.getLogger(__name__)

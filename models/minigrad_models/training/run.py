@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from minigrad import InputError
+from minigrad.files import FilePath, Readers, sole_writer
 from minigrad_models.corpus.datasets import Dataset, Items, dataset
 from minigrad_models.corpus.reading import Reading, given
 from minigrad_models.corpus.source import Source, fingerprint, read_again
 from minigrad_models.corpus.text import in_chunks
 from minigrad_models.corpus.vocabulary import Vocabulary
-from minigrad_models.saving import FilePath, Readers, sole_writer
 from minigrad_models.training.checkpoint import Checkpoint, load
 from minigrad_models.training.loop import Watch, fit
 from minigrad_models.training.output import Output

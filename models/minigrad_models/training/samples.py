@@ -6,6 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from minigrad import InputError
+from minigrad.files import FilePath
 from minigrad_models.corpus.datasets import item_keys
 from minigrad_models.corpus.reading import check_length
 from minigrad_models.corpus.source import read_again
@@ -13,7 +14,6 @@ from minigrad_models.corpus.vocabulary import END, UNKNOWN
 from minigrad_models.model import Rng
 from minigrad_models.rnnlm import Rnnlm, keeping_state
 from minigrad_models.sampling import Sampler
-from minigrad_models.saving import FilePath
 from minigrad_models.training.checkpoint import Checkpoint
 
 _DEFAULT_COUNT = {"names": 10, "text": 500, "words": 100}

@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from minigrad.files import FilePath
 from minigrad_models.corpus.datasets import Dataset, Items, dataset
 from minigrad_models.corpus.vocabulary import UNKNOWN
 from minigrad_models.rnnlm import Rnnlm, keeping_state
-from minigrad_models.saving import FilePath
 from minigrad_models.seq2seq import Seq2seq
 from minigrad_models.training.answers import answer_lines
 from minigrad_models.training.checkpoint import Checkpoint

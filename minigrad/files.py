@@ -3,6 +3,7 @@
 import errno
 import glob
 import os
+import secrets
 import stat
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -13,9 +14,10 @@ from typing import BinaryIO
 from filelock import FileLock, Timeout
 from tenacity import retry, retry_if_exception_type, stop_after_attempt, wait_fixed
 
-from minigrad import InputError
+from minigrad.errors import InputError
 
 FilePath = str | os.PathLike[str]
+_NAME = 200  # characters of a file's name that its unfinished copy may use, so that the whole name is not too long
 
 
 @dataclass(frozen=True)
@@ -71,7 +73,7 @@ def replace_file(path: FilePath, write: Callable[[BinaryIO], object], readers: R
     The new file can be read by nobody who could not read the old one, or who is not among `readers`.
     """
     target = _target(path)
-    partial = target.with_name(f".{target.name}.{os.getpid()}.partial")
+    partial = target.with_name(f".{target.name[:_NAME]}.{secrets.randbits(48)}.partial")
     try:
         with _reporting_failure(path):
             mode = _mode_for(target, partial, readers)
