@@ -17,6 +17,6 @@ docs/compiler.md follows one cell through every stage. The files, in the order o
         fuse, share_loops   fewer loops; large ones shared among the threads
         in_place, memory    which buffers can be one; a place in the arena for each
     From a loop to LLVM source
-        describe            parts a loop from its sizes, so that one kernel serves every shape
+        describe            parts a loop from its sizes, so that one kernel serves many shapes
         source/             writes that kernel: `loop` the nest of loops, and `elementwise` each op
 """

@@ -1,6 +1,6 @@
 """A loop, parted into what its machine code depends on, and the numbers that the code reads from a table as it runs.
 
-Sizes, addresses, most strides and constants are in the table, so one kernel serves every shape.
+Sizes, addresses, most strides and constants are in the table, so one kernel serves many shapes.
 """
 
 from itertools import takewhile

@@ -122,7 +122,7 @@ def _environment() -> str:
     here = Path(__file__).parent
     writers = [
         Path(__file__),
-        here / "fields.py",
+        here / "job_layout.py",
         *here.glob("kernels/*.py"),
         *here.parent.glob("compiler/source/**/*.py"),
     ]

@@ -13,7 +13,7 @@ from minigrad.compiler.graph import Graph
 from minigrad.compiler.schedule import optimise, schedule
 from minigrad.engine import mode
 from minigrad.engine.arraylike import Array
-from minigrad.runtime import fields, threads
+from minigrad.runtime import job_layout, threads
 from minigrad.runtime.cache import library
 from minigrad.runtime.cpu import cpu
 from minigrad.runtime.linking import Linker
@@ -32,7 +32,7 @@ class Executable:
         self._makers = [
             partial(np.empty if y.nbytes < buffers.SMALL else buffers.empty, y.shape, y.dtype) for y in graph.outputs
         ]
-        self._Call = ctypes.c_int64 * (fields.ARRAYS + len(graph.inputs) + len(graph.outputs))
+        self._Call = ctypes.c_int64 * (job_layout.ARRAYS + len(graph.inputs) + len(graph.outputs))
         self._optimised: dict[int, Graph] = {}
         self._linked: dict[tuple[int, tuple[int, ...], bool], Linked] = {}
 
@@ -77,7 +77,7 @@ class Executable:
                     observer.ran(timing)
         else:
             linked.run(call)
-        if call[fields.TEMPLATE]:  # the alarm. NumPy raises the error, in its own words.
+        if call[job_layout.TEMPLATE]:  # the alarm. NumPy raises the error, in its own words.
             with np.errstate(all="ignore"):
                 return [np.array(y, order="C") for y in self.graph(*arrays)]
         return outputs
@@ -99,7 +99,7 @@ class Linked:
         if self._linker.workers:
             threads.wake(self._linker.workers)
         arena, home = buffers.borrow(self._linker.arena_bytes)
-        call[fields.ARENA] = arena.address
+        call[job_layout.ARENA] = arena.address
         self._start(call, 0)
         home.append(arena)
 

@@ -13,7 +13,7 @@ from minigrad.compiler.machine import Machine
 from minigrad.compiler.memory import Layout
 from minigrad.compiler.steps import Loop, Parallel, Product, Repeat, Step
 from minigrad.compiler.views import Counter, View
-from minigrad.runtime import fields, threads
+from minigrad.runtime import job_layout, threads
 from minigrad.runtime.cache import library, loop_kernel
 
 
@@ -36,7 +36,7 @@ class Linker:
         self.workers = 0
         self.whole = np.zeros(1, np.int64)  # the ticks of the whole program
 
-        self._table: list[int] = [0] * fields.FIRST_STAGE
+        self._table: list[int] = [0] * job_layout.FIRST_STAGE
         self._addresses: list[tuple[int, int]] = []  # an entry of the table, and the entry of the call that it is from
         self._in_arena: list[int] = []  # entries that count from the end of the table
         self._layouts: list[tuple[Layout, int]] = []  # at each depth, and where it begins
@@ -106,9 +106,9 @@ class Linker:
             self._stages(repeat.steps, layout, start)
             self._table.append(0)
             moves = self._moves.pop(repeat.counter)
-            self._table[job + fields.FIRST_MOVE] = len(self._table) - job
+            self._table[job + job_layout.FIRST_MOVE] = len(self._table) - job
             self._table += [number - job if k % 2 == 0 else number for k, number in enumerate(moves)]
-            self._table[job + fields.END_OF_MOVES] = len(self._table) - job
+            self._table[job + job_layout.END_OF_MOVES] = len(self._table) - job
         del self._rounds[repeat.counter]
 
     def _parallel(self, parallel: Parallel, layouts: Sequence[Layout], start: int) -> None:
@@ -133,11 +133,11 @@ class Linker:
             self.constants.append(buffer.data)
             offset += buffer.data.ctypes.data
         elif buffer.argument is not None:
-            self._addresses.append((entry, fields.ARRAYS + buffer.argument))
+            self._addresses.append((entry, job_layout.ARRAYS + buffer.argument))
         else:
             layout, start = self._layouts[buffer.depth]
             offset += start + layout.offsets[buffer]
-            self._addresses.append((entry, fields.ARENA))
+            self._addresses.append((entry, job_layout.ARENA))
             self._in_arena.append(entry)
         self._table.append(offset)
         for counter, stride in view.moves:
@@ -159,8 +159,8 @@ class Linker:
                 self._check_bounds(node.view, [*zip(loop.sizes, node.view.strides, strict=True), *node.tables])
         kernel, entries = describe(loop, self.machine.vector_bytes, rounds)
         with self._stage(loop_kernel(kernel)):
-            self._addresses.append((len(self._table), fields.ARENA))
-            self._table.append(8 * fields.ALARM)
+            self._addresses.append((len(self._table), job_layout.ARENA))
+            self._table.append(8 * job_layout.ALARM)
             for entry in entries:
                 self._address(entry) if isinstance(entry, View) else self._table.append(entry)
 

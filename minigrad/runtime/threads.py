@@ -10,13 +10,13 @@ from queue import SimpleQueue
 import numpy as np
 
 from minigrad.errors import InputError
-from minigrad.runtime import fields
+from minigrad.runtime import job_layout
 from minigrad.runtime.cache import library
 
 Kernel = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int64)  # calling one releases the GIL
 
 _count = 0
-_board = np.zeros(fields.BOARD_SIZE, np.int64)
+_board = np.zeros(job_layout.BOARD_SIZE, np.int64)
 _doorbells: list[SimpleQueue[None]] = []
 
 
@@ -51,12 +51,17 @@ def set_threads(count: int) -> None:
 
 def board() -> int:
     """The address of the board, on which kernels post tasks for the workers."""
-    if not _board[fields.NAP]:
+    if not _board[job_layout.NAP]:
         if sys.platform == "win32":
-            calls, _board[fields.NAP_TIME] = (ctypes.windll.kernel32.SwitchToThread, ctypes.windll.kernel32.Sleep), 0
+            calls, _board[job_layout.NAP_TIME] = (
+                (ctypes.windll.kernel32.SwitchToThread, ctypes.windll.kernel32.Sleep),
+                0,
+            )
         else:
-            calls, _board[fields.NAP_TIME] = (ctypes.CDLL(None).sched_yield, ctypes.CDLL(None).usleep), 20
-        _board[fields.YIELD], _board[fields.NAP] = (ctypes.cast(call, ctypes.c_void_p).value or 0 for call in calls)
+            calls, _board[job_layout.NAP_TIME] = (ctypes.CDLL(None).sched_yield, ctypes.CDLL(None).usleep), 20
+        _board[job_layout.YIELD], _board[job_layout.NAP] = (
+            ctypes.cast(call, ctypes.c_void_p).value or 0 for call in calls
+        )
     return _board.ctypes.data
 
 
@@ -81,7 +86,7 @@ def _work(doorbell: SimpleQueue[None], board: np.ndarray, serve: Callable[[int, 
 def _forget_workers() -> None:
     """A forked child has none of its parent's threads."""
     _doorbells.clear()
-    _board[fields.TAKEN :] = 0
+    _board[job_layout.TAKEN :] = 0
 
 
 if hasattr(os, "register_at_fork"):

@@ -17,7 +17,7 @@ import numpy as np
 
 from minigrad.buffers import round_up
 from minigrad.compiler import memory
-from minigrad.runtime import executable, fields, threads
+from minigrad.runtime import executable, job_layout, threads
 from minigrad.runtime.executable import Executable, Linked
 from minigrad.runtime.linking import Linker
 
@@ -73,7 +73,7 @@ def _run(linked, call):
     linker = linked._linker
     arena = Fenced((linker.arena_bytes + GAP,), np.uint8, at_end=False)
     threads.wake(linker.workers)
-    call[fields.ARENA] = arena.array.ctypes.data
+    call[job_layout.ARENA] = arena.array.ctypes.data
     linked._start(call, 0)
     if isinstance(linker, NotingLinker):  # otherwise it was linked before the guard zones were set up
         after_table = arena.pages[round_up(8 * int(linker.template[0]), 64) :]

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import minigrad as mg
-from minigrad.runtime import fields
+from minigrad.runtime import job_layout
 from minigrad.runtime.executable import Linked
 from minigrad.runtime.linking import Linker
 from tests.compiler.guard_zones import can_guard, guard_zones
@@ -28,7 +28,7 @@ def test_a_kernel_that_writes_beyond_a_buffer_of_the_arena_is_caught():
 
 def test_a_result_that_numpy_gave_after_a_false_alarm_does_not_count_as_compiled():
     def alarming(linked, call):
-        call[fields.TEMPLATE] = 1
+        call[job_layout.TEMPLATE] = 1
 
     with patch.object(Linked, "run", alarming), pytest.raises(AssertionError, match="NumPy gave"), compiled():
         mg.jit(lambda x: x + x)(np.ones(3))

@@ -136,11 +136,11 @@ def test_changing_the_arguments_or_the_results_afterwards_does_not_change_the_gr
     state, xs, Wx, Wh, b = lstm_arguments(40, 30, 16, 32)
     out, pullback = mg.vjp(lambda Wh: compiled_scan(mg.lstm_cell, state, xs, Wx, Wh, b)[1], Wh)
     g = out.copy()
-    expected = pullback(g)
+    expected = mg.vjp(lambda Wh: mg.unroll(mg.lstm_cell, state, xs, Wx, Wh, b)[1], Wh)[1](g)
     for array in *state, xs, Wx, Wh, b, out:
         array[...] = 7
     compiled_scan(mg.lstm_cell, state, xs, Wx, Wh, b)
-    np.testing.assert_array_equal(pullback(g), expected)
+    assert_same(pullback(g), expected)
 
 
 def test_a_tensors_packed_form_does_not_outlive_assign():

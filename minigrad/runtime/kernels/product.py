@@ -8,7 +8,7 @@ from typing import Any
 
 from numba import njit
 
-from minigrad.runtime.fields import (
+from minigrad.runtime.job_layout import (
     A_COLUMN,
     A_ROW,
     ADDING,

@@ -11,7 +11,7 @@ from numba import njit, types
 from numba.extending import intrinsic
 
 from minigrad.runtime.cpu import X86
-from minigrad.runtime.fields import (
+from minigrad.runtime.job_layout import (
     BOARD,
     COUNT,
     FLUSHING,

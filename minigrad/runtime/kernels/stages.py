@@ -1,11 +1,11 @@
-"""Running a program: a list of stages, some of which run lists of their own. `fields.py` has the form of each table."""
+"""Running a program: a list of stages, some of which run lists of their own. `job_layout.py` has the form of each table."""
 
 from typing import Any
 
 from numba import njit, types
 from numba.extending import intrinsic
 
-from minigrad.runtime.fields import (
+from minigrad.runtime.job_layout import (
     ALARM,
     ARENA,
     END_OF_MOVES,

@@ -10,7 +10,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from minigrad.runtime.cpu import cpu
-from minigrad.runtime.fields import DEPTH
+from minigrad.runtime.job_layout import DEPTH
 from minigrad.runtime.kernels.jobs import INT
 from minigrad.runtime.kernels.vectors import (
     I32,

@@ -26,5 +26,3 @@ BOARD_SIZE = 32
 # and the entry of the call that is to be added to it. The table is copied to the start of the arena, and run there.
 TEMPLATE, ARENA, ARRAYS = range(3)
 ALARM, FIRST_STAGE = 0, 16  # in the table. A kernel sets the alarm where NumPy would have raised an error.
-
-CHAINS = 12  # independent sums in the peak's kernel: enough to fill the pipelines, few enough for registers
