@@ -53,15 +53,12 @@ def board() -> int:
     """The address of the board, on which kernels post tasks for the workers."""
     if not _board[job_layout.NAP]:
         if sys.platform == "win32":
-            calls, _board[job_layout.NAP_TIME] = (
-                (ctypes.windll.kernel32.SwitchToThread, ctypes.windll.kernel32.Sleep),
-                0,
-            )
+            give_way, nap, nap_time = ctypes.windll.kernel32.SwitchToThread, ctypes.windll.kernel32.Sleep, 0
         else:
-            calls, _board[job_layout.NAP_TIME] = (ctypes.CDLL(None).sched_yield, ctypes.CDLL(None).usleep), 20
-        _board[job_layout.YIELD], _board[job_layout.NAP] = (
-            ctypes.cast(call, ctypes.c_void_p).value or 0 for call in calls
-        )
+            give_way, nap, nap_time = ctypes.CDLL(None).sched_yield, ctypes.CDLL(None).usleep, 20
+        _board[job_layout.NAP_TIME] = nap_time
+        _board[job_layout.YIELD] = ctypes.cast(give_way, ctypes.c_void_p).value
+        _board[job_layout.NAP] = ctypes.cast(nap, ctypes.c_void_p).value
     return _board.ctypes.data
 
 

@@ -1,4 +1,4 @@
-"""Running a program: a list of stages, some of which run lists of their own. `job_layout.py` has the form of each table."""
+"""Running a program: a list of stages, some of which run lists of their own. Their form is in `job_layout.py`."""
 
 from typing import Any
 
