@@ -57,8 +57,8 @@ def board() -> int:
         else:
             give_way, nap, nap_time = ctypes.CDLL(None).sched_yield, ctypes.CDLL(None).usleep, 20
         _board[job_layout.NAP_TIME] = nap_time
-        _board[job_layout.YIELD] = ctypes.cast(give_way, ctypes.c_void_p).value
-        _board[job_layout.NAP] = ctypes.cast(nap, ctypes.c_void_p).value
+        _board[job_layout.YIELD] = ctypes.cast(give_way, ctypes.c_void_p).value or 0
+        _board[job_layout.NAP] = ctypes.cast(nap, ctypes.c_void_p).value or 0
     return _board.ctypes.data
 
 
