@@ -50,7 +50,8 @@ def read(path: Path) -> list[Source]:
             if cell["cell_type"] == "code"
         }
     except (ValueError, LookupError, TypeError, AttributeError) as error:
-        raise InputError(f"{path.name} is not a whole notebook. Save it again from Jupyter.") from error
+        where = f": its JSON breaks at line {error.lineno}" if isinstance(error, json.JSONDecodeError) else ""
+        raise InputError(f"{path.name} is not a whole notebook{where}. Save it again from Jupyter.") from error
     return [parsable(f"{path}, cell {number}", text) for number, text in code.items() if not NOT_PYTHON.match(text)]
 
 

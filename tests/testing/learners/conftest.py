@@ -18,9 +18,5 @@ def no_repairs(monkeypatch):
 
 
 @pytest.fixture
-def with_repairs(request):
-    """Whether repairs are searched for, which takes most of the time, and so is left to the thorough profile."""
-    is_thorough = request.config.getoption("--hypothesis-profile") == "thorough"
-    if not is_thorough:
-        request.getfixturevalue("no_repairs")
-    return is_thorough
+def is_thorough(pytestconfig):
+    return pytestconfig.getoption("--hypothesis-profile") == "thorough"

@@ -143,7 +143,7 @@ def test_a_slip_with_no_repair_is_placed_within_a_step_or_between_steps(check, n
     assert words in str(check(HEADER + styles.SCRIPT.replace("dbh += dz", f"dbh += dz * ({slip})")))
 
 
-def test_our_own_guesses_never_set_the_sizes(check):
+def test_one_step_is_not_judged_on_a_sequence_that_happens_to_fit(check):
     """With T as large as H, these products also run on a sequence, whose gradients they do not give."""
     text = """
 def rnn_step_forward(x, prev_h, Wx, Wh, b):
@@ -166,13 +166,14 @@ def test_a_finished_step_is_checked_while_the_loop_is_a_stub(tmp_path):
     assert "The LSTM was not checked" in diagnosis.notes[0]
 
 
-def test_the_shared_files(shared, with_repairs):
+def test_the_shared_files(shared, is_thorough):
+    """The slips above cover the wrong ones, which are slow, so only the thorough profile runs those."""
     folder = shared / "cases" / "styles"
     for name, answer in json.loads((folder / "answers.json").read_text(encoding="utf-8")).items():
         if answer["truth"] == "unwritten":
             with pytest.raises(InputError, match="placeholder"):
                 diagnose(folder / name)
-        elif not name.startswith("gradcheck"):
+        elif not name.startswith("gradcheck") and (is_thorough or answer["truth"] == "right"):
             (result,) = diagnose(folder / name).checks
             assert result.ok == (answer["truth"] == "right"), name
-            assert not with_repairs or result.line in answer.get("lines", [result.line]), name
+            assert result.line in answer.get("lines", [result.line]), name

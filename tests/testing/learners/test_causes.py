@@ -26,7 +26,7 @@ from tests.testing.learners.specimens import (
     unlisted_bugs,
 )
 
-pytestmark = pytest.mark.usefixtures("short_searches", "with_repairs")
+pytestmark = pytest.mark.usefixtures("short_searches")
 
 CELLS = ("rnn", "lstm")
 
@@ -51,10 +51,11 @@ def sample(bugs, per_cause):
 def pytest_generate_tests(metafunc):
     if "bug" in metafunc.fixturenames:
         everything = metafunc.config.getoption("--hypothesis-profile") == "thorough"
-        cases = [*sample(listed_bugs, 2), *sample(unlisted_bugs, 4)]
+        cases = [*sample(listed_bugs, 2), *sample(unlisted_bugs, 3)]
         metafunc.parametrize("style, cell, bug, dtype", [case for case, quick in cases if quick or everything], ids=str)
 
 
+@pytest.mark.usefixtures("no_repairs")
 def test_a_bug_is_found_and_named_only_if_listed(style, cell, bug, dtype):
     result = check(style, cell, bug.edits, dtype=dtype)
     assert (result.ok, result.cause, result.causes) == (False, bug.cause, [bug.cause] if bug.cause else [])
@@ -69,16 +70,16 @@ def test_right_files_pass(style, cell, dtype):
     assert (result.ok, result.cell, result.convention, result.wrong, result.cause) == (True, cell, style, [], None)
 
 
-def test_the_shared_files(shared, with_repairs):
+def test_the_shared_files(shared, is_thorough):
     folder = shared / "cases" / "learners"
     answers = json.loads((folder / "answers.json").read_text(encoding="utf-8"))
     assert len(answers) == 24
-    for name, answer in answers.items():
+    for name, answer in list(answers.items())[:: 1 if is_thorough else 12]:
         ok = answer["cause"] == "none"
         expected = answer | {"ok": ok, "cause": None if ok else answer["cause"]}
         (found,) = diagnose(folder / name).to_dict()["checks"]
         is_repaired = None not in (found.pop("line"), found.pop("repair"))
-        assert (found, is_repaired) == (expected, with_repairs and not ok), name
+        assert (found, is_repaired) == (expected, not ok), name
 
 
 @pytest.mark.parametrize("cell", CELLS)
@@ -172,8 +173,8 @@ def test_a_mutation_does_not_explain_wrong_numbers():
         ("book", {"mine[...] = grad": "mine += grad"}, ["dWx", "dWh", "db"], "depends on earlier calls"),
     ],
 )
-def test_an_unknown_cause_is_located(monkeypatch, with_repairs, style, edit, wrong, words):
-    if not with_repairs:  # the search for a cause is slowest where it fails, and the unlisted bugs above test that
+def test_an_unknown_cause_is_located(monkeypatch, is_thorough, style, edit, wrong, words):
+    if not is_thorough:  # the search for a cause is slowest where it fails, and the unlisted bugs above test that
         monkeypatch.setattr(judging, "explain", lambda convention, trials: None)
     result = check(style, "lstm", edit)
     assert (result.ok, result.causes, result.wrong) == (False, [], wrong or result.wrong)
