@@ -1,6 +1,8 @@
 """Nests: lists, tuples and dicts of arrays, or of further nests. The arrays are the leaves, and None has none."""
 
-from collections.abc import Callable, Iterable
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable
+from contextlib import suppress
 from types import NoneType
 from typing import Any, TypeAlias
 
@@ -47,10 +49,25 @@ def tree_map(f: Callable[..., Nest], tree: Nest, *others: Nest) -> Nest:
     if tree is None:
         return None
     if isinstance(tree, dict):
-        return {key: tree_map(f, part) for key, part in tree.items()}
+        items = {key: tree_map(f, part) for key, part in tree.items()}
+        return items if type(tree) is dict else dict_maker(tree)(items)
     parts = [f(part) if _is_leaf[type(part)] else tree_map(f, part) for part in tree]
     is_named_tuple = type(tree) not in NESTS and hasattr(tree, "_fields")
     return type(tree)(*parts) if is_named_tuple else type(tree)(parts)
+
+
+def dict_maker(like: dict[Hashable, Nest]) -> Callable[[dict[Hashable, Nest]], Nest]:
+    """A function from a plain dict to one of the same class as `like`, if that class can be made from its items."""
+    kind: Callable[..., Nest] = type(like)
+    first = [like.default_factory] if isinstance(like, defaultdict) else []
+
+    def make(items: dict[Hashable, Nest]) -> Nest:
+        with suppress(TypeError, ValueError):
+            if (made := kind(*first, items)).keys() == items.keys():
+                return made
+        return items
+
+    return make
 
 
 def refill(tree: Nest, values: Iterable[Nest]) -> Nest:

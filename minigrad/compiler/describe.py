@@ -36,9 +36,8 @@ def describe(loop: Loop, vector_bytes: int, rounds: int) -> tuple[Kernel, list[i
         )
 
     streams: list[Stream] = []
-    starts: dict[
-        View, tuple[int, int]
-    ] = {}  # a stream and its offset. In a loop over time, a value's elements share one.
+    # For each view, a stream and its offset. In a loop over time, a value's elements share one.
+    starts: dict[View, tuple[int, int]] = {}
     table: list[int | View] = list(loop.sizes)
     later: list[int | View] = []
     instructions = []

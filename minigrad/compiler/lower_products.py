@@ -61,7 +61,7 @@ class Contraction:
         if not self.size(letters) and not target.adds:
             scope.zero_later(target.view, value.shape)
         a, b, c = (f.view.strided(map(f.stride, letters)) for f in (x, y, Factor(target.view, self.result)))
-        term = body.apply("multiply", value.dtype, body.load(a), body.load(b))
+        term = body.apply("product", value.dtype, body.load(a), body.load(b))
         is_summed = target.adds or self.size(letters) > value.size
         body.store(c, term, "add" if is_summed else "", is_first=not target.adds)
         scope.loop(tuple(self.sizes.values()), body)

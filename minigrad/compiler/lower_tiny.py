@@ -73,8 +73,8 @@ def _computed(body: Body, value: Value, args: list[Nodes]) -> Nodes:
     if name == "matmul":
         letters = options["result"] + "".join(c for c in letter_sizes(value) if c not in options["result"])
         x, y = (_spread(arg, options[role], letters) for arg, role in zip(args, ("left", "right")))
-        terms = _each(partial(body.apply, "multiply", dtype), x, y)
-        return _reduced(body, "add", dtype, terms, range(len(value.shape), len(letters)))
+        terms = _each(partial(body.apply, "product", dtype), x, y)
+        return _reduced(body, "sum", dtype, terms, range(len(value.shape), len(letters)))
     if name == "cumsum":
         terms = np.moveaxis(_each(lambda x: body.cast(x, dtype), args[0]), options["axis"], 0)
         for k in range(1, len(terms)):

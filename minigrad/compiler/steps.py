@@ -20,6 +20,7 @@ class Node(NamedTuple):
     elementwise op, or one of these:
 
         number   the constant `bits`
+        product  a term of a matrix product, and `sum` adds two such. Unlike multiply and add, they may round as one.
         load     the element of `view`
         store    put the first argument there, or `combine` it with what is there
         carry    what `next` was given in the previous round of the innermost axis; at first, its argument

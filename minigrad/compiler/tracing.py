@@ -45,6 +45,7 @@ class Symbol(Box):
     """What a traced function sees in place of an array."""
 
     __slots__ = ("is_array", "value")
+    __pandas_priority__ = 0  # pandas has its own sums and its own view of NaN, so it must have the numbers
     level: "Trace"
 
     def __init__(self, value: Value, trace: "Trace") -> None:
@@ -73,7 +74,11 @@ class Symbol(Box):
     def __bool__(self) -> NoReturn:
         self.level.refuse("it branches on a value (choose between values with np.where)")
 
+    def __hash__(self) -> int:
+        self.level.refuse("it looks up a traced value in a dict or a set (use np.where, or index an array)")
+
     def _needs_numbers(self, *args: object, **options: object) -> NoReturn:
+        self.level.check_is_running()
         reason = "it turns a traced value into a plain array or number"
         if self.dtype.kind in "iu":
             self.level.refuse(f"{reason} (to look up rows of a plain array, use mg.embed)", NeedsIntegers)
@@ -107,6 +112,7 @@ class Symbol(Box):
     __deepcopy__ = __copy__
 
     def __repr__(self) -> str:
+        self.level.was_formatted = True
         return f"traced {self.dtype} array of shape {self.shape}"
 
 
@@ -126,9 +132,10 @@ class Number(Symbol):
     """A symbol for a Python number. As in NumPy, it takes the dtype of the arrays that it meets."""
 
     __slots__ = ()
+    __iter__ = None  # type: ignore[assignment]
 
 
-for _name in "add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "and", "or", "xor", "matmul":
+for _name in "add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "and", "or", "xor", "lshift", "rshift":
     for _method in f"__{_name}__", f"__r{_name}__":
         setattr(Number, _method, _staying_weak(_method, counts=_name not in ("and", "or", "xor")))
 for _name in "neg", "pos", "abs", "lt", "le", "gt", "ge", "eq", "ne":
@@ -156,6 +163,8 @@ class Trace(Level):
         self.captured: dict[Value, Array] = {}
         self.refused: NotCompilable | None = None  # kept, in case NumPy or the function itself swallows the error
         self.narrowed = False  # whether a Number was computed in another dtype than its own
+        self.was_formatted = False  # whether a symbol has been written into a string
+        self.has_returned = False
         self._by_id: dict[int, tuple[Array, Value]] = {}
         self._made: dict[Hashable, Value] = {}
 
@@ -182,6 +191,10 @@ class Trace(Level):
     def inline(self, graph: Graph, *args: Array) -> list[Array]:
         """Run another graph as part of this one."""
         return graph(*args, constant=self.symbol)
+
+    def check_is_running(self) -> None:
+        if self.has_returned:
+            raise TypeError("this value has no numbers, since a cell stored it while scan traced it. Return it as y")
 
     def refuse(self, reason: str, kind: type[NotCompilable] = NotCompilable) -> NoReturn:
         self.refused = kind(reason, current_line())
@@ -263,6 +276,8 @@ class Trace(Level):
         return self._made[constant]
 
     def _capture(self, x: Array) -> Value:
+        if isinstance(x, Symbol):
+            x.level.check_is_running()
         is_steady = isinstance(x, Box) or id(x) in self.steady or id(x.base) in self.steady
         _, value = self._by_id.get(id(x), (None, None))
         if value is None or not (is_steady or np.array_equal(self.captured[value], x)):
@@ -307,6 +322,8 @@ class Trace(Level):
         except Exception:
             if self.refused is None:
                 raise
+        finally:
+            self.has_returned = True
         if self.refused is not None:
             raise self.refused
         return result

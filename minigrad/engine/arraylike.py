@@ -36,19 +36,19 @@ def as_operand(x: object) -> Array:
     return x if isinstance(x, ArrayLike) or type(x) in (float, int, bool) else as_array(x)
 
 
-def _is_foreign(x: object) -> bool:
+def _is_foreign(x: object, ours: "ArrayLike") -> bool:
     """Whether x is of another library's type, which should get its own turn at a ufunc (this is NumPy's NEP 13)."""
     if isinstance(x, (ArrayLike, np.ndarray, float, int, complex, np.generic, list, tuple, range)):
         return False
-    if hasattr(x, "__pandas_priority__"):  # pandas has left the operation to us
-        return False
+    if hasattr(x, "__pandas_priority__"):  # pandas leaves the operation to whichever has the higher one
+        return x.__pandas_priority__ > ours.__pandas_priority__
     return hasattr(x, "__array_ufunc__") or not hasattr(x, "__array__")
 
 
 def _operator(ufunc: np.ufunc, reflected: bool = False) -> Function:
     def operate(self: Array, other: Array) -> Array:
         if type(other) is not type(self) and type(other) is not float:
-            if _is_foreign(other):
+            if _is_foreign(other, self):
                 if getattr(other, "__array_ufunc__", None) is None:
                     return NotImplemented
                 return ufunc(other, self) if reflected else ufunc(self, other)
@@ -69,7 +69,6 @@ class ArrayLike:
     __slots__ = ()
     __pandas_priority__ = 5000  # so that `series - tensor` is left to the tensor
     __array_priority__ = 5000
-    __hash__ = object.__hash__
 
     if TYPE_CHECKING:
 
@@ -81,7 +80,7 @@ class ArrayLike:
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: object, **options: object) -> Array:
         if len(args) == 1 and method == "__call__" and not options and ufunc in NUMPY:  # such as np.tanh(t)
             return NUMPY[ufunc](self)
-        if any(map(_is_foreign, args)):
+        if any(_is_foreign(x, self) for x in args):
             return NotImplemented
         if "out" in options:
             raise Unsupported("`array += tensor` or out=", "It would drop the graph. Write `array = array + tensor`")
@@ -119,6 +118,8 @@ class ArrayLike:
     __and__, __rand__ = _operator(np.bitwise_and), _operator(np.bitwise_and, reflected=True)
     __or__, __ror__ = _operator(np.bitwise_or), _operator(np.bitwise_or, reflected=True)
     __xor__, __rxor__ = _operator(np.bitwise_xor), _operator(np.bitwise_xor, reflected=True)
+    __lshift__, __rlshift__ = _operator(np.left_shift), _operator(np.left_shift, reflected=True)
+    __rshift__, __rrshift__ = _operator(np.right_shift), _operator(np.right_shift, reflected=True)
     __lt__, __le__ = _operator(np.less), _operator(np.less_equal)
     __gt__, __ge__ = _operator(np.greater), _operator(np.greater_equal)
     __eq__, __ne__ = _operator(np.equal), _operator(np.not_equal)

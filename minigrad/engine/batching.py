@@ -39,11 +39,11 @@ class Example(Box):
     def _has_no_one_value(self, *args: object, **options: object) -> NoReturn:
         raise TypeError(
             "under vmap this value differs from example to example, so it cannot become one plain array or number. "
-            "Use np.where in place of `if` or a boolean index, np.stack in place of np.array, and "
+            "Use np.where in place of `if`, a dict or a boolean index, np.stack in place of np.array, and "
             "mg.tensor(table)[i] to index a plain array"
         )
 
-    __array__ = __bool__ = __float__ = __int__ = __index__ = item = tolist = _has_no_one_value
+    __array__ = __hash__ = __bool__ = __float__ = __int__ = __index__ = item = tolist = _has_no_one_value
 
     def __repr__(self) -> str:
         return f"one of {len(self.batch)} examples, of shape {self.shape}"

@@ -62,6 +62,7 @@ class Box(ArrayMethods):
     __itruediv__, __ifloordiv__ = _in_place(operator.truediv), _in_place(operator.floordiv)
     __imod__, __ipow__, __imatmul__ = _in_place(operator.mod), _in_place(operator.pow), _in_place(operator.matmul)
     __iand__, __ior__, __ixor__ = _in_place(operator.and_), _in_place(operator.or_), _in_place(operator.xor)
+    __ilshift__, __irshift__ = _in_place(operator.lshift), _in_place(operator.rshift)
 
     def frozen(self) -> Array:
         """The same value, in a form that later changes to this box, or to the caller's arrays, cannot reach."""

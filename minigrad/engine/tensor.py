@@ -276,8 +276,13 @@ class Tensor(Box):
         """
         return box(self.value, self.level, self.node)
 
+    def __hash__(self) -> int:
+        """A number that `grad` has wrapped must still be found in a dict or a set."""
+        if self.level is WEIGHTS or self.shape:
+            return object.__hash__(self)
+        return hash(self.value if isinstance(self.value, Box) else self.value.item())
+
     __eq__, __ne__ = _comparison("__eq__"), _comparison("__ne__")
-    __hash__ = Box.__hash__
 
     def __array__(self, dtype: npt.DTypeLike | None = None, copy: bool | None = None) -> np.ndarray:
         return np.array(self._plain(refusals.AS_PLAIN_ARRAY), dtype, copy=copy)

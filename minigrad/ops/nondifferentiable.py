@@ -14,7 +14,7 @@ from minigrad.ops.shapes import flat_if_none
 for ufunc in (
     *(np.less, np.less_equal, np.greater, np.greater_equal, np.equal, np.not_equal),
     *(np.logical_and, np.logical_or, np.logical_not, np.logical_xor),
-    *(np.bitwise_and, np.bitwise_or, np.bitwise_xor, np.invert),
+    *(np.bitwise_and, np.bitwise_or, np.bitwise_xor, np.invert, np.left_shift, np.right_shift),
     *(np.isnan, np.isinf, np.isfinite, np.sign, np.signbit),
 ):
     elementwise(ufunc)

@@ -53,7 +53,7 @@ class CallTrace(Trace):
         self.supplies: list[Supply] = []
         self.has_drawn = False  # whether the function has used a generator, other than through `supply`
         self._generators, self._draws = generators, Draws(generators)
-        self._arguments: set[Symbol] = set()  # those that must not be changed
+        self._arguments: list[Symbol] = []  # those that must not be changed
         self._boxed: dict[Value, bool] = {}
 
     def argument(self, x: Array) -> Symbol:
@@ -61,7 +61,7 @@ class CallTrace(Trace):
         symbol.is_array = isinstance(x, np.ndarray)
         self._boxed[symbol.value] = isinstance(x, Box)
         if symbol.is_array or (type(x) is Tensor and type(x.node) is Weight):
-            self._arguments.add(symbol)
+            self._arguments.append(symbol)
         return symbol
 
     def call(self, f: Function, args: Sequence[Nest], options: Options) -> Nest:
@@ -98,7 +98,7 @@ class CallTrace(Trace):
         return target
 
     def write(self, target: Array) -> NoReturn:
-        if isinstance(target, Symbol) and target in self._arguments:
+        if any(target is x for x in self._arguments):
             raise changed_in_place("an argument")
         super().write(target)
 
@@ -160,11 +160,13 @@ class Traced:
 
 def _output(y: Array, trace: Trace, outputs: list[Symbol]) -> Builder:
     """The way from the program's results to this leaf of the function's. Arrays are added to `outputs`."""
+    if isinstance(y, str) and trace.was_formatted:
+        raise NotCompilable("it returns a string, into which it may have written a traced value")
     if type(y) is float or isinstance(y, (*PLAIN_VALUES, np.generic)):
         return lambda _: y
     if not is_run_time(y):
         raise NotCompilable(
-            f"it returns a {type(y).__name__}, and not only arrays and numbers in lists, tuples or dicts"
+            f"it returns an object of type {type(y).__name__} (return arrays in lists, tuples or dicts)"
         )
     symbol = trace.symbol(y)
     symbol.is_array = True

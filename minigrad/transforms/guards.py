@@ -48,7 +48,7 @@ def snapshots(arrays: Iterable[Array]) -> list[Snapshot]:
 
 
 def _contents(container: Any) -> list[object]:
-    return [*container, *container.values()] if isinstance(container, dict) else [*container]
+    return [*container, *container.values()] if isinstance(container, Mapping) else [*container]
 
 
 def _has_contents(container: Any, contents: list[object]) -> bool:
@@ -110,9 +110,20 @@ class Guards:
         earlier = {(id(namespace), name): value for namespace, name, value in self._entries}
         for namespace, name, _ in now.entries:
             if isinstance(namespace, MutableMapping) and is_spoilt(namespace.get(name)):
-                namespace[name] = earlier.get((id(namespace), name), MISSING)
-                if namespace[name] is MISSING:
-                    del namespace[name]
+                _put(namespace, name, earlier.get((id(namespace), name), MISSING))
+
+    def undo_all(self) -> None:
+        """Give every guarded array, container, attribute and variable its old contents."""
+        self.undo_writes()
+        for container, contents in self._containers:
+            if not _has_contents(container, contents):
+                _refill(container, contents)
+        for owner, name, value in self._fields:
+            if field_of(owner, name) is not value:
+                setattr(owner, name, value)
+        for namespace, name, value in self._entries:
+            if isinstance(namespace, MutableMapping) and namespace.get(name, MISSING) is not value:
+                _put(namespace, name, value)
 
     def ignore_side_effects(self, before: "Guards") -> None:
         """Stop guarding the counters and logs that the function has changed, or each trace would outdate the last."""
@@ -130,6 +141,13 @@ class Guards:
 
 def _counted(old: object, new: object) -> bool:
     return type(old) is int and type(new) is int and old != new
+
+
+def _put(namespace: MutableMapping[str, object], name: str, value: object) -> None:
+    if value is MISSING:
+        del namespace[name]
+    else:
+        namespace[name] = value
 
 
 def _refill(container: Any, contents: list[object]) -> None:

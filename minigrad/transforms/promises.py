@@ -18,7 +18,10 @@ from minigrad.tree import Nest, leaves
 
 _TRACES_IN_DOUBT = 16
 # Code that names one of these may draw numbers from a source whose state cannot be watched.
-_MAKES_GENERATORS = {"default_rng", "Generator", "RandomState", "Random", "SystemRandom", "urandom", "secrets", "uuid4"}
+_MAKES_GENERATORS = set(
+    """default_rng Generator RandomState Random SystemRandom spawn urandom secrets uuid4
+    random rvs rand randn randint randperm rand_like randn_like bernoulli multinomial""".split()
+)
 
 
 def traced_call(f: Function, args: Sequence[Nest], options: Options, slot: Slot) -> Traced:

@@ -4,6 +4,7 @@ import dis
 import os
 import random
 import sys
+from array import array
 from collections import deque
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
@@ -14,6 +15,7 @@ from types import (
     CellType,
     CodeType,
     FunctionType,
+    MappingProxyType,
     MemberDescriptorType,
     MethodType,
     MethodWrapperType,
@@ -28,10 +30,11 @@ from minigrad.engine.tensor import Tensor
 from minigrad.errors import PACKAGE
 
 MISSING = object()
-CONTAINERS = (list, dict, set, deque, bytearray)
+CONTAINERS = (list, dict, set, deque, bytearray, MappingProxyType)
 _NUMPY, _STANDARD = (f"{Path(str(module.__file__)).parent}{os.sep}" for module in (np, os))
 _REFLECTION = {"getattr", "hasattr", "vars", "__dict__", "asdict", "astuple"}
-_NEVER_CALLED_BY_SYNTAX = {"__init__", "__post_init__", "__new__", "__repr__", "__getstate__", "__setstate__"}
+_CONSTRUCTORS = "__new__", "__init__", "__post_init__"
+_NEVER_CALLED_BY_SYNTAX = {*_CONSTRUCTORS, "__repr__", "__getstate__", "__setstate__"}
 
 
 class Names(NamedTuple):
@@ -97,6 +100,7 @@ class Reach:
         self._seen[id(x)] = x
         if isinstance(x, np.ndarray):
             self.arrays.append(x)
+            self._waiting += x.flat if x.dtype == object else ()
         elif isinstance(x, Box):
             self.boxes.append(x)
             self._owners.append((x, set()))
@@ -131,8 +135,10 @@ class Reach:
         if self._is_library(file, package):
             self._waiting += [field_of(cell, "cell_contents") for cell in cells]
             return
-        for cell in cells:
+        for name, cell in zip(f.__code__.co_freevars, cells):
             self._field(cell, "cell_contents")
+            if name != "__class__":  # which is there for `super()`
+                self._constructors(field_of(cell, "cell_contents"))
         for name in "__code__", "__defaults__", "__kwdefaults__":  # a notebook that reloads a module replaces these
             if getattr(f, name):
                 self._field(f, name)
@@ -162,12 +168,15 @@ class Reach:
 
     def _instance(self, x: Any) -> None:
         kind, own = type(x), getattr(x, "__dict__", {})
+        is_used_by_syntax = bool(own) and "__wrapped__" not in own and (callable(x) or hasattr(kind, "__getitem__"))
         if isinstance(x, CONTAINERS):
             self.containers.append(x)
         if isinstance(x, (*CONTAINERS, tuple, frozenset)):
-            self._waiting += x.values() if isinstance(x, dict) else x
-        elif hasattr(kind, "__array__"):
+            self._waiting += x.values() if isinstance(x, Mapping) else x
+        elif hasattr(kind, "__array__") or kind is array:
             self.arrays.append(x)
+        elif is_used_by_syntax and self._is_library_module(kind.__module__):
+            self._waiting.append(own)  # we do not read a library's code, which may use anything that x holds
         if "__wrapped__" in own:
             self._waiting.append(own["__wrapped__"])
         elif kind.__module__.startswith("minigrad.") and not getattr(kind, "supplies_settings", False):
@@ -199,6 +208,12 @@ class Reach:
     def _entry(self, namespace: Mapping[str, object], name: str) -> None:
         self.entries.append((namespace, name, value := namespace.get(name, MISSING)))
         self._waiting.append(value)
+        self._constructors(value)
+
+    def _constructors(self, x: object) -> None:
+        """A class that the code names may be called. One that is only the class of some object will not be."""
+        if isinstance(x, type) and not self._is_library_module(x.__module__):
+            self._waiting += [vars(kind).get(name) for kind in x.__mro__ for name in _CONSTRUCTORS]
 
     def _field(self, owner: object, name: str) -> None:
         if (value := field_of(owner, name)) is not MISSING:

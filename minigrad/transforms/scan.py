@@ -1,9 +1,9 @@
 """`unroll`, compiled: trace one step of the cell, and run that step many times as a program."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
 from functools import lru_cache, partial
-from types import CodeType
 from typing import NamedTuple, TypeVar
 from weakref import WeakKeyDictionary
 
@@ -11,13 +11,13 @@ import numpy as np
 
 from minigrad.compiler.graph import Graph, NotCompilable
 from minigrad.compiler.linearize import Form
-from minigrad.compiler.lines import NO_LINE, Line
-from minigrad.compiler.tracing import NeedsIntegers, is_tracing
+from minigrad.compiler.tracing import NeedsIntegers, Symbol, is_tracing
 from minigrad.engine import mode
 from minigrad.engine.arraylike import Array
-from minigrad.engine.levels import innermost
-from minigrad.engine.tensor import Tensor
+from minigrad.engine.levels import Level, innermost
+from minigrad.engine.tensor import Tensor, value_of
 from minigrad.transforms.calls import Calls, Traced
+from minigrad.transforms.guards import Guards
 from minigrad.transforms.impurity import Draws
 from minigrad.transforms.reach import Reach, codes_of
 from minigrad.transforms.signatures import describe
@@ -179,17 +179,43 @@ def _compiled(loop: Loop, history: History, is_pure: bool) -> tuple[Nest, Nest]:
     if history.impurity:
         raise Stopped(loop, history.impurity)
     draws = Draws(Reach(loop.cell, loop.params).generators) if history.reaches_generators else None
-    loop, step = _settled(loop, history, careful=not history.checked)
-    if step is None:
-        return loop.run()
-    repetition = step.repetition(loop)
-    if draws and draws.were_made():
-        raise _found_impure(step.run_once(loop), history, _DRAWS)
-    _check_purity(loop, step, repetition, history, 1 if is_pure else min(len(loop.steps), STEPS_TO_CHECK))
+    with nullcontext() if history.checked else _watching_for_stores(loop, history):
+        loop, step = _settled(loop, history, careful=not history.checked)
+        if step is None:
+            return loop.run()
+        repetition = step.repetition(loop)
+        if draws and draws.were_made():
+            raise _found_impure(step.run_once(loop), history, _DRAWS)
+        _check_purity(loop, step, repetition, history, 1 if is_pure else min(len(loop.steps), STEPS_TO_CHECK))
     try:
         return step.run_rest(loop, repetition.program)
     except NotCompilable as refusal:  # of the gradient
         raise Stopped(loop, refusal) from None
+
+
+@contextmanager
+def _watching_for_stores(loop: Loop, history: History) -> Iterator[None]:
+    """If the block leaves a symbol in the cell's variables, undo all that it did to them, and start the loop again."""
+    reach, depth = Reach(loop.cell, loop.params), Level().depth
+    before, draws = Guards(reach), Draws(reach.generators)
+
+    def is_symbol(x: object) -> bool:
+        return isinstance(x := value_of(x), Symbol) and x.level.depth > depth
+
+    def stop_if_stored() -> None:
+        after = Reach(loop.cell, loop.params)
+        if any(map(is_symbol, after.boxes)):
+            before.undo_stores(after, is_symbol)
+            before.undo_all()
+            draws.undo()
+            raise _found_impure(loop, history, _STORES) from None
+
+    try:
+        yield
+    except Exception:
+        stop_if_stored()
+        raise
+    stop_if_stored()
 
 
 def _settled(loop: Loop, history: History, careful: bool) -> tuple[Loop, Step | None]:
@@ -204,7 +230,7 @@ def _settled(loop: Loop, history: History, careful: bool) -> tuple[Loop, Step | 
         if step.repeats:
             return loop, step
         loop = step.run_once(loop)
-    raise Stopped(loop, NotCompilable("its state keeps changing its shape or dtype", _first_line(loop.users_cell)))
+    raise Stopped(loop, NotCompilable("its state keeps changing its shape or dtype"))
 
 
 def _trace(loop: Loop, history: History, careful: bool) -> Step:
@@ -227,6 +253,7 @@ def _may_want_tables(loop: Loop, refusal: NotCompilable) -> bool:
 
 
 _DRAWS = "it draws random numbers (draw them outside, and pass them in with xs)"
+_STORES = "it stores a traced value outside itself (keep it in the state, or return it as y)"
 _DIFFERS = "two traces of it differ, as when it counts its calls or draws random numbers (pass those in with xs)"
 
 
@@ -260,10 +287,5 @@ def _replayed(loop: Loop, step: Step, steps: int) -> Loop:
 
 
 def _found_impure(rest: Loop, history: History, reason: str) -> Stopped:
-    history.impurity = NotCompilable(reason, _first_line(rest.users_cell))
+    history.impurity = NotCompilable(reason)
     return Stopped(rest, history.impurity)
-
-
-def _first_line(cell: Cell) -> Line:
-    code = next(codes_of(cell), None)
-    return (code.co_filename, code.co_firstlineno) if isinstance(code, CodeType) else NO_LINE

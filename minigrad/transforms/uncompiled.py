@@ -18,18 +18,18 @@ def needs_each_op(now: Mode) -> bool:
 
 def warn(transform: str, f: object, refusal: NotCompilable) -> None:
     """Say why f was not compiled. Python shows the warning once for each line of the user's that leads to it."""
-    where = " See {}, line {}.".format(*refusal.line) if refusal.line[0] else ""
-    message = f"{transform} runs {_name_of(f)} uncompiled, and so more slowly, because {refusal.reason}.{where}"
+    name, line = getattr(f, "__name__", type(f).__name__), refusal.line
+    if code := _users_code(f):
+        name, line = code.co_name, line if line[0] else (code.co_filename, code.co_firstlineno)
+    where = " See {}, line {}.".format(*line) if line[0] else ""
+    message = f"{transform} runs {name} uncompiled, and so more slowly, because {refusal.reason}.{where}"
     file, _ = users_line()
     frames = enumerate(walk_stack(currentframe()), 1)
     level = next(level for level, (frame, _) in frames if frame.f_code.co_filename == file)
     warnings.warn(message, NotCompiledWarning, stacklevel=level)
 
 
-def _name_of(f: object) -> str:
-    """The user's name for f. What `grad` and its like give has that of the function that they were given."""
-    if not hasattr(f, "__code__") or f.__code__.co_filename.startswith(PACKAGE):
-        for code in codes_of(f):
-            if isinstance(code, CodeType) and not code.co_filename.startswith(PACKAGE):
-                return code.co_name
-    return getattr(f, "__name__", type(f).__name__)
+def _users_code(f: object) -> CodeType | None:
+    """That of f, or of the function that it wraps, as what `grad` gives does."""
+    codes = (code for code in codes_of(f) if isinstance(code, CodeType))
+    return next((code for code in codes if not code.co_filename.startswith(PACKAGE)), None)

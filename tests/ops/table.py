@@ -386,6 +386,8 @@ QUESTIONS = {
     **{op: [(PAIR, op)] for op in (*COMPARISONS, np.logical_and, np.logical_or, np.logical_xor, np.array_equal)},
     **{op: eager((PAIR, op), (PAIR, lambda x, y, op=op: op(x, b=y, atol=0.5))) for op in (np.isclose, np.allclose)},
     **{op: [(MASKS, op)] for op in (np.bitwise_and, np.bitwise_or, np.bitwise_xor)},
+    np.left_shift: [("x: A B", lambda x: (x > 0) * 3 << (x < 0.5) * 2)],
+    np.right_shift: [("x: A B", lambda x: (x > 0) * -9 >> (x < 0.5) * 2)],
     np.invert: [("x: A | bool", np.invert)],
     **{op: [(CUBE, op)] for op in (np.logical_not, np.isnan, np.isinf, np.isfinite, np.sign, np.shape, np.ndim)},
     **{op: [(CUBE, op)] for op in (np.size, np.zeros_like, np.ones_like, np.signbit, np.imag, np.iscomplexobj)},

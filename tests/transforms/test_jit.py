@@ -306,7 +306,7 @@ def into_zeros(x):
         (lambda x: np.fft.fft(x).real, "fft"),
         (lambda x: x.view(np.int64), r"\.view"),
         (lambda x: (x * 1j).imag, "complex"),
-        (lambda x: SimpleNamespace(y=x * 2), "returns a SimpleNamespace"),
+        (lambda x: SimpleNamespace(y=x * 2), "of type SimpleNamespace"),
         (lambda x: MODEL.E[x.argmax(1)], "mg.embed"),
         (lambda x: mg.dropout(x, 0.5, np.random.default_rng(0)), "makes a generator"),
         (through_a_view, "another name"),

@@ -50,8 +50,24 @@ def _integer_reciprocal(x: Vector) -> Vector:
     return _alarm_if(select(ON_WHOLE["absolute"](x) == 1, x, 0), x == 0)
 
 
+def _shift(shift: Callable[[Vector, Vector], Vector]) -> Callable[[Vector, Vector], Vector]:
+    """In NumPy, a count that is negative or too large shifts every bit out. In LLVM, its result is undefined."""
+
+    def shifted(x: Vector, count: Vector) -> Vector:
+        most = x.like(8 * x.dtype.itemsize - 1)
+        is_outside = (count < 0) | (count > most)
+        return shift(shift(x, select(is_outside, most, count)), convert(is_outside, x.dtype))
+
+    return shifted
+
+
 def _sign(x: Vector) -> Vector:
     return select(x > 0, 1, select(x < 0, -1, select(x == 0, 0, x)))
+
+
+def _rounded(opcode: str) -> Callable[[Vector, Vector], Vector]:
+    """The instruction on its own. Joined with its neighbour, `a * a - a * a` would not be 0, as it is in NumPy."""
+    return lambda x, y: x.builder.vector(f"{opcode} {x}, {y.name}", x.dtype)
 
 
 def _logical(combine: Callable[[Vector, Vector], Vector]) -> Callable[[Vector, Vector], Vector]:
@@ -82,7 +98,10 @@ ON_ALL: Table = {
     "maximum": lambda x, y: select(y != y, y, floats.at_least(x, y)),
     "minimum": lambda x, y: select(y != y, y, floats.at_most(x, y)),
 }
+# For the terms of a matrix product or a reduction, whose rounding NumPy does not fix either. The two may be joined.
+IN_SUMS: Table = {"product": operator.mul, "sum": operator.add}
 ON_NUMBERS: Table = ON_ALL | {
+    **IN_SUMS,
     "add": operator.add,
     "subtract": operator.sub,
     "multiply": operator.mul,
@@ -104,9 +123,15 @@ ON_WHOLE: Table = {
     "isfinite": lambda x: x == x,
     **dict.fromkeys(["floor", "ceil", "trunc"], _same),
 }
-ON_BOOLEANS: Table = ON_ALL | ON_WHOLE | {"add": operator.or_, "multiply": operator.and_}
+ON_BOOLEANS: Table = ON_ALL | ON_WHOLE
+ON_BOOLEANS |= dict.fromkeys(["add", "sum"], operator.or_) | dict.fromkeys(["multiply", "product"], operator.and_)
 ON_INTEGERS: Table = ON_NUMBERS | ON_WHOLE | {"power": _integer_power, "reciprocal": _integer_reciprocal}
+ON_INTEGERS |= {"left_shift": _shift(operator.lshift), "right_shift": _shift(operator.rshift)}
 ON_FLOATS: Table = ON_NUMBERS | {
+    "add": _rounded("fadd"),
+    "subtract": _rounded("fsub"),
+    "multiply": _rounded("fmul"),
+    "square": lambda x: _rounded("fmul")(x, x),
     "divide": operator.truediv,
     "reciprocal": lambda x: 1 / x,
     "absolute": floats.fabs,

@@ -284,7 +284,7 @@ def _ids(access: Instruction) -> tuple[int, ...]:
 
 
 def _combined(combine: str, before: Vector, x: Vector) -> Vector:
-    return x if combine == "last" else compute(combine, [before, x], x.dtype)
+    return x if combine == "last" else compute("sum" if combine == "add" else combine, [before, x], x.dtype)
 
 
 def _identity(combine: str, dtype: np.dtype) -> float:
