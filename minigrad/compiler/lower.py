@@ -177,19 +177,19 @@ class Lowering:
         """Where a carry lies: where its last value is wanted, if that is a whole buffer in the right order."""
         own = self.scope.allocate(last.shape, last.dtype, order)
         for view, adds in self.routes.copies.get(last, ()):
-            if not adds and (view.buffer.size, view.offset, view.strides, view.moves) == (
-                last.size,
-                0,
-                own.strides,
-                (),
-            ):
+            is_whole_buffer = view.buffer.size == last.size and not view.offset and not view.moves
+            if not adds and is_whole_buffer and view.strides == own.strides:
                 return view
         return own
 
     def running_total(self, target: Target, y: Value, order: list[int]) -> Target:
-        """Where a scan adds up one of its sums: in the target itself, unless that lies across its vectors."""
+        """Where a scan adds up one of its sums: in the target itself, unless that lies across its vectors.
+
+        A float32 vector, such as a bias's gradient, also starts from 0, so that a long sum is made of shorter ones.
+        """
         axes = [axis for axis in order if y.shape[axis] > 1]
-        if order != sorted(order) and target.view.strides[axes[-1]] != 1:
+        loses_digits = target.adds and y.dtype == np.float32 and len(axes) <= 1
+        if loses_digits or (order != sorted(order) and target.view.strides[axes[-1]] != 1):
             return self.scope.zero_later(self.scope.allocate(y.shape, y.dtype, order), y.shape)
         return target if target.adds else self.scope.zero_later(target.view, y.shape)
 

@@ -25,3 +25,13 @@ def test_a_cell_of_a_thousand_ops(shape):
         return h, h
 
     assert_scan_equals_unroll(cell, normal(*shape), normal(3, *shape), normal(*shape, seed=1), axis=0)
+
+
+def test_a_biases_gradient_in_float32_is_a_sum_of_short_sums():
+    def gradient(dtype):
+        xs, W, g = (x.astype("f4").astype(dtype) for x in (normal(16, 2000, 8), normal(8, 8) / 4, normal(16, 2000, 8)))
+        b, h = np.zeros(8, dtype), np.zeros((16, 8), dtype)
+        return mg.vjp(lambda b, W: mg.scan(mg.rnn_cell, h, xs, W, W, b)[1], b, W)[1](abs(g))[0]
+
+    with lowered(), compiled():
+        np.testing.assert_allclose(gradient("f4"), gradient("f8"), rtol=1e-6)
