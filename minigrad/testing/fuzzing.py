@@ -18,6 +18,7 @@ from minigrad.testing.arguments import Function
 from minigrad.testing.checking import gradcheck
 from minigrad.testing.libraries import as_dtype, library_for
 from minigrad.testing.reproduction import reproduction, spelling
+from minigrad.testing.shapes import in_order_of
 from minigrad.testing.strategies import Example, Sizes, arguments
 from minigrad.testing.verdicts import GradientMismatch, Inconclusive, Report, without_our_frames
 
@@ -64,7 +65,8 @@ def fuzz(
 
     Args:
         f: A function or a layer.
-        shapes: Each argument's name and sizes, in order. `strategies.arguments` describes the language.
+        shapes: Each argument's name and sizes. `strategies.arguments` describes the language. If the names are those
+            of f's parameters, each goes to its parameter. Otherwise they are passed in the order given.
         vjp: A hand-written backward pass, `vjp(g, *args)`. Without one, the library's own gradient is checked.
         like: A function of the same arguments, whose values f must give. It is written in NumPy or in f's library.
         library: "torch" or "jax", if f takes that library's arrays. A torch Function or Module needs none.
@@ -80,7 +82,7 @@ def fuzz(
     failure, and `Inconclusive` if more than half of the examples were.
     """
     __tracebackhide__ = True
-    strategy = arguments(shapes, sizes=sizes, dtype=dtype, ties=ties)
+    strategy = arguments(in_order_of(_parameters_of(f), shapes), sizes=sizes, dtype=dtype, ties=ties)
     library_for(f, (), library)  # a wrong name is no example's fault
     caller = sys._getframe(1)
     scope = ChainMap(dict(caller.f_locals), caller.f_globals)
@@ -157,6 +159,15 @@ GRADCHECK_OPTIONS = inspect.signature(gradcheck).parameters
 
 class _Failed(Exception):
     """One kind of failure for Hypothesis, so that it shrinks to the smallest example that fails in any way."""
+
+
+def _parameters_of(f: Any) -> list[str]:
+    """The names of what a function, or a layer's `forward`, takes by position. Some built-in functions do not say."""
+    try:
+        parameters = inspect.signature(getattr(f, "forward", f)).parameters.values()
+    except (TypeError, ValueError):
+        return []
+    return [p.name for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
 
 
 def _identity(x: Any, depth: int = 5) -> str:

@@ -4,7 +4,7 @@ import ast
 import difflib
 import operator
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -97,8 +97,13 @@ def _parse_one(entry: str) -> Spec:
             raise ValueError(f"an axis reads '{name}: axis of x', and takes no options")
         return Spec(name, [], axis_of=words[2])
     dims, _, options = rest.partition("|")
+    if "," in dims:
+        raise ValueError(
+            "commas go between arguments, and spaces between sizes. Each argument is one array, so give each part "
+            "of a tuple its own name, and fuzz a function that packs them: lambda x, h, c: step(x, (h, c))"
+        )
     if dims.count("(") > dims.count(")"):
-        raise ValueError("a bracket is left open. Commas go between arguments, and spaces between sizes")
+        raise ValueError("a bracket is left open")
     if not dims.strip():
         raise ValueError(f"expected sizes after the colon. A scalar is '{name}: ()'")
     spec = Spec(name, [] if _words(dims) == ["()"] else _words(dims))
@@ -115,12 +120,24 @@ def _parse_one(entry: str) -> Spec:
     return spec
 
 
+def _entries(shapes: str) -> list[str]:
+    """The text of each argument. A comma within brackets ends none."""
+    return re.split(r",(?![^:]*\))", shapes.strip().removesuffix(","))
+
+
+def in_order_of(parameters: Sequence[str], shapes: str) -> str:
+    """`shapes` in the order of a function's first parameters, if it names just those. Otherwise it is unchanged."""
+    entries = dict(zip((spec.name for spec in parse(shapes)), _entries(shapes)))
+    first = parameters[: len(entries)]
+    return ",".join(entries[name] for name in first) if set(first) == set(entries) else shapes
+
+
 def parse(shapes: str) -> list[Spec]:
     """The arguments that `shapes` describes. Raises ValueError, naming the entry, if it is malformed."""
     if not isinstance(shapes, str):
         raise TypeError(f"shapes must be a string such as {EXAMPLE}, not {type(shapes).__name__}")
     specs: list[Spec] = []
-    for entry in shapes.strip().removesuffix(",").split(","):
+    for entry in _entries(shapes):
         try:
             spec = _parse_one(entry)
             if any(other.name == spec.name for other in specs):

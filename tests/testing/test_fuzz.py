@@ -230,3 +230,8 @@ def test_a_jax_function_on_numpy_arrays(slope):
         assert fuzz(square, "x: N", vjp, sizes={"N": 2}, max_examples=3).passed == 3
     else:
         assert "constant factor 1.0005" in failure(square, "x: N", vjp, sizes={"N": 2})
+
+
+def test_the_functions_own_names_are_passed_by_name_and_others_by_position():
+    assert fuzz(affine, "b: H, x: N D, W: D H", affine_vjp, max_examples=5).passed == 5
+    assert fuzz(affine, "W: N D, x: D H, bias: H", affine_vjp, max_examples=5).passed == 5

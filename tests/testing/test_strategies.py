@@ -58,6 +58,8 @@ def test_single_arrays(x, ids):
         ("x N D", "at 'x N D': expected a name, a colon"),
         ("x: N, D", "at 'D'.*spaces between sizes"),
         ("x: (N, D)", "spaces between sizes"),
+        ("x: (N H, N H), W: H", r"at 'x: \(N H, N H\)'.*each part of a tuple its own name"),
+        ("x: (N+1, W: (N+1)*2", r"at 'x: \(N\+1': a bracket is left open"),
         ("x: N y: D", "comma missing"),
         ("x y: N", "one name before the colon"),
         ("x:", r"A scalar is 'x: \(\)'"),
