@@ -79,7 +79,8 @@ def entries(traceback: TracebackType | None) -> Iterator[TracebackType]:
 
 def is_theirs(code: CodeType) -> bool:
     """Whether this code is the learner's, and not a library's or the checker's."""
-    return not code.co_filename.startswith(LIBRARIES)
+    is_compiled = code.co_filename.endswith(".pyx")  # NumPy's own, which has no full path
+    return not code.co_filename.startswith(LIBRARIES) and not is_compiled
 
 
 def tick() -> None:

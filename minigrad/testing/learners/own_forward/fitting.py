@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterator
 from contextlib import suppress
 from inspect import Parameter
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from minigrad.testing.learners.functions import has_loop, reachable, their_functions
 from minigrad.testing.learners.own_forward import guesses
@@ -81,7 +81,11 @@ class Fitter:
 
     def first_call(self, restriction: dict[str, str]) -> Call:
         """Sets the options, and gives the first of each."""
-        self.options = {Slot("size", name): [str(size)] for name, size in DEFAULT_SIZES.items()}
+        self.options = {}
+        if not arrays_in(read := self.globals_read()):  # then no weights hold a global size to its large value
+            for name, value in sizes_among(read).items():
+                self.options[Slot("global", name)] = [str(value), guesses.sizes(name)[0]]
+        self.options |= {Slot("size", name): [str(size)] for name, size in DEFAULT_SIZES.items()}
         self.options |= {Slot("size", name): [guess] for name, guess in restriction.items()}
         self.options[Slot("size", "G")] = ["H", "4 * H", "3 * H"]  # the width of the gates together
         for place in ("init", "forward"):
@@ -103,12 +107,13 @@ class Fitter:
         is_size = role is Role.SIZE or (place == "init" and role in (Role.STATE, Role.INPUT, Role.TARGET, Role.UNKNOWN))
         if name == self.input_name() and not (place == "init" and guesses.size_hint(name) and len(name) > 3):
             return [self.inputs]
+        counts = guesses.sizes(name, position) if is_size or place == "init" else []
         if parameter.default is not parameter.empty:
-            return self.options_beside_default(name, parameter.default, is_size)
+            options = self.options_beside_default(name, parameter.default, is_size)
+            return options + counts if parameter.default is None else options
         options = guesses.made_by_their_code(name, namespace)
-        if is_size:
-            options += guesses.sizes(name, position)
-        options += guesses.options(name, role, self.inputs)
+        by_name = guesses.options(name, role, self.inputs)
+        options += counts + by_name if is_size else by_name + counts
         if "shape" in name:
             options.append("(T, D)")
         if name in namespace:
@@ -123,7 +128,7 @@ class Fitter:
             return ["1"]
         if default is None and role is Role.TARGET:
             return [*guesses.options(name, role, self.inputs), AS_IT_IS]
-        if default is None and role in (Role.STATE, Role.SIZE):
+        if default is None and role is Role.STATE:
             return [AS_IT_IS, *guesses.options(name, role, self.inputs)]
         if is_size and type(default) is int and guesses.size_hint(name) and "trunc" not in name:
             return [guesses.sizes(name)[0], AS_IT_IS]
@@ -140,6 +145,9 @@ class Fitter:
         """The call that runs, if single changes lead to one."""
         call, progress = self.attempt(call)
         if not progress.finished:
+            other, further = self.attempt(call.having(self.sizes_reconciled()))
+            if further >= progress:  # a size may tell only once another guess is right too
+                call, progress = other, further
             self.offer_their_sizes(call)
         while not progress.finished:
             changes = [
@@ -159,10 +167,21 @@ class Fitter:
                 return None
         return call
 
+    def globals_read(self) -> dict[str, Any]:
+        namespace = self.pair.forward.__globals__
+        return {name: namespace[name] for name in sorted(self.pair.names_read & namespace.keys())}
+
+    def sizes_reconciled(self) -> dict[Slot, str]:
+        """Our hidden size follows theirs if the weights are global. Otherwise their global sizes follow ours."""
+        read = self.globals_read()
+        stated = sizes_among(read)
+        if arrays_in(read):
+            return {Slot("size", "H"): str(size) for name, size in stated.items() if guesses.size_hint(name) == "H"}
+        return {Slot("global", name): guesses.sizes(name)[0] for name in stated}
+
     def offer_their_sizes(self, call: Call) -> None:
         """Weights that are global, or of a fixed size, dictate the sizes. Our own must not, or axes would mix."""
-        namespace = self.pair.forward.__globals__
-        values = {name: namespace[name] for name in sorted(self.pair.names_read & namespace.keys())}
+        values = self.globals_read()
         with suppress(Crash):
             state = build(call, 0)
             guessed = {name for name, guess in call.at("forward").items() if not is_made_by_them(guess)}
@@ -191,6 +210,10 @@ class Fitter:
                 self.furthest = progress, crash
             return call, progress
         return call, Progress(True, 0, 0)
+
+
+def sizes_among(values: dict[str, Any]) -> dict[str, int]:
+    return {name: value for name, value in values.items() if type(value) is int and role_of(name) is Role.SIZE}
 
 
 def is_made_by_them(guess: str) -> bool:

@@ -35,7 +35,7 @@ class Role(Enum):
 PATTERNS = {  # the first that matches the name in lower case
     Role.COUNT: r".*(epoch|iter|seed)|(n|num|nb)_?layers",
     Role.SETTINGS: r"hps?$|.*(cfg|config|settings)",
-    Role.RATE: r"lr|.*(rate|alpha|eta$|scale|std|momentum|decay|eps|clip|lambda|reg$|drop)",
+    Role.RATE: r"lr|.*(rate|alpha|eta$|scale|std|momentum|decay|(?<!st)eps|clip|lambda|reg$|drop)",
     Role.VOCABULARY: r".*(_to_|2i|2c|2w|stoi|itos)",
     Role.SIZE: r"(n|num|nb|no)_|n(in|out|h|x|y|hid)|.*(size|dim|len|units|neurons|steps|_ct$|count|_num$|nodes|trunc)",
     Role.PARAMETERS: r"p$|.*(param|weights|model|theta)",
@@ -153,8 +153,8 @@ def options(name: str, role: Role, inputs: str) -> list[str]:
             forms = ["normal({}, 1)", "normal({})"] if is_column else ["normal({})", "normal({}, 1)"]
             return [form.format(size) for form in forms for size in (["Y", "D", "G"] if is_read_out else "GHY")]
         case Role.PARAMETERS | Role.SETTINGS | Role.CACHE:
-            return [DICTIONARY, "None"]
-    return ["None", "True", *options(name, Role.STATE, inputs)[:5], "1", DICTIONARY]
+            return [DICTIONARY, "None", *options(name, Role.STATE, inputs)[:5]]
+    return ["None", "True", *options(name, Role.STATE, inputs)[:5], "1", DICTIONARY, "[D, H, Y]"]
 
 
 def made_by_their_code(name: str, namespace: Mapping[str, Any]) -> list[str]:

@@ -61,7 +61,9 @@ class Search:
                 unproven += comparisons
             self.has_gradients |= bool(unproven)
             closest = sorted(unproven, key=lambda comparison: -comparison.closeness())[:MOST_UNPROVEN]
-            if likely := next(chain(filter(is_proven_in_one_step, closest), filter(is_likely, closest)), None):
+            # A wrong reading can be close by chance, so the plainest ones, which came first, get a hearing too.
+            heard = {id(c): c for c in [*closest, *unproven[:MOST_UNPROVEN]]}.values()
+            if likely := next(chain(filter(is_proven_in_one_step, heard), filter(is_likely, closest)), None):
                 return likely
         crash = self.crash if has_run else fitter.furthest
         if crash and crash[1].is_placeholder:
@@ -156,7 +158,9 @@ def judge(pair: Pair) -> tuple[Check, set[str]]:
         covered = trace.functions
         check = report(pair, comparison)
         check.lines += [note for function, note in meant if function.function.__qualname__ in covered]
-        if unmatched := [name.removeprefix("self.") for name in found.unmatched()]:
+        # An optimizer's memory moves the weights that a joint pass leaves behind, but not its loss.
+        unmatched = [name for name in found.unmatched() if not pair.is_joint or found.measured[name].any()]
+        if unmatched := [name.removeprefix("self.") for name in unmatched]:
             check.lines.append(f"Not checked: no gradient was found for {listed(unmatched)}.")
         if search.restriction:
             check.lines.append(f"The check could get it to run only when {search.restriction}.")
@@ -177,6 +181,10 @@ def where_to_look(comparison: Comparison) -> list[str]:
     one_step = variation(comparison, [{"T": 1}], 0) if loops_over_time(comparison.slopes.call) else None
     if one_step is None:
         return []
+    if not one_step.right() and comparison.reading.objective.kind is Kind.OWN_LOSS:
+        return [
+            "No gradient is right even for one step, so make sure that backward starts from the slope of this loss."
+        ]
     if one_step.wrong():
         return ["It is wrong for a sequence of one step too, so look first at the formulas within a step."]
     return ["It is right for a sequence of one step, so look at what passes between steps, and at the sums over them."]
@@ -192,7 +200,8 @@ def report(pair: Pair, comparison: Comparison) -> Check:
     width, unclear = max(map(len, labels.values())), 0
     for name, label in labels.items():
         verdict = second_opinion(comparison, name, factors[name]) if name in doubted else "right"
-        check.lines.append(f"{label:{width}}  {verdict}")
+        summed = ", once summed over the steps" * comparison.is_by_step(name, comparison.places[name])
+        check.lines.append(f"{label:{width}}  {verdict}{summed}")
         unclear += verdict.startswith("not checked")
         if verdict.startswith("WRONG"):
             is_update = comparison.places[name].way is Way.APPLIED
@@ -216,7 +225,8 @@ def report(pair: Pair, comparison: Comparison) -> Check:
 def in_their_words(text: str, pair: Pair) -> str:
     """Puts the expression that forward returns in the place of `result[0]`, which is our name for it."""
     for k, expression in enumerate(pair.forward_returns):
-        text = text.replace(f"result[{k}]" if len(pair.forward_returns) > 1 else "result", f"`{expression}`")
+        ours = f"result[{k}]" if len(pair.forward_returns) > 1 else "result"
+        text = f"`{expression}`".join(re.split(rf"(?<![\w.]){re.escape(ours)}(?!\w)", text))
     return text
 
 

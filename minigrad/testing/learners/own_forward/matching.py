@@ -112,9 +112,16 @@ class Comparison:
         """The slopes that an array claims along the directions, or None if its shape does not fit."""
         weight = self.slopes.live[name]
         array = self.found.get(place, np.zeros_like(weight) if place.way is Way.APPLIED else None)
+        if array is not None and self.is_by_step(name, place):
+            array = array.sum(axis=0)
         if array is None or np.squeeze(array).shape != np.squeeze(weight).shape:
             return None
         return self.slopes.directions[name].reshape(DIRECTIONS, -1) @ np.asarray(array, float).ravel()
+
+    def is_by_step(self, name: str, place: Place) -> bool:
+        """Whether a weight's gradient is kept as one share for each step, which the update then adds up."""
+        shape = (self.slopes.call.sizes["T"], *self.slopes.live[name].shape)
+        return np.shape(self.found.get(place, ())) == shape and is_named_for(place.name, name)
 
     def agrees(self, name: str, place: Place, factor: float) -> bool:
         claimed, measured = self.claimed(name, place), self.measured[name]
@@ -167,11 +174,14 @@ class Comparison:
         is_descent = any(self.ratio(place.name, place) for place in updates)
         for rule in (self._by_name, self._by_value, self._by_update if is_descent else self._by_local, self._by_shape):
             for name in (name for name in self.slopes.live if name not in places):
-                taken = [self.found[place] for place in places.values()]
-                free = (place for place in rule(name) if not any(self.found[place] is array for array in taken))
+                free = (place for place in rule(name) if not any(self._overlap(place, p) for p in places.values()))
                 if place := next(free, None):
                     places[name] = place
         return {name: places[name] for name in self.slopes.live if name in places}
+
+    def _overlap(self, place: Place, taken: Place) -> bool:
+        """Whether a place holds an array that is taken, or is the list that it is in."""
+        return self.found[place] is self.found[taken] or taken.name.startswith(f"{place.name}[")
 
     def _fitting(self, name: str, *ways: Way) -> list[Place]:
         return [place for place in self.found if place.way in ways and self.claimed(name, place) is not None]
@@ -183,7 +193,9 @@ class Comparison:
             if is_named_for(place.name, name) and (self.found[place].any() or not is_updated):
                 yield place
         for place in self._fitting(name, Way.RETURNED) if not is_updated else ():
-            if has_same_key(place.name, name) and not np.array_equal(self.found[place], self.slopes.live[name]):
+            # What backward returns holds gradients, whatever it is called.
+            is_under_its_name = has_same_key(place.name, name) or is_named_for(place.name.partition("[")[2], name)
+            if is_under_its_name and not np.array_equal(self.found[place], self.slopes.live[name]):
                 yield place
 
     def _by_value(self, name: str) -> Iterator[Place]:

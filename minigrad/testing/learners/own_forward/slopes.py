@@ -46,7 +46,7 @@ class Slopes:
     def is_weight(self, name: str) -> bool:
         """As against an input or a starting state, whose gradient is often not wanted."""
         role = role_of(re.findall(r"[A-Za-z_]\w*", name)[-1])
-        is_named_so = role not in (Role.INPUT, Role.STATE, Role.SIZE) or "weight" in name.lower()
+        is_named_so = role not in (Role.INPUT, Role.STATE, Role.SIZE, Role.SETTINGS) or "weight" in name.lower()
         return is_named_so and name not in self.tables and name not in self.carried
 
     @cached_property
