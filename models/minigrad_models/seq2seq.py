@@ -58,9 +58,9 @@ class Seq2seq(Model):
         xs, ts, mask = as_ids(xs, "xs"), as_ids(ts, "ts"), as_mask(mask)
         if len(ts) != len(xs):
             raise ValueError(f"xs has {len(xs)} rows and ts has {len(ts)}, but each question needs one answer")
-        # One program is quickest, but each pair of lengths needs its own. So where both lengths are likely to change
+        # One program is quickest, but each pair of lengths needs its own. So where a length is likely to change
         # from call to call, the encoder, the decoder and the output layer stay three programs.
-        if isinstance(ts, Box) or len(ts) == 1 or (mask is not None and IGNORED in ts):
+        if isinstance(ts, Box) or len(ts) == 1 or mask is not None:
             return self._loss_in_parts(params, xs, ts, mask)
         return self._compiled(self._loss_in_parts)(params, xs, ts, mask)
 
@@ -128,7 +128,7 @@ def _without_padding(features: Array, ts: Array) -> tuple[Array, Array]:
     if isinstance(ts, Box):  # under `jit` or `vmap`, the targets are not known
         return features, ts
     features, ts = features.reshape(ts.size, features.shape[-1]), ts.ravel()
-    count = rounded_up(int(np.count_nonzero(ts != IGNORED)), 8)
+    count = rounded_up(int(np.count_nonzero(ts != IGNORED)), 4)
     if count >= len(ts):
         return features, ts
     rows = np.argsort(ts == IGNORED, kind="stable")[:count]

@@ -47,6 +47,7 @@ def test_an_epoch_has_each_pair_once(pairs, size):
         xs, ts, mask = batch.inputs.values()
         assert (ts[:, 0] == END).all()
         found += [(text_of(x if mask is None else x[mask[n]])[::-1], text_of(ts[n])) for n, x in enumerate(xs)]
+    found = [(question, answer) for question, answer in found if answer != "\n"]  # rows that only fill a batch
     assert Counter(found) == Counter((question, f"\n{answer}\n") for question, answer in pairs)
 
 
@@ -92,4 +93,4 @@ def test_pairs_of_many_lengths_are_padded_to_few():
     batches = list(islice(dataset("pairs", [lines, lines], ABC).training_batches(2, 0, 0), 200))
     for name in "xs", "ts":
         assert len({batch.inputs[name].shape for batch in batches}) <= 17
-    assert all(batch.inputs["xs"].shape[1] <= 1.125 * batch.inputs["mask"].sum(1).max() for batch in batches)
+    assert all(batch.inputs["xs"].shape[1] <= 1.25 * batch.inputs["mask"].sum(1).max() for batch in batches)

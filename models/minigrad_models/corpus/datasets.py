@@ -111,7 +111,7 @@ class Lines:
 def _padded_length(lengths: np.ndarray) -> int:
     """Rows that need padding anyway get a little more, so that batches come in fewer shapes."""
     longest = int(lengths.max())
-    return longest if lengths.min() == longest else rounded_up(longest, 8)
+    return longest if lengths.min() == longest else rounded_up(longest, 4)
 
 
 def ids_of(lines: list[str], vocabulary: Vocabulary) -> np.ndarray:
@@ -156,7 +156,7 @@ class Items:
                 order = order[np.lexsort((self.questions.lengths[order], np.arange(len(self)) // (8 * size)))]
             groups = np.array_split(order, per_epoch)
             for group in rng.permutation(per_epoch)[max(first_step - epoch * per_epoch, 0) :]:
-                yield self[groups[group]]._batch(mean_tokens)
+                yield self[groups[group]]._batch(mean_tokens, rows=len(groups[0]))
 
     def scoring_batches(self) -> Iterator[Batch]:
         lengths = self.targets.lengths + (self.questions.lengths if self.questions else 0)
@@ -165,11 +165,15 @@ class Items:
     def __getitem__(self, rows: np.ndarray) -> "Items":
         return Items(self.targets[rows], self.questions and self.questions[rows], self.keys[rows])
 
-    def _batch(self, mean_tokens: float) -> Batch:
+    def _batch(self, mean_tokens: float, rows: int = 0) -> Batch:
+        """Pairs are made up to so many `rows` with questions that have no targets, so that there are fewer shapes."""
         tokens = int(self.targets.lengths.sum())
         if self.questions is not None:
-            xs, mask = self.questions.as_questions()
-            return Batch({"xs": xs, "ts": self.targets.as_answers(), "mask": mask}, tokens, False, tokens / mean_tokens)
+            filled = self[np.arange(max(rows, len(self))) % len(self)]
+            assert filled.questions is not None
+            (xs, mask), ts = filled.questions.as_questions(), filled.targets.as_answers()
+            ts[len(self) :, 1:] = IGNORED
+            return Batch({"xs": xs, "ts": ts, "mask": mask}, tokens, False, tokens / mean_tokens)
         ts = self.targets.packed()
         xs = np.full(ts.shape, END)
         np.copyto(xs[:, 1:], ts[:, :-1], where=ts[:, :-1] != IGNORED)
