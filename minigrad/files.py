@@ -17,7 +17,6 @@ from tenacity import retry, retry_if_exception_type, stop_after_attempt, wait_fi
 from minigrad.errors import InputError
 
 FilePath = str | os.PathLike[str]
-_NAME = 200  # characters of a file's name that its unfinished copy may use, so that the whole name is not too long
 
 
 @dataclass(frozen=True)
@@ -58,8 +57,9 @@ def sole_writer(path: FilePath, wait: float = 0) -> Iterator[None]:
             raise InputError(f"another run is writing {path}. Wait for it to end, or choose another name.") from None
     with held:
         try:
-            for partial in target.parent.glob(f".{glob.escape(target.name)}.*.partial"):
-                if partial.stem.removeprefix(f".{target.name}.").isdigit():
+            prefix = _partial_prefix(target)
+            for partial in target.parent.glob(f"{glob.escape(prefix)}*.partial"):
+                if partial.stem.removeprefix(prefix).isdigit():
                     partial.unlink()
             yield
         finally:
@@ -73,7 +73,7 @@ def replace_file(path: FilePath, write: Callable[[BinaryIO], object], readers: R
     The new file can be read by nobody who could not read the old one, or who is not among `readers`.
     """
     target = _target(path)
-    partial = target.with_name(f".{target.name[:_NAME]}.{secrets.randbits(48)}.partial")
+    partial = target.with_name(f"{_partial_prefix(target)}{secrets.randbits(48)}.partial")
     try:
         with _reporting_failure(path):
             mode = _mode_for(target, partial, readers)
@@ -87,6 +87,11 @@ def replace_file(path: FilePath, write: Callable[[BinaryIO], object], readers: R
     finally:
         if os.path.exists(partial):
             partial.unlink()
+
+
+def _partial_prefix(target: Path) -> str:
+    """How the names of the file's unfinished copies begin. A long name is cut, so that theirs are not too long."""
+    return f".{target.name[:200]}."
 
 
 def _target(path: FilePath) -> Path:

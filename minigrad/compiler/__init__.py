@@ -3,7 +3,8 @@
 docs/compiler.md follows one cell through every stage. The files, in the order of those stages:
 
     From a function to a graph
-        graph, tracing      the typed graph, and the symbols that build one
+        graph               the typed graph
+        symbols, tracing    what a function sees in place of arrays, and how its ops on them build a graph
         supported           which ops compile
         custom_ops, lines   users' primitives in a graph; the user's line of each value
         scans, linearize    `scan` as an op; the gradient of a graph

@@ -12,7 +12,7 @@ from minigrad.compiler.lines import LINE
 from minigrad.compiler.machine import letter_sizes
 from minigrad.compiler.scans import Parts, Run, Scan
 from minigrad.compiler.source.elementwise import cost
-from minigrad.compiler.tracing import Symbol
+from minigrad.compiler.symbols import Symbol
 from minigrad.engine.arraylike import Array
 from minigrad.engine.batching import vmap
 

@@ -9,7 +9,8 @@ import numpy as np
 
 from minigrad.compiler.graph import CONSTANT, RESULT, Graph, Value, needed_for
 from minigrad.compiler.lines import LINE, NO_LINE, LineKeeper
-from minigrad.compiler.tracing import Symbol, Trace
+from minigrad.compiler.symbols import Symbol
+from minigrad.compiler.tracing import Trace
 from minigrad.engine import mode
 from minigrad.engine.arraylike import Array
 from minigrad.engine.compound import Gradients

@@ -11,7 +11,8 @@ from minigrad.compiler.prune import prune
 from minigrad.compiler.rewrite import expand
 from minigrad.compiler.scans import Scan
 from minigrad.compiler.supported import is_left_to_numpy
-from minigrad.compiler.tracing import Symbol, retrace
+from minigrad.compiler.symbols import Symbol
+from minigrad.compiler.tracing import retrace
 from minigrad.compiler.views import ranges_of
 from minigrad.engine.arraylike import Array, Shape
 from minigrad.engine.op import Op

@@ -7,7 +7,8 @@ from typing import NamedTuple, NoReturn
 import numpy as np
 
 from minigrad.compiler.graph import Graph, NotCompilable, Value, needed_for, type_of
-from minigrad.compiler.tracing import Number, Symbol, Trace
+from minigrad.compiler.symbols import Number, Symbol
+from minigrad.compiler.tracing import Trace
 from minigrad.engine import mode
 from minigrad.engine.arraylike import Array, Function, Shape, as_array
 from minigrad.engine.copies import snapshot

@@ -1,6 +1,6 @@
 """Noticing that something that a function can reach has changed since it was traced."""
 
-from collections.abc import Callable, Iterable, Mapping, MutableMapping
+from collections.abc import Iterable, Mapping, MutableMapping
 from contextlib import suppress
 from operator import is_
 from typing import Any
@@ -8,8 +8,9 @@ from weakref import WeakValueDictionary
 
 import numpy as np
 
+from minigrad.compiler.symbols import Symbol
 from minigrad.engine.arraylike import Array
-from minigrad.engine.tensor import Tensor, Weight
+from minigrad.engine.tensor import Tensor, Weight, value_of
 from minigrad.transforms.reach import MISSING, Reach, field_of
 from minigrad.tree import leaves
 
@@ -95,12 +96,20 @@ class Guards:
             x.value = value
         return bool(changed or assigned)
 
-    def undo_stores(self, now: Reach, is_unwanted: Callable[[object], bool]) -> None:
-        """Take such values out of the variables, attributes and containers that they have been stored in since."""
+    def undo_stores(self, now: Reach, depth: int) -> bool:
+        """Take the symbols of traces from this depth inwards out of wherever they have been stored since.
+
+        Says whether there were any.
+        """
+
+        def is_symbol(x: object) -> bool:
+            return isinstance(x := value_of(x), Symbol) and x.level.depth >= depth
 
         def is_spoilt(value: object) -> bool:
-            return any(map(is_unwanted, leaves(value)))
+            return any(map(is_symbol, leaves(value)))
 
+        if not any(map(is_symbol, now.boxes)):
+            return False
         for container, contents in self._containers:
             if is_spoilt(_contents(container)) and not _has_contents(container, contents):
                 _refill(container, contents)
@@ -111,6 +120,7 @@ class Guards:
         for namespace, name, _ in now.entries:
             if isinstance(namespace, MutableMapping) and is_spoilt(namespace.get(name)):
                 _put(namespace, name, earlier.get((id(namespace), name), MISSING))
+        return True
 
     def undo_all(self) -> None:
         """Give every guarded array, container, attribute and variable its old contents."""

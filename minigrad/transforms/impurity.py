@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from minigrad.compiler.graph import INPUT, Value
-from minigrad.compiler.tracing import Symbol
+from minigrad.compiler.symbols import Symbol
 from minigrad.engine.arraylike import Array
 from minigrad.engine.batching import Example
 from minigrad.engine.levels import Box

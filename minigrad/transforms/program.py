@@ -5,7 +5,8 @@ from functools import cached_property
 
 from minigrad.compiler.graph import Graph, Value, apply_op, type_of
 from minigrad.compiler.linearize import Form, Linearization, flatten, form_of, unflatten
-from minigrad.compiler.tracing import Symbol, Trace, retrace
+from minigrad.compiler.symbols import Symbol
+from minigrad.compiler.tracing import Trace, retrace
 from minigrad.engine.arraylike import Array
 from minigrad.engine.batching import vmap
 from minigrad.engine.compound import Compound, Gradients, Linearized

@@ -4,10 +4,10 @@ import threading
 from collections.abc import Sequence
 
 from minigrad.compiler.graph import NotCompilable
-from minigrad.compiler.tracing import NeedsIntegers, Symbol
+from minigrad.compiler.symbols import NeedsIntegers
 from minigrad.engine.arraylike import Array, Function
 from minigrad.engine.levels import Box, Options
-from minigrad.engine.tensor import Tensor, Weight, value_of
+from minigrad.engine.tensor import Tensor, Weight
 from minigrad.transforms.calls import CallTrace, Slot, Traced, changed_in_place
 from minigrad.transforms.guards import Guards
 from minigrad.transforms.impurity import Draws, global_generators
@@ -97,16 +97,11 @@ class _Call:
         self.take_back_masks()
         self.draws = Draws(self.generators)
         trace = self.last = CallTrace(self.lifts, self.generators)
-
-        def is_symbol(x: object) -> bool:
-            return isinstance(x := value_of(x), Symbol) and x.level.depth >= trace.depth
-
         try:
             traced = Traced("jit", self.f, self.args, self.options, trace)
         finally:
             self.after = Reach(*self.roots)
-            if has_leaked := any(map(is_symbol, self.after.boxes)):
-                self.before.undo_stores(self.after, is_symbol)
+            has_leaked = self.before.undo_stores(self.after, trace.depth)
             if self.before.undo_writes():
                 raise changed_in_place("an array that it refers to")
         if has_leaked:

@@ -11,11 +11,12 @@ import numpy as np
 
 from minigrad.compiler.graph import Graph, NotCompilable
 from minigrad.compiler.linearize import Form
-from minigrad.compiler.tracing import NeedsIntegers, Symbol, is_tracing
+from minigrad.compiler.symbols import NeedsIntegers
+from minigrad.compiler.tracing import is_tracing
 from minigrad.engine import mode
 from minigrad.engine.arraylike import Array
 from minigrad.engine.levels import Level, innermost
-from minigrad.engine.tensor import Tensor, value_of
+from minigrad.engine.tensor import Tensor
 from minigrad.transforms.calls import Calls, Traced
 from minigrad.transforms.guards import Guards
 from minigrad.transforms.impurity import Draws
@@ -199,13 +200,8 @@ def _watching_for_stores(loop: Loop, history: History) -> Iterator[None]:
     reach, depth = Reach(loop.cell, loop.params), Level().depth
     before, draws = Guards(reach), Draws(reach.generators)
 
-    def is_symbol(x: object) -> bool:
-        return isinstance(x := value_of(x), Symbol) and x.level.depth > depth
-
     def stop_if_stored() -> None:
-        after = Reach(loop.cell, loop.params)
-        if any(map(is_symbol, after.boxes)):
-            before.undo_stores(after, is_symbol)
+        if before.undo_stores(Reach(loop.cell, loop.params), depth):
             before.undo_all()
             draws.undo()
             raise _found_impure(loop, history, _STORES) from None

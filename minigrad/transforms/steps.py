@@ -10,7 +10,8 @@ import numpy as np
 from minigrad.compiler.graph import Graph, dependents, type_of
 from minigrad.compiler.invariants import with_invariants_outside
 from minigrad.compiler.scans import Scan
-from minigrad.compiler.tracing import Symbol, Trace, retrace
+from minigrad.compiler.symbols import Symbol
+from minigrad.compiler.tracing import Trace, retrace
 from minigrad.engine.arraylike import Array, as_array
 from minigrad.engine.levels import Box
 from minigrad.engine.op import ArrayType, Op

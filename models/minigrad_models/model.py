@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 import minigrad as mg
+from minigrad.buffers import round_up
 from minigrad.engine.arraylike import Array, as_array
 from minigrad.files import FilePath, sole_writer
 from minigrad.nn.weights import check_writable, to_the_end, write
@@ -46,7 +47,7 @@ def as_ids(ids: Array, name: str) -> Array:
 def rounded_up(size: int, sizes_per_doubling: int) -> int:
     """The first size from `size` on that is on a ladder of few sizes. Each new shape costs `jit` a trace and a plan."""
     unit = max((1 << size.bit_length()) // (2 * sizes_per_doubling), 1)
-    return -(-size // unit) * unit
+    return round_up(size, unit)
 
 
 def overwrite(params: Sequence[np.ndarray], values: Sequence[np.ndarray]) -> None:
