@@ -2,15 +2,15 @@
 
 from collections.abc import Sequence
 
-from minigrad.compiler.arrange import arrange
-from minigrad.compiler.fuse import finish
-from minigrad.compiler.graph import Graph
-from minigrad.compiler.lower import lower
-from minigrad.compiler.machine import Machine
-from minigrad.compiler.scope import Scope, Target
-from minigrad.compiler.simplify import simplify
-from minigrad.compiler.steps import Step
-from minigrad.compiler.views import Buffer, Content, View, dense_strides
+from minigrad.compiler.graphs.graph import Graph
+from minigrad.compiler.lowering.fuse import finish
+from minigrad.compiler.lowering.lower import lower
+from minigrad.compiler.lowering.scope import Scope, Target
+from minigrad.compiler.lowering.steps import Step
+from minigrad.compiler.lowering.views import Buffer, Content, View, dense_strides
+from minigrad.compiler.passes.arrange import arrange
+from minigrad.compiler.passes.machine import Machine
+from minigrad.compiler.passes.simplify import simplify
 
 
 def optimise(graph: Graph, machine: Machine) -> Graph:

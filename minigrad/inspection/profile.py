@@ -10,7 +10,7 @@ from weakref import WeakValueDictionary
 
 import numpy as np
 
-from minigrad.compiler.lines import BackwardLine
+from minigrad.compiler.graphs.lines import BackwardLine
 from minigrad.engine import mode
 from minigrad.engine.arraylike import Array
 from minigrad.engine.compound import Hub

@@ -6,7 +6,7 @@ from contextlib import suppress
 from functools import cache
 from typing import NamedTuple
 
-from minigrad.compiler.machine import Machine
+from minigrad.compiler.passes.machine import Machine
 
 
 class Cpu(NamedTuple):

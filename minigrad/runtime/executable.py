@@ -8,8 +8,8 @@ from time import perf_counter
 import numpy as np
 
 from minigrad import buffers
-from minigrad.compiler import steps
-from minigrad.compiler.graph import Graph
+from minigrad.compiler.graphs.graph import Graph
+from minigrad.compiler.lowering import steps
 from minigrad.compiler.schedule import optimise, schedule
 from minigrad.engine import mode
 from minigrad.engine.arraylike import Array

@@ -8,11 +8,11 @@ from typing import NamedTuple
 import numpy as np
 
 from minigrad.buffers import LINE, round_up
-from minigrad.compiler.describe import describe
-from minigrad.compiler.machine import Machine
-from minigrad.compiler.memory import Layout
-from minigrad.compiler.steps import Loop, Parallel, Product, Repeat, Step
-from minigrad.compiler.views import Counter, View
+from minigrad.compiler.lowering.describe import describe
+from minigrad.compiler.lowering.memory import Layout
+from minigrad.compiler.lowering.steps import Loop, Parallel, Product, Repeat, Step
+from minigrad.compiler.lowering.views import Counter, View
+from minigrad.compiler.passes.machine import Machine
 from minigrad.runtime import job_layout, threads
 from minigrad.runtime.cache import library, loop_kernel
 

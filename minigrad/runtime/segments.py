@@ -5,8 +5,8 @@ from functools import partial
 
 import numpy as np
 
-from minigrad.compiler.graph import CONSTANT, Graph, Value
-from minigrad.compiler.supported import is_left_to_numpy
+from minigrad.compiler.graphs.graph import CONSTANT, Graph, Value
+from minigrad.compiler.graphs.supported import is_left_to_numpy
 from minigrad.runtime.executable import Executable
 
 Run = Callable[[Sequence[np.ndarray]], Sequence[np.ndarray]]

@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
-from minigrad.compiler.lines import Line
-from minigrad.compiler.steps import NOT_ARITHMETIC, Loop, Product
+from minigrad.compiler.graphs.lines import Line
+from minigrad.compiler.lowering.steps import NOT_ARITHMETIC, Loop, Product
 from minigrad.runtime.linking import Linker
 
 

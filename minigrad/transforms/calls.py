@@ -6,9 +6,9 @@ from typing import NamedTuple, NoReturn
 
 import numpy as np
 
-from minigrad.compiler.graph import Graph, NotCompilable, Value, needed_for, type_of
-from minigrad.compiler.symbols import Number, Symbol
-from minigrad.compiler.tracing import Trace
+from minigrad.compiler.graphs.graph import Graph, NotCompilable, Value, needed_for, type_of
+from minigrad.compiler.graphs.symbols import Number, Symbol
+from minigrad.compiler.graphs.tracing import Trace
 from minigrad.engine import mode
 from minigrad.engine.arraylike import Array, Function, Shape, as_array
 from minigrad.engine.copies import snapshot

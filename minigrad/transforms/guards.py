@@ -8,7 +8,7 @@ from weakref import WeakValueDictionary
 
 import numpy as np
 
-from minigrad.compiler.symbols import Symbol
+from minigrad.compiler.graphs.symbols import Symbol
 from minigrad.engine.arraylike import Array
 from minigrad.engine.tensor import Tensor, Weight, value_of
 from minigrad.transforms.reach import MISSING, Reach, field_of

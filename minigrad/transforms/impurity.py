@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from minigrad.compiler.graph import INPUT, Value
-from minigrad.compiler.symbols import Symbol
+from minigrad.compiler.graphs.graph import INPUT, Value
+from minigrad.compiler.graphs.symbols import Symbol
 from minigrad.engine.arraylike import Array
 from minigrad.engine.batching import Example
 from minigrad.engine.levels import Box

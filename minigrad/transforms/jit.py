@@ -4,8 +4,8 @@ import threading
 from collections.abc import Callable
 from typing import ParamSpec, TypeVar, cast
 
-from minigrad.compiler.graph import NotCompilable
-from minigrad.compiler.tracing import is_tracing
+from minigrad.compiler.graphs.graph import NotCompilable
+from minigrad.compiler.graphs.tracing import is_tracing
 from minigrad.engine import mode
 from minigrad.engine.arraylike import Array, Function
 from minigrad.transforms.calls import Calls

@@ -3,10 +3,10 @@
 from collections.abc import Callable, Sequence
 from functools import cached_property
 
-from minigrad.compiler.graph import Graph, Value, apply_op, type_of
-from minigrad.compiler.linearize import Form, Linearization, flatten, form_of, unflatten
-from minigrad.compiler.symbols import Symbol
-from minigrad.compiler.tracing import Trace, retrace
+from minigrad.compiler.graphs.graph import Graph, Value, apply_op, type_of
+from minigrad.compiler.graphs.linearize import Form, Linearization, flatten, form_of, unflatten
+from minigrad.compiler.graphs.symbols import Symbol
+from minigrad.compiler.graphs.tracing import Trace, retrace
 from minigrad.engine.arraylike import Array
 from minigrad.engine.batching import vmap
 from minigrad.engine.compound import Compound, Gradients, Linearized

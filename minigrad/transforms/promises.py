@@ -3,8 +3,8 @@
 import threading
 from collections.abc import Sequence
 
-from minigrad.compiler.graph import NotCompilable
-from minigrad.compiler.symbols import NeedsIntegers
+from minigrad.compiler.graphs.graph import NotCompilable
+from minigrad.compiler.graphs.symbols import NeedsIntegers
 from minigrad.engine.arraylike import Array, Function
 from minigrad.engine.levels import Box, Options
 from minigrad.engine.tensor import Tensor, Weight

@@ -9,10 +9,10 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from minigrad.compiler.graph import Graph, NotCompilable
-from minigrad.compiler.linearize import Form
-from minigrad.compiler.symbols import NeedsIntegers
-from minigrad.compiler.tracing import is_tracing
+from minigrad.compiler.graphs.graph import Graph, NotCompilable
+from minigrad.compiler.graphs.linearize import Form
+from minigrad.compiler.graphs.symbols import NeedsIntegers
+from minigrad.compiler.graphs.tracing import is_tracing
 from minigrad.engine import mode
 from minigrad.engine.arraylike import Array
 from minigrad.engine.levels import Level, innermost

@@ -11,7 +11,7 @@ from types import EllipsisType, MethodType, NoneType
 
 import numpy as np
 
-from minigrad.compiler.symbols import Number, Symbol
+from minigrad.compiler.graphs.symbols import Number, Symbol
 from minigrad.engine.arraylike import Array, as_array
 from minigrad.engine.batching import Example
 from minigrad.engine.levels import Box

@@ -7,11 +7,11 @@ from itertools import count
 
 import numpy as np
 
-from minigrad.compiler.graph import Graph, dependents, type_of
-from minigrad.compiler.invariants import with_invariants_outside
-from minigrad.compiler.scans import Scan
-from minigrad.compiler.symbols import Symbol
-from minigrad.compiler.tracing import Trace, retrace
+from minigrad.compiler.graphs.graph import Graph, dependents, type_of
+from minigrad.compiler.graphs.scans import Scan
+from minigrad.compiler.graphs.symbols import Symbol
+from minigrad.compiler.graphs.tracing import Trace, retrace
+from minigrad.compiler.passes.invariants import with_invariants_outside
 from minigrad.engine.arraylike import Array, as_array
 from minigrad.engine.levels import Box
 from minigrad.engine.op import ArrayType, Op

@@ -5,7 +5,7 @@ from inspect import currentframe
 from traceback import walk_stack
 from types import CodeType
 
-from minigrad.compiler.graph import NotCompilable
+from minigrad.compiler.graphs.graph import NotCompilable
 from minigrad.engine.mode import Mode
 from minigrad.errors import PACKAGE, NotCompiledWarning, users_line
 from minigrad.transforms.reach import codes_of

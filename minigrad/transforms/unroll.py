@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from minigrad.compiler.symbols import Number, Symbol
+from minigrad.compiler.graphs.symbols import Number, Symbol
 from minigrad.engine.arraylike import NUMPY, Array, Shape, as_array, as_operand
 from minigrad.engine.levels import Box, check_not_overwritten
 from minigrad.ops.elementwise import stop_gradient

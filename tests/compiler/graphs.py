@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from minigrad.compiler.graph import Graph
-from minigrad.compiler.machine import Machine
-from minigrad.compiler.parallel_axes import every_value
-from minigrad.compiler.scans import Scan
-from minigrad.compiler.tracing import retrace
+from minigrad.compiler.graphs.graph import Graph
+from minigrad.compiler.graphs.scans import Scan
+from minigrad.compiler.graphs.tracing import retrace
+from minigrad.compiler.passes.machine import Machine
+from minigrad.compiler.passes.parallel_axes import every_value
 from minigrad.engine.op import ArrayType
 from minigrad.tree import leaves
 from tests.transforms.agreement import assert_same, normal

@@ -16,7 +16,7 @@ from unittest.mock import patch
 import numpy as np
 
 from minigrad.buffers import round_up
-from minigrad.compiler import memory
+from minigrad.compiler.lowering import memory
 from minigrad.runtime import executable, job_layout, threads
 from minigrad.runtime.executable import Executable, Linked
 from minigrad.runtime.linking import Linker

@@ -6,13 +6,13 @@ import numpy as np
 import pytest
 
 import minigrad as mg
-from minigrad.compiler.arrange import arrange
-from minigrad.compiler.graph import Graph, Value
-from minigrad.compiler.hoist import Hoisting
-from minigrad.compiler.parallel_axes import Axes
-from minigrad.compiler.prune import prune
-from minigrad.compiler.scans import as_it_is
-from minigrad.compiler.simplify import simplify
+from minigrad.compiler.graphs.graph import Graph, Value
+from minigrad.compiler.graphs.scans import as_it_is
+from minigrad.compiler.passes.arrange import arrange
+from minigrad.compiler.passes.hoist import Hoisting
+from minigrad.compiler.passes.parallel_axes import Axes
+from minigrad.compiler.passes.prune import prune
+from minigrad.compiler.passes.simplify import simplify
 from minigrad.engine.op import ArrayType
 from tests.compiler.graphs import F64, assert_same_function, graph_of, names, scan_of, scans_in, whole
 from tests.compiler.thresholds import lowered
@@ -175,7 +175,7 @@ def test_chunks(length, lengths, reverse):
 @pytest.mark.parametrize(("threads", "tasks"), [(1, 0), (2, 2), (3, 3), (9, 7)])
 def test_arrange_gives_each_thread_some_rows(threads, tasks):
     graph = whole(rnn_scan(N=7))
-    with lowered(thresholds={"machine.WORTH_A_THREAD": 1}):
+    with lowered(thresholds={"passes.machine.WORTH_A_THREAD": 1}):
         arranged = arrange(graph, threads)
     assert sum(scan.length for scan in scans_in(arranged) if scan.tasks) == tasks
     assert_same_function(arranged, graph)
@@ -184,7 +184,7 @@ def test_arrange_gives_each_thread_some_rows(threads, tasks):
 def test_arrange_shares_neither_little_work_nor_rows_that_are_mixed():
     assert not any(scan.tasks for scan in scans_in(arrange(whole(rnn_scan()), 4)))
     mixing = whole(scan_of(lambda h, w: (h - h.mean(0)) @ w, [(8, 8)], [], [(8, 8)]))
-    with lowered(thresholds={"machine.WORTH_A_THREAD": 1}):
+    with lowered(thresholds={"passes.machine.WORTH_A_THREAD": 1}):
         assert not any(scan.tasks for scan in scans_in(arrange(mixing, 4)))
 
 

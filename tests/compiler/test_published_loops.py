@@ -16,7 +16,7 @@ LOOPS = """selective_ssm delta_net mlstm slstm attention_decoder spiking crf
 kalman hmm garch predator_prey wave char_rnn""".split()
 STEPS = "mlp small_lstm mamba_block transformer_block large_arrays per_example_norms".split()
 SIZES = {"N": 3, "T": 9, "D": 4, "S": 5, "heads": 2, "K": 3, "H": 6, "M": 2, "X": 35, "V": 7, "R": 9, "C": 11}
-SETTINGS = [(1, {}), (2, {name: values[0] for name, values in LOWERED.items()} | {"arrange.TINY": 4000})]
+SETTINGS = [(1, {}), (2, {name: values[0] for name, values in LOWERED.items()} | {"passes.arrange.TINY": 4000})]
 either_way = pytest.mark.parametrize("settings", SETTINGS, ids=["plain", "as if large"])
 
 

@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 
-from minigrad.compiler.graph import type_of
-from minigrad.compiler.rewrite import EXPANSIONS
-from minigrad.compiler.simplify import simplify
-from minigrad.compiler.tracing import retrace
+from minigrad.compiler.graphs.graph import type_of
+from minigrad.compiler.graphs.tracing import retrace
+from minigrad.compiler.passes.rewrite import EXPANSIONS
+from minigrad.compiler.passes.simplify import simplify
 
 
 def expanded(f, *arrays):

@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 
 import minigrad as mg
-from minigrad.compiler import memory
-from minigrad.compiler.describe import describe
+from minigrad.compiler.lowering import memory
+from minigrad.compiler.lowering.describe import describe
+from minigrad.compiler.lowering.steps import Loop, Parallel, Product, Repeat, leaves, text, writes
+from minigrad.compiler.lowering.views import Buffer, View
 from minigrad.compiler.schedule import optimise, schedule
-from minigrad.compiler.steps import Loop, Parallel, Product, Repeat, leaves, text, writes
-from minigrad.compiler.views import Buffer, View
 from minigrad.runtime.linking import Linker
 from tests.compiler.graphs import F64, MACHINE, graph_of, scan_of, whole
 

@@ -9,8 +9,8 @@ import pytest
 from hypothesis import Phase, given, settings
 
 import minigrad as mg
-from minigrad.compiler.graph import Graph, NotCompilable, type_of
-from minigrad.compiler.tracing import retrace
+from minigrad.compiler.graphs.graph import Graph, NotCompilable, type_of
+from minigrad.compiler.graphs.tracing import retrace
 from minigrad.engine.arraylike import NUMPY
 from minigrad.engine.levels import place_of
 from minigrad.engine.op import ArrayType, Rule

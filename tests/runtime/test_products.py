@@ -27,7 +27,7 @@ def product(a, b, a_flipped=False, b_flipped=False, packed=False):
 @given(sizes, sizes, sizes, flags, flags, flags, st.sampled_from("fd"), st.integers(1, 5))
 def test_any_size_layout_and_thread_count(M, K, N, a_flipped, b_flipped, packed, dtype, threads):
     a, b = normal(M, K, dtype=dtype), normal(K, N, seed=1, dtype=dtype)
-    with lowered(threads, {"machine.WORTH_A_THREAD": 1000}):
+    with lowered(threads, {"passes.machine.WORTH_A_THREAD": 1000}):
         assert_same(product(a, b, a_flipped, b_flipped, packed), a @ b, tolerance=20 * np.finfo(dtype).eps)
 
 

@@ -6,7 +6,7 @@ from unittest.mock import patch
 import numpy as np
 
 import minigrad as mg
-from minigrad.compiler.graph import Graph
+from minigrad.compiler.graphs.graph import Graph
 from minigrad.runtime.executable import Executable
 from minigrad.tree import leaves, tree_map
 

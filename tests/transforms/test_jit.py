@@ -15,7 +15,7 @@ import numpy as np
 import pytest
 
 import minigrad as mg
-from minigrad.compiler.graph import NotCompilable
+from minigrad.compiler.graphs.graph import NotCompilable
 from minigrad.transforms.program import Program
 from minigrad.tree import leaves
 from tests.transforms.agreement import assert_jit_equals, assert_same, compiled, compiled_grad, executions, normal

@@ -7,10 +7,10 @@ from enum import Enum, auto
 
 import numpy as np
 
-from minigrad.compiler.graph import CONSTANT, RESULT, Graph, Value, needed_for
-from minigrad.compiler.lines import LINE, NO_LINE, LineKeeper
-from minigrad.compiler.symbols import Symbol
-from minigrad.compiler.tracing import Trace
+from minigrad.compiler.graphs.graph import CONSTANT, RESULT, Graph, Value, needed_for
+from minigrad.compiler.graphs.lines import LINE, NO_LINE, LineKeeper
+from minigrad.compiler.graphs.symbols import Symbol
+from minigrad.compiler.graphs.tracing import Trace
 from minigrad.engine import mode
 from minigrad.engine.arraylike import Array
 from minigrad.engine.compound import Gradients

@@ -10,10 +10,10 @@ from dataclasses import replace
 from itertools import accumulate
 from operator import mul
 
-from minigrad.compiler.graph import RESULT, Graph, Value, apply_op
-from minigrad.compiler.scans import Scan
-from minigrad.compiler.tracing import retrace
-from minigrad.compiler.views import expanded
+from minigrad.compiler.graphs.graph import RESULT, Graph, Value, apply_op
+from minigrad.compiler.graphs.indices import expanded
+from minigrad.compiler.graphs.scans import Scan
+from minigrad.compiler.graphs.tracing import retrace
 from minigrad.engine.arraylike import Array, Shape
 from minigrad.engine.op import Op
 from minigrad.ops.indexing import Index

@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from minigrad.compiler.lines import NO_LINE, Line
-from minigrad.compiler.machine import Machine
-from minigrad.compiler.steps import Body, Loop, Step, reads, writes
-from minigrad.compiler.views import Buffer, Content, View, dense_strides, order_of
+from minigrad.compiler.graphs.lines import NO_LINE, Line
+from minigrad.compiler.lowering.steps import Body, Loop, Step, reads, writes
+from minigrad.compiler.lowering.views import Buffer, Content, View, dense_strides, order_of
+from minigrad.compiler.passes.machine import Machine
 from minigrad.engine.arraylike import Shape
 
 MANY_ROUNDS = 256  # from which a repeat's values are laid out to suit its vectors, and not as the user wrote them

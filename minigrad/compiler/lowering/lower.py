@@ -5,17 +5,17 @@ from math import prod
 
 import numpy as np
 
-from minigrad.compiler.fuse import finish, without_idle_stores
-from minigrad.compiler.graph import CONSTANT, RESULT, Graph, Value
-from minigrad.compiler.in_place import can_overwrite
-from minigrad.compiler.lower_products import lower_product
-from minigrad.compiler.lower_tiny import lower_tiny_scan
-from minigrad.compiler.machine import VIEWS
-from minigrad.compiler.routes import Routes
-from minigrad.compiler.scans import Scan
-from minigrad.compiler.scope import Scope, Target
-from minigrad.compiler.steps import COMBINE, Body, Node, Parallel, Repeat, Task
-from minigrad.compiler.views import Buffer, Content, Counter, View, dense_strides, order_of
+from minigrad.compiler.graphs.graph import CONSTANT, RESULT, Graph, Value
+from minigrad.compiler.graphs.scans import Scan
+from minigrad.compiler.lowering.fuse import finish, without_idle_stores
+from minigrad.compiler.lowering.in_place import can_overwrite
+from minigrad.compiler.lowering.products import lower_product
+from minigrad.compiler.lowering.routes import Routes
+from minigrad.compiler.lowering.scope import Scope, Target
+from minigrad.compiler.lowering.steps import COMBINE, Body, Node, Parallel, Repeat, Task
+from minigrad.compiler.lowering.tiny import lower_tiny_scan
+from minigrad.compiler.lowering.views import Buffer, Content, Counter, View, dense_strides, order_of
+from minigrad.compiler.passes.machine import VIEWS
 from minigrad.engine.arraylike import Shape
 
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from minigrad.compiler import factorisations
-from minigrad.compiler.graph import Value
+from minigrad.compiler.graphs.graph import Value
+from minigrad.compiler.passes import factorisations
 from minigrad.engine.arraylike import Array, Function
 
 # Each multiplication rounds, so only these powers stay within a few units in the last place.

@@ -6,8 +6,8 @@ from collections import Counter
 from collections.abc import Sequence
 from math import prod
 
-from minigrad.compiler.steps import Loop, Step, reads, writes
-from minigrad.compiler.views import Buffer
+from minigrad.compiler.lowering.steps import Loop, Step, reads, writes
+from minigrad.compiler.lowering.views import Buffer
 
 
 def goes_in_step(loop: Loop, old: Buffer, new: Buffer) -> bool:

@@ -3,8 +3,8 @@
 from collections.abc import Hashable, Sequence
 
 from minigrad.buffers import LINE, round_up
-from minigrad.compiler.steps import Parallel, Repeat, Step, reads, writes
-from minigrad.compiler.views import Buffer
+from minigrad.compiler.lowering.steps import Parallel, Repeat, Step, reads, writes
+from minigrad.compiler.lowering.views import Buffer
 
 
 class Layout:

@@ -10,13 +10,13 @@ from math import prod
 
 import numpy as np
 
-from minigrad.compiler.graph import Graph, Value, apply_op, dependents
-from minigrad.compiler.hoist import Hoisting, has_weight
-from minigrad.compiler.machine import VIEWS, Pieces, cut, instructions, tasks_for, work
-from minigrad.compiler.parallel_axes import Axes, Axis, every_value
-from minigrad.compiler.scans import Run, Scan
-from minigrad.compiler.simplify import rebuilt
-from minigrad.compiler.tracing import retrace
+from minigrad.compiler.graphs.graph import Graph, Value, apply_op, dependents
+from minigrad.compiler.graphs.scans import Run, Scan
+from minigrad.compiler.graphs.tracing import retrace
+from minigrad.compiler.passes.hoist import Hoisting, has_weight
+from minigrad.compiler.passes.machine import VIEWS, Pieces, cut, instructions, tasks_for, work
+from minigrad.compiler.passes.parallel_axes import Axes, Axis, every_value
+from minigrad.compiler.passes.simplify import rebuilt
 from minigrad.engine.arraylike import Array
 
 TILE_BYTES = 1 << 14  # the largest value of a tile's step, so that a few of them stay in the nearest cache

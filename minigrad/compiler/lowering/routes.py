@@ -10,12 +10,12 @@ from itertools import pairwise
 
 import numpy as np
 
-from minigrad.compiler.graph import RESULT, Graph, Value
-from minigrad.compiler.machine import VIEWS
-from minigrad.compiler.parallel_axes import is_zero
-from minigrad.compiler.scans import Scan
-from minigrad.compiler.scope import Scope, Target
-from minigrad.compiler.views import View
+from minigrad.compiler.graphs.graph import RESULT, Graph, Value
+from minigrad.compiler.graphs.scans import Scan
+from minigrad.compiler.lowering.scope import Scope, Target
+from minigrad.compiler.lowering.views import View
+from minigrad.compiler.passes.machine import VIEWS
+from minigrad.compiler.passes.parallel_axes import is_zero
 from minigrad.ops.indexing import Index, along
 
 ACCUMULATING = {"sum", "matmul", "scatter", "place", "concatenate", "result", "add", "reshape", "transpose"}

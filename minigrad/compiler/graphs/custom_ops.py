@@ -5,13 +5,13 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from minigrad.compiler.graph import Graph, type_of
+from minigrad.compiler.graphs.graph import Graph, type_of
 from minigrad.engine.arraylike import Array, Function, as_array
 from minigrad.engine.levels import Box
 from minigrad.engine.op import ArrayType, Op, Rule
 
 if TYPE_CHECKING:
-    from minigrad.compiler.tracing import Trace
+    from minigrad.compiler.graphs.tracing import Trace
 
 
 def _by_graph(g: Array, out: Array, operands: Sequence[Array], position: int, rules: Sequence[Graph | None]) -> Array:

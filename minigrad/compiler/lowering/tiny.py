@@ -5,12 +5,12 @@ from functools import partial
 
 import numpy as np
 
-from minigrad.compiler.graph import CONSTANT, Value
-from minigrad.compiler.machine import letter_sizes
-from minigrad.compiler.scans import Scan
-from minigrad.compiler.scope import Scope, Target
-from minigrad.compiler.steps import COMBINE, Body, Loop, Repeat
-from minigrad.compiler.views import Counter, View
+from minigrad.compiler.graphs.graph import CONSTANT, Value
+from minigrad.compiler.graphs.scans import Scan
+from minigrad.compiler.lowering.scope import Scope, Target
+from minigrad.compiler.lowering.steps import COMBINE, Body, Loop, Repeat
+from minigrad.compiler.lowering.views import Counter, View
+from minigrad.compiler.passes.machine import letter_sizes
 from minigrad.engine.arraylike import Shape
 from minigrad.engine.op import Op
 

@@ -12,12 +12,12 @@ from itertools import accumulate
 from math import prod
 from operator import mul
 
-from minigrad.compiler.in_place import overwrite_operands
-from minigrad.compiler.lines import BackwardLine
-from minigrad.compiler.scope import Scope
-from minigrad.compiler.share_loops import shared
-from minigrad.compiler.steps import Body, Loop, Node, Parallel, Step, inner_steps, reads, writes
-from minigrad.compiler.views import Buffer, Content, View
+from minigrad.compiler.graphs.lines import BackwardLine
+from minigrad.compiler.lowering.in_place import overwrite_operands
+from minigrad.compiler.lowering.scope import Scope
+from minigrad.compiler.lowering.share_loops import shared
+from minigrad.compiler.lowering.steps import Body, Loop, Node, Parallel, Step, inner_steps, reads, writes
+from minigrad.compiler.lowering.views import Buffer, Content, View
 
 LONGEST = 96  # loops that become one, at most. LLVM's time grows faster than a function's length.
 

@@ -9,8 +9,8 @@ from typing import NoReturn
 import numpy as np
 
 from minigrad import buffers
-from minigrad.compiler.custom_ops import as_custom
-from minigrad.compiler.graph import (
+from minigrad.compiler.graphs.custom_ops import as_custom
+from minigrad.compiler.graphs.graph import (
     CONSTANT,
     RESULT,
     SEVERAL,
@@ -22,9 +22,9 @@ from minigrad.compiler.graph import (
     new_input,
     type_of,
 )
-from minigrad.compiler.lines import LINE, NO_LINE, Line, LineKeeper, current_line
-from minigrad.compiler.supported import FACTORISATIONS, LARGEST_FACTORISATION, is_left_to_numpy, refusal
-from minigrad.compiler.symbols import Number, Symbol
+from minigrad.compiler.graphs.lines import LINE, NO_LINE, Line, LineKeeper, current_line
+from minigrad.compiler.graphs.supported import FACTORISATIONS, LARGEST_FACTORISATION, is_left_to_numpy, refusal
+from minigrad.compiler.graphs.symbols import Number, Symbol
 from minigrad.engine import mode
 from minigrad.engine.arraylike import Array, Function, Shape, Unsupported, as_array
 from minigrad.engine.batching import Batch

@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from minigrad.compiler.graph import Value
-from minigrad.compiler.lines import NO_LINE, Line
+from minigrad.compiler.graphs.graph import Value
+from minigrad.compiler.graphs.lines import NO_LINE, Line
+from minigrad.compiler.lowering.views import Buffer, Counter, View
 from minigrad.compiler.source.elementwise import cost
-from minigrad.compiler.views import Buffer, Counter, View
 
 COMBINE = {"sum": "add", "max": "maximum", "min": "minimum"}  # how each reduction combines its elements
 

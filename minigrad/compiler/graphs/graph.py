@@ -9,7 +9,7 @@ from operator import attrgetter
 
 import numpy as np
 
-from minigrad.compiler.lines import LINE, NO_LINE, Line
+from minigrad.compiler.graphs.lines import LINE, NO_LINE, Line
 from minigrad.engine.arraylike import Array
 from minigrad.engine.compound import Compound
 from minigrad.engine.levels import Options

@@ -7,11 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from minigrad.buffers import round_up
-from minigrad.compiler.graph import Value
-from minigrad.compiler.machine import letter_sizes, ranges, tasks_for
-from minigrad.compiler.scope import Scope, Target
-from minigrad.compiler.steps import Body, Parallel, Product, Repeat, Step, Task
-from minigrad.compiler.views import Counter, View
+from minigrad.compiler.graphs.graph import Value
+from minigrad.compiler.lowering.scope import Scope, Target
+from minigrad.compiler.lowering.steps import Body, Parallel, Product, Repeat, Step, Task
+from minigrad.compiler.lowering.views import Counter, View
+from minigrad.compiler.passes.machine import letter_sizes, ranges, tasks_for
 
 SMALL = 512  # multiply-adds. A stack of products that are no larger is quicker as one loop.
 NARROW = 8  # columns. With fewer, the kernel's vectors had better run along the rows.

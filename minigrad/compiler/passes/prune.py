@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Collection
 from typing import NamedTuple
 
-from minigrad.compiler.graph import RESULT, SEVERAL, Graph, Value
-from minigrad.compiler.scans import Parts, Scan
+from minigrad.compiler.graphs.graph import RESULT, SEVERAL, Graph, Value
+from minigrad.compiler.graphs.scans import Parts, Scan
 
 
 class Smaller(NamedTuple):

@@ -8,9 +8,9 @@ from math import prod
 
 import numpy as np
 
+from minigrad.compiler.lowering.steps import Loop
+from minigrad.compiler.lowering.views import View
 from minigrad.compiler.source.kernel import Instruction, Kernel, Stream
-from minigrad.compiler.steps import Loop
-from minigrad.compiler.views import View
 
 FEW = 64  # elements in an innermost axis that may be compiled in,
 MANY_ROWS = 1 << 14  # if one call runs along it at least so many times

@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from minigrad.compiler.graph import CONSTANT, Graph, Value, dependents, needed_for
-from minigrad.compiler.scans import Scan
-from minigrad.compiler.tracing import Trace
+from minigrad.compiler.graphs.graph import CONSTANT, Graph, Value, dependents, needed_for
+from minigrad.compiler.graphs.scans import Scan
+from minigrad.compiler.graphs.tracing import Trace
 from minigrad.engine.arraylike import Array
 
 

@@ -4,8 +4,8 @@ from itertools import pairwise
 from math import prod
 from typing import NamedTuple
 
-from minigrad.compiler.graph import Graph, Value
-from minigrad.compiler.scans import Scan
+from minigrad.compiler.graphs.graph import Graph, Value
+from minigrad.compiler.graphs.scans import Scan
 from minigrad.compiler.source.elementwise import cost
 
 # Work is counted in multiplications and additions of a matrix product. This much takes some microseconds.

@@ -5,15 +5,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from minigrad.compiler.graph import CONSTANT, Apply, Graph, Value, apply_op
-from minigrad.compiler.invariants import with_invariants_outside
-from minigrad.compiler.prune import prune
-from minigrad.compiler.rewrite import expand
-from minigrad.compiler.scans import Scan
-from minigrad.compiler.supported import is_left_to_numpy
-from minigrad.compiler.symbols import Symbol
-from minigrad.compiler.tracing import retrace
-from minigrad.compiler.views import ranges_of
+from minigrad.compiler.graphs.graph import CONSTANT, Apply, Graph, Value, apply_op
+from minigrad.compiler.graphs.indices import ranges_of
+from minigrad.compiler.graphs.scans import Scan
+from minigrad.compiler.graphs.supported import is_left_to_numpy
+from minigrad.compiler.graphs.symbols import Symbol
+from minigrad.compiler.graphs.tracing import retrace
+from minigrad.compiler.passes.invariants import with_invariants_outside
+from minigrad.compiler.passes.prune import prune
+from minigrad.compiler.passes.rewrite import expand
 from minigrad.engine.arraylike import Array, Shape
 from minigrad.engine.op import Op
 from minigrad.ops.indexing import Index, getitem

@@ -3,10 +3,10 @@
 from dataclasses import replace
 from math import prod
 
-from minigrad.compiler.machine import PER_ELEMENT, ranges, tasks_for
-from minigrad.compiler.scope import Scope
-from minigrad.compiler.steps import Body, Loop, Node, Parallel, Step, Task
-from minigrad.compiler.views import View, dense_strides
+from minigrad.compiler.lowering.scope import Scope
+from minigrad.compiler.lowering.steps import Body, Loop, Node, Parallel, Step, Task
+from minigrad.compiler.lowering.views import View, dense_strides
+from minigrad.compiler.passes.machine import PER_ELEMENT, ranges, tasks_for
 
 UNIT = 64  # the innermost axis is cut at multiples of this, so that no vector or cache line is split
 

@@ -5,14 +5,14 @@ from typing import TYPE_CHECKING, NoReturn
 
 import numpy as np
 
-from minigrad.compiler.graph import NotCompilable, Value
+from minigrad.compiler.graphs.graph import NotCompilable, Value
 from minigrad.engine.arraylike import Array, Function, Shape
 from minigrad.engine.levels import Box
 from minigrad.engine.tensor import Tensor
 from minigrad.errors import PACKAGE
 
 if TYPE_CHECKING:
-    from minigrad.compiler.tracing import Trace
+    from minigrad.compiler.graphs.tracing import Trace
 
 
 class NeedsIntegers(NotCompilable):

@@ -7,12 +7,12 @@ small products over the steps, which is one deep product after the loop.
 from collections.abc import Callable, Sequence
 from string import ascii_letters
 
-from minigrad.compiler.graph import Graph, Value, apply_op, dependents, needed_for
-from minigrad.compiler.lines import LINE
-from minigrad.compiler.machine import letter_sizes
-from minigrad.compiler.scans import Parts, Run, Scan
+from minigrad.compiler.graphs.graph import Graph, Value, apply_op, dependents, needed_for
+from minigrad.compiler.graphs.lines import LINE
+from minigrad.compiler.graphs.scans import Parts, Run, Scan
+from minigrad.compiler.graphs.symbols import Symbol
+from minigrad.compiler.passes.machine import letter_sizes
 from minigrad.compiler.source.elementwise import cost
-from minigrad.compiler.symbols import Symbol
 from minigrad.engine.arraylike import Array
 from minigrad.engine.batching import vmap
 

@@ -6,9 +6,9 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from minigrad.compiler.graph import Graph, Typed, Value, dependents
-from minigrad.compiler.linearize import Form, Linearization, flatten, form_of, unflatten
-from minigrad.compiler.tracing import Trace, retrace
+from minigrad.compiler.graphs.graph import Graph, Typed, Value, dependents
+from minigrad.compiler.graphs.linearize import Form, Linearization, flatten, form_of, unflatten
+from minigrad.compiler.graphs.tracing import Trace, retrace
 from minigrad.engine.arraylike import Array
 from minigrad.engine.batching import vmap
 from minigrad.engine.compound import Gradients, Linearized

@@ -1,0 +1,1 @@
+"""Stage 3: from a graph to loops and matrix products."""

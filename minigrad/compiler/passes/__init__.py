@@ -1,0 +1,1 @@
+"""Stage 2: from a graph to a better graph."""
