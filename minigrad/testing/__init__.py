@@ -9,7 +9,7 @@ from minigrad.testing.verdicts import GradientMismatch, Inconclusive, Report
 
 if TYPE_CHECKING:
     from minigrad.testing import strategies
-    from minigrad.testing.fuzzing import fuzz
+    from minigrad.testing.fuzzing.running import fuzz
 
 __all__ = ["GradientMismatch", "Inconclusive", "Report", "diagnose", "fuzz", "gradcheck", "strategies"]
 
@@ -17,7 +17,7 @@ __all__ = ["GradientMismatch", "Inconclusive", "Report", "diagnose", "fuzz", "gr
 def __getattr__(name: str) -> Any:
     # Hypothesis is slow to import, and only these two need it.
     if name == "fuzz":
-        return import_module("minigrad.testing.fuzzing").fuzz
+        return import_module("minigrad.testing.fuzzing.running").fuzz
     if name == "strategies":
         return import_module("minigrad.testing.strategies")
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -7,15 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from minigrad.testing import probes
+from minigrad.testing.adapters.backward_passes import Linearize, by_hand, by_library, linearize_on_numpy, on_numpy
+from minigrad.testing.adapters.layers import PureLayer, is_layer
+from minigrad.testing.adapters.libraries import Library, Untouched, library_behind, library_for
 from minigrad.testing.arguments import Arguments, Function, Path, is_float, name_of, paths
-from minigrad.testing.backward_passes import Linearize, by_hand, by_library, linearize_on_numpy, on_numpy
-from minigrad.testing.flat_function import FlatFunction
-from minigrad.testing.judging import judge
-from minigrad.testing.layers import PureLayer, is_layer
-from minigrad.testing.layouts import Trial, Variation
-from minigrad.testing.libraries import Library, Untouched, library_behind, library_for
-from minigrad.testing.reference_values import require_like
+from minigrad.testing.differences import probes
+from minigrad.testing.differences.flat_function import FlatFunction
+from minigrad.testing.differences.judging import judge
+from minigrad.testing.differences.layouts import Trial, Variation
+from minigrad.testing.differences.reference_values import require_like
 from minigrad.testing.verdicts import GradientMismatch, Inconclusive, Report, first_few
 from minigrad.tree import leaves, tree_map
 

@@ -9,8 +9,8 @@ from hypothesis import reject
 from hypothesis import strategies as st
 from numpy.typing import DTypeLike
 
-from minigrad.testing.libraries import as_dtype
-from minigrad.testing.shapes import Spec, evaluate, parse
+from minigrad.testing.adapters.libraries import as_dtype
+from minigrad.testing.fuzzing.shapes import Spec, evaluate, parse
 
 __all__ = ["arguments", "arrays", "ids"]
 

@@ -74,7 +74,7 @@ class Report:
 def without_our_frames(error: Exception) -> Exception:
     """The error, with a traceback that begins where the checker's own calls end."""
     entry = error.__traceback__
-    while entry and entry.tb_next and entry.tb_frame.f_globals.get("__package__") == __package__:
+    while entry and entry.tb_next and entry.tb_frame.f_globals.get("__name__", "").startswith(f"{__package__}."):
         entry = entry.tb_next
     return error.with_traceback(entry)
 

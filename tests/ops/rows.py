@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as hnp
 
 from minigrad.testing import strategies
-from minigrad.testing.shapes import parse
+from minigrad.testing.fuzzing.shapes import parse
 
 
 def signed(axes, ndim):

@@ -10,7 +10,8 @@ from hypothesis.database import InMemoryExampleDatabase
 from hypothesis.extra.numpy import arrays
 
 import minigrad as mg
-from minigrad.testing import GradientMismatch, Inconclusive, Report, fuzz, fuzzing, gradcheck
+from minigrad.testing import GradientMismatch, Inconclusive, Report, fuzz, gradcheck
+from minigrad.testing.fuzzing import running
 from tests.testing.corpus import assigned, first_max_vjp, relu, scatter, sort_vjp
 
 
@@ -114,7 +115,7 @@ def test_too_many_inconclusive_examples_fail():
 @pytest.mark.parametrize("decidable", [13, 12])
 def test_half_is_the_most_that_may_be_inconclusive(decidable, monkeypatch):
     verdicts = [Report({})] * decidable + [Inconclusive("too noisy")] * (25 - decidable)
-    monkeypatch.setattr(fuzzing, "gradcheck", mock.Mock(side_effect=verdicts))
+    monkeypatch.setattr(running, "gradcheck", mock.Mock(side_effect=verdicts))
     with nullcontext() if decidable == 13 else pytest.raises(Inconclusive, match="13 of 25"):
         assert fuzz(np.sin, "x: N", max_examples=25).inconclusive == 12
 

@@ -9,8 +9,8 @@ from contextlib import suppress
 
 import numpy as np
 
-from minigrad.testing.comparison import Finding, Point
-from minigrad.testing.probes import signed
+from minigrad.testing.differences.comparison import Finding, Point
+from minigrad.testing.differences.probes import signed
 from minigrad.testing.verdicts import GradientMismatch
 
 

@@ -14,11 +14,11 @@ import numpy as np
 from hypothesis.errors import Flaky, Unsatisfiable
 from numpy.typing import DTypeLike
 
+from minigrad.testing.adapters.libraries import as_dtype, library_for
 from minigrad.testing.arguments import Function
 from minigrad.testing.checking import gradcheck
-from minigrad.testing.libraries import as_dtype, library_for
-from minigrad.testing.reproduction import reproduction, spelling
-from minigrad.testing.shapes import in_order_of
+from minigrad.testing.fuzzing.reproduction import reproduction, spelling
+from minigrad.testing.fuzzing.shapes import in_order_of
 from minigrad.testing.strategies import Example, Sizes, arguments
 from minigrad.testing.verdicts import GradientMismatch, Inconclusive, Report, without_our_frames
 

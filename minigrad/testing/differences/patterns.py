@@ -5,9 +5,9 @@ from contextlib import suppress
 
 import numpy as np
 
-from minigrad.testing import probes
-from minigrad.testing.comparison import Comparison, Finding, Point, Verdict
-from minigrad.testing.probes import Line
+from minigrad.testing.differences import probes
+from minigrad.testing.differences.comparison import Comparison, Finding, Point, Verdict
+from minigrad.testing.differences.probes import Line
 from minigrad.testing.verdicts import GradientMismatch
 
 SMALL_GAP_CAUSE = (

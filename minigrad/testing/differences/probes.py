@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from minigrad.testing.arguments import Slot
-from minigrad.testing.differences import Curve
-from minigrad.testing.flat_function import FlatFunction
+from minigrad.testing.differences.curves import Curve
+from minigrad.testing.differences.flat_function import FlatFunction
 
 MOST_ELEMENTS = 512  # a larger array is checked by random projections, and at a sample of its elements
 BUDGET = 4_000_000  # numbers that one array's lines may read and write before they are thinned out

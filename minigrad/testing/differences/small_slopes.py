@@ -8,10 +8,10 @@ from contextlib import suppress
 
 import numpy as np
 
-from minigrad.testing import probes
-from minigrad.testing.backward_passes import Linearize
-from minigrad.testing.comparison import Finding, Point, Verdict
-from minigrad.testing.patterns import describe
+from minigrad.testing.adapters.backward_passes import Linearize
+from minigrad.testing.differences import probes
+from minigrad.testing.differences.comparison import Finding, Point, Verdict
+from minigrad.testing.differences.patterns import describe
 from minigrad.testing.verdicts import GradientMismatch, first_few
 
 

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from minigrad.testing.adapters.backward_passes import Linearize, copies, require_unchanged
+from minigrad.testing.adapters.libraries import Pullback
 from minigrad.testing.arguments import Arguments, Function, Path, name_of, paths, plain, rounding_unit
-from minigrad.testing.backward_passes import Linearize, copies, require_unchanged
-from minigrad.testing.libraries import Pullback
 from minigrad.testing.verdicts import GradientMismatch, Inconclusive, without_our_frames
 from minigrad.tree import leaves, refill, tree_map
 

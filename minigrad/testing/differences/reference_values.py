@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from minigrad.testing.adapters.backward_passes import on_numpy
+from minigrad.testing.adapters.libraries import Library, Untouched
 from minigrad.testing.arguments import Arguments, Function, name_of, paths, plain, rounding_unit
-from minigrad.testing.backward_passes import on_numpy
-from minigrad.testing.libraries import Library, Untouched
-from minigrad.testing.probes import signed
+from minigrad.testing.differences.probes import signed
 from minigrad.testing.verdicts import GradientMismatch
 from minigrad.tree import leaves, tree_map
 

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
+from minigrad.testing.adapters.libraries import Library, Pullback
 from minigrad.testing.arguments import Function, name_of, paths, positional_parameters
-from minigrad.testing.libraries import Library, Pullback
 from minigrad.testing.verdicts import GradientMismatch
 from minigrad.tree import leaves, refill, tree_map
 

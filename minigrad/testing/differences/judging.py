@@ -4,11 +4,11 @@ from itertools import islice
 
 import numpy as np
 
-from minigrad.testing import kinks, probes, small_slopes
-from minigrad.testing.backward_passes import Linearize
-from minigrad.testing.comparison import Finding, Point, Verdict
-from minigrad.testing.flat_function import FlatFunction
-from minigrad.testing.patterns import SMALL_GAP_CAUSE, describe, narrow
+from minigrad.testing.adapters.backward_passes import Linearize
+from minigrad.testing.differences import kinks, probes, small_slopes
+from minigrad.testing.differences.comparison import Finding, Point, Verdict
+from minigrad.testing.differences.flat_function import FlatFunction
+from minigrad.testing.differences.patterns import SMALL_GAP_CAUSE, describe, narrow
 from minigrad.testing.verdicts import GradientMismatch, Inconclusive, Report, first_few
 
 

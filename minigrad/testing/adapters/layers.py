@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from minigrad.testing import layer_weights
+from minigrad.testing.adapters import layer_weights
+from minigrad.testing.adapters.backward_passes import copies, require_unchanged
+from minigrad.testing.adapters.layer_weights import Attribute, Weight
+from minigrad.testing.adapters.libraries import Call, Pullback
 from minigrad.testing.arguments import as_numpy, is_float, names_of, positional_parameters
-from minigrad.testing.backward_passes import copies, require_unchanged
-from minigrad.testing.layer_weights import Attribute, Weight
-from minigrad.testing.libraries import Call, Pullback
 from minigrad.tree import tree_map
 
 

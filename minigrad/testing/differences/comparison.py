@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from minigrad.testing import probes
 from minigrad.testing.arguments import Slot
-from minigrad.testing.differences import Curve, Reading
-from minigrad.testing.flat_function import FlatFunction
-from minigrad.testing.probes import Line
+from minigrad.testing.differences import probes
+from minigrad.testing.differences.curves import Curve, Reading
+from minigrad.testing.differences.flat_function import FlatFunction
+from minigrad.testing.differences.probes import Line
 from minigrad.testing.verdicts import GradientMismatch, Inconclusive
 
 SLIGHT = 1e-4  # a gap below this share of a slope passes with a note: an epsilon in a logarithm makes one

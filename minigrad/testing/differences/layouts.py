@@ -12,8 +12,8 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from minigrad.testing.arguments import is_float
-from minigrad.testing.flat_function import FlatFunction
-from minigrad.testing.probes import signed
+from minigrad.testing.differences.flat_function import FlatFunction
+from minigrad.testing.differences.probes import signed
 from minigrad.testing.verdicts import GradientMismatch
 from minigrad.tree import leaves, tree_map
 
