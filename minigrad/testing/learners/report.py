@@ -1,10 +1,13 @@
-"""What `diagnose` returns, as objects, text and JSON."""
+"""What `diagnose` returns, as objects, text, JSON and a table."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from html import escape
 from pathlib import Path
 from textwrap import dedent, indent
 from typing import Any, NamedTuple
+
+from minigrad.tables import html_table
 
 
 class Finding(NamedTuple):
@@ -26,13 +29,21 @@ class Change(NamedTuple):
     cause: str | None
     function: str  # the name of the one that holds them
 
-    def __str__(self) -> str:
+    @property
+    def place(self) -> str:
+        return f"{Path(self.file).name}, line {self.line}, in {self.function}"
+
+    @property
+    def difference(self) -> str:
+        """The lines, with - before those that go and + before those that come."""
         before, after = (dedent(text).splitlines() for text in (self.before, self.after))
         kept = before if after[: len(before)] == before else []  # lines are only added
         shown = [f"{' ' if kept else '-'} {line}" for line in before]
         shown += [f"+ {line}" for line in after[len(kept) :] if line != "pass"]
-        place = f"{Path(self.file).name}, line {self.line}, in {self.function}"
-        return f"Change {place}:\n" + indent("\n".join([*shown, self.why]), "    ")
+        return "\n".join(shown)
+
+    def __str__(self) -> str:
+        return f"Change {self.place}:\n" + indent(f"{self.difference}\n{self.why}", "    ")
 
 
 @dataclass
@@ -79,15 +90,21 @@ class Check:
         these = "this change" if len(changes) == 1 else "these changes"
         self.lines.append(f"With {these} every gradient is right, also on fresh numbers. Your file was not changed.")
 
-    def __str__(self) -> str:
+    @property
+    def _heading(self) -> tuple[str, str]:
         verdict = "right" if self.ok else "does not run" if self.error and not self.wrong else "WRONG"
-        title = self.title or f"{self.cell.upper()}, {self.convention} style"
-        return printable(f"{title}: {verdict}\n" + indent("\n".join(self.lines), "  "))
+        return self.title or f"{self.cell.upper()}, {self.convention} style", verdict
+
+    def __str__(self) -> str:
+        return printable(": ".join(self._heading) + "\n" + indent("\n".join(self.lines), "  "))
+
+    def _repr_html_(self) -> str:
+        return Diagnosis([self], [])._repr_html_()
 
 
 @dataclass
 class Diagnosis:
-    """What `diagnose` returns. Print it to read the report of `minigrad check`.
+    """What `diagnose` returns. Print it to read the report of `minigrad check`. A notebook shows it as a table.
 
         diagnosis = diagnose("my_rnn.py")
         assert diagnosis.ok, diagnosis
@@ -112,6 +129,16 @@ class Diagnosis:
 
     def __str__(self) -> str:
         return "\n\n".join([*map(str, self.checks), *(printable(f"Note: {note}") for note in self.notes)])
+
+    def _repr_html_(self) -> str:
+        """A row for each backward pass, above the whole report, which opens with a click."""
+        rows = []
+        for check in self.checks:
+            repair = "\n".join(f"{change.place}\n{change.difference}" for change in check.changes)
+            rows.append([*check._heading, ", ".join(check.wrong), check.error or ", ".join(check.causes), repair])
+        table = html_table(["Code", "Verdict", "Wrong gradients", "Cause", "Repair"], rows)
+        summary = "The whole report" + ", with notes on what was not run or checked" * bool(self.notes)
+        return f"{table}<details><summary>{summary}</summary><pre>{escape(str(self))}</pre></details>"
 
 
 def printable(text: str) -> str:

@@ -65,7 +65,7 @@ class Crash(Exception):
         else:
             what = f"{type(self.error).__name__}: {self.error}".strip().removesuffix(":")
         if self.where:
-            file, line = Path(self.where.tb_frame.f_code.co_filename).name, "".join(self.lines[-1:]).strip()
+            file, line = Path(source_name(self.where.tb_frame.f_code)).name, "".join(self.lines[-1:]).strip()
             what = f"{file}, line {self.number}: {what}\n    {line}"
         return what.rstrip()
 
@@ -81,6 +81,19 @@ def is_theirs(code: CodeType) -> bool:
     """Whether this code is the learner's, and not a library's or the checker's."""
     is_compiled = code.co_filename.endswith(".pyx")  # NumPy's own, which has no full path
     return not code.co_filename.startswith(LIBRARIES) and not is_compiled
+
+
+def cells_run() -> list[str]:
+    """The cells that this process has run, by the n of their `In [n]`, if it is a notebook's."""
+    cells = getattr(sys.modules["__main__"], "In", None)
+    return cells if isinstance(cells, list) else []
+
+
+def source_name(code: CodeType) -> str:
+    """The code's file, or its cell in a running notebook, to which Jupyter gives a file name of mere digits."""
+    text = "".join(linecache.getlines(code.co_filename)).strip()
+    numbers = [number for number, cell in enumerate(cells_run()) if text and cell.strip() == text]
+    return f"cell In [{numbers[-1]}]" if numbers else code.co_filename
 
 
 def tick() -> None:

@@ -5,6 +5,7 @@ import linecache
 from types import FunctionType
 
 from minigrad.testing.learners.functions import nodes_in
+from minigrad.testing.learners.sandbox import cells_run
 
 
 def handed_on(forward: FunctionType, backward: FunctionType, parameters: list[str]) -> dict[str, int]:
@@ -34,6 +35,8 @@ def is_call_of(node: ast.AST, function: FunctionType) -> bool:
 
 def sources_beside(function: FunctionType) -> list[str]:
     """The text of the function's file, or of each cell of its notebook."""
+    if function.__module__ == "__main__" and cells_run():
+        return cells_run()[::-1]
     file = function.__globals__.get("__file__")
     cells = [name for name in linecache.cache if name.startswith(f"{file}, cell ")]
     return ["".join(linecache.getlines(name)) for name in cells or [function.__code__.co_filename]]

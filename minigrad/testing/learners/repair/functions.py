@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 
 from minigrad.testing.learners.functions import definition, reachable, with_nested
 from minigrad.testing.learners.report import Change
+from minigrad.testing.learners.sandbox import source_name
 
 Span = tuple[int, int, str]  # from this byte to that one, and the new text
 
@@ -99,7 +100,7 @@ class Editable:
             kept = self.text.count(b"\n", max(spans)[1])
             parts = [(first, old[first : len(old) - kept], new[first : len(new) - kept])]
             origins = origins[:first] + [origins[first]] * len(parts[0][2]) + origins[len(old) - kept :]
-        file, name = self.function.__code__.co_filename, self.function.__name__
+        file, name = source_name(self.function.__code__), self.function.__name__
         changes = [
             Change(file, self.origins[k], "\n".join(before), "\n".join(after), edit.why, edit.cause, name)
             for k, before, after in parts

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from minigrad.testing.learners.repair.functions import Edit, Editable
+from minigrad.testing.learners.sandbox import source_name
 
 CLIPS = "clips the gradients"
 TRUNCATES = "stops going back after some steps"
@@ -29,7 +30,7 @@ def switch_off(functions: Sequence[Editable]) -> tuple[list[Editable], list[tupl
             function = Editable(function.function, function.edited(spans), function.origins, function.whole)
             function.install(function.text)
         versions.append(function)
-        file = Path(function.function.__code__.co_filename).name
+        file = Path(source_name(function.function.__code__)).name
         for what, line in places.items():
             notes.append((function, f"{file}, line {line} {what}. That looks meant, so the check went without it."))
     return versions, notes
