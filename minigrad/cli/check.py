@@ -15,7 +15,7 @@ def command(file: str, as_json: bool) -> None:
     """Check your own RNN, LSTM or GRU backward pass, and show the line to change.
 
     This runs FILE, a .py file or a notebook, and the helpers that it imports, so give it only code that you trust.
-    None of your files is changed.
+    It runs among throwaway copies of your files, and Python's ways to save a file are refused.
 
     Any style will do: functions from a course, a script with global weights, or a class of your own.
 

@@ -7,8 +7,6 @@ import pytest
 from click.testing import CliRunner
 
 from minigrad.cli.main import main
-from minigrad.testing.learners import diagnosis
-from minigrad.testing.learners.own_forward import judging
 from tests.testing.learners.specimens import source
 
 RIGHT = source("cs231n", "lstm")
@@ -16,11 +14,7 @@ WRONG = RIGHT.replace("dWh += ", "dWh = ")
 
 
 @pytest.fixture
-def check(tmp_path, monkeypatch):
-    # A broken cell is also tried as another cell that is meant, which here is slow and in vain.
-    monkeypatch.setattr(diagnosis, "check_variant", lambda pair, check: None)
-    monkeypatch.setattr(judging, "SECONDS", 0.2)
-
+def check(tmp_path):
     def check(text, *options):
         (tmp_path / "mine.py").write_text(text, encoding="utf-8")
         return CliRunner().invoke(main, ["check", str(tmp_path / "mine.py"), *options], catch_exceptions=False)

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Sequence
-from contextlib import closing, suppress
+from contextlib import suppress
 from pathlib import Path
 from types import FunctionType, ModuleType
 
@@ -16,6 +16,7 @@ from minigrad.testing.learners.own_forward import judging as own_forward
 from minigrad.testing.learners.own_forward.instructions import instructions
 from minigrad.testing.learners.own_forward.judging import Uncallable
 from minigrad.testing.learners.own_forward.pairs import WRITTEN_FOR_US, Pair, find_pairs
+from minigrad.testing.learners.own_process import Twin, in_own_process
 from minigrad.testing.learners.report import Check, Diagnosis, listed, printable
 from minigrad.testing.learners.sandbox import Unwritten, isolated
 
@@ -23,7 +24,7 @@ SHOWN = 3  # one failed line of a demo makes most of the following ones fail
 
 
 def diagnose(module_or_path: ModuleType | str | os.PathLike[str]) -> Diagnosis:
-    """Checks the hand-written backward passes in a module, a .py file or a notebook. A file is run, but never changed.
+    """Checks the hand-written backward passes in a module, a .py file or a notebook.
 
         diagnosis = diagnose("my_rnn.py")
         print(diagnosis)  # the report of `minigrad check`
@@ -34,17 +35,24 @@ def diagnose(module_or_path: ModuleType | str | os.PathLike[str]) -> Diagnosis:
             `sys.modules["__main__"]` is the module that holds the cells that have run.
 
     Returns a `Diagnosis`, with one `Check` for each backward pass. Raises `InputError` if there is nothing to check.
-    While it works it changes the process's folder and standard streams, so call it from one thread at a time.
+    A file is run in a process of its own, among throwaway copies of the files that it reads. A module is checked in
+    this process, whose standard streams are shut off meanwhile, so check modules from one thread at a time.
     """
     if not isinstance(module_or_path, str | os.PathLike):
-        with isolated(None):
+        with isolated():
             return Examination(module_or_path).run(getattr(module_or_path, "__name__", "the module"))
     path = Path(module_or_path).resolve()
     if not path.is_file():
         problem = "a folder" if path.is_dir() else "not there"
         raise InputError(f"{module_or_path} is {problem}. Give a .py file or a notebook.")
-    with isolated(path), closing(Loader(path)) as loader:
-        module = loader.load(path)
+    return in_own_process(examine_file, path)
+
+
+def examine_file(path: Path, twin: Twin) -> Diagnosis:
+    """Loads a file into this process, and judges what is in it."""
+    with isolated():
+        loader = Loader(path, twin)
+        module = loader.load(loader.path)
         loader.supply_missing(module)
         notes = [*dict.fromkeys(loader.notes), *failure_notes(loader.failures)]
         return Examination(module).run(path.name, notes, is_whole=not any(s.unreadable for s in loader.sources))

@@ -2,15 +2,17 @@
 
 Python announces each call that touches a file or starts a program as an audit event, and a hook may refuse it. This
 guards against accidents, such as an `np.save` below a training loop. It is no defence against hostile code.
+Compiled code can write with no event, which is why a file is also run in the folder of `throwaway.py`.
 """
 
 import os
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from functools import cache
 from importlib.machinery import EXTENSION_SUFFIXES, ModuleSpec
+from multiprocessing.process import BaseProcess
 from pathlib import Path
 from threading import Thread
 from typing import IO, Any
@@ -26,7 +28,7 @@ REFUSED = {
     "use the network": "socket.connect socket.getaddrinfo socket.bind",
 }
 ACTIONS = {event: action for action, events in REFUSED.items() for event in events.split()}
-# Packages with compiled code, whose ways to save a file all go through Python.
+# Packages with compiled code, whose usual ways to save a file go through Python.
 AUDITED = {"numpy", "scipy", "pandas", "sklearn", "numba", "PIL", "yaml"}
 
 _guarding = ContextVar("guarding", default=False)
@@ -41,15 +43,19 @@ def read_only() -> Iterator[None]:
     """Within the block, a call in this thread that would change a file raises PermissionError."""
     _install_hook()
     token = _guarding.set(True)
-    start = Thread.start
-
-    def announced_start(thread: Thread) -> None:  # Python 3.11 raises no event of its own for this
-        _audit("_thread.start_new_thread", ())
-        start(thread)
-
     try:
-        with patch.object(Thread, "start", announced_start):
+        with _refusing_start(Thread), _refusing_start(BaseProcess):
             yield
+    finally:
+        _guarding.reset(token)
+
+
+@contextmanager
+def unguarded() -> Iterator[None]:
+    """Lifts `read_only` within the block, for the checker's own files."""
+    token = _guarding.set(False)
+    try:
+        yield
     finally:
         _guarding.reset(token)
 
@@ -65,6 +71,17 @@ def can_write_unseen(package: ModuleSpec) -> bool:
         return False
     files = (path for folder in package.submodule_search_locations or () for path in Path(folder).rglob("*"))
     return package.name == "keras" or any(path.name.endswith(tuple(EXTENSION_SUFFIXES)) for path in files)
+
+
+def _refusing_start(kind: type[Thread | BaseProcess]) -> AbstractContextManager[object]:
+    """Not every Python raises an event of its own for each way to start one of these."""
+    start: Callable[[Any], None] = kind.start
+
+    def announced_start(self: object) -> None:
+        _audit("os.spawn", ())
+        start(self)
+
+    return patch.object(kind, "start", announced_start)
 
 
 @cache

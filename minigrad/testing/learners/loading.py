@@ -5,7 +5,6 @@ import __future__
 import ast
 import builtins
 import copy
-import gc
 import linecache
 import re
 import sys
@@ -22,6 +21,7 @@ import numpy as np
 from minigrad.testing.learners import stand_ins
 from minigrad.testing.learners.file_guard import Refused, can_write_unseen
 from minigrad.testing.learners.functions import globals_read
+from minigrad.testing.learners.own_process import Twin
 from minigrad.testing.learners.reading import Source, read
 from minigrad.testing.learners.sandbox import Crash, TooSlow, guarded, tick
 
@@ -31,10 +31,13 @@ TICK = "__minigrad_tick__"
 
 
 class Loader:
-    """Imports the learner's modules under private names, so they neither shadow nor meet anyone else's."""
+    """Imports the learner's modules under private names, so they neither shadow nor meet anyone else's.
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    They are read from the `twin` that stands in for each path, so that no `__file__` leads to a real folder.
+    """
+
+    def __init__(self, path: Path, twin: Twin) -> None:
+        self.path, self.twin = twin(path), twin
         self.failures: list[str] = []  # a note on each top-level statement that did not finish
         self.lost: set[str] = set()  # the names in those statements, which later ones may miss
         self.seconds = DEMO_SECONDS  # for one statement
@@ -99,16 +102,6 @@ class Loader:
                     missing.remove(name)
                     self.notes.append(f"{name} is not defined here, and was taken from {neighbour.name}.")
 
-    def close(self) -> None:
-        """Forgets the modules, and has their objects' `__del__` run now, while files are still guarded."""
-        for module in self.modules.values():
-            sys.modules.pop(module.__name__, None)
-            vars(module).clear()
-        for source in self.sources:
-            linecache.cache.pop(source.name, None)
-        if any("__del__" in source.text for source in self.sources):  # collecting is slow in a large process
-            gc.collect()
-
     def import_(
         self, name: str, globals: Any = None, locals: Any = None, fromlist: Sequence[str] = (), level: int = 0
     ) -> ModuleType:
@@ -143,7 +136,7 @@ class Loader:
         """The learner's folder that holds the top-level module `name`, or None if a library is meant."""
         if name in sys.stdlib_module_names or name in ("numpy", "minigrad"):
             return None
-        near = [importer.parent, *(Path(entry).resolve() for entry in sys.path if entry not in self.installed)]
+        near = [importer.parent, *(self.twin(entry) for entry in sys.path if entry not in self.installed)]
         found = {
             folder: path
             for folder in [*near, *self.path.parents[:3]]

@@ -8,7 +8,7 @@ import sysconfig
 import time
 import warnings
 from collections.abc import Iterator
-from contextlib import ExitStack, chdir, contextmanager, redirect_stderr, redirect_stdout, suppress
+from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout, suppress
 from contextvars import ContextVar
 from pathlib import Path
 from types import CodeType, TracebackType
@@ -117,17 +117,14 @@ def guarded(seconds: float = 5) -> Iterator[None]:
 
 
 @contextmanager
-def isolated(path: Path | None) -> Iterator[None]:
-    """Runs the block as `python path` in that file's folder would, but with no terminal, windows or writing.
+def isolated() -> Iterator[None]:
+    """Runs the block with no terminal, windows or writing.
 
     Afterwards the global settings that scripts like to change are as they were.
     """
     with ExitStack() as stack:
         stack.enter_context(warnings.catch_warnings(action="ignore"))
         _disconnect_terminal(stack)
-        if path:
-            stack.enter_context(chdir(path.parent))
-            stack.enter_context(patch.object(sys, "argv", [path.name]))
         stack.enter_context(patch.object(sys, "path", list(sys.path)))
         stack.enter_context(patch.dict(os.environ, MPLBACKEND="agg"))
         stack.enter_context(np.errstate(all="ignore"))

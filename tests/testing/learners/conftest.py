@@ -1,8 +1,28 @@
+from pathlib import Path
+
 import pytest
 
 from minigrad.testing.learners import diagnosis
 from minigrad.testing.learners.own_forward import judging
 from minigrad.testing.learners.repair import search
+
+
+@pytest.fixture
+def own_process():
+    """Marks a test that checks files as users do, each in a new process."""
+
+
+@pytest.fixture(autouse=True)
+def _in_this_process(request, monkeypatch):
+    """The other tests save the time that a process takes to start, and can patch the checker."""
+
+    def run_here(job, path):
+        monkeypatch.chdir(path.parent)
+        monkeypatch.setattr("sys.argv", [path.name])
+        return job(path, lambda real: Path(real).resolve())
+
+    if "own_process" not in request.fixturenames:
+        monkeypatch.setattr(diagnosis, "in_own_process", run_here)
 
 
 @pytest.fixture

@@ -1,7 +1,4 @@
-"""Checking a script never creates, changes or removes a file."""
-
-import subprocess
-import sys
+"""The guard alone refuses every call of Python's that would create, change or remove a file."""
 
 import pytest
 
@@ -48,6 +45,8 @@ def contents(folder):
         "import shelve; shelve.open('shelf').close()",
         "import logging; logging.FileHandler('log.txt')",
         "import threading; t = threading.Thread(target=np.save, args=('weights.npy', [1])); t.start(); t.join()",
+        "import multiprocessing as m; p = m.get_context('spawn').Process(target=os.remove, args=['weights.npy']); "
+        "p.start(); p.join()",
         "import matplotlib.pyplot as plt; plt.savefig('loss.png')",
         "import torch; torch.save([1], 'weights.npy')",
     ],
@@ -64,20 +63,3 @@ def test_a_backward_pass_that_keeps_a_log_is_still_checked(folder):
     logging = RNN.replace("dh0 = dh_back", "dh0 = dh_back; print(db, file=open('log.txt', 'w'))")
     (folder / "mine.py").write_text(logging, encoding="utf-8")
     assert diagnose(folder / "mine.py").ok and not (folder / "log.txt").exists()
-
-
-def test_nothing_is_saved_on_the_way_out(folder):
-    farewell = """
-import atexit
-atexit.register(np.save, os.path.abspath('weights.npy'), [1])
-class Model:
-    def __del__(self, save=np.save, path=os.path.abspath('weights.npy')):
-        save(path, [1])
-model = Model()
-model.me = model
-"""
-    (folder / "mine.py").write_text(RNN + farewell, encoding="utf-8")
-    earlier = contents(folder)
-    command = [sys.executable, "-c", "from minigrad.cli.main import main; main()", "check", folder / "mine.py"]
-    assert subprocess.run(command, capture_output=True, check=False).returncode == 0
-    assert contents(folder) == earlier

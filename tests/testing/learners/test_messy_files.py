@@ -106,6 +106,7 @@ def test_a_failure_that_follows_from_another_gets_no_note(write):
     assert "No module named 'gone'" in first and "'other' is not defined" in second
 
 
+@pytest.mark.usefixtures("own_process")
 def test_nothing_is_left_behind(write, tmp_path):
     helper = write(SIGMOID, "course/week/utils.py")
     script = "from utils import *\nimport os, sys\nsys.path.append('..'); os.chdir('..'); np.random.seed(0)\n"
