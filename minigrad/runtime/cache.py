@@ -10,7 +10,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from tempfile import NamedTemporaryFile
+from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -108,9 +108,11 @@ def _write(path: Path, code: bytes) -> None:
     """Readers see a whole entry or none. If the folder cannot be written, the next process compiles again."""
     with suppress(OSError):
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        with NamedTemporaryFile(dir=path.parent, suffix=".tmp", delete=False) as file:
-            file.write(_checksum(path, code) + code)
-        os.replace(file.name, path)
+        with TemporaryDirectory(".tmp", dir=path.parent) as scratch:  # which goes, with a half-written entry in it
+            partial = Path(scratch, path.name)
+            partial.touch(0o600)
+            partial.write_bytes(_checksum(path, code) + code)
+            partial.replace(path)
 
 
 @cache

@@ -32,4 +32,7 @@ def cpu() -> Cpu:
     has = features.split(",")
     vector_bytes = 64 if "+avx512f" in has else 32 if "+avx" in has else 16
     registers = 32 if vector_bytes == 64 or not X86 else 16
-    return Cpu(named or llvm.get_host_cpu_name(), features, Machine(vector_bytes, 6 if X86 else 5, registers // 8))
+    name = named or llvm.get_host_cpu_name()
+    if name.startswith("oryon"):  # Snapdragon X. LLVM's model of its timing is incomplete, and aborts the process.
+        name = "generic"
+    return Cpu(name, features, Machine(vector_bytes, 6 if X86 else 5, registers // 8))

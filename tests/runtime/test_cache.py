@@ -1,11 +1,14 @@
 """The cache of machine code. A process that imports Numba is slow, so these tests start as few of those as they can."""
 
+import errno
+from pathlib import Path
 from unittest.mock import patch
 
 import numpy as np
+import pytest
 
 import minigrad as mg
-from minigrad.runtime import linking
+from minigrad.runtime import cache, linking
 from tests.compiler.thresholds import lowered
 from tests.runtime.processes import run
 from tests.transforms.agreement import assert_scan_equals_unroll, lstm_arguments
@@ -39,6 +42,13 @@ def test_neither_numbas_settings_nor_an_unwritable_folder_stop_a_first_compile(t
     (tmp_path / "file").touch()
     script = f"{ONE_LOOP}assert 'numba' in sys.modules"
     run(script, MINIGRAD_CACHE=str(tmp_path / "file" / "folder"), NUMBA_DISABLE_JIT="1", NUMBA_OPT="0")
+
+
+@pytest.mark.parametrize("step", ["write_bytes", "replace"])
+def test_a_write_that_fails_leaves_nothing(tmp_path, step):
+    with patch.object(Path, step, side_effect=OSError(errno.ENOSPC, "No space left on device")) as failing:
+        cache._write(tmp_path / "entry.bin", b"code")
+    assert failing.called and not any(tmp_path.iterdir())
 
 
 def test_new_shapes_need_no_new_kernels():

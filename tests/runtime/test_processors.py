@@ -34,6 +34,18 @@ assert module.cpu().machine[:3] == (16, 5, 4)
     run(script + CHECK, NUMBA_CPU_NAME="generic", MINIGRAD_THREADS="1")
 
 
+def test_neither_we_nor_numba_generate_code_for_a_snapdragon(tmp_path):
+    """LLVM aborts on that model. So it does on x86, which has no processor of that name."""
+    script = """
+import llvmlite.binding as llvm, numba, numpy as np, minigrad as mg
+llvm.get_host_cpu_name = lambda: "oryon-1"
+theirs = numba.njit(lambda: 0)  # never called, but Numba chooses its target here
+assert mg.jit(lambda x: x + x)(np.arange(3.0)).tolist() == [0, 2, 4]
+"""
+    run(script, MINIGRAD_CACHE=str(tmp_path), NUMBA_CPU_FEATURES="")
+    assert any(tmp_path.iterdir())
+
+
 @pytest.fixture
 def unset(monkeypatch):
     monkeypatch.setattr(threads, "_count", 0)
