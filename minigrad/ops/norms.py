@@ -24,7 +24,7 @@ def vector_norm(x: Array, *, axis: Axis = None, keepdims: bool = False, ord: flo
     if ord == 1:
         return abs(x).sum(axis, keepdims=keepdims)
     if ord == 0:
-        return np.ceil(np.minimum(abs(x), 1)).sum(axis, keepdims=keepdims)  # how many are not 0
+        return np.ceil(np.fmin(abs(x), 1)).sum(axis, keepdims=keepdims)  # how many are not 0, as NaN is not
     if np.isinf(ord):
         return _extreme(abs(x), ord, axis, keepdims)
     return root((abs(x) ** float(ord)).sum(axis, keepdims=keepdims), float(ord))

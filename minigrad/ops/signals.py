@@ -45,11 +45,12 @@ def gradient(f: Array, *varargs: Array, axis: Axis = None) -> Array:
 
 @implements(np.trapezoid)
 def trapezoid(y: Array, x: Array = None, dx: Array = 1.0, axis: int = -1) -> Array:
-    y = np.moveaxis(as_array(y), axis, -1)
+    y = as_array(y)
+    k = normalize_axis_index(axis, y.ndim)
     if x is not None:
         x = as_array(x)
-        dx = diff(x if x.ndim == 1 else np.moveaxis(x, axis, -1))
-    return np.sum(dx * (y[..., 1:] + y[..., :-1]) / 2.0, -1)
+        dx = diff(x)[(..., *[None] * (y.ndim - 1 - k))] if x.ndim == 1 else diff(x, axis=axis)
+    return np.sum(dx * (sliced(y, k, 1, None) + sliced(y, k, None, -1)) / 2.0, axis)
 
 
 @implements(np.convolve)
@@ -61,7 +62,15 @@ def convolve(a: Array, v: Array, mode: str = "full") -> Array:
     widths = {"full": (n - 1, n - 1), "same": (n // 2, (n - 1) // 2), "valid": (0, 0)}
     if mode not in widths:
         raise ValueError(f"mode must be 'full', 'same' or 'valid', got {mode!r}")
-    return sliding_window_view(np.pad(signal, widths[mode]), n) @ kernel[::-1]
+    windows = sliding_window_view(np.pad(signal, widths[mode]), n)
+    if kernel.dtype.kind != "f" or mode == "valid":
+        return windows @ kernel[::-1]
+    # NumPy has no padding, so an infinity or NaN in the kernel must not meet it. Only the windows at the ends hold any.
+    before, after = widths[mode]
+    inside = sliding_window_view(np.pad(np.ones(len(signal), bool), widths[mode]), n)
+    start, end = slice(before), slice(len(windows) - after, None)
+    first, last = (np.sum(windows[part] * np.where(inside[part], kernel[::-1], 0), 1) for part in (start, end))
+    return np.concatenate([first, windows[before : end.start] @ kernel[::-1], last])
 
 
 @implements(np.correlate)
@@ -78,7 +87,11 @@ def interp(x: Array, xp: Array, fp: Array, left: Array = None, right: Array = No
     above = np.minimum(np.searchsorted(xp, x, "right"), len(xp) - 1)
     below = np.maximum(above - 1, 0)
     x0, x1, y0, y1 = (subscript(points, ids) for points in (xp, fp) for ids in (below, above))
-    y = np.where(x == xp[-1], fp[-1], y0 + (y1 - y0) / np.where(x1 == x0, 1, x1 - x0) * (x - x0))
+    slope = (y1 - y0) / np.where(x1 == x0, 1, x1 - x0)
+    y = y0 + slope * (x - x0)
+    # Beside an infinite value that line can be NaN. NumPy then takes the point itself, or comes from the other side.
+    mended = np.where((x == x0) | ((y0 == y1) & ~np.isnan(x)), y0, y1 + slope * (x - x1))
+    y = np.where(x == xp[-1], fp[-1], np.where(np.isnan(y), mended, y))
     y = np.where(x < xp[0], fp[0] if left is None else left, y)
     return np.where(x > xp[-1], fp[-1] if right is None else right, y)
 

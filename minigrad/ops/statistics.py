@@ -4,7 +4,9 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from minigrad.engine.arraylike import Array, Axis, as_array
+from minigrad.engine.levels import Box
 from minigrad.engine.refusals import Unsupported
+from minigrad.engine.tensor import value_of
 from minigrad.ops.define import as_float, cast, implements
 from minigrad.ops.norms import root
 from minigrad.ops.reductions import as_rows, axes_of, count
@@ -51,7 +53,10 @@ def average(a: Array, axis: Axis = None, weights: Array = None, *, keepdims: boo
             raise ValueError(f"weights of shape {weights.shape} do not fit shape {a.shape} with axis={axis}")
         weights = np.moveaxis(with_ndim(weights, a.ndim), range(-len(axes), 0), axes)
     weights = weights.astype(np.result_type(a.dtype, weights.dtype))
-    return np.sum(a * weights, axis, keepdims=keepdims) / np.sum(weights, axis, keepdims=keepdims)
+    total = np.sum(weights, axis, keepdims=keepdims)
+    if not isinstance(known := value_of(total), Box) and np.any(known == 0):  # under `jit` or `vmap`, it gives NaN
+        raise ZeroDivisionError("the weights sum to zero, so they cannot be normalized")
+    return np.sum(a * weights, axis, keepdims=keepdims) / total
 
 
 @implements(np.var)
@@ -105,13 +110,12 @@ def ptp(a: Array, axis: Axis = None, *, keepdims: bool = False) -> Array:
 @implements(np.quantile)
 def quantile(a: Array, q: Array, axis: Axis = None, *, keepdims: bool = False) -> Array:
     """Interpolates between the two nearest of the sorted elements."""
-    a, fractions = as_float(a), np.asarray(q, float)
+    a, fractions = as_array(a), np.asarray(q, float)
     if not np.all((fractions >= 0) & (fractions <= 1)):
         raise ValueError("quantiles must lie from 0 to 1, and percentiles from 0 to 100")
     if not count(a, axis):
         raise ValueError(f"an array of shape {a.shape} has no elements to take a quantile of")
-    if not isinstance(q, int | float) or isinstance(q, np.generic):  # only a Python number leaves the dtype alone
-        a = a.astype(np.result_type(a.dtype, fractions.dtype))
+    a = cast(a, np.quantile(np.zeros(1, a.dtype), q).dtype)  # NumPy's rule for this has changed between its versions
     ordered = np.sort(as_rows(a, axes_of(a, axis), keepdims))
 
     def at(fraction: float) -> Array:
