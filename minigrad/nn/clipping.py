@@ -10,7 +10,7 @@ from minigrad.engine.tensor import Tensor
 from minigrad.nn import weights
 from minigrad.nn.compiling import jit_if_large, size_of_first
 from minigrad.ops.define import as_float, cast
-from minigrad.tree import Nest, leaves, refill
+from minigrad.tree import Nest, map_weights, refill, weights_in
 
 
 def clipped(grads: Nest, max_norm: float) -> tuple[Nest, Array]:
@@ -22,10 +22,10 @@ def clipped(grads: Nest, max_norm: float) -> tuple[Nest, Array]:
     >>> mg.clipped([np.array([3.0, 4.0])], 2.5)
     ([array([1.5, 2. ])], np.float64(5.0))
     """
-    arrays = [*map(as_float, leaves(grads))]
+    arrays = [*map(as_float, weights_in(grads))]
     norm = _norm(arrays)
     factor = _factor(norm, max_norm)
-    return refill(grads, [_scaled(g, factor) for g in arrays]), norm
+    return refill(grads, [_scaled(g, factor) for g in arrays], map_weights), norm
 
 
 def clip_by_norm(grads: Nest, max_norm: float) -> float:

@@ -13,7 +13,7 @@ from minigrad.nn import weights
 from minigrad.nn.compiling import jit_if_large
 from minigrad.nn.weights import Keyed, Ties, keyed
 from minigrad.ops.define import cast, is_float
-from minigrad.tree import Nest, refill, tree_map
+from minigrad.tree import Nest, map_weights, refill
 
 
 class State(TypedDict):
@@ -58,7 +58,7 @@ class Optimizer:
         {'w': array([0., 0.])}
         """
         arrays = _checked_params(params)
-        moments = {name: tree_map(_zero_moment, params) for name in self._moment_names()}
+        moments = {name: map_weights(_zero_moment, params) for name in self._moment_names()}
         return {"iter": np.zeros((), np.int64), "moments": moments, "ties": weights.ties_among(arrays, "params")}
 
     def step(self, params: Nest, grads: Nest, state: State) -> tuple[Nest, State]:
@@ -78,8 +78,8 @@ class Optimizer:
         moments = [keyed(params, state["moments"][name], f"the state's {name}") for name in names]
         t = as_array(state["iter"]) + 1
         new, *averages = self._advance(arrays, gradients, moments, t, self._settings(names))
-        named = {name: refill(params, average) for name, average in zip(names, averages)}
-        return refill(params, new), {"iter": t, "moments": named, "ties": state["ties"]}
+        named = {name: refill(params, average, map_weights) for name, average in zip(names, averages)}
+        return refill(params, new, map_weights), {"iter": t, "moments": named, "ties": state["ties"]}
 
     def update(self, params: Nest, grads: Nest) -> None:
         """Take one step in place. `params` is a nest of arrays or weights, and `grads` has its form and shapes.

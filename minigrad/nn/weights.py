@@ -10,7 +10,7 @@ from minigrad.engine import mode
 from minigrad.engine.arraylike import Array
 from minigrad.engine.levels import Box
 from minigrad.engine.tensor import Tensor, Weight, value_of
-from minigrad.tree import NESTS, Nest
+from minigrad.tree import Nest, has_fields, is_nest, is_passed_through, matched, parts, step_to
 
 Keyed = dict[str, Array]  # the leaves of a nest, each under the subscripts that lead to it, such as "['lstm'][0]"
 
@@ -20,24 +20,21 @@ Ties = dict[str, dict[str, None]]
 
 
 def keyed(params: Nest, other: Nest, name: str) -> Keyed:
-    """The part of `other` that matches each leaf of `params`. `name` is what errors call `other`."""
-    return dict(_matches(params, other, name, ""))
+    """The part of `other` that matches each weight of `params`. `name` is what errors call `other`."""
+    return dict(_matches(params, other, name, "", in_field=False))
 
 
-def _matches(params: Nest, other: Nest, name: str, key: str) -> Iterator[tuple[str, Array]]:
-    if not isinstance(params, NESTS):
-        if params is not None:
+def _matches(params: Nest, other: Nest, name: str, key: str, in_field: bool) -> Iterator[tuple[str, Array]]:
+    if not is_nest(params):
+        if params is not None and not (in_field and is_passed_through(params)):
             yield key, other
         return
-    if isinstance(params, dict):
-        if not isinstance(other, dict) or other.keys() != params.keys():
-            got = list(other) if isinstance(other, dict) else type(other).__name__
-            raise ValueError(f"{name}{key} must be a dict with the keys {list(params)}, got {got}")
-    elif not isinstance(other, tuple | list) or len(other) != len(params):
-        found = len(other) if isinstance(other, tuple | list) else type(other).__name__
-        raise ValueError(f"{name}{key} must be a list or tuple of {len(params)} parts, got {found}")
-    for part in params if isinstance(params, dict) else range(len(params)):
-        yield from _matches(params[part], other[part], name, f"{key}[{part!r}]")
+    try:
+        others = matched(params, other)
+    except ValueError as error:
+        raise ValueError(f"in {name}{key}, {error}") from None
+    for at, part in parts(params).items():
+        yield from _matches(part, others[at], name, key + step_to(params, at), in_field or has_fields(params))
 
 
 def ties_among(arrays: Keyed, name: str) -> Ties:

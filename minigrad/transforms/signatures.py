@@ -16,7 +16,7 @@ from minigrad.engine.arraylike import Array, as_array
 from minigrad.engine.batching import Example
 from minigrad.engine.levels import Box
 from minigrad.engine.tensor import WEIGHTS, Tensor, box
-from minigrad.tree import NESTS, Nest, dict_maker
+from minigrad.tree import NESTS, Nest, rebuilt
 
 PLAIN_VALUES = (NoneType, int, str, bytes, complex, range, EllipsisType, np.dtype, type, Enum)  # equal means the same
 Builder = Callable[[Sequence[Array]], Nest]
@@ -85,7 +85,7 @@ def builder(nest: Nest, build_leaf: Callable[[Array], Builder]) -> Builder:
         return build_leaf(nest)
     parts = [builder(part, build_leaf) for part in (nest.values() if isinstance(nest, dict) else nest)]
     if isinstance(nest, dict):
-        named, make = [*zip(nest, parts)], dict if type(nest) is dict else dict_maker(nest)
+        named, make = [*zip(nest, parts)], lambda items: rebuilt(nest, items.values())
         return lambda results: make({key: part(results) for key, part in named})
     kind = getattr(type(nest), "_make", type(nest))  # a named tuple is made by `_make`
     return lambda results: kind([part(results) for part in parts])

@@ -134,7 +134,7 @@ def test_errors_name_the_key_at_fault():
     frozen = np.broadcast_to(1.0, 2)
     for bad_params, grads, message in [
         (params, {"out": [np.ones(3)]}, r"grads\['out'\]\[0\] must have shape \(2,\), got \(3,\)"),
-        (params, {"in": [np.ones(2)]}, r"keys \['out'\], got \['in'\]"),
+        (params, {"in": [np.ones(2)]}, r"keys \['out'\], got the keys \['in'\]"),
         ({"out": [np.ones(2, int)]}, params, r"params\['out'\]\[0\] .* got int"),
         ({"out": [frozen]}, params, r"params\['out'\]\[0\] .* read-only"),
         ({"out": [np.ones(3)]}, {"out": [np.ones(3)]}, r"does not fit params\['out'\]\[0\]"),
