@@ -14,25 +14,28 @@ from minigrad.engine.sums import Gradient, Masked, Piece, Share
 # The way back to one operand: its node, the op's rule for it, and the values that the rule reads.
 Edge = tuple["Node", Callable[..., Share], Sequence[Array]]
 Shares = list[tuple["Node", Share]]  # for each of some nodes, something to add to its gradient
-WHERE = Kind.WHERE  # looking up a member of an enum is slow, and every node needs this one
+WHERE, FRAGILE, OTHER = Kind.WHERE, Kind.FRAGILE, Kind.OTHER  # looking up a member of an enum is slow
 _births = count()
 
 
 class Node:
     """How one value was made. It does not hold the value, so that is freed unless some rule reads it."""
 
-    __slots__ = ("__weakref__", "birth", "dtype", "edges", "op", "shape")
+    __slots__ = ("__weakref__", "birth", "dtype", "edges", "is_fragile", "op", "shape")
 
     def __init__(self, shape: Shape, dtype: np.dtype, op: Op | None = None, edges: Sequence[Edge] = ()) -> None:
         self.shape, self.dtype = shape, dtype
         self.op, self.edges = op, edges  # a leaf has neither
         self.birth = next(_births)  # greater than that of every older node
+        self.is_fragile = False  # whether it is, or takes its elements from, the result of an op of that kind
+        if edges and op and (op.kind is FRAGILE or edges[0][0].is_fragile):
+            self.is_fragile = op.kind is not OTHER
 
     def pull_back(self, gradient: Gradient) -> Shares:
         """The chain rule for one op: from the gradient of its result, a share of the gradient of each operand."""
         op = self.op
         assert op is not None, "a leaf has no operands"
-        has_mask = type(gradient) is Masked or op.kind is WHERE  # only in graphs with a `where`: see masks.py
+        has_mask = type(gradient) is Masked or op.kind is WHERE or self.is_fragile  # rare: see masks.py
         shares = []
         for parent, rule, saved in self.edges:
             share: Array = masks.through(op.kind, rule, gradient, saved) if has_mask else rule(gradient, *saved)

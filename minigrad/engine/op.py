@@ -39,6 +39,7 @@ class Kind(Enum):
 
     ELEMENTWISE = auto()  # each on the elements at the same place
     WHERE = auto()  # likewise, but on only one of two operands
+    FRAGILE = auto()  # likewise, and its slope may be NaN for elements that indexing then leaves out
     MOVES = auto()  # elements are only moved about, repeated or added
     OTHER = auto()  # in any other way. This is always safe, but a mask stops here.
 

@@ -1,7 +1,7 @@
 """Eigenvalues of symmetric matrices, singular values, QR and the pseudo-inverse, of one matrix or a stack of them.
 
-The values and the vectors are separate ops. Where two values are equal the vectors have no derivative, and their rule
-gives NaN or infinity. A function of the values alone never runs that rule, so its gradient stays finite.
+The values and the vectors are separate ops. Where two values are equal their vectors have no derivative. So the vectors
+pass through `_fragile`, which makes the gradient NaN if one of those is used, and leaves it finite if none is.
 """
 
 from typing import NamedTuple, NoReturn
@@ -9,16 +9,36 @@ from typing import NamedTuple, NoReturn
 import numpy as np
 
 from minigrad.engine.arraylike import Array, Shape
-from minigrad.engine.op import Op
+from minigrad.engine.op import Kind, Op
 from minigrad.engine.refusals import Unsupported
-from minigrad.ops.define import as_float, implements
+from minigrad.ops.define import as_float, elementwise, implements
 from minigrad.ops.linear_systems import as_square, lower_half, matrix_op
+
+# `_fragile(x, y)` is x, and has no derivative where y is true. A gradient of 0 does not show that a vector is unused:
+# the logarithm of the identity matrix gives each vector 0, and yet depends on them all. Only a mask shows it.
+_fragile = elementwise(
+    lambda x, y: np.array(x),
+    lambda g, y: g * np.where(y, np.nan, 1).astype(g.dtype),
+    None,
+    name="fragile",
+    dtypes=lambda x, y: (x, y, x),
+    kind=Kind.FRAGILE,
+)
+
+
+def _is_repeated(values: Array) -> Array:
+    """For each of the values (..., n), whether another equals it, as a row (..., 1, n)."""
+    return np.sum(values[..., None, :] == values[..., None], -2, keepdims=True) > 1
+
+
+def _over(m: Array, divisor: Array) -> Array:
+    """m / divisor. Where the divisor is 0, m is of no account, unless `_fragile` has made it NaN."""
+    return m / np.where(divisor == 0, np.inf, divisor)
 
 
 def _over_gaps(m: Array, values: Array) -> Array:
-    """m[i, j] / (values[j] - values[i]), with 0 on the diagonal."""
-    is_diagonal = np.eye(values.shape[-1], dtype=bool)
-    return np.where(is_diagonal, 0, m / np.where(is_diagonal, 1, values[..., None, :] - values[..., None]))
+    """m[i, j] / (values[j] - values[i])."""
+    return _over(m, values[..., None, :] - values[..., None])
 
 
 def _to_lower_triangle(gradient: Array) -> Array:
@@ -26,10 +46,20 @@ def _to_lower_triangle(gradient: Array) -> Array:
     return lower_half(gradient + gradient.mT)
 
 
+def _values_and_eigenvectors(a: Array, vectors: Array) -> tuple[Array, Array]:
+    vectors = _fragile(vectors, _is_repeated(_eigenvalues(a, vectors)))
+    return _eigenvalues(a, vectors), vectors
+
+
+def _eigenvectors_rule(g: Array, x: Array, out: Array) -> Array:
+    values, vectors = _values_and_eigenvectors(x, out)
+    return _to_lower_triangle(vectors @ _over_gaps(vectors.mT @ g, values) @ vectors.mT)
+
+
 _eigenvectors = matrix_op(
     "eigh",
     lambda a, upper: (np.linalg.eigh(a.mT, "U") if upper else np.linalg.eigh(a)).eigenvectors,  # with NumPy's signs
-    lambda g, x, out: _to_lower_triangle(out @ _over_gaps(out.mT @ g, _eigenvalues(x, out)) @ out.mT),
+    _eigenvectors_rule,
 )
 _eigenvalues: Op = matrix_op(  # the second operand, y, holds the eigenvectors, which only the rule needs
     "eigvalsh",
@@ -50,8 +80,8 @@ def eigh(a: Array, UPLO: str = "L") -> EighResult:
         raise ValueError(f"UPLO must be 'L' or 'U', got {UPLO!r}")
     a = as_square(a, "eigh")
     upper = UPLO.upper() == "U"
-    vectors = _eigenvectors(a.mT if upper else a, upper=upper)
-    return EighResult(_eigenvalues(a.mT if upper else a, vectors), vectors)
+    a = a.mT if upper else a
+    return EighResult(*_values_and_eigenvectors(a, _eigenvectors(a, upper=upper)))
 
 
 @implements(np.linalg.eigvalsh)
@@ -68,15 +98,24 @@ def _u_and_v(stacked: Array, rows: int) -> tuple[Array, Array]:
     return stacked[..., :rows, :], stacked[..., rows:, :]
 
 
+def _values_and_singular_vectors(a: Array, stacked: Array) -> tuple[Array, Array]:
+    """Of a singular value of 0, the vector on the matrix's longer side is as arbitrary as one of a repeated value."""
+    (rows, columns), s = a.shape[-2:], _singular_values(a, stacked)
+    is_longer_side = np.repeat([rows > columns, rows < columns], [rows, columns])[:, None]
+    stacked = _fragile(stacked, _is_repeated(s * s) | (is_longer_side & (s[..., None, :] == 0)))
+    return _singular_values(a, stacked), stacked
+
+
 def _singular_vectors_rule(g: Array, x: Array, out: Array) -> Array:
     rows, columns = x.shape[-2:]
-    (u, v), (gu, gv), s = _u_and_v(out, rows), _u_and_v(g, rows), _singular_values(x, out)
+    s, stacked = _values_and_singular_vectors(x, out)
+    (u, v), (gu, gv) = _u_and_v(stacked, rows), _u_and_v(g, rows)
     j, k = _over_gaps(u.mT @ gu, s * s), _over_gaps(v.mT @ gv, s * s)
     gradient = u @ ((j + j.mT) * s[..., None, :] + s[..., None] * (k + k.mT)) @ v.mT
     if rows > columns:  # the columns of u can also turn out of the space that they span
-        gradient = gradient + (gu - u @ (u.mT @ gu)) / s[..., None, :] @ v.mT
+        gradient = gradient + _over(gu - u @ (u.mT @ gu), s[..., None, :]) @ v.mT
     if rows < columns:
-        gradient = gradient + u / s[..., None, :] @ (gv - v @ (v.mT @ gv)).mT
+        gradient = gradient + u @ _over(gv - v @ (v.mT @ gv), s[..., None, :]).mT
     return gradient
 
 
@@ -103,8 +142,7 @@ class SVDResult(NamedTuple):
 @implements(np.linalg.svd)
 def svd(a: Array, full_matrices: bool = True, compute_uv: bool = True) -> SVDResult | Array:
     a = as_float(a)
-    vectors = _singular_vectors(a)
-    values = _singular_values(a, vectors)
+    values, vectors = _values_and_singular_vectors(a, _singular_vectors(a))
     if not compute_uv:
         return values
     if full_matrices and a.shape[-2] != a.shape[-1]:
