@@ -11,10 +11,11 @@ from minigrad.engine.arraylike import Array, Shape, as_array
 from minigrad.engine.compound import Compound
 from minigrad.engine.copies import snapshot
 from minigrad.engine.derivatives import P
-from minigrad.engine.levels import Box, Level, Options, check_not_overwritten
+from minigrad.engine.levels import Box, Level, Options, check_not_overwritten, is_box
 from minigrad.engine.op import Op
 from minigrad.engine.tensor import Tensor, outside
-from minigrad.tree import Nest, leaves, tree_map
+from minigrad.hiding import check_are_arrays
+from minigrad.tree import Nest, has_fields, is_nest, leaves, parts, rebuilt, tree_map
 
 
 class Example(Box):
@@ -111,20 +112,32 @@ def vmap(f: Callable[P, Nest], in_axes: int | Sequence[int | None] = 0) -> Calla
         if len(axes) != len(args):
             raise ValueError(f"in_axes has {len(axes)} entries, but the function was given {len(args)} arguments")
         moved = [None if axis is None else _batch_first(arg, axis) for arg, axis in zip(args, axes)]
-        sizes = {len(x) for x in leaves(moved)}
+        sizes = {len(x) for x in leaves(moved) if not _is_number(x)}
         if len(sizes) != 1:
             got = sorted(sizes) or "none"
             raise ValueError(f"vmap needs one number of examples along in_axes={in_axes}, got {got}")
         level = Batch(sizes.pop())
-        examples = tree_map(lambda x: Example(x, level), moved)
+        examples = tree_map(lambda x: x if _is_number(x) else Example(x, level), moved)
         given = [arg if axis is None else example for arg, example, axis in zip(args, examples, axes)]
-        return tree_map(level.results, mode.run_inside(level, partial(f, **options), *given))
+        result = mode.run_inside(level, partial(f, **options), *given)
+        check_are_arrays(result, "the result of vmap", is_box)
+        return tree_map(level.results, result)
 
     return batched
 
 
+def _is_number(x: object) -> bool:
+    return type(x) in (bool, int, float)
+
+
 def _batch_first(arg: Nest, axis: int) -> Nest:
-    def moved(x: Array) -> Array:
+    """An argument with its examples along the first axis. A Python number in a field is shared by them all."""
+
+    def moved(x: Nest, is_field: bool) -> Nest:
+        if is_nest(x):
+            return rebuilt(x, [moved(part, is_field or has_fields(x)) for part in parts(x).values()])
+        if x is None or (is_field and _is_number(x)):
+            return x
         if not -np.ndim(x) <= axis < np.ndim(x):
             raise ValueError(
                 f"vmap cannot map over axis {axis} of an argument of shape {np.shape(x)}. "
@@ -132,4 +145,5 @@ def _batch_first(arg: Nest, axis: int) -> Nest:
             )
         return np.moveaxis(as_array(x), axis, 0)
 
-    return tree_map(moved, arg)
+    check_are_arrays(arg, "mapped over", is_box)
+    return moved(arg, False)

@@ -13,7 +13,8 @@ from minigrad.engine.levels import Box, check_not_overwritten
 from minigrad.engine.node import Node
 from minigrad.engine.sums import Gradient, Share
 from minigrad.engine.tensor import Tape, Tensor, as_seed, box, callers_own, outside
-from minigrad.tree import NESTS, Nest, leaves, pairs, tree_map
+from minigrad.hiding import is_array_like, not_a_nest
+from minigrad.tree import Nest, is_nest, leaves, map_weights, pairs, refill, tree_map, weights_in
 
 NestFunction = Callable[..., Nest]
 P = ParamSpec("P")  # the parameters of a function, which its derivative shares
@@ -76,7 +77,8 @@ def vjp(f: NestFunction, *args: Nest, has_aux: bool = False) -> tuple[Nest, ...]
     (array([1., 2.]),)
     """
     recording = Recording()
-    inputs = tree_map(lambda x: recording.enter(_own_floats(x)), args)
+    inputs = map_weights(lambda x: recording.enter(_own_floats(x)), args)
+    input_nodes, like = [x.node for x in weights_in(inputs)], map_weights(lambda _: 0.0, inputs)
     try:
         result = f(*inputs)
     finally:
@@ -84,7 +86,6 @@ def vjp(f: NestFunction, *args: Nest, has_aux: bool = False) -> tuple[Nest, ...]
     if has_aux and not (isinstance(result, tuple | list) and len(result) == 2):
         raise TypeError(f"with has_aux, the function must return a pair (value, aux), got {type(result).__name__}")
     out, aux = result if has_aux else (result, None)
-    input_nodes = tree_map(recording.node_of, inputs)
     output_nodes = [recording.node_of(y) for y in leaves(out)]
     layout = tree_map(lambda _: 0, out)  # the pullback holds nodes and no values, so that those can be freed
 
@@ -92,9 +93,8 @@ def vjp(f: NestFunction, *args: Nest, has_aux: bool = False) -> tuple[Nest, ...]
         given = zip(output_nodes, pairs(layout, g))
         seeds = [None if node is None or part is None else as_seed(part, node) for node, (_, part) in given]
         reached = recording.pull_back(output_nodes, seeds)
-        return tree_map(
-            lambda x: callers_own(reached[x], x) if x in reached else np.zeros(x.shape, x.dtype), input_nodes
-        )
+        gradients = [callers_own(reached[x], x) if x in reached else np.zeros(x.shape, x.dtype) for x in input_nodes]
+        return refill(like, gradients, map_weights)
 
     output = tree_map(_for_the_caller, out)
     return (output, pullback, tree_map(_for_the_caller, aux)) if has_aux else (output, pullback)
@@ -105,6 +105,8 @@ def _own_floats(x: Array) -> Array:
     check_not_overwritten([x])
     x = outside(x)
     if not isinstance(x, Box):
+        if not is_array_like(x):
+            raise not_a_nest(f"an object of the class {type(x).__name__}", "differentiated")
         return own_array(x, "f")
     check_kind(x, "f")
     return np.positive(x)  # +x is a copy that the outer levels can follow
@@ -135,7 +137,7 @@ def vjp_at(
 
 
 def _check_is_scalar(value: Nest) -> None:
-    if value is None or isinstance(value, NESTS):
+    if value is None or is_nest(value):
         got, advice = type(value).__name__, "To return more beside the scalar, use has_aux=True"
     elif np.size(value) != 1:
         got, advice = f"shape {np.shape(value)}", "Sum it, or use vjp or jacobian"

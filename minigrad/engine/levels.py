@@ -69,6 +69,10 @@ class Box(ArrayMethods):
         raise NotImplementedError
 
 
+def is_box(x: object) -> bool:
+    return isinstance(x, Box)
+
+
 def innermost(operands: Sequence[Array]) -> Level | None:
     """The level that handles an op on these operands, or None if they are all plain."""
     level = None

@@ -42,6 +42,7 @@ class Mode(NamedTuple):
     watchers: tuple[Watcher, ...] = ()
     enclosing: Level | None = None  # the innermost `vmap`, `jit` or `scan` whose function is running
     jit: Level | None = None  # the `jit` whose function is running. It takes the ops on tensors from outside it.
+    compiles: bool = True  # if not, `scan` and `jit` run as plain Python
     thread: int = 0  # the one that set this mode
 
 

@@ -4,7 +4,9 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from minigrad.engine.arraylike import NUMPY, Array, as_array, as_operand
+from minigrad.engine.levels import is_box
 from minigrad.engine.refusals import Unsupported
+from minigrad.hiding import check_are_arrays
 from minigrad.ops.define import elementwise, implements
 from minigrad.tree import Nest, tree_map
 
@@ -143,4 +145,5 @@ def stop_gradient(x: Nest) -> Nest:
     >>> mg.grad(lambda x: x * mg.stop_gradient(x))(3.0)
     array(3.)
     """
+    check_are_arrays(x, "stopped", is_box)
     return tree_map(held_constant, x)

@@ -8,7 +8,7 @@ from minigrad.engine.copies import read_only, snapshot
 from minigrad.engine.levels import Box, Option
 from minigrad.engine.op import Op, Rule
 from minigrad.engine.tensor import Tensor, outside, value_of
-from minigrad.tree import NESTS, leaves, tree_map
+from minigrad.tree import NESTS, is_nest, leaves, tree_map
 
 
 class UserOp(Op):
@@ -51,8 +51,12 @@ def primitive(forward: Function, *rules: Function | None) -> Function:
 
 def _as_argument(x: Array) -> Array:
     """Anything like an array as an array, a list as a copy, and settings such as strings as they are."""
-    if isinstance(x, NESTS):
-        return as_array(x) if any(map(_needs_gradient, leaves(x))) else tree_map(snapshot, x)
+    if is_nest(x):
+        if not any(map(_needs_gradient, leaves(x))):
+            return tree_map(snapshot, x)
+        if not isinstance(x, NESTS):
+            raise TypeError(f"an op's rules cannot reach the fields of a {type(x).__name__}. Pass each as an argument")
+        return as_array(x)
     return as_array(x) if hasattr(x, "__array__") and not isinstance(x, np.generic | type) else x
 
 
