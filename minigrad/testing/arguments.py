@@ -1,7 +1,7 @@
 """Nested arguments as one flat vector, and back."""
 
 import inspect
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,7 +9,7 @@ import numpy as np
 
 import minigrad as mg
 from minigrad.testing.verdicts import GradientMismatch, Inconclusive
-from minigrad.tree import leaves, refill, tree_map
+from minigrad.tree import is_nest, leaves, parts, paths, refill, step_to, tree_map
 
 Function = Callable[..., Any]
 Path = tuple[Any, ...]  # the keys that lead to one leaf of a nest
@@ -58,24 +58,32 @@ def names_of(f: Function, count: int) -> list[str]:
     return names[:count] + [f"arg{i}" for i in range(len(names), count)]
 
 
-def paths(tree: Any, path: Path = ()) -> Iterator[Path]:
-    """The path to each of `leaves(tree)`."""
-    if isinstance(tree, (tuple, list, dict)):
-        for key in tree if isinstance(tree, dict) else range(len(tree)):
-            yield from paths(tree[key], (*path, key))
-    elif tree is not None:
-        yield path
+def name_of(root: str, nest: Any, path: Path) -> str:
+    """How Python reaches a part of a nest that is called `root`."""
+    for key in path:
+        root, nest = root + step_to(nest, key), parts(nest)[key]
+    return root
 
 
-def name_of(root: str, path: Path) -> str:
-    return root + "".join(f"[{key!r}]" for key in path)
+def named_leaves(root: str, nest: Any) -> dict[str, Any]:
+    return {name_of(root, nest, path): x for path, x in zip(paths(nest), leaves(nest))}
+
+
+def paths_of(constant: Sequence[int | str], names: list[str]) -> list[Path]:
+    """The paths of the arguments that `constant=` gives by name or by position."""
+    found = []
+    for key in [constant] if isinstance(constant, (int, str)) else constant:
+        if key not in names and key not in range(len(names)):
+            raise ValueError(f"constant= takes names or positions of the arguments ({', '.join(names)}), not {key!r}")
+        found.append((names.index(key) if isinstance(key, str) else key,))
+    return found
 
 
 def as_numpy(argument: Any) -> Any:
     """Tensors, and lists of numbers such as [1.0, 2.0], become arrays."""
-    parts = leaves(argument)
-    numbers = all(isinstance(x, (int, float)) for x in parts) and any(isinstance(x, float) for x in parts)
-    if isinstance(argument, list) and numbers and np.array(argument, object).size == len(parts):
+    found = leaves(argument)
+    numbers = all(isinstance(x, (int, float)) for x in found) and any(isinstance(x, float) for x in found)
+    if isinstance(argument, list) and numbers and np.array(argument, object).size == len(found):
         return np.array(argument)
     return tree_map(lambda x: plain(x) if isinstance(x, mg.Tensor) or hasattr(x, "__array__") else x, argument)
 
@@ -102,10 +110,10 @@ class Arguments:
             if any(path[: len(start)] == start for start in constant):
                 continue
             if isinstance(leaf, (np.ndarray, complex)) and np.iscomplexobj(leaf):
-                raise Inconclusive(f"{self._name(path)} is complex. Pass its real and imaginary parts separately.")
+                raise Inconclusive(f"{self.name(path)} is complex. Pass its real and imaginary parts separately.")
             if is_float(leaf):
                 array = np.asarray(leaf)
-                self.slots.append(Slot(self._name(path), path, array, slice(end, end := end + array.size)))
+                self.slots.append(Slot(self.name(path), path, array, slice(end, end := end + array.size)))
         if not self.slots:
             raise Inconclusive(
                 "No argument holds floats that may vary, so there is no gradient to check. Write 1.0 for 1."
@@ -116,8 +124,8 @@ class Arguments:
         self._slot_at = {slot.path: slot for slot in self.slots}
         self.varied = [path in self._slot_at for path in self._paths]  # for each leaf
 
-    def _name(self, path: Path) -> str:
-        return name_of(self.names[path[0]], path[1:])
+    def name(self, path: Path) -> str:
+        return name_of(self.names[path[0]], self.tree[path[0]], path[1:])
 
     def _restored(self, x: np.ndarray) -> np.ndarray:
         """x with the infinite elements put back."""
@@ -164,7 +172,7 @@ class Arguments:
             grad = grads
             try:
                 for key in slot.path:
-                    grad = None if grad is None else grad[key]
+                    grad = None if grad is None else (parts(grad) if is_nest(grad) else grad)[key]
                 grad = np.zeros(slot.array.shape) if grad is None else plain(grad)
             except (LookupError, TypeError, ValueError) as error:
                 message = (

@@ -10,14 +10,14 @@ import numpy as np
 from minigrad.testing.adapters.backward_passes import Linearize, by_hand, by_library, linearize_on_numpy, on_numpy
 from minigrad.testing.adapters.layers import PureLayer, is_layer
 from minigrad.testing.adapters.libraries import Library, Untouched, library_behind, library_for
-from minigrad.testing.arguments import Arguments, Function, Path, is_float, name_of, paths
+from minigrad.testing.arguments import Arguments, Function, Path, is_float, name_of, paths_of
 from minigrad.testing.differences import probes
 from minigrad.testing.differences.flat_function import FlatFunction
 from minigrad.testing.differences.judging import judge
 from minigrad.testing.differences.layouts import Trial, Variation
 from minigrad.testing.differences.reference_values import require_like
 from minigrad.testing.verdicts import GradientMismatch, Inconclusive, Report, first_few
-from minigrad.tree import leaves, tree_map
+from minigrad.tree import leaves, paths, tree_map
 
 SECOND_ORDER = """The gradient is right, but the second-order check fails.
 That check takes the backward pass as the function, so its outputs are the gradients, in order.
@@ -78,7 +78,7 @@ def gradcheck(
         else:
             raise TypeError(f"gradcheck(f, *args) needs a function or a layer first, not {type(f).__name__}")
         names = [*names, *call.names[len(names) :]]
-        declared = _paths_of(constant, names)
+        declared = paths_of(constant, names)
         try:
             arguments = Arguments(call.args, names, declared + call.constant)
             report = Check(call.f, written, chosen, arguments, len(args), like, layouts).to_order(order)
@@ -96,19 +96,10 @@ def gradcheck(
     return report.adding(tuple(notes), unchecked)
 
 
-def _paths_of(constant: Sequence[int | str], names: list[str]) -> list[Path]:
-    found = []
-    for key in [constant] if isinstance(constant, (int, str)) else constant:
-        if key not in names and key not in range(len(names)):
-            raise ValueError(f"constant= takes names or positions of the arguments ({', '.join(names)}), not {key!r}")
-        found.append((names.index(key) if isinstance(key, str) else key,))
-    return found
-
-
 def _held_constant(arguments: Arguments) -> list[str]:
     """The floats that got no gradient."""
     return [
-        name_of(arguments.names[path[0]], path[1:])
+        arguments.name(path)
         for path, x, is_varied in zip(paths(arguments.tree), leaves(arguments.tree), arguments.varied)
         if not is_varied and is_float(x.value if isinstance(x, Untouched) else x)
     ]
@@ -139,7 +130,7 @@ class Check:
         rng = np.random.default_rng(20)  # fixed, so that a failure can be repeated
         g = probes.signed(rng, function.size).astype(function.dtype).astype(float)
         report = judge(function, g, rng, automatic if self.written and type(self.library) is Library else None)
-        if names := tuple(name_of("output", path) for path in ignored):
+        if names := tuple(name_of("output", function.out, path) for path in ignored):
             report = report.adding((f"f gives {first_few(names)} no gradient, so none was sent back that way.",), names)
         if self.layouts and self.library.has_layouts:
             report = report.adding(self._vary_layouts(Trial(function, g)))

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from minigrad.tables import html_table
+
 
 class GradientMismatch(AssertionError):
     """Raised by `gradcheck` and `fuzz` when a gradient is wrong. Its message gives both values, and any pattern.
@@ -63,6 +65,11 @@ class Report:
         if self.unchecked:
             verdict = f"Not checked: {first_few(self.unchecked)}.\nThe gradient is right everywhere else: {within}."
         return "\n".join([verdict, *self.notes])
+
+    def _repr_html_(self) -> str:
+        rows = [(name, f"right, within ± {size:.0e}") for name, size in self.uncertainty.items()]
+        rows += [(first_few(self.unchecked), "not checked")] * bool(self.unchecked)
+        return html_table(("gradient of", "verdict"), [*rows, *(("", note) for note in self.notes)])
 
     def adding(self, notes: tuple[str, ...], unchecked: tuple[str, ...] = ()) -> "Report":
         """This report with more notes and more unchecked names, each said once."""

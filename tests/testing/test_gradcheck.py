@@ -1,6 +1,7 @@
 import subprocess
 import sys
 from collections import namedtuple
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pytest
@@ -212,3 +213,19 @@ def test_values_are_held_to_a_reference(like, text):
 def test_an_overflow_that_the_reference_avoids_is_a_mismatch():
     with pytest.raises(GradientMismatch, match=r"f +inf"):
         gradcheck(lambda x: np.log(1 + np.exp(x)), np.array([800.0]), like=lambda x: np.logaddexp(0, x))
+
+
+def test_a_dataclass_has_its_float_fields_checked():
+    @dataclass
+    class Power:
+        W: np.ndarray
+        n: int
+        name: str
+
+    def f(p):
+        return p.W**p.n * len(p.name)
+
+    p = Power(x5, 3, "ab")
+    assert list(gradcheck(f, p).uncertainty) == ["p.W"]
+    gradcheck(f, p, vjp=lambda g, p: replace(p, W=6 * g * p.W**2))
+    assert failure((f, lambda g, p: {"W": 3 * g * p.W**2}, p)).argument == "p.W"

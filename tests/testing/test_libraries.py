@@ -4,6 +4,7 @@ import re
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -198,3 +199,10 @@ def test_the_example_in_the_docs_runs(library):
     page = (Path(__file__).parents[2] / "docs" / "testing.md").read_text(encoding="utf-8")
     (block,) = [block for block in re.findall(r"```py\n(.*?)```", page, re.DOTALL) if f"import {library}" in block]
     exec(block, {"np": np, "fuzz": fuzz, "gradcheck": gradcheck})
+
+
+@pytest.mark.parametrize("library", ["torch", "jax"])
+def test_the_numbers_in_a_record_reach_f_as_they_were(library, request):
+    request.getfixturevalue(library)
+    report = gradcheck(lambda p: p.x**p.n * p.rate, SimpleNamespace(x=x5, n=2, rate=0.5), library=library)
+    assert list(report.uncertainty) == ["p.x"] and "Held constant: p.rate." in report.notes

@@ -9,9 +9,9 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from minigrad.testing.adapters.libraries import Library, Pullback
-from minigrad.testing.arguments import Function, name_of, paths, positional_parameters
+from minigrad.testing.arguments import Function, Path, name_of, positional_parameters
 from minigrad.testing.verdicts import GradientMismatch
-from minigrad.tree import leaves, refill, tree_map
+from minigrad.tree import leaves, paths, refill, tree_map
 
 # Runs the forward pass on the arguments. Gives the output, and the function from an upstream gradient to the gradients.
 Linearize = Callable[..., tuple[Any, Pullback]]
@@ -32,12 +32,15 @@ def by_library(f: Function, library: Library, varied: Sequence[bool]) -> Lineari
     return linearize
 
 
-def by_hand(f: Function, rule: Function) -> Linearize:
-    """`rule(g, *args)`, or `rule(g1, g2, *args)` if it needs an argument for each of f's outputs."""
+def by_hand(f: Function, rule: Function, on_copies: bool = True) -> Linearize:
+    """`rule(g, *args)`, or `rule(g1, g2, *args)` if it needs an argument for each of f's outputs.
+
+    f gets copies of the arguments by default, since it may work in place.
+    """
     required = sum(p.default is inspect.Parameter.empty for p in positional_parameters(rule))
 
     def linearize(*args: Any) -> tuple[Any, Pullback]:
-        out = f(*copies(args))  # first because `rule` may read what f saved, and on copies because f may work in place
+        out = f(*(copies(args) if on_copies else args))  # first, because `rule` may read what f saved
         is_spread = isinstance(out, (tuple, list)) and len(out) > 1 and required == len(out) + len(args)
         return out, lambda g: rule(*g, *args) if is_spread else rule(g, *args)
 
@@ -69,14 +72,21 @@ def linearize_on_numpy(linearize: Linearize, library: Library) -> Linearize:
     return linearize if type(library) is Library else converted
 
 
-def require_unchanged(names: Sequence[str], now: Sequence[Any], before: Sequence[Any]) -> None:
-    """Require that a backward pass has left the arrays in these inputs as they were."""
+def first_changed(now: Sequence[Any], before: Sequence[Any]) -> Path | None:
+    """The path of the first array in these inputs that is not as it was."""
     for path, new, old in zip(paths(now), leaves(now), leaves(before)):
         if isinstance(old, np.ndarray) and (new.shape != old.shape or new.tobytes() != old.tobytes()):
-            name = name_of(names[path[0]], path[1:])
-            raise GradientMismatch(
-                f"The backward pass changed its input, {name}, in place. Others still need it: work on a copy.", name
-            )
+            return path
+    return None
+
+
+def require_unchanged(names: Sequence[str], now: Sequence[Any], before: Sequence[Any]) -> None:
+    """Require that a backward pass has left the arrays in these inputs as they were."""
+    if path := first_changed(now, before):
+        name = name_of(names[path[0]], now[path[0]], path[1:])
+        raise GradientMismatch(
+            f"The backward pass changed its input, {name}, in place. Others still need it: work on a copy.", name
+        )
 
 
 def copies(tree: Any) -> Any:

@@ -38,7 +38,7 @@ class PureLayer:
         finished, returned = deepcopy(layer), None
         out = forward(finished)
         with suppress(Exception):  # the check itself reports a backward pass that raises
-            returned = self._backward(finished, out, tree_map(lambda y: np.ones_like(y)[()], out))
+            returned = self.call_backward(finished, out, tree_map(lambda y: np.ones_like(y)[()], out))
 
         listed = layer_weights.declared(layer, finished)
         others = layer_weights.discovered(layer, forward, finished, listed)
@@ -66,7 +66,7 @@ class PureLayer:
                 layer_weights.put(copy, weight.path, x)
         return copy, copy.forward(*args[: self.count])
 
-    def _backward(self, copy: Any, out: Any, g: Any) -> Any:
+    def call_backward(self, copy: Any, out: Any, g: Any) -> Any:
         """Call `backward` with g, with one argument for each output if it has that many, or with none."""
         if self._is_unit_loss(out):
             return copy.backward()
@@ -83,17 +83,22 @@ class PureLayer:
         after_forward = copies(args)  # forward may work in place, but backward may not
 
         def backward(g: Any) -> tuple[Any, ...]:
-            returned = self._backward(copy, out, g)
+            returned = self.call_backward(copy, out, g)
             require_unchanged(self.call.names, args, after_forward)
-            given = iter(returned if isinstance(returned, (tuple, list)) else [returned])
-            every = isinstance(returned, (tuple, list)) and len(returned) == self.count
-            grads = [next(given, None) if every or is_float(x) else None for x in args[: self.count]]
-            for weight in self.weights:
-                first, *others = (layer_weights.get(copy, path) for path in weight.gradients)
-                grads.append(sum(others, first))
-            return tree_map(lambda grad: g * grad, tuple(grads)) if self._is_unit_loss(out) else tuple(grads)
+            grads = self.gradients(copy, args, returned)
+            return tree_map(lambda grad: g * grad, grads) if self._is_unit_loss(out) else grads
 
         return out, backward
+
+    def gradients(self, copy: Any, args: Sequence[Any], returned: Any) -> tuple[Any, ...]:
+        """One for each of `args`: those that the copy's `backward` returned, and those that it left for the weights."""
+        given = iter(returned if isinstance(returned, (tuple, list)) else [returned])
+        every = isinstance(returned, (tuple, list)) and len(returned) == self.count
+        grads = [next(given, None) if every or is_float(x) else None for x in args[: self.count]]
+        for weight in self.weights:
+            first, *others = (layer_weights.get(copy, path) for path in weight.gradients)
+            grads.append(sum(others, first))
+        return tuple(grads)
 
 
 def _carried(layer: Any) -> list[Weight]:

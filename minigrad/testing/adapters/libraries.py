@@ -12,9 +12,9 @@ from typing import Any, NoReturn
 import numpy as np
 
 import minigrad as mg
-from minigrad.testing.arguments import Function, Path, as_numpy, is_float, names_of, paths
+from minigrad.testing.arguments import Function, Path, as_numpy, is_float, names_of
 from minigrad.testing.verdicts import Inconclusive
-from minigrad.tree import leaves, refill, tree_map
+from minigrad.tree import leaves, pairs, paths, refill, tree_map
 
 Pullback = Callable[[Any], Any]
 
@@ -34,6 +34,7 @@ class Untouched:
     """An argument, such as a Python float, that the library does not differentiate. It reaches f as it was given."""
 
     value: Any
+    dtype = None  # a field of a dataclass is a leaf only if it has a dtype, or is a number
 
 
 class Library:
@@ -117,16 +118,15 @@ class Torch(Library):
         is_nested = any(x.requires_grad for x in floats)
         inputs = [x.view_as(x) if x.requires_grad else x.detach().requires_grad_() for x in floats]
         out = f(*inputs)
+        return out, lambda g: self.pull_back(out, inputs, g, retain_graph=True, create_graph=is_nested)
 
-        def pullback(g: Any) -> Any:
-            live = [(y, dy) for y, dy in zip(leaves(out), leaves(g)) if self.torch.is_tensor(y) and y.requires_grad]
-            if not live:
-                return [self.torch.zeros_like(x) for x in inputs]
-            ys, dys = zip(*live)
-            options = {"retain_graph": True, "create_graph": is_nested, "materialize_grads": True}
-            return self.torch.autograd.grad(ys, inputs, dys, **options)
-
-        return out, pullback
+    def pull_back(self, out: Any, inputs: Sequence[Any], g: Any, **options: bool) -> Any:
+        """The gradient of each input. g is nested as the output is, and has None for an output that is not used."""
+        live = [(y, dy) for y, dy in pairs(out, g) if dy is not None and self.torch.is_tensor(y) and y.requires_grad]
+        if not live:
+            return [self.torch.zeros_like(x) for x in inputs]
+        ys, dys = zip(*live)
+        return self.torch.autograd.grad(ys, inputs, dys, materialize_grads=True, **options)
 
     def outputs_without_gradient(self, forward: Callable[[], Any]) -> list[Path]:
         with self.torch.enable_grad():
@@ -175,13 +175,14 @@ class Jax(Library):
             nests.append(f(*floats))
             return leaves(nests[0])
 
-        def fitted(y: Any, dy: Any) -> Any:
-            if self._is_float(y):
-                return dy.astype(self.jax.numpy.result_type(y))
-            return np.zeros(np.shape(y), self.jax.dtypes.float0)
-
         ys, pullback = self.jax.vjp(flat, *floats)
-        return refill(nests[0], ys), lambda g: pullback(list(map(fitted, ys, leaves(g))))
+        return refill(nests[0], ys), lambda g: pullback(list(map(self.seed, ys, leaves(g))))
+
+    def seed(self, y: Any, dy: Any) -> Any:
+        """dy in the form that JAX requires of the gradient of y."""
+        if self._is_float(y):
+            return self.jax.numpy.asarray(dy, self.jax.numpy.result_type(y))
+        return np.zeros(np.shape(y), self.jax.dtypes.float0)
 
 
 def as_dtype(dtype: Any) -> np.dtype:

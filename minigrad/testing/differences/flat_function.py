@@ -9,9 +9,9 @@ import numpy as np
 
 from minigrad.testing.adapters.backward_passes import Linearize, copies, require_unchanged
 from minigrad.testing.adapters.libraries import Pullback
-from minigrad.testing.arguments import Arguments, Function, Path, name_of, paths, plain, rounding_unit
+from minigrad.testing.arguments import Arguments, Function, Path, name_of, plain, rounding_unit
 from minigrad.testing.verdicts import GradientMismatch, Inconclusive, without_our_frames
-from minigrad.tree import leaves, refill, tree_map
+from minigrad.tree import leaves, paths, refill, tree_map
 
 
 def _arrays(out: Any) -> list[np.ndarray]:
@@ -103,7 +103,7 @@ class FlatFunction:
         """The name of each floating-point output, and its place in the vector."""
         end = 0
         for path, y in compress(zip(paths(self.out), self.outputs), self._counts):
-            yield name_of("output", path), slice(end, end := end + y.size)
+            yield name_of("output", self.out, path), slice(end, end := end + y.size)
 
     def value(self, x: np.ndarray) -> np.ndarray:
         """f at x. All NaN where f fails or changes its shape: a step may well have left its domain."""

@@ -7,10 +7,10 @@ import numpy as np
 
 from minigrad.testing.adapters.backward_passes import on_numpy
 from minigrad.testing.adapters.libraries import Library, Untouched
-from minigrad.testing.arguments import Arguments, Function, name_of, paths, plain, rounding_unit
+from minigrad.testing.arguments import Arguments, Function, name_of, named_leaves, plain, rounding_unit
 from minigrad.testing.differences.probes import signed
 from minigrad.testing.verdicts import GradientMismatch
-from minigrad.tree import leaves, tree_map
+from minigrad.tree import leaves, paths, tree_map
 
 
 def require_like(out: Any, reference: Function, library: Library, arguments: Arguments, count: int) -> None:
@@ -26,14 +26,13 @@ def require_like(out: Any, reference: Function, library: Library, arguments: Arg
             return on_numpy(reference, library)(*args)
 
     expected = expected_at(arguments.x)
-    wanted = dict(zip(paths(expected), map(plain, leaves(expected))))
-    found = dict(zip(paths(out), map(plain, leaves(out))))
+    wanted, found = (dict(zip(paths(nest), map(plain, leaves(nest)))) for nest in (expected, out))
     if found.keys() != wanted.keys():
-        ours, theirs = (", ".join(name_of("output", path) for path in nest) or "None" for nest in (found, wanted))
+        ours, theirs = (", ".join(named_leaves("output", nest)) or "None" for nest in (out, expected))
         raise GradientMismatch(f"f returns {ours}, but the reference returns {theirs}.")
     eps = rounding_unit(*[y.dtype for y in found.values()], *[slot.array.dtype for slot in arguments.slots])
     for k, (path, true) in enumerate(wanted.items()):
-        y, name = found[path], name_of("output", path)
+        y, name = found[path], name_of("output", out, path)
         if y.shape != true.shape:
             raise GradientMismatch(f"f's {name} has shape {y.shape}, but the reference's has shape {true.shape}.")
         wrong = (y != true) & ~(np.isnan(y) & np.isnan(true))
