@@ -1,4 +1,5 @@
 from collections import Counter
+from functools import reduce
 
 import numpy as np
 import pytest
@@ -61,3 +62,28 @@ def test_it_sees_the_products_and_loops_inside_compiled_code_with_their_lines(wr
     assert products == {(False, 1): into, (False, 2): recurrent, (True, 1): 2 * into, (True, 2): 2 * recurrent}
     assert any("tanh" in part.what and (part.is_backward, part.line - first) == (False, 3) for part in p.parts)
     assert f"test_profile.py:{first + 2}" in str(p)
+
+
+def test_the_peak_falls_with_checkpoints_although_more_is_saved_in_all():
+    def block(h):
+        for _ in range(20):
+            h = np.tanh(h)
+        return h
+
+    def profiled(block):
+        with mg.profile() as p:
+            mg.grad(lambda h: reduce(lambda h, _: block(h), range(10), h).sum())(np.ones(1000))
+        return p
+
+    plain, forgetful = profiled(block), profiled(mg.checkpoint(block))
+    assert plain.peak_bytes // 8000 in range(200, 205) and forgetful.peak_bytes // 8000 in range(30, 35)
+    assert forgetful["tanh"].bytes > plain["tanh"].bytes and f"at most {forgetful.peak_bytes:,} bytes" in str(forgetful)
+
+
+def test_a_notebook_shows_only_the_slowest_ops():
+    functions = np.sin, np.cos, np.tan, np.exp, np.tanh, np.sinh, np.cosh, np.log, np.sqrt, np.log1p
+    with mg.profile() as p:
+        for f in functions:
+            f(mg.tensor(1.0, requires_grad=True))
+    shown = p._repr_html_()
+    assert [f">{row.op}<" in shown for row in p.rows] == [True] * 8 + [False] * 2 and ">2 more<" in shown
