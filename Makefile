@@ -11,7 +11,7 @@ demo: $(VENV)/has-minigrad
 	$(BIN)/minigrad demo
 
 test: $(VENV)/has-test
-	$(BIN)/pytest -q -n auto
+	$(BIN)/pytest -q -n auto --benchmark-disable tests benchmarks
 
 lint: $(VENV)/has-lint $(VENV)/has-test
 	$(BIN)/ruff check .

@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from benchmarks.cells import CELLS
-from benchmarks.timing import lower_quartile
 
 Array = Any  # of whichever library is being timed
 Nest = Any  # an array, or lists, tuples and dicts of them
@@ -36,9 +35,11 @@ class Problem:
 
     def measure(self, contender: Contender, check: Check, seconds: float) -> float:
         """The row's figure, which is the milliseconds that a call takes unless a subclass says otherwise."""
+        from minigrad.bench.timing import durations  # not above, or importing it would count in a peer's first call
+
         job = self.job(contender)
         check(job.results())  # this is the warm-up too
-        return 1e3 * lower_quartile(job.run, seconds)
+        return 1e3 * float(np.quantile(durations(job.run, seconds=seconds), 0.25))
 
     def tolerance(self) -> float:
         """The relative error above which a result counts as wrong, and is not timed."""

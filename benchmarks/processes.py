@@ -1,10 +1,8 @@
 """Problems whose figure is not the time of one call: first calls, memory, a busy neighbour, error, a whole command.
 
 Their files go in the temporary folder, which `running.py` makes and removes.
-Run as a program, this is the child that solves a pickled problem for `FirstCall` and `Memory`.
 """
 
-import gc
 import os
 import pickle
 import shutil
@@ -15,18 +13,17 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
-from statistics import mean
 from tempfile import gettempdir, mkdtemp
 from typing import Any
 
 import numpy as np
 
-from benchmarks.agreement import error, sampled
-from benchmarks.contenders import load
-from benchmarks.problems import Check, Contender, Layer, Problem, made_up_names
-from benchmarks.timing import durations
+from benchmarks.problems import Check, Contender, Problem, made_up_names
+from benchmarks.samples import sampled
+from minigrad.bench.agreement import error
+from minigrad.bench.timing import durations
 
-CHILD = "-m", "benchmarks.processes"
+CHILD = "-m", "benchmarks.child"
 
 
 def python(*args: str, **options: Any) -> bytes:
@@ -64,7 +61,7 @@ class FirstCall(About):
             shutil.rmtree(cache, ignore_errors=True)
         elif not cache.exists():
             run()
-        return durations(run, 0)[0]
+        return durations(run, seconds=0).item()
 
 
 @dataclass(frozen=True)
@@ -95,9 +92,9 @@ class Busy(About):
     def measure(self, contender: Contender, check: Check, seconds: float) -> float:
         job = self.problem.job(contender)
         check(job.results())
-        quiet = mean(durations(job.run, 3 * seconds))
+        quiet = durations(job.run, seconds=3 * seconds).mean()
         with _neighbours():
-            return mean(durations(job.run, 6 * seconds)) / quiet
+            return float(durations(job.run, seconds=6 * seconds).mean() / quiet)
 
 
 @contextmanager
@@ -119,8 +116,9 @@ class Rounding(About):
     """The error of float32 against the same library's float64, in units of 1e-7."""
 
     def measure(self, contender: Contender, check: Check, seconds: float) -> float:
-        check(found := sampled(self.problem.job(contender).results()))
-        return 1e7 * error(found, sampled(replace(self.problem, dtype="float64").job(contender).results()))
+        check(found := self.problem.job(contender).results())
+        exact = sampled(replace(self.problem, dtype="float64").job(contender).results())
+        return 1e7 * max(error(x, exact[name]) for name, x in sampled(found).items())
 
 
 @dataclass(frozen=True)
@@ -151,24 +149,3 @@ class Train(Problem):
         start, printed, end = time.perf_counter(), run(self.steps), time.perf_counter()
         check(float(printed.split(b"validation loss ")[1].split(b",")[0]))
         return end - start
-
-
-def _child(measure: str, name: str) -> None:
-    problem, contender = pickle.load(sys.stdin.buffer), load(name)
-    if measure == "once":
-        problem.job(contender).run()
-        return
-    import psutil
-
-    Layer("lstm", 2, 2, 8, 8).job(contender).run()  # loads the library's code
-    before = psutil.Process().memory_info().rss
-    job = problem.job(contender)
-    gc.collect()
-    print(before, flush=True)
-    for _ in range(4):
-        job.run()
-    os._exit(0)
-
-
-if __name__ == "__main__":
-    _child(*sys.argv[1:])

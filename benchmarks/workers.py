@@ -11,13 +11,13 @@ from tempfile import TemporaryDirectory
 from typing import NamedTuple
 from unittest.mock import patch
 
-import numpy as np
-
-from benchmarks import agreement, contenders
+from benchmarks import contenders
 from benchmarks.problems import Nest, Problem
-from benchmarks.timing import wait_until_quiet
+from benchmarks.samples import Samples, sampled
+from minigrad.bench.agreement import require_agreement
+from minigrad.bench.timing import wait_until_quiet
 
-Results = list[np.ndarray] | None
+Results = Samples | None
 
 THREAD_COUNTS = "MINIGRAD_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "PJRT_NPROC"
 NO_AVX512 = {
@@ -76,9 +76,8 @@ def measure(name: str, problem: Problem, expected: Results, seconds: float) -> t
 
     def check(results: Nest) -> None:
         nonlocal found
-        found = agreement.sampled(results)
-        if not (error := agreement.error(found, expected or found)) <= problem.tolerance():
-            raise AssertionError(f"the results are off by {error:.1e}")
+        found = sampled(results)
+        require_agreement(found, expected or found, problem.tolerance())
 
     with redirect_stdout(io.StringIO()), warnings.catch_warnings():
         warnings.filterwarnings("error", ".* uncompiled")  # such a time would stand under a wrong name

@@ -54,12 +54,17 @@ def borrow(size: int) -> tuple[Block, deque[Block]]:
     except (KeyError, IndexError):
         pass
     if size + sum(other * len(blocks) for other, blocks in list(_idle.items())) > KEPT:
-        _idle.clear()  # blocks that are lent out now go back to deques that nobody holds, and are freed
+        release()
     memory = np.empty(size + PAGE, np.uint8)
     # Blocks that all began a page would crowd the same sets of a cache.
     stagger = next(_made) * 5 * LINE % (PAGE - LINE)
     block = Block(memory, round_up(memory.ctypes.data + stagger, LINE))
     return block, _idle.setdefault(size, deque()) if size <= KEPT // 2 else deque()
+
+
+def release() -> None:
+    """Free the idle blocks. Those that are lent out now go back to deques that nobody holds, and are freed then."""
+    _idle.clear()
 
 
 def empty(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:

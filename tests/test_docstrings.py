@@ -12,7 +12,11 @@ import pytest
 import minigrad as mg
 import minigrad_models
 
-PUBLIC = "minigrad minigrad.testing minigrad.handwritten minigrad.explain minigrad.interop minigrad_models".split()
+PUBLIC = [
+    "minigrad",
+    "minigrad_models",
+    *map("minigrad.{}".format, "bench explain handwritten interop testing".split()),
+]
 EXAMPLE = re.compile(r">>> |\n\n {4,}\S|`[^`]*[(=][^`]*`")  # a doctest, an indented block, or a call in the text
 
 

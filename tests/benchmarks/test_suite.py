@@ -10,7 +10,6 @@ from click.testing import CliRunner
 
 from benchmarks import contenders, workers
 from benchmarks.__main__ import main
-from benchmarks.agreement import error, sampled
 from benchmarks.cells import CELLS
 from benchmarks.contenders.base import Library
 from benchmarks.contenders.ours import Unroll
@@ -18,13 +17,16 @@ from benchmarks.families import MODELS, families
 from benchmarks.loops import char_rnn, predator_prey, selective_ssm
 from benchmarks.problems import Layer, Loop
 from benchmarks.running import measure_row
+from benchmarks.samples import sampled
 from benchmarks.workers import Form
+from minigrad.bench.agreement import require_agreement
+from tests.runtime.processes import run
 
 TINY = Layer("rnn", 2, 3, 4, 5)
 
 
-def gap(job, other):
-    return error(sampled(job.results()), sampled(other.results()))
+def require_alike(job, other, tolerance):
+    require_agreement(sampled(job.results()), sampled(other.results()), tolerance)
 
 
 def test_a_run_is_saved_and_skips_missing_peers(tmp_path, monkeypatch):
@@ -80,13 +82,13 @@ def test_a_peer_tries_each_form_once_and_then_only_its_fastest():
 @pytest.mark.parametrize("cell", CELLS)
 def test_the_layers_that_peers_run_are_ours(cell):
     problem, library = Layer(cell, 3, 4, 5, 6), Unroll(hoist=False)
-    assert gap(Library.layer(library, problem), problem.job(library)) < 1e-5
+    require_alike(Library.layer(library, problem), problem.job(library), 1e-5)
 
 
 @pytest.mark.parametrize("model", MODELS[1:], ids=lambda model: model.name)
 def test_the_models_that_peers_run_are_ours(model):
     problem, library = replace(model, V=7, D=4, H=4, N=2, T=3, dtype="float64"), Unroll(hoist=False)
-    assert gap(Library.model(library, problem), problem.job(library)) < 1e-12
+    require_alike(Library.model(library, problem), problem.job(library), 1e-12)
 
 
 @pytest.mark.parametrize("name", ["minigrad", "minigrad-jit"])
@@ -97,11 +99,16 @@ def test_the_models_that_peers_run_are_ours(model):
 def test_a_loop_gives_its_outputs_and_a_gradient_for_each_float_input(name, problem, arrays):
     expected = sampled(problem.job(Unroll()).results())
     _, found = workers.measure(name, problem, expected, 0)
-    assert len(found) == arrays and all(array.any() for array in found)
+    assert len(found) == arrays and all(array.any() for array in found.values())
 
 
 @pytest.mark.parametrize("factor", [1.001, np.nan])
 def test_a_wrong_gradient_is_refused(factor):
-    *right, last = sampled(TINY.job(Unroll()).results())
-    with pytest.raises(AssertionError, match="off by"):
-        workers.measure("minigrad-unroll", TINY, [*right, last * factor], 0)
+    expected = sampled(TINY.job(Unroll()).results())
+    expected["array 4"] *= factor
+    with pytest.raises(AssertionError, match="The results for array 4"):
+        workers.measure("minigrad-unroll", TINY, expected, 0)
+
+
+def test_a_peers_first_call_does_not_pay_for_importing_minigrad():
+    run("import sys, benchmarks.child, benchmarks.contenders.base; assert 'minigrad' not in sys.modules")
