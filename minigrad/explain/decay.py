@@ -6,7 +6,7 @@ import numpy as np
 
 import minigrad as mg
 from minigrad.engine.arraylike import Array
-from minigrad.explain.recording import Cell
+from minigrad.explain.layers import Cell
 
 SCALES = (0.25, 0.5, 0.75, 1.0, 1.5, 2.0, 3.0, 4.0, 6.0, 8.0, 12.0)  # Wh is normal, times scale / √H
 BIASES = (-2.0, -1.0, 0.0, 1.0, 2.0, 3.0, 5.0)

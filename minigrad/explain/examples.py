@@ -11,7 +11,8 @@ import numpy as np
 import minigrad as mg
 from minigrad.engine.arraylike import Array
 from minigrad.explain.labels import Labels
-from minigrad.explain.text import check_length, trace_text, zero_state
+from minigrad.explain.layers import zero_state
+from minigrad.explain.text import check_length, language_model, trace_model
 from minigrad.explain.tracing import Trace
 
 H, BATCH = 24, 32
@@ -28,15 +29,16 @@ def trace_agreement() -> list[Trace]:
         if (noun, near, place) != ("key", "by", "bed")
     ]
     # Noise teaches the model to ignore nudges to the words that do not matter. Without it, the gradient is often
-    # larger at those than at the subject.
-    words, params = _train(corpus, steps=400, noise=0.25)
+    # larger at those than at the subject. It also keeps the model unsure of the verb. One that was sure would get
+    # almost no gradient from the verb, and truncation would have nothing to lose.
+    words, params = _train(corpus, steps=250, noise=0.45)
     about = (
         f"An LSTM with {H} units was trained just now to predict the next word of {len(corpus)} made-up sentences. "
         "Here it reads a new one. To choose between “are” and “is”, it must remember the subject, five words earlier."
     )
     sentences = [sentence.split() for sentence in SENTENCES]
     return [
-        trace_text(mg.lstm_cell, params, ids, Labels(about, tokens, focus=VERB - 1))
+        _trace(params, ids, Labels(about, tokens, focus=VERB - 1))
         for tokens, ids in zip(sentences, _encode(sentences, words))
     ]
 
@@ -47,11 +49,17 @@ def trace_own_text(text: str) -> Trace:
     steps = 25  # a model that knew the text by heart would have no gradient left to show
     characters, params = _train([text], steps)
     about = f"A character LSTM with {H} units, trained just now for {steps} steps on this text alone, reads “{text}”."
-    return trace_text(mg.lstm_cell, params, _encode([text], characters)[0], Labels(about, text))
+    return _trace(params, _encode([text], characters)[0], Labels(about, text))
+
+
+def _trace(params: list[np.ndarray], ids: Sequence[int], labels: Labels) -> Trace:
+    one_hot, *trained = params
+    before = "x = 1 for the token, 0 for all others"
+    return trace_model(lambda trained: language_model(mg.lstm_cell, [one_hot, *trained], ids), trained, labels, before)
 
 
 def _train(corpus: Sequence[Sequence[str]], steps: int, noise: float = 0.0) -> tuple[list[str], list[np.ndarray]]:
-    """The vocabulary, and the weights that `trace_text` takes. A token's input is its one-hot row."""
+    """The vocabulary, and the weights that `language_model` takes. A token's input is its one-hot row."""
     vocabulary = sorted({token for text in corpus for token in text})
     ids, V, rng = _encode(corpus, vocabulary), len(vocabulary), np.random.default_rng(0)
     # At first the cell keeps much and takes in little, so that the subject is still there when the verb comes.

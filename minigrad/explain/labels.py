@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-import minigrad as mg
-from minigrad.explain.recording import Cell, Place, Recording
+from minigrad.explain.layers import Layered, built_in_name
+from minigrad.explain.recording import Place, Recording
 
 
 @dataclass(frozen=True)
@@ -49,21 +49,16 @@ class Labels:
             )
 
 
-def built_in_name(cell: Cell) -> str | None:
-    """Which of minigrad's own cells this is, if any."""
-    cells = {"RNN": mg.rnn_cell, "GRU": mg.gru_cell, "LSTM": mg.lstm_cell}
-    return next((name for name, known in cells.items() if cell is known), None)
-
-
-def built_in_gates(cell: Cell) -> list[str]:
-    """The sigmoids of a built-in cell, in the order in which it computes them."""
-    names = {"LSTM": ["forget", "input", "output"], "GRU": ["reset", "update"]}.get(built_in_name(cell) or "", [])
-    return [f"{name} gate" for name in names]
+def about(recording: Recording, labels: Labels) -> str:
+    """The opening sentence on this run."""
+    name, T = getattr(recording.cell, "__name__", type(recording.cell).__name__), len(recording.steps)
+    return labels.about or f"Here “{name}” is unrolled over {T} step{'s' * (T > 1)}."
 
 
 def gate_names(recording: Recording, labels: Labels) -> list[str]:
     """A name for each sigmoid of the step that has the most."""
-    given = labels.gates or built_in_gates(recording.cell)
+    known = {"LSTM": ["forget", "input", "output"], "GRU": ["reset", "update"]}.get(built_in_name(recording.cell) or "")
+    given = labels.gates or _for_each_layer(recording, [f"{name} gate" for name in known or []], " of layer ")
     return [given[i] if i < len(given) else f"gate {i}" for i in range(max(map(len, recording.gates)))]
 
 
@@ -71,17 +66,25 @@ def state_names(recording: Recording, labels: Labels) -> dict[Place, str]:
     """A name for each part of the state. A name stays with its key, in whatever order the cell returns its keys."""
     parts = dict.fromkeys(place for state in [recording.steps[0].state, *recording.states] for place in state)
     names = {place: name_of(place, "state").removeprefix("state.") for place in parts}
-    if built_in_name(recording.cell):
-        names = {place: "c" if place == (1,) else "h" for place in parts}
+    if kind := built_in_name(recording.cell):
+        names = dict(zip(recording.states[0], _for_each_layer(recording, ["h", "c"] if kind == "LSTM" else ["h"])))
     return names | dict(zip(parts, labels.states))
+
+
+def _for_each_layer(recording: Recording, names: list[str], joint: str = "") -> list[str]:
+    layers = len(recording.calls[0])
+    return [f"{name}{joint}{i + 1}" for i in range(layers) for name in names] if layers > 1 else names
 
 
 def weight_names(recording: Recording) -> dict[Place, str]:
     """A name for each floating-point weight, from the cell's own signature where it has one."""
-    arguments = inspect.signature(recording.cell).parameters.values()
-    names = [a.name for a in arguments if a.kind in (a.POSITIONAL_ONLY, a.POSITIONAL_OR_KEYWORD)][2:]
-    names += [f"params[{i}]" for i in range(len(names), len(recording.params))]
-    roots: dict[object, str] = dict(enumerate(names))
+    if isinstance(recording.cell, Layered):
+        names = recording.cell.names
+    else:
+        arguments = inspect.signature(recording.cell).parameters.values()
+        names = [a.name for a in arguments if a.kind in (a.POSITIONAL_ONLY, a.POSITIONAL_OR_KEYWORD)][2:]
+    unnamed = [f"params[{i}]" for i in range(len(names), len(recording.params))]
+    roots: dict[object, str] = dict(enumerate(names + unnamed))
     return {place: name_of(place[1:], roots[place[0]]) for place in recording.steps[0].weights}
 
 

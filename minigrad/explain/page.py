@@ -12,14 +12,24 @@ import numpy as np
 
 from minigrad.explain.clipping import clipping
 from minigrad.explain.decay import decay
-from minigrad.explain.labels import Labels, built_in_name, gate_names, state_names, weight_names
+from minigrad.explain.labels import Labels, about, gate_names, state_names, weight_names
+from minigrad.explain.layers import built_in_name
 from minigrad.explain.recording import Recording
+from minigrad.explain.small_rnn import small_rnn
 from minigrad.explain.triangles import LossByLoss
 from minigrad.explain.worksheets import Series, at_units, first_units, worksheets
 from minigrad.tree import tree_map
 
 SHARED_SCRIPTS = "common", "charts", "chain"
-SECTION_SCRIPTS = "one-unit", "unrolled", "triangle", "influence", "decay", "clipping"
+SECTION_SCRIPTS = "one-unit", "descent", "small-rnn", "unrolled", "triangle", "influence", "decay", "clipping"
+
+
+class WholeModel(NamedTuple):
+    """A model beyond its cell: the gradient of all its weights, and the equations before and after the cell's."""
+
+    gradient: list[np.ndarray]
+    before: str
+    after: str
 
 
 class Run(NamedTuple):
@@ -27,20 +37,20 @@ class Run(NamedTuple):
 
     recording: Recording
     labels: Labels
+    model: WholeModel | None = None
 
 
 def render(*runs: Run) -> str:
     """The whole document. The reader can switch between `runs`: one model on texts of the same length."""
     from plotly.offline import get_plotlyjs
 
-    recording, labels = runs[0]
-    name = getattr(recording.cell, "__name__", type(recording.cell).__name__)
+    recording, labels, _ = runs[0]
     with np.errstate(all="ignore"):  # gradients that vanish or explode are the subject here, not an accident
-        data = {"runs": [run_data(*run) for run in runs], "decay": decay()}
+        data = {"runs": [run_data(*run) for run in runs], "decay": decay(), "small": small_rnn()}
     # This is read as JavaScript, which unlike JSON has Infinity and NaN.
     literal = json.dumps(tree_map(_plain, data), ensure_ascii=False, separators=(",", ":"))
     document = Template(_asset("page.html")).substitute(
-        about=html.escape(labels.about or f"The cell {name}, unrolled over {len(recording.steps)} steps."),
+        about=html.escape(about(recording, labels)),
         style=_asset("page.css"),
         data=literal.replace("<", "\\u003c"),  # no text can close the script element
         plotly=get_plotlyjs(),
@@ -49,12 +59,14 @@ def render(*runs: Run) -> str:
     return document.encode("utf-8", "replace").decode("utf-8")  # a lone surrogate could not be written
 
 
-def run_data(recording: Recording, labels: Labels) -> dict[str, object]:
+def run_data(recording: Recording, labels: Labels, model: WholeModel | None) -> dict[str, object]:
     """Every number and name that the page's script uses of one run."""
     whole = recording.backward(range(len(recording.steps)))
-    split, names = LossByLoss(recording, whole), weight_names(recording)
+    split, names = LossByLoss(recording, whole.steps), weight_names(recording)
+    states = state_names(recording, labels)
     return {
         "cell": built_in_name(recording.cell),
+        "model": model and {"before": model.before, "after": model.after},
         "tokens": list(labels.tokens),
         "focus": labels.focus,
         "decoderStart": labels.decoder_start,
@@ -62,22 +74,15 @@ def run_data(recording: Recording, labels: Labels) -> dict[str, object]:
         "losses": recording.losses,
         "scored": recording.scored,
         "worksheets": worksheets(recording, labels, whole, split),
-        "lengths": split.lengths,
+        "startsFromZero": not any(part.any() for part in recording.steps[0].state.values()),
         "weights": [{"name": names[place]} | triangle.summary() for place, triangle in split.triangles.items()],
         "paths": {"dy": split.dy, "leaving": split.leaving, "afterTanh": split.after_tanh},
         "influence": split.influence,
         "influenceOn": split.influence_on,
         "gates": _pictures(gate_names(recording, labels), list(zip_longest(*recording.gates))),
-        "states": _state_pictures(recording, labels),
-        "clipping": clipping([triangle.gradient for triangle in split.triangles.values()]),
+        "states": _pictures(list(states.values()), [[state.get(at) for state in recording.states] for at in states]),
+        "clipping": clipping(model.gradient if model else [triangle.gradient for triangle in split.triangles.values()]),
     }
-
-
-def _state_pictures(recording: Recording, labels: Labels) -> list[dict[str, object]]:
-    names = state_names(recording, labels)
-    if labels.attention is not None:  # the decoder never changes what it attends to, so the weights say more
-        names = {place: name for place, name in names.items() if name != "memory"}
-    return _pictures(list(names.values()), [[state.get(place) for state in recording.states] for place in names])
 
 
 def _pictures(names: Sequence[str], series: Sequence[Series]) -> list[dict[str, object]]:

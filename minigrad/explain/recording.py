@@ -1,6 +1,7 @@
 """One forward pass, with a tap on everything that enters or leaves each step, so that its gradient can be read."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -8,11 +9,12 @@ import numpy as np
 import minigrad as mg
 from minigrad.engine.arraylike import Array
 from minigrad.explain.gates import sigmoids
-from minigrad.tree import Nest, leaves, refill, tree_map
+from minigrad.explain.layers import Cell, Layered, built_in_name
+from minigrad.tree import Nest, leaves, paths, refill, tree_map
 
-Cell = Callable[..., tuple[Nest, Nest]]
 StepLoss = Callable[[Nest, int], Array]
-Place = tuple[object, ...]  # the keys and positions that lead to one array of a nest
+Place = tuple[Hashable, ...]  # the keys and positions that lead to one array of a nest
+Role = str | tuple[int, str]  # of a nest in a step, or in the call of that number within the step
 Parts = dict[Place, np.ndarray]  # the floating-point arrays of a nest
 
 
@@ -25,6 +27,22 @@ class Step(NamedTuple):
     y: Parts
 
 
+class Call(NamedTuple):
+    """The values in one call of a built-in cell."""
+
+    before: Nest
+    x: np.ndarray
+    weights: tuple[np.ndarray, ...]
+    after: Nest
+
+
+class Gradients(NamedTuple):
+    """The result of a backward pass. `calls[t][i]` is the dy and the ds of layer i at step t."""
+
+    steps: list[Step]
+    calls: list[list[tuple[np.ndarray, Nest]]]
+
+
 class Recording:
     """A run of `cell` as `unroll` makes it, kept so that any of its losses can be sent backward."""
 
@@ -33,8 +51,9 @@ class Recording:
         self.steps: list[Step] = []
         self.states: list[Parts] = []  # the state after each step
         self.gates: list[list[np.ndarray]] = []  # the result of each sigmoid in each step
+        self.calls: list[list[Call]] = []  # of a built-in cell in each step, one for each layer
         self.outputs_in_state: list[dict[Place, Place]] = []  # the parts of the new state that are also parts of y
-        self._arrived: dict[tuple[int, str, Place], np.ndarray] = {}
+        self._arrived: dict[tuple[int, Role, Place], np.ndarray] = {}
         state, xs = tree_map(_detached, (state, xs))
         if any(np.shape(x)[1:2] == (0,) for x in leaves(xs)):
             raise ValueError("xs has no steps, so there is nothing to trace. Its shape must be (N, T, ...) with T ≥ 1")
@@ -55,25 +74,32 @@ class Recording:
             self._losses, self._pullback = mg.vjp(run, np.zeros(()))
         self.losses = np.array([_value(loss).item() for loss in self._losses], float)
 
-    def backward(self, times: Iterable[int]) -> list[Step]:
-        """The gradients at every step of the sum of the losses at `times`. They may be read-only."""
+    def backward(self, times: Iterable[int]) -> Gradients:
+        """The gradients of the sum of the losses at `times`. They may be read-only."""
         chosen = {t for t in times if self.scored[t]}
         with mg.no_grad():
             self._pullback([np.ones(np.shape(loss)) if t in chosen else None for t, loss in enumerate(self._losses)])
         arrived, self._arrived = self._arrived, {}
 
-        def gradients(t: int, role: str, parts: Parts) -> Parts:
-            return {place: arrived.get((t, role, place), _zeros_like(part)) for place, part in parts.items()}
+        def gradients(t: int, role: Role, parts: Parts) -> Parts:
+            return {at: arrived[t, role, at] if (t, role, at) in arrived else _zeros_like(x) for at, x in parts.items()}
 
-        return [
+        def of_call(t: int, i: int, after: Nest) -> tuple[np.ndarray, Nest]:
+            dy = gradients(t, (i, "y"), {(): leaves(after)[0]})[()]
+            return dy, refill(after, gradients(t, (i, "after"), float_parts(after)).values())
+
+        steps = [
             Step(*[gradients(t, role, parts) for role, parts in step._asdict().items()])
             for t, step in enumerate(self.steps)
         ]
+        calls = [[of_call(t, i, call.after) for i, call in enumerate(calls)] for t, calls in enumerate(self.calls)]
+        return Gradients(steps, calls)
 
     def _step(self, state: Nest, x: Nest, zero: Array) -> tuple[Nest, Nest]:
         inputs = [self._tapped(*named, zero) for named in [("state", state), ("x", x), ("weights", self.params)]]
+        self.calls.append([])
         with sigmoids() as gates:
-            result = self.cell(inputs[0], inputs[1], *inputs[2])
+            result = self._watched_cell(zero)(inputs[0], inputs[1], *inputs[2])
         if not isinstance(result, tuple | list) or len(result) != 2:
             raise TypeError(f"a cell must return a pair (state, y), got {type(result).__name__}")
         new, y = result
@@ -86,7 +112,19 @@ class Recording:
         )
         return new, tapped_y
 
-    def _tapped(self, role: str, nest: Nest, zero: Array) -> Nest:
+    def _watched_cell(self, zero: Array) -> Cell:
+        """The cell, with taps on the results of each built-in cell that it is known to call."""
+        if isinstance(self.cell, Layered):
+            return partial(self.cell.step, partial(self._call, self.cell.layer, zero))
+        return partial(self._call, self.cell, zero) if built_in_name(self.cell) else self.cell
+
+    def _call(self, layer: Cell, zero: Array, before: Nest, x: Array, *weights: Array) -> tuple[Nest, Array]:
+        after, y = layer(before, x, *weights)
+        i = len(self.calls[-1])
+        self.calls[-1].append(Call(*tree_map(_value, (before, x, weights, after))))
+        return self._tapped((i, "after"), after, zero), self._tapped((i, "y"), y, zero)
+
+    def _tapped(self, role: Role, nest: Nest, zero: Array) -> Nest:
         """`nest` plus zeros. The gradient of such a zero is that of this one use of the array, and its rule keeps it.
 
         The array itself passes through nothing but the sum, so what `where` discards further on stays discarded. An
@@ -109,11 +147,7 @@ class Recording:
 
 def places(nest: Nest, place: Place = ()) -> Iterator[tuple[Place, Array]]:
     """Each leaf of `nest` with its place, in the order of `leaves`."""
-    if isinstance(nest, dict | tuple | list):
-        for key, part in nest.items() if isinstance(nest, dict) else enumerate(nest):
-            yield from places(part, (*place, key))
-    elif nest is not None:
-        yield place, nest
+    return zip(paths(nest, place), leaves(nest))
 
 
 def float_parts(nest: Nest) -> Parts:

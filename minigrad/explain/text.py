@@ -1,17 +1,31 @@
-"""Tracing a language model on a text."""
+"""Tracing a whole model on a text: its recurrent layers, and the weights before and after them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 import minigrad as mg
 from minigrad.engine.arraylike import Array
 from minigrad.explain.labels import Labels
-from minigrad.explain.recording import Cell
-from minigrad.explain.tracing import Trace, trace
-from minigrad.tree import Nest
+from minigrad.explain.layers import Cell, Stack, by_name, zero_state
+from minigrad.explain.page import Run, WholeModel
+from minigrad.explain.recording import Recording, StepLoss
+from minigrad.explain.tracing import Trace
+from minigrad.tree import Nest, tree_map
 
 MAX_TOKENS = 100  # the triangle has one entry for each pair of tokens
+EMBEDDING, PREDICTION = "x = E[token]", "p = softmax(h @ W + by)"
+
+
+class Unrolling(NamedTuple):
+    """A model on one text, as the arguments of `trace`. `params` are the weights of its recurrent layers."""
+
+    cell: Cell
+    state: Nest
+    xs: Nest
+    params: tuple[Nest, ...]
+    step_loss: StepLoss
 
 
 def check_length(count: int, unit: str = "characters", least: int = 2) -> None:
@@ -22,17 +36,42 @@ def check_length(count: int, unit: str = "characters", least: int = 2) -> None:
         raise mg.InputError(f"the text is too short: the number of {unit} is {count}, and the least is {least}")
 
 
-def zero_state(cell: Cell, Wh: Array, N: int = 1) -> Nest:
-    """The state that a built-in cell starts from: zeros (N, H), or a pair of them for the LSTM."""
-    h = np.zeros((N, len(Wh)), Wh.dtype)
-    return (h, h) if cell is mg.lstm_cell else h
+def trace_model(
+    unrolling: Callable[[Sequence[Array]], Unrolling],
+    params: Sequence[np.ndarray],
+    labels: Labels,
+    before: str = EMBEDDING,
+    after: str = PREDICTION,
+) -> Trace:
+    """The trace of `unrolling(params)`, with the gradient of all `params`.
+
+    `before` and `after` are the equations that make a step's input, and its prediction.
+    """
+
+    def summed_loss(params: Sequence[Array]) -> Array:
+        cell, state, xs, weights, step_loss = unrolling(params)
+        total = 0
+        for t in range(len(labels.tokens) - 1):
+            state, y = cell(state, tree_map(lambda x, t=t: x[:, t], xs), *weights)
+            total = total + step_loss(y, t)
+        return total
+
+    whole = WholeModel(mg.grad(summed_loss)(list(params)), before, after)
+    return Trace(Run(Recording(*unrolling(params)), labels, whole))
 
 
-def trace_text(cell: Cell, params: Sequence[np.ndarray], ids: Sequence[int], labels: Labels) -> Trace:
-    """Trace the prediction of each of `ids` from those before. `params` is E (V, D), Wx, Wh, b, W (H, V), b (V,)."""
-    E, Wx, Wh, b, W, by = params
+def language_model(cell: Cell, params: Sequence[Array], ids: Sequence[int]) -> Unrolling:
+    """The prediction of each of `ids` from those before.
+
+    `params` is E (V, D), then Wx, Wh and b for each layer, then W (H, V) and by (V,).
+    """
+    E, *recurrent, W, by = params
+    xs, layers = E[np.array([ids[:-1]])], [recurrent[i : i + 3] for i in range(0, len(recurrent), 3)]
+    states = [zero_state(cell, Wh) for _, Wh, _ in layers]
 
     def step_loss(h: Array, t: int) -> Array:
         return mg.cross_entropy(h @ W + by, np.array([ids[t + 1]]))
 
-    return trace(cell, zero_state(cell, Wh), E[np.array([ids[:-1]])], Wx, Wh, b, step_loss=step_loss, labels=labels)
+    if len(layers) == 1:
+        return Unrolling(cell, states[0], xs, tuple(recurrent), step_loss)
+    return Unrolling(Stack(cell, len(layers)), states, xs, tuple(map(by_name, layers)), step_loss)

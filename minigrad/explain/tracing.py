@@ -8,7 +8,8 @@ import numpy as np
 
 from minigrad.explain import page, saving
 from minigrad.explain.labels import Labels
-from minigrad.explain.recording import Cell, Recording, StepLoss, is_float, places
+from minigrad.explain.layers import Cell
+from minigrad.explain.recording import Recording, StepLoss, is_float, places
 from minigrad.tree import Nest, leaves, tree_map
 
 
@@ -35,7 +36,7 @@ class Trace:
         """An array `(T, T, *params[i].shape)`. Entry [t, k] is what the loss at step t sends to `params[i]` at step k.
 
         `params` are the weights that `trace` was given. Entries with k > t are 0, and the sum of all entries is the
-        gradient of the summed loss. If `params[i]` is a list, tuple or dict of weights, so is the result.
+        gradient of the summed loss. If `params[i]` is a nest of weights, so is the result.
 
         >>> result = trace(lambda h, x, w: (w * h, w * h), 1.0, np.zeros((1, 2)), 0.5, step_loss=lambda y, t: y)
         >>> result.contributions(0)  # the losses are w and w * w
@@ -50,7 +51,7 @@ class Trace:
             raise TypeError(f"params[{i}] is not floating-point, so it has no gradient. Use .astype(float)")
         result = tree_map(lambda w: np.zeros((T, T, *np.shape(w)), np.result_type(w)), params[i])
         for t in range(T):
-            for k, step in enumerate(recording.backward([t])[: t + 1]):
+            for k, step in enumerate(recording.backward([t]).steps[: t + 1]):
                 for place, triangle in places(result, (i % len(params),)):
                     triangle[t, k] = step.weights[place]
         return result
@@ -82,7 +83,7 @@ def trace(cell: Cell, state: Nest, xs: Nest, *params: Nest, step_loss: StepLoss,
     """Run `cell` as `unroll` does, and keep what is needed to take its gradient apart.
 
     `cell(state, x, *params)` gives `(state, y)`. It starts from `state`, and x is one step of `xs`, which is
-    (N, T, ...). Each of these may be an array, or a list, tuple or dict of arrays.
+    (N, T, ...). Each of these may be an array, or a nest of arrays.
 
     `step_loss(y, t)` is the scalar loss of the output y at step t, or 0 where there is none. `labels` says what the
     page calls things. A weight that `step_loss` or the cell closes over counts as a constant. No tensor's `grad` is

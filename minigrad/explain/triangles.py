@@ -7,29 +7,27 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from minigrad.explain.labels import built_in_name
+import minigrad as mg
 from minigrad.explain.measures import angle, norm
 from minigrad.explain.recording import Parts, Recording, Step
-
-MAX_LENGTHS = 40  # stops on the truncation slider
 
 
 class Triangle:
     """The summary of one weight's contributions, with one of its elements followed in full."""
 
-    def __init__(self, uses: Sequence[np.ndarray], lengths: np.ndarray) -> None:
+    def __init__(self, uses: Sequence[np.ndarray]) -> None:
         """`uses` is what one ordinary backward pass sends to the weight through each step."""
         T, gradient = len(uses), np.asarray(sum(uses))
-        self.gradient, self.lengths, self.uses = gradient, lengths, [norm(g) for g in uses]
+        self.gradient, self.uses = gradient, [norm(g) for g in uses]
         spread = sum(np.abs(g) ** 0.1 for g in uses)  # a high root favours an element that many steps add to
         self.element = np.unravel_index(np.argmax(spread), gradient.shape)
         self.norms, self.values = np.zeros((T, T)), np.zeros((T, T))
-        self.kept = {kind: np.zeros((len(lengths), *gradient.shape), gradient.dtype) for kind in ("blocks", "window")}
+        self.kept = {kind: np.zeros((T, *gradient.shape), gradient.dtype) for kind in ("blocks", "window")}  # by length
 
     def add_row(self, row: list[np.ndarray]) -> None:
         """Take in what the loss at step t sends through steps 0 to t."""
-        t = len(row) - 1
-        reach = {"blocks": t - t % self.lengths, "window": np.maximum(0, t + 1 - self.lengths)}
+        t, lengths = len(row) - 1, 1 + np.arange(len(self.norms))
+        reach = {"blocks": t - t % lengths, "window": np.maximum(0, t + 1 - lengths)}
         tail = np.zeros_like(self.gradient)
         for k in range(t, -1, -1):
             self.norms[t, k], self.values[t, k] = norm(row[k]), row[k][self.element]
@@ -58,10 +56,8 @@ class LossByLoss:
     def __init__(self, recording: Recording, whole: list[Step]) -> None:
         """`whole` is the ordinary backward pass, of all the losses at once. Its weights are used up, to free them."""
         T = len(whole)
-        stops = np.arange(1, T + 1) if T <= MAX_LENGTHS else np.geomspace(1, T, MAX_LENGTHS)
-        self.lengths = np.unique(stops.round().astype(int))
         self.triangles = {
-            place: Triangle([step.weights.pop(place) for step in whole], self.lengths)
+            place: Triangle([step.weights.pop(place) for step in whole])
             for place, weight in recording.steps[0].weights.items()
             if weight.size
         }
@@ -70,12 +66,14 @@ class LossByLoss:
         self.from_future: list[Parts] = [{place: np.zeros(g.shape) for place, g in s.state.items()} for s in whole]
         self.influence_on = "x" if whole[0].x else "weights"  # token ids have no gradient of their own
         self.influence = np.zeros((T, T))
-        self.dy = np.array([norm(*step.y.values()) for step in whole])
+        self.dy = np.zeros(
+            (T, T)
+        )  # not 0 before the loss's own step if a later step reads that output, as in attention
         self.leaving = np.zeros((T, T))  # the length of what the step sends to the past
-        self.after_tanh = np.zeros((T, T)) if built_in_name(recording.cell) == "RNN" else None
+        self.after_tanh = np.zeros((T, T)) if recording.cell is mg.rnn_cell else None
         for t in range(T):
             if recording.scored[t]:
-                self._add_row(recording, recording.backward([t])[: t + 1])
+                self._add_row(recording, recording.backward([t]).steps[: t + 1])
 
     def _add_row(self, recording: Recording, row: list[Step]) -> None:
         t = len(row) - 1
@@ -83,9 +81,9 @@ class LossByLoss:
             triangle.add_row([step.weights[place] for step in row])
         for k, step in enumerate(row):
             self.influence[t, k] = norm(*getattr(step, self.influence_on).values())
-            self.leaving[t, k] = norm(*step.state.values())
+            self.dy[t, k], self.leaving[t, k] = norm(*step.y.values()), norm(*step.state.values())
             for place, g in step.state.items():
                 (self.from_loss if k == t else self.from_future)[k][place] += g
             if self.after_tanh is not None:
-                dh = step.y[()] if k == t else row[k + 1].state[()]
+                dh = step.y[()] + (row[k + 1].state[()] if k < t else 0)
                 self.after_tanh[t, k] = norm(dh * (1 - recording.states[k][()] ** 2))

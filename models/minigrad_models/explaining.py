@@ -1,30 +1,40 @@
 """A trained model as a trace for `minigrad.explain`."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 import minigrad as mg
 from minigrad.engine.arraylike import Array
-from minigrad.explain import Labels, Trace, trace
-from minigrad.explain.labels import built_in_gates
-from minigrad.explain.text import MAX_TOKENS, check_length, trace_text, zero_state
+from minigrad.explain import Labels, Trace
+from minigrad.explain.layers import Cell, Layered, built_in_name, by_name, zero_state
+from minigrad.explain.text import (
+    EMBEDDING,
+    MAX_TOKENS,
+    PREDICTION,
+    Unrolling,
+    check_length,
+    language_model,
+    trace_model,
+)
 from minigrad.tree import Nest
-from minigrad_models import AttentionSeq2seq, Checkpoint, PeekySeq2seq, Rnnlm, Seq2seq, predict, sample
+from minigrad_models import AttentionSeq2seq, Checkpoint, PeekySeq2seq, Seq2seq, predict, sample
 from minigrad_models.corpus.vocabulary import END
-
-State = dict[str, Array]
-Layer = dict[str, Array]  # Wx, Wh and b
+from minigrad_models.rnnlm import BetterRnnlm, LanguageModel
 
 
 def trace_checkpoint(checkpoint: Checkpoint, file_name: str, text: str | None) -> Trace:
     """The trace of the best weights, reading `text` as they did in training. The page calls the model `file_name`."""
-    model, recipe = checkpoint.model, checkpoint.recipe
-    name = f"The {recipe.cell.upper()} in {file_name}, with {recipe.hidden_size} units,"
-    if isinstance(model, Rnnlm):
+    model = checkpoint.model
+    kind = built_in_name(model.cell if isinstance(model, LanguageModel) else model.encoder.cell)
+    layers = "two layers of " * isinstance(model, BetterRnnlm)
+    name = f"The {kind} in {file_name}, with {layers}{checkpoint.recipe.hidden_size} units,"
+    if isinstance(model, LanguageModel):
         return _language_model(checkpoint, model, name, text)
     return _seq2seq(checkpoint, model, name, text)
 
 
-def _language_model(checkpoint: Checkpoint, model: Rnnlm, name: str, text: str | None) -> Trace:
+def _language_model(checkpoint: Checkpoint, model: LanguageModel, name: str, text: str | None) -> Trace:
     vocabulary, is_name = checkpoint.vocabulary, checkpoint.reading.task == "names"
     if text is None:
         drawn = sample(checkpoint, 1 if is_name else 40, rng=np.random.default_rng(0))
@@ -34,7 +44,13 @@ def _language_model(checkpoint: Checkpoint, model: Rnnlm, name: str, text: str |
     check_length(len(ids), "words" if vocabulary.of_words else "characters", least=1)
     about = f"{name} {reads} “{vocabulary.decode(ids)}”. A newline, ↵, marks the start{' and the end' * is_name}."
     sequence = [END, *ids] + [END] * is_name
-    return trace_text(model.cell, model.params, sequence, Labels(about, [vocabulary.tokens[i] for i in sequence]))
+    labels, is_tied = Labels(about, [vocabulary.tokens[i] for i in sequence]), isinstance(model, BetterRnnlm)
+
+    def unrolling(params: Sequence[Array]) -> Unrolling:
+        return language_model(model.cell, [*params[:-1], params[0].T, params[-1]] if is_tied else params, sequence)
+
+    after = "layer 2 does the same, with h1 as its x\np = softmax(h2 @ Eᵀ + by)" if is_tied else PREDICTION
+    return trace_model(unrolling, model.params, labels, EMBEDDING, after)
 
 
 def _seq2seq(checkpoint: Checkpoint, model: Seq2seq, name: str, text: str | None) -> Trace:
@@ -44,86 +60,66 @@ def _seq2seq(checkpoint: Checkpoint, model: Seq2seq, name: str, text: str | None
     vocabulary, question = checkpoint.vocabulary, checkpoint.encode(text.strip())
     check_length(len(question), least=1)
     answer = [*vocabulary.encode(predict(checkpoint, [text])[0]), END][:MAX_TOKENS]
-    sequence = [*question[::-1], END, *answer]
-    (E_question, *encoder), (E_answer, *decoder, W, b) = model.encoder.params, model.decoder.params
-    embedded = np.concatenate([E_question[question[::-1]], E_answer[[END, *answer[:-1]]]])
-    Q, xs = len(question), (embedded[None], np.arange(len(embedded))[None])
-    weights = [dict(zip(["Wx", "Wh", "b"], layer)) for layer in (encoder, decoder)]
-    cell = EncoderThenDecoder(model, Q)
+    sequence, Q = [*question[::-1], END, *answer], len(question)
 
-    def step_loss(y: Array, t: int) -> Array:
-        return 0 if t < Q else mg.cross_entropy(y @ W + b, np.array([sequence[t + 1]]))
+    def unrolling(params: Sequence[Array]) -> Unrolling:
+        E_question, Wx, Wh, b, E_answer, *decoder, W, by = params
+        embedded = np.concatenate([E_question[question[::-1]], E_answer[np.array(sequence[Q:-1])]])
+        cell = EncoderThenDecoder(model, Q)
+
+        def step_loss(h: Array, t: int) -> Array:
+            if t < Q:
+                cell.encoded.append(h)
+                return 0
+            return mg.cross_entropy(cell.features(h) @ W + by, np.array([sequence[t + 1]]))
+
+        xs, weights = (embedded[None], np.arange(len(embedded))[None]), (by_name([Wx, Wh, b]), by_name(decoder))
+        return Unrolling(cell, zero_state(cell.layer, Wh), xs, weights, step_loss)
 
     about = (
         f"{name} reads the question “{vocabulary.decode(question)}” backward, as it did in training, and then its own "
         f"answer “{vocabulary.decode(answer).strip()}” between two newlines, ↵. The encoder reads the question and the "
         "decoder reads the answer, each with weights of its own. Only the answer has a loss."
     )
-    labels = Labels(
-        about,
-        [vocabulary.tokens[i] for i in sequence],
-        built_in_gates(model.encoder.cell),
-        focus=Q,
-        decoder_start=Q,
-        attention=cell.attention(xs, *weights) if cell.attends else None,
-    )
-    return trace(cell, cell.first_state(), xs, *weights, step_loss=step_loss, labels=labels)
+    before, after, attention = EMBEDDING, PREDICTION, None
+    if isinstance(model, PeekySeq2seq):
+        about += " The decoder also peeks: each of its steps reads h_enc, the encoder’s last h."
+        before, after = "x = E[token], or [h_enc, E[token]] in the decoder", "p = softmax([h_enc, h] @ W + by)"
+    elif isinstance(model, AttentionSeq2seq):
+        about += (
+            " The decoder also attends: each prediction reads a weighted sum of hs, which is every h of the encoder."
+        )
+        after = "context = softmax(h @ hsᵀ) @ hs\np = softmax([context, h] @ W + by)"
+        cell, state, xs, weights, _ = unrolling(model.params)
+        hs = mg.unroll(cell, state, xs, *weights)[1][0]
+        attention = mg.softmax(hs[Q:] @ hs[:Q].T)
+    labels = Labels(about, [vocabulary.tokens[i] for i in sequence], focus=Q, decoder_start=Q, attention=attention)
+    return trace_model(unrolling, model.params, labels, before, after)
 
 
-class EncoderThenDecoder:
-    """A Seq2seq model as one cell, for one question of Q tokens. A step's input is its embedded token and its number.
+class EncoderThenDecoder(Layered):
+    """A Seq2seq model as one cell, for one run on a question of Q tokens. A step's input is a token's x, and t.
 
-    The state holds the recurrent layer's h (1, H), an LSTM's c, and the `memory` of the question that some decoders
-    read: the encoder's last h for a peeky one, and its every h, (Q, H), for one that attends.
+    The state is the recurrent layer's alone. A decoder that peeks or attends finds the encoder's outputs in `encoded`,
+    where the step's loss leaves them. So their gradient comes back as their dy, and not along the chain.
     """
 
     def __init__(self, model: Seq2seq, Q: int) -> None:
-        self.cell, self.Q = model.encoder.cell, Q
-        self.peeks, self.attends = isinstance(model, PeekySeq2seq), isinstance(model, AttentionSeq2seq)
-        self.zeros = zero_state(mg.rnn_cell, model.encoder.params[2])
+        super().__init__(model.encoder.cell, ["encoder", "decoder"])
+        self.Q, self.peeks, self.attends = Q, isinstance(model, PeekySeq2seq), isinstance(model, AttentionSeq2seq)
+        self.encoded: list[Array] = []  # each (1, H)
 
-    def first_state(self) -> State:
-        """Zeros, for each part that this model has."""
-        state = {"h": self.zeros, "c": self.zeros} if self.cell is mg.lstm_cell else {"h": self.zeros}
-        if self.peeks or self.attends:
-            state["memory"] = np.repeat(self.zeros, self.Q if self.attends else 1, axis=0)
-        return state
-
-    def __call__(self, state: State, inputs: Nest, encoder: Layer, decoder: Layer) -> tuple[State, Array]:
-        """The new state, and what the output layer reads. The encoder's steps have no output."""
-        x, (t,) = inputs
+    def step(self, layer: Cell, state: Nest, x: Nest, *params: Nest) -> tuple[Nest, Array]:
+        (x, (t,)), (encoder, decoder) = x, params
         if t < self.Q:
-            state = self._step(state, x, encoder)
-            if self.peeks:
-                state["memory"] = state["h"]
-            elif self.attends:
-                state["memory"] = np.where(np.arange(self.Q)[:, None] == t, state["h"], state["memory"])
-            return state, None
-        if t == self.Q and "c" in state:
-            state = state | {"c": self.zeros}  # the decoder is handed h alone
-        state = self._step(state, np.concatenate([state["memory"], x], axis=1) if self.peeks else x, decoder)
-        if "memory" not in state:
-            return state, state["h"]
-        h, memory = state["h"], state["memory"]
-        return state, np.concatenate([_attend(h, memory) @ memory if self.attends else memory, h], axis=1)
+            return layer(state, x, *encoder.values())
+        if t == self.Q and self.layer is mg.lstm_cell:
+            state = state[0], np.zeros(state[1].shape, state[1].dtype)  # the decoder is handed h alone
+        return layer(state, np.concatenate([self.encoded[-1], x], axis=1) if self.peeks else x, *decoder.values())
 
-    def attention(self, xs: Nest, encoder: Layer, decoder: Layer) -> np.ndarray:
-        """The weight that each step of the decoder gives to each step of the encoder, (T - Q, Q)."""
-
-        def showing_h(state: State, inputs: Nest) -> tuple[State, Array]:
-            state, _ = self(state, inputs, encoder, decoder)
-            return state, state["h"]
-
-        last, hs = mg.unroll(showing_h, self.first_state(), xs)
-        return _attend(hs[0, self.Q :], last["memory"])
-
-    def _step(self, state: State, x: Array, layer: Layer) -> State:
-        weights = layer["Wx"], layer["Wh"], layer["b"]
-        if "c" in state:
-            (h, c), _ = self.cell((state["h"], state["c"]), x, *weights)
-            return state | {"h": h, "c": c}
-        return state | {"h": self.cell(state["h"], x, *weights)[0]}
-
-
-def _attend(hs: Array, memory: Array) -> Array:
-    return mg.softmax(hs @ memory.T)
+    def features(self, h: Array) -> Array:
+        """What the output layer reads, for the decoder's h (1, H)."""
+        if self.attends:
+            hs = np.concatenate(self.encoded)
+            return np.concatenate([mg.softmax(h @ hs.T) @ hs, h], axis=1)
+        return np.concatenate([self.encoded[-1], h], axis=1) if self.peeks else h

@@ -1,5 +1,7 @@
 """Runs of many kinds of cell, as (cell, state, xs, params, step_loss)."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
 import minigrad as mg
@@ -46,6 +48,22 @@ def dict_state():
 
     fast, slow, xs, *params = normal((N, H), (N, H), (N, T, D), (D, H), (H, H))
     return cell, {"fast": fast, "slow": slow}, xs, params, weighted
+
+
+@dataclass
+class Layer:
+    W: np.ndarray
+    U: np.ndarray
+    name: str = "mine"
+
+
+def in_a_dataclass():
+    def cell(h, x, layer):
+        h = np.tanh(x @ layer.W + h @ layer.U)
+        return h, h
+
+    h, xs, W, U = normal((N, H), (N, T, D), (D, H), (H, H))
+    return cell, h, xs, [Layer(W, U)], weighted
 
 
 def matrix_state():
@@ -97,7 +115,8 @@ def discarding():
 
 
 CASES = {cell.__name__: built_in(cell) for cell in (mg.rnn_cell, mg.gru_cell, mg.lstm_cell)} | {
-    case.__name__: case() for case in (nested, dict_state, matrix_state, token_ids, growing, scalar, discarding)
+    case.__name__: case()
+    for case in (nested, dict_state, in_a_dataclass, matrix_state, token_ids, growing, scalar, discarding)
 }
 
 

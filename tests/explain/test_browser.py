@@ -1,5 +1,7 @@
 """The page's controls, words and layout in a real browser."""
 
+import re
+
 import numpy as np
 import pytest
 
@@ -16,7 +18,7 @@ ABOUT = "</p><script>document.title = 'taken'</script> 안녕 $style"
 VIEWS = """() => {
     const look = (mark) => ["d", "href", "transform", "style"].map((name) => mark.getAttribute(name));
     const drawn = (chart) => [...chart.querySelectorAll(".trace path, image, .shapelayer path")].map(look).join();
-    const views = [...document.querySelectorAll(".chart, .readout, .chain svg, .worked, #shades")];
+    const views = [...document.querySelectorAll(".chart, .readout, .chain svg, .worked, .matrices, #shades")];
     return Object.fromEntries(views.map((view) => [view.id, view.matches(".chart") ? drawn(view) : view.innerHTML]));
 }"""
 
@@ -32,12 +34,18 @@ SUM = {"running-sum", "running-chart"}
 STEP = {"model-chain", "worksheet", *SUM}
 PATH = {"triangle-chart", "path-chain", "path-readout"}
 CUT = {"triangle-chart", "turn-chart", "triangle-readout", "shades"}
+DESCENT = {"descent-lines", "descent-readout", "descent-chart"}
 CONTROLS = {
     "toy-next": (("click",), TOY),
     "toy-previous": (("click",), TOY),
     "toy-skip": (("click",), TOY),
     "toy-position": (("press", "ArrowRight"), TOY),
-    "toy-Wh": (("fill", "2"), {*TOY, "toy-product", "toy-check"}),
+    "toy-Wh": (("fill", "2"), {*TOY, *DESCENT, "toy-product", "toy-check"}),
+    "net-steep": (("click",), {*TOY, *DESCENT, "toy-product", "toy-check"}),
+    "update-once": (("click",), DESCENT),
+    "update-none": (("click",), DESCENT),
+    "rate": (("fill", "0.01"), DESCENT),
+    "small-next": (("click",), {"small-lines"}),
     "model-next": (("press", "ArrowLeft"), STEP),
     "model-previous": (("click",), STEP),
     "model-skip": (("click",), STEP),
@@ -60,7 +68,18 @@ CONTROLS = {
     "bias": (("press", "ArrowLeft"), {"decay-chart", "decay-readout"}),
     "limit": (("press", "ArrowLeft"), {"plane-chart", "clip-chart", "clip-readout"}),
 }
-START = {"toy": 4, "model": T + 2, "unit0": 0, "unit1": 1, "pathLoss": 5, "pathStep": 0, "cut": 0, "length": 3}
+START = {
+    "toy": 4,
+    "updates": 1,
+    "triangleWeight": 1,
+    "model": T + 2,
+    "unit0": 0,
+    "unit1": 1,
+    "pathLoss": 5,
+    "pathStep": 0,
+    "cut": 0,
+    "length": 3,
+}
 
 
 @pytest.mark.parametrize("name", CONTROLS)
@@ -82,6 +101,43 @@ def test_the_focus_stays_at_either_end_of_a_pass(page):
         page.keyboard.press(key)
     assert page.evaluate("document.activeElement.id") == "model-previous"
     assert page.text_content("#model-player output") == "Forward, step 1"
+
+
+def test_the_arrow_keys_work_after_a_click_or_a_scroll(page):
+    page.fill("#model-position", "0")
+    page.click("#model-chain .step >> nth=2")
+    page.keyboard.press("ArrowRight")
+    page.focus("#unit1")
+    page.keyboard.press("ArrowRight")
+    assert page.text_content("#model-player output") == "Forward, step 4"
+    page.evaluate("change({ toy: 0 }); byId('one-unit').scrollIntoView()")
+    page.keyboard.press("ArrowRight")
+    assert page.text_content("#toy-player output") == "Forward, step 1"
+
+
+def test_both_clipped_arrows_can_be_seen_at_first(open_page):
+    with open_page(examples.trace_own_text("hello world").html()) as page:
+        widths = [line.bounding_box()["width"] for line in page.locator("#plane-chart .trace .js-line").all()]
+        assert len(widths) == 3 and min(widths) > 40
+
+
+@pytest.mark.parametrize("width", [360, 1200])
+def test_a_long_chain_keeps_its_names_and_a_long_path_both_its_ends_in_view(open_page, width):
+    with open_page(traced(built_in(mg.lstm_cell, T=66)).html(), width) as page:
+        page.evaluate("change({ model: 40, pathLoss: 65, pathStep: 1 })")
+        ends = [page.locator(f"#path-chain text:text-is('step {t}')") for t in (1, 65)]
+        for text in *ends, *page.locator("#model-chain .rail-names text").all():
+            assert 0 < text.bounding_box()["x"] < width - 40
+        page.fill("#length", "63")
+        assert page.text_content("#triangle .length-value") == "64 steps"
+
+
+def test_a_path_of_one_step_and_a_weight_that_gets_nothing_are_put_in_plain_words(open_page):
+    cell, (h, c), *rest = CASES["lstm_cell"]
+    with open_page(traced((cell, (0 * h, 0 * c), *rest)).html()) as page:
+        page.evaluate("change({ pathLoss: 1, pathStep: 0, triangleWeight: 1 })")
+        words = page.text_content("#path-readout")
+        assert "is its forget gate, 0." in words and "Wh multiplies h_prev, which is 0 at step 0" in words
 
 
 def test_play_runs_to_the_end_and_stops(page):
@@ -136,6 +192,7 @@ def test_the_default_page_shows_its_point_on_a_projector(open_page):
     with open_page(render(*[result.run for result in examples.trace_agreement()]), 1920, 950) as page:
         controls, chart = (page.locator(name).bounding_box() for name in ("#model-player", "#running-chart"))
         assert chart["y"] + chart["height"] - controls["y"] < 950 and controls["width"] > 1700
+        assert numbers(page.text_content("#triangle-readout").split("turns the gradient by")[1])[0] > 45
         for subject in "keys", "key":
             page.click(f"#influence .runs button:has-text('the {subject} by')")
             assert f"strongest link to an earlier step is to step 1 (“{subject}”)" in page.inner_text("#influence")
@@ -169,6 +226,7 @@ ODD = {
     "a growing state": lambda: traced(CASES["growing"]),
     "one step": lambda: traced(built_in(mg.gru_cell, T=1)),
     "a broadcast state": lambda: traced((mg.rnn_cell, np.zeros(4), *CASES["rnn_cell"][2:])),
+    "a dataclass": lambda: traced(CASES["in_a_dataclass"]),
     "no floats": lambda: trace(lambda h, x: (h, x), None, np.ones((1, 3), int), step_loss=weighted),
     "no loss": lambda: traced((*CASES["scalar"][:-1], lambda y, t: 0)),
 }
@@ -180,6 +238,7 @@ def test_any_trace_makes_a_page_that_fits_a_phone(open_page, name):
         for key in "Home", "End":
             page.press("#model-position", key)
             assert not any(word in page.inner_text("main") for word in ("undefined", "NaN", "null", "false"))
+            assert not re.search(r"\b([a-z]{3,}) \1\b|\b1 (steps|paths|factors)", page.inner_text("main"))
         assert page.text_content("#decay-readout")
         for area in page.locator(".chart:visible .nsewdrag").all():
             assert area.bounding_box()["width"] > 150
@@ -190,4 +249,4 @@ def test_a_notebook_shows_the_page_in_a_frame(open_page):
         frame = page.frame_locator("iframe")
         frame.locator("#model-next").click()
         assert frame.locator("#model-player output").text_content() == "Forward, step 1"
-        assert frame.locator(".js-plotly-plot").count() == 7
+        assert frame.locator(".js-plotly-plot").count() == 8

@@ -73,6 +73,31 @@ def test_one_unit(open_page):
         close(numbers(page.text_content("#toy-product"))[5], (1 - hs[3] ** 2) * Wh * (1 - hs[2] ** 2) * Wh)
 
 
+def test_updates_lower_the_loss_unless_a_steep_network_is_not_clipped(open_page):
+    def loss(w, xs, targets):
+        _, hs = mg.unroll(lambda h, x: 2 * (np.tanh(x * w[0] + h * w[1] + w[2]),), np.zeros(1), np.array([xs]))
+        return np.sum((hs - targets) ** 2) / 2
+
+    gentle, steep = ([1, 0.8, 0], [1, 0.5, -1], [0.5, 1, 0]), ([1, 5, 0], [0.0, 0, 0], [0, 0.2, 0.8])
+    with open_page(traced(CASES["scalar"]).html()) as page:
+        for name, (w, *data), limit, verdict in [
+            ("gentle", gentle, 1e9, "fallen"),
+            ("steep", steep, 1e9, "risen"),
+            ("steep", steep, 0.1, "fallen"),
+        ]:
+            page.click(f"#net-{name}")
+            page.set_checked("#clips", limit < 1)
+            page.click("#update-ten")
+            w = np.array(w, float)
+            for _ in range(10):
+                mg.clip_by_norm([g := mg.grad(loss)(w, *data)], limit)
+                w -= 0.2 * g
+            close(numbers(" ".join(page.locator("#descent-lines td:last-child").all_text_contents())), w)
+            words = page.text_content("#descent-readout")
+            close(numbers(words)[2], loss(w, *data), digits=3)
+            assert verdict in words and ("stuck" in words) == (verdict == "risen")
+
+
 def test_an_rnn(open_page):
     _, h, xs, (Wx, Wh, b), _ = CASES["rnn_cell"]
     with open_page(traced(CASES["rnn_cell"]).html()) as page:
@@ -210,6 +235,27 @@ def test_a_model_of_pairs(open_page, tmp_path, monkeypatch):
         page.fill("#length", "2")  # a window of 3 steps: the first two answers reach 2 and 1 steps of the question
         coloured = page.evaluate("byId('triangle-chart').data[0].z.flat().filter((z) => z !== null).length")
         assert numbers(page.text_content("#triangle-readout"))[1] == coloured == 3
+
+
+def test_attention_jumps_and_c_stops_at_the_decoder(open_page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    checkpoint = saved(tmp_path, "pairs", model="AttentionSeq2seq")
+    model, result, Q = checkpoint.model, trace_checkpoint(checkpoint, "model.npz", "bob"), 3
+    ids = np.array([[checkpoint.vocabulary.ids[token] for token in result.run.labels.tokens]])
+    memory = model.encoder.forward(ids[:, :Q])
+    scores = model.decoder.forward(ids[:, [Q]], memory)
+    dmemory = model.decoder.backward(mg.softmax(scores) - np.eye(scores.shape[-1])[ids[0, Q + 1]])
+
+    with open_page(result.html()) as page:
+        page.evaluate("change", {"pathLoss": Q, "pathStep": 1})
+        jumped = numbers(page.text_content("#path-readout").split("a gradient of norm")[1])[0]
+        close(jumped, np.linalg.norm(dmemory[0, 1]), digits=3)
+        assert page.locator("#path-chain .jump").count() == 1
+        go(page, Q - 1, len(result.losses))
+        check_worksheet(page, ds_c=np.zeros((1, 6)))
+        assert "from the decoder" in page.text_content("#worksheet [data-key=dy]")
+        assert page.locator("#model-chain .rail").first.locator(".arrow").nth(Q).text_content() == "0"
+        assert "c = f × c_prev" in page.text_content("#cell-equations")
 
 
 def test_the_squares_that_a_cut_keeps_add_up(open_page):

@@ -10,6 +10,7 @@ import minigrad as mg
 from minigrad.explain import Labels
 from minigrad.explain.decay import BIASES, SCALES, decay
 from minigrad.explain.measures import norm
+from minigrad.explain.small_rnn import WEIGHTS, small_rnn
 from minigrad.handwritten import TimeRNN
 from tests.explain.cases import CASES, T, built_in, traced
 from tests.explain.test_tracing import by_hand
@@ -32,16 +33,13 @@ def lstm():
     return data_of(traced(CASES["lstm_cell"]).html())
 
 
-@pytest.mark.parametrize("steps", [T, 45])  # past 40 steps the slider skips some lengths
+@pytest.mark.parametrize("steps", [T, 45])
 def test_truncation_equals_the_handwritten_layer(steps):
     case = built_in(mg.lstm_cell, steps)
     data, full = data_of(traced(case).html()), by_hand(case, "blocks", steps)
-    assert data["lengths"][0] == 1 and data["lengths"][-1] == steps
     for cut in "blocks", "window":
-        for n in 0, 3, -2:
-            for weight, g, whole in zip(
-                data["weights"], by_hand(case, cut, int(data["lengths"][n])), full, strict=True
-            ):
+        for n in 0, 3, steps - 2:
+            for weight, g, whole in zip(data["weights"], by_hand(case, cut, n + 1), full, strict=True):
                 close(weight["truncated"][cut]["angle"][n], degrees(g, whole))
                 close(weight["truncated"][cut]["error"][n], np.linalg.norm(g - whole) / np.linalg.norm(whole))
                 close(weight["total"], whole[tuple(map(int, weight["element"]))])
@@ -59,7 +57,7 @@ def test_the_paths_and_influences_equal_the_handwritten_layer():
     data, layer = data_of(traced(CASES["rnn_cell"]).html()), TimeRNN(*params)
     layer.set_state(h)
     dhs = np.cos(layer.forward(xs) + np.arange(T)[:, None])
-    close(data["paths"]["dy"], np.linalg.norm(dhs, axis=(0, 2)))
+    close(data["paths"]["dy"], np.diag(np.linalg.norm(dhs, axis=(0, 2))))
     for t in range(T):
         dxs = layer.backward(dhs * (np.arange(T) == t)[:, None])
         close(data["influence"][t], np.linalg.norm(dxs, axis=(0, 2)))
@@ -109,10 +107,38 @@ def test_weights_are_named_after_the_cells_arguments():
 def test_clipping_by_value_turns_the_gradient_and_by_norm_does_not(lstm):
     g = np.concatenate([g.ravel() for g in by_hand(CASES["lstm_cell"], "blocks", T)])
     clipping = lstm["clipping"]
-    assert clipping["value"][0]["angle"] > 10 and clipping["limits"][-1] > np.linalg.norm(g)
-    for limit, by_value, by_norm in zip(clipping["limits"], clipping["value"], clipping["norm"], strict=True):
+    assert clipping["value"][0]["angle"] > 10 and clipping["shares"][-1] > 1
+    for share, by_value, by_norm in zip(clipping["shares"], clipping["value"], clipping["norm"], strict=True):
+        limit = share * np.abs(g).max()
         assert by_value["angle"] == pytest.approx(degrees(g, np.clip(g, -limit, limit)), abs=1e-3)
-        close([by_norm["angle"], by_norm["length"]], [0, min(1, limit / np.linalg.norm(g))])
+        close([by_value["limit"], by_norm["limit"]], [limit, share * np.linalg.norm(g)])
+        close([by_norm["angle"], by_norm["length"]], [0, min(1, share)])
+
+
+@pytest.mark.parametrize("name", ["rnn_cell", "gru_cell", "lstm_cell", "gru_cell with two biases"])
+def test_what_the_equations_send_to_the_past_is_what_the_engine_brings_from_the_future(name):
+    cell, state, xs, params, step_loss = CASES[name.split()[0]]
+    (sheet,) = data_of(traced((cell, state, xs, params + [params[2] ** 2] * (" " in name), step_loss)).html())[
+        "worksheets"
+    ]
+    lines = {line["key"]: line["values"] for line in sheet["backward"]}
+    for rail in sheet["rails"]:
+        close(lines["past" + rail["suffix"]][1:], lines["ds" + rail["suffix"]][:-1])
+        assert rail["restarts"] == []
+
+
+def test_the_small_rnn_ends_with_the_engines_gradient():
+    E, Wx, Wh, W = WEIGHTS.values()
+
+    def loss(h, Wh):
+        hs = mg.unroll(mg.rnn_cell, h, E[None, :-1], Wx, Wh, 0.0)[1]
+        return mg.cross_entropy(hs @ W, np.array([[1, 2, 3]]), reduction="sum")
+
+    results = [{terms[0].name: terms[0].values for _, terms in moment} for moment in small_rnn()["moments"]]
+    value, (dh, dWh) = mg.value_and_grad(loss, (0, 1))(np.zeros((1, 3)), Wh)
+    close(sum(result["loss"] for result in results[:3]), value)
+    close(results[-1]["dWh"], dWh)
+    close(results[-1]["ds"], dh)
 
 
 def test_untrained_cells_vanish_or_explode_unless_a_gate_is_open():

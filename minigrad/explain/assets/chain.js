@@ -27,18 +27,29 @@ function arrowShape({ look, text = "", size = 0 }, from, to, textAt) {
   );
 }
 
+/** A line from the loss of step `from` over the chain, and down into each of the steps `to`. */
+function jumpShape({ from, to }, y) {
+  const middle = (t) => GAP + t * PITCH + BOX / 2;
+  const branches = [from, ...to].map((t) => `M${middle(t)} ${y}v${t === from ? 10 : 34}`).join("");
+  const line = shape("path", { d: `M${middle(from)} ${y}H${middle(Math.min(...to))}${branches}`, "stroke-width": 2 });
+  const name = shape("text", { x: middle(from), y: y - 6, class: "end" }, "the jump");
+  return shape("g", { class: "arrow loss jump" }, line, name);
+}
+
 /**
- * Draw `steps`, each { look, input, lines, loss, up }: its input below it, `lines` inside, and its loss above the arrow
- * `up`. Each of `rails` is { name, arrows }, with an arrow into each step and one out of the last.
+ * Draw `steps`, each { look, title, input, lines, loss, up }: its input below it, `lines` inside, and its loss above the
+ * arrow `up`. Each of `rails` is { name, arrows }, with an arrow into each step and one out of the last. An arrow that
+ * `restarts` does not come from the step before. The chain scrolls to the step `centre`, or without one shrinks to fit.
  */
-function drawChain(id, { steps, rails, centre, decoderStart, onPick }) {
-  const top = decoderStart ? 94 : 76;
+function drawChain(id, { steps, rails, centre, decoderStart, jump, onPick }) {
+  const top = 76 + (decoderStart ? 18 : 0) + (jump ? 24 : 0);
   const height = Math.max(60, RAIL * rails.length + 8);
   const [width, bottom] = [steps.length * PITCH + GAP, top + height];
   const margin = 4 + 10 * largest(rails.map(({ name }) => Math.min(name.length, 8))); // for the names of the rails
   const text = (x, y, words, look = "") => shape("text", { x, y, class: look }, words);
+  const railY = (i) => top + height / 2 + 8 + RAIL * (i - (rails.length - 1) / 2);
 
-  const drawnSteps = steps.map(({ look, input, lines, loss, up }, t) => {
+  const drawnSteps = steps.map(({ look, title, input, lines, loss, up }, t) => {
     const x = GAP + t * PITCH + BOX / 2;
     const block = (words, middle, look) =>
       words.map((line, i) => text(x, middle + 4 + 16 * (i - (words.length - 1) / 2), line, i ? "" : look));
@@ -46,7 +57,7 @@ function drawChain(id, { steps, rails, centre, decoderStart, onPick }) {
       "g",
       { class: `step ${look}` },
       shape("rect", { x: x - BOX / 2, y: top, width: BOX, height, rx: 8 }),
-      ...block([`step ${t}`, ...lines], top + height / 2, "name"),
+      ...block([title, ...lines], top + height / 2, "name"),
       ...block(loss ?? [], top - 56, ""),
       loss ? arrowShape(up, [x, top - 2], [x, top - 36], { x: x + 9, y: top - 15, class: "start" }) : "",
       arrowShape({ look: look === "idle" ? look : "forward" }, [x, bottom + 20], [x, bottom + 2], {}),
@@ -55,13 +66,19 @@ function drawChain(id, { steps, rails, centre, decoderStart, onPick }) {
     group.onclick = () => onPick?.(t);
     return group;
   });
-  const drawnRails = rails.map(({ name, arrows }, i) => {
-    const y = top + height / 2 + 8 + RAIL * (i - (rails.length - 1) / 2);
-    const drawn = arrows.map((arrow, t) =>
-      arrowShape(arrow, [t * PITCH + 2, y], [t * PITCH + GAP - 2, y], { x: t * PITCH + GAP / 2, y: y - 9 }),
-    );
-    return shape("g", { class: "rail" }, ...drawn, text(-margin, y + 4, shortened(name, 8), "name start"));
+  const drawnRails = rails.map(({ arrows }, i) => {
+    const drawn = arrows.map((arrow, t) => {
+      const [start, end, y] = [t * PITCH + (arrow.restarts ? GAP / 2 + 4 : 2), t * PITCH + GAP - 2, railY(i)];
+      return arrowShape(arrow, [start, y], [end, y], { x: (start + end) / 2, y: y - 9 });
+    });
+    return shape("g", { class: "rail" }, ...drawn);
   });
+  const names = shape(
+    "g",
+    { class: "rail-names" },
+    shape("rect", { x: -margin - 1, y: 0, width: margin + 1, height: bottom + 44 }),
+    ...rails.map(({ name }, i) => text(-margin, railY(i) + 4, shortened(name, 8), "name start")),
+  );
   const end = decoderStart * PITCH + GAP / 2;
   const stages = decoderStart
     ? [
@@ -71,21 +88,29 @@ function drawChain(id, { steps, rails, centre, decoderStart, onPick }) {
       ]
     : [];
 
-  const svg = byId(id);
-  svg.replaceChildren(...stages, ...drawnRails, ...drawnSteps);
-  svg.setAttribute("viewBox", `${-margin} 0 ${width + margin + 16} ${bottom + 44}`);
-  Object.assign(svg.style, { minWidth: `${width / 19}rem`, maxWidth: `${width / 13}rem` });
-  const frame = svg.parentElement;
+  const [svg, frame, wholeWidth] = [byId(id), byId(id).parentElement, width + margin + 16];
+  svg.replaceChildren(...stages, jump ? jumpShape(jump, top - 84) : "", ...drawnRails, ...drawnSteps, names);
+  svg.setAttribute("viewBox", `${-margin} 0 ${wholeWidth} ${bottom + 44}`);
+  Object.assign(svg.style, { minWidth: centre === undefined ? 0 : `${width / 19}rem`, maxWidth: `${width / 13}rem` });
   frame.scrollLeft =
-    ((margin + GAP + centre * PITCH + BOX / 2) / (width + margin + 16)) * frame.scrollWidth - frame.clientWidth / 2;
+    ((margin + GAP + centre * PITCH + BOX / 2) / wholeWidth) * frame.scrollWidth - frame.clientWidth / 2;
+  frame.onscroll = () =>
+    names.setAttribute("transform", `translate(${(frame.scrollLeft / frame.scrollWidth) * wholeWidth || 0})`);
+  frame.onscroll();
+}
+
+/** How many steps the chain `id` can show at a size that is easy to read. */
+function stepsThatFit(id) {
+  const rem = parseFloat(getComputedStyle(document.documentElement).fontSize);
+  return Math.floor(((byId(id).parentElement.clientWidth / rem) * 19 - 2 * GAP) / PITCH);
 }
 
 /** A position from 0 to 2n − 1 is a moment in the forward pass over n steps, and then in the backward pass. */
 const moment = (position, n) => ({ isBackward: position >= n, t: position < n ? position : 2 * n - 1 - position });
 
 /**
- * The chain at a moment. Each of `steps` is { input, loss, dy, factor }, the last two for the backward pass. Each of
- * `rails` is { name, values, gradients }, with a number for each arrow.
+ * The chain at a moment. Each of `steps` is { input, loss, isOutputOnly, dy, factor }, the last two for the backward
+ * pass. Each of `rails` is { name, values, gradients, restarts }, with a number for each arrow.
  */
 function drawPass(id, { isBackward, t: now }, { steps, rails, ...more }) {
   const scale = largest([...rails.flatMap((rail) => rail.gradients), ...steps.map((step) => step.dy)].map(Math.abs));
@@ -98,25 +123,49 @@ function drawPass(id, { isBackward, t: now }, { steps, rails, ...more }) {
   };
   drawChain(id, {
     centre: now,
-    steps: steps.map(({ input, loss, dy, factor }, t) => ({
+    steps: steps.map(({ input, loss, isOutputOnly, dy, factor }, t) => ({
       look: t === now ? "now" : isComputed(t) ? "" : "idle",
+      title: `step ${t}`,
       input,
       lines: isVisited(t) ? factor : [],
-      loss: loss && (isComputed(t) ? loss : ["loss"]),
+      loss: loss && (isComputed(t) || isOutputOnly ? loss : ["loss"]),
       up: up(dy, t),
     })),
-    rails: rails.map(({ name, values, gradients }) => ({
+    rails: rails.map(({ name, values, gradients, restarts = [] }) => ({
       name,
       arrows: values.map((value, t) => {
-        if (isVisited(t)) return gradient("future", gradients[t]);
-        return isComputed(t - 1) ? { look: "forward", text: number(value) } : { look: "idle" };
+        const forward = isComputed(t - 1) ? { look: "forward", text: number(value) } : { look: "idle" };
+        if (restarts.includes(t)) return { ...forward, restarts: true }; // no gradient goes on from there
+        return isVisited(t) ? gradient("future", gradients[t]) : forward;
       }),
     })),
     ...more,
   });
 }
 
-/** Controls that move view[key] through both passes over n steps. The arrow keys work while one of them has the focus. */
+// The arrow keys move the pass of the section that was last used or, once that is off the screen, of the one in view.
+
+const movers = new Map(); // for each section with a player, what moves it by a number of moments
+{
+  let lastUsed = null;
+  const reaches = (section, top, bottom) => {
+    const box = section?.getBoundingClientRect();
+    return box && box.bottom > top && box.top < bottom;
+  };
+  for (const name of ["pointerdown", "focusin"])
+    addEventListener(name, ({ target }) => (lastUsed = target.closest?.("section")));
+  addEventListener("keydown", (event) => {
+    const move = { ArrowLeft: -1, ArrowRight: 1 }[event.key];
+    const isTaken = event.target.matches("input") || event.altKey || event.metaKey || event.ctrlKey;
+    const inView = [...movers.keys()].find((section) => reaches(section, innerHeight / 2, innerHeight / 2));
+    const mover = movers.get(reaches(lastUsed, 0, innerHeight) ? lastUsed : inView);
+    if (!move || isTaken || !mover) return;
+    event.preventDefault();
+    mover(move);
+  });
+}
+
+/** Controls that move view[key] through both passes over n steps. */
 function player(id, key, n) {
   const last = 2 * n - 1;
   let timer = null;
@@ -152,13 +201,9 @@ function player(id, key, n) {
     next,
     skip,
     element("label", { className: "slider" }, element("span", {}, output), bar),
+    element("span", { className: "note keys" }, "or use the ← and → keys"),
   );
-  byId(id).onkeydown = (event) => {
-    const move = { ArrowLeft: -1, ArrowRight: 1 }[event.key];
-    if (!move || event.target === bar || event.altKey || event.metaKey || event.ctrlKey) return;
-    event.preventDefault();
-    jump(view[key] + move);
-  };
+  movers.set(byId(id).closest("section"), (move) => jump(view[key] + move));
 
   view[key] = 0;
   slider(bar, key, last + 1);

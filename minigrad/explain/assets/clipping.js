@@ -1,4 +1,4 @@
-// Section 6: clipping by value and by norm.
+// Section 8: clipping by value and by norm.
 byId("no-gradient").hidden = run().clipping !== null;
 byId("clipping-body").hidden = run().clipping === null;
 if (run().clipping) {
@@ -11,7 +11,7 @@ if (run().clipping) {
       line: { color: colour(c), width },
       marker: { symbol: "arrow", angleref: "previous", size: [0, 15] },
     });
-    const edge = clipping.limits[n] / unit;
+    const edge = clipping.value[n].limit / unit;
     const box = {
       type: "rect",
       x0: -edge,
@@ -45,10 +45,10 @@ if (run().clipping) {
 
   function draw() {
     const { clipping } = run();
-    const { limits, size, length } = clipping;
-    const n = Math.max(0, limits.length - 1 - (stops - 1 - view.limit)); // runs share the top of the slider
+    const { shares, size, length } = clipping;
+    const n = view.limit;
     drawPlane(clipping, n);
-    const x = limits.map(Math.log10);
+    const x = shares.map(Math.log10);
     const curves = Object.entries(KINDS).map(([kind, c]) => ({
       ...{ name: `by ${kind}`, x, y: clipping[kind].map((result) => result.angle), mode: "lines", hoverinfo: "y" },
       line: { color: colour(c), width: 3, dash: kind === "value" ? "dash" : "solid" },
@@ -56,27 +56,32 @@ if (run().clipping) {
     const isTick = (_, i) => i % 6 === 0;
     plot("clip-chart", curves, {
       shapes: [verticalLine(x[n])],
-      xaxis: axis("limit", {
+      xaxis: axis("limit, as a share", {
         tickvals: x.filter(isTick),
-        ticktext: limits.filter(isTick).map((limit) => number(limit, 2)),
+        ticktext: shares.filter(isTick).map(percent),
         zeroline: false,
       }),
-      yaxis: axis("turn of the whole gradient", { ticksuffix: "°", hoverformat: ".1f" }),
+      yaxis: axis("turn of the gradient", { ticksuffix: "°", hoverformat: ".1f" }),
     });
     const effect = (kind) =>
-      `Clipped by ${kind}, it turns by ${degrees(clipping[kind][n].angle)} and keeps ${percent(clipping[kind][n].length)} of its norm.`;
-    say("limit-value", number(limits[n]));
+      `Clipped by ${kind} at ${number(clipping[kind][n].limit)}, it turns by ${degrees(clipping[kind][n].angle)} and keeps ${percent(clipping[kind][n].length)} of its norm.`;
+    const names = run().weights.map((weight) => weight.name);
+    const whose = run().model
+      ? "all the model’s weights, for the sum of the losses,"
+      : names.length > 4
+        ? `the ${names.length} weights that the cell was given`
+        : listed(names);
+    say("limit-value", percent(shares[n]));
     say(
       "clip-readout",
-      `The whole gradient has ${count(size, "element")} and a norm of ${number(length)}.`,
+      `The gradient of ${whose} has ${count(size, "element")} and a norm of ${number(length)}.`,
       effect("value"),
       effect("norm"),
     );
   }
 
-  const { limits, pair } = run().clipping;
-  const stops = limits.length;
-  view.limit = limits.findIndex((limit) => limit > 0.3 * Math.abs(pair[0]));
-  slider(byId("limit"), "limit", stops);
+  const { shares } = run().clipping;
+  view.limit = shares.findIndex((share) => share > 0.39);
+  slider(byId("limit"), "limit", shares.length);
   watch(["limit"], draw);
 }

@@ -51,6 +51,13 @@ function slider(control, key, stops) {
   bind(Object.assign(control, { min: 0, max: stops - 1 }), key);
 }
 
+/** A field for a number that `read()` finds in view[key]. `choices(x)` is the change that a valid entry makes. */
+function numberField(input, key, read, choices) {
+  input.title = `A number from ${number(Number(input.min))} to ${input.max}`;
+  input.oninput = () => input.checkValidity() && change(choices(input.valueAsNumber));
+  watch([key], () => input.valueAsNumber !== read() && (input.value = read())); // or "1." would become "1"
+}
+
 // Words
 
 function number(x, digits = 3) {
@@ -90,13 +97,27 @@ function strongestSteps(t) {
     .sort((a, b) => norms[b] - norms[a]);
 }
 
-/** The position of the best weight to open on: one that `suits`, and the recurrent one where its name gives it away. */
-function firstWeight(suits) {
-  const merits = run().weights.map((weight) => 2 * suits(weight) + /(Wh|Waa|U)$/.test(weight.name));
+/** Whether a later loss reads the output of step k without going through the state, as attention does. */
+const isReadLater = (k) => run().paths.dy.some((norms, t) => t > k && norms[k] !== 0);
+
+/** The position of the weight with the most `merit`. Among equals, the recurrent one if its name gives it away. */
+function firstWeight(merit) {
+  const merits = run().weights.map((weight) => 2 * merit(weight) + /(Wh|Waa|U)$/.test(weight.name));
   return merits.indexOf(Math.max(...merits));
 }
 
-// Truncation, which sections 3 and 4 share
+/** Why a gradient that has come as far as step k can leave nothing for `weight` there. */
+function whyNothing({ name }, k) {
+  const { cell, decoderStart, startsFromZero } = run();
+  const stage = k < decoderStart ? "encoder" : "decoder";
+  if (cell && /^(en|de)coder\./.test(name) && !name.startsWith(stage)) return `This step is the ${stage}’s.`;
+  if (cell && name.endsWith("Wh") && k === 0 && startsFromZero)
+    return "Wh multiplies h_prev, which is 0 at step 0, so no change to Wh could matter there.";
+  const example = k === 0 && startsFromZero ? ", such as the first state" : "";
+  return `A weight gets nothing from a step that does not use it, or that multiplies it by 0${example}.`;
+}
+
+// Truncation, which sections 5 and 6 share
 
 const CUTS = [
   {
@@ -116,13 +137,13 @@ const CUTS = [
       "a whole block, so training usually does this. But a loss just after a cut cannot look back at all.",
   },
 ];
-Object.assign(view, { cut: 0, length: run().lengths.findIndex((length) => length >= Math.min(T / 3, 6)) });
-const cutLength = () => run().lengths[view.length];
+Object.assign(view, { cut: 0, length: Math.ceil(Math.min(T / 3, 6)) - 1 });
+const cutLength = () => view.length + 1;
 const isKept = (t, k) => CUTS[view.cut].keeps(t, k, cutLength());
 
 function truncationControls(cutId, lengthId) {
   menu(cutId, "cut", () => CUTS.map((cut) => cut.name));
-  slider(byId(lengthId), "length", run().lengths.length);
+  slider(byId(lengthId), "length", T);
   const output = byId(lengthId).parentElement.querySelector("output");
   watch(["length"], () => (output.textContent = count(cutLength(), "step")));
 }

@@ -1,4 +1,4 @@
-// Section 5: gradient norm against distance. The chart holds powers of ten, so that any float fits on it.
+// Section 7: gradient norm against distance. The chart holds powers of ten, so that any float fits on it.
 {
   const { scales, biases, curves, units } = data.decay;
   const LOOKS = { RNN: ["loss", "solid"], GRU: ["third", "dash"], LSTM: ["future", "solid"] };
@@ -24,6 +24,9 @@
     const [zero, overflow] = [norms.filter((x) => x === 0).length, norms.filter((x) => !Number.isFinite(x)).length];
     const words =
       `In this model, over the ${count(last, "step")} before its last loss, the factor is ${number(norms[last] / norms[0])}.` +
+      (run().paths.dy[last].some((norm, k) => k < last && norm !== 0)
+        ? " That includes what jumps straight to earlier steps, which does not have to pass those between."
+        : "") +
       (zero ? ` Its curve leaves out ${count(zero, "step")} where the gradient is 0.` : "") +
       (overflow ? ` Its curve leaves out ${count(overflow, "step")} where the gradient is not finite.` : "");
     return { powers: norms.map((norm) => Math.log10(norm) - Math.log10(norms[0])), words };

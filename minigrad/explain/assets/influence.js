@@ -1,4 +1,4 @@
-// Section 4: what one prediction depends on, which truncation loses that, and the gates, states and attention.
+// Section 6: what one prediction depends on, which truncation loses that, and the gates, states and attention.
 {
   const shift = isText ? 1 : 0; // in a text, the reader picks the token that a step predicts: the next one
   const buttons = range(T + shift).map((i) =>

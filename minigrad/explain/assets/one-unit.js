@@ -1,7 +1,8 @@
 // Section 1: a network of one unit, computed here so that the reader can change it.
-{
+const oneUnit = (() => {
   const STEPS = [0, 1, 2];
   const FIRST = { Wx: 1, Wh: 0.8, b: 0, x0: 1, x1: 0.5, x2: -1, target0: 0.5, target1: 1, target2: 0 };
+  const WEIGHTS = ["Wx", "Wh", "b"];
   const NUDGE = 1e-5;
 
   function forward(net) {
@@ -83,34 +84,39 @@
     );
     const lossWith = (name, nudge) => sum(forward({ ...net, [name]: net[name] + nudge }).map((s) => s.loss));
     const measured = (name) => (lossWith(name, NUDGE) - lossWith(name, -NUDGE)) / (2 * NUDGE);
-    const names = ["Wx", "Wh", "b"];
     say(
       "toy-check",
-      `The backward pass ends with ${listed(names.map((name) => `d${name} = ${number(steps[0].sums[name], 4)}`))}.`,
+      `The backward pass ends with ${listed(WEIGHTS.map((name) => `d${name} = ${number(steps[0].sums[name], 4)}`))}.`,
       "As a check, nudging each weight a little and running forward again measures slopes of about",
-      `${listed(names.map((name) => number(measured(name), 4)))}.`,
+      `${listed(WEIGHTS.map((name) => number(measured(name), 4)))}.`,
     );
   }
 
   function field(name) {
-    const input = element("input", { id: `toy-${name}`, type: "number", value: FIRST[name], required: true });
-    Object.assign(input, { min: -100, max: 100, step: "any", ariaLabel: name, title: "A number from −100 to 100" });
-    input.oninput = () => input.checkValidity() && change({ net: { ...view.net, [name]: input.valueAsNumber } });
+    const input = element("input", { id: `toy-${name}`, type: "number", required: true });
+    Object.assign(input, { min: -100, max: 100, step: "any", ariaLabel: name });
+    numberField(
+      input,
+      "net",
+      () => view.net[name],
+      (x) => ({ net: { ...view.net, [name]: x } }),
+    );
     return input;
   }
   const fields = (title, names) =>
     element("span", { className: "together" }, element("span", {}, title), ...names.map(field));
+  view.net = FIRST;
   byId("toy-inputs").append(
-    ...["Wx", "Wh", "b"].map((name) => fields(name, [name])),
+    ...WEIGHTS.map((name) => fields(name, [name])),
     fields("each x", ["x0", "x1", "x2"]),
     fields("targets", ["target0", "target1", "target2"]),
   );
 
-  view.net = FIRST;
   player("toy-player", "toy", STEPS.length);
   watch(["toy", "net"], () => {
     const steps = bothPasses(view.net);
     drawStep(steps, view.net);
     drawConclusions(steps, view.net);
   });
-}
+  return { FIRST, WEIGHTS, bothPasses };
+})();

@@ -1,4 +1,4 @@
-// Section 2: both passes of the traced network, one step at a time.
+// Section 4: both passes of the traced network, one step at a time.
 
 const sheet = () => run().worksheets[view.sheet];
 const lineOf = (key) => sheet() && [...sheet().forward, ...sheet().backward].find((line) => line.key === key);
@@ -19,23 +19,17 @@ function inputAndLoss(t) {
 
 {
   const UNIT_KEYS = ["unit0", "unit1", "unit2"];
-  const MATRICES =
-    "The state is now a row of numbers, one for each unit, so Wx and Wh are matrices and @ is the matrix product.";
   const GATES = "A gate is a sigmoid, σ, from 0 (shut) to 1 (open).";
-  const SUMS = "\nbackward: dWh += h_prevᵀ @ da";
   const CELLS = {
-    RNN: [
-      `${MATRICES} Going back, “× Wh” becomes “@ Whᵀ”, the transpose.`,
-      `a = x @ Wx + h_prev @ Wh + b\nh = tanh(a)\n${SUMS}`,
-    ],
+    RNN: ["Its cell is that of section 3, with a bias b.", "a = x @ Wx + h_prev @ Wh + b\nh = tanh(a)"],
     LSTM: [
-      `${MATRICES} An LSTM adds a second state, c, that no matrix multiplies. ${GATES}`,
-      "a = x @ Wx + h_prev @ Wh + b\nf, g, i, o = σ, tanh, σ, σ of a’s quarters\nc = f × c_prev + i × g\nh = o × tanh(c)\n" +
-        SUMS,
+      `An LSTM adds a second state, the memory c, that no matrix multiplies. Three gates control it. ${GATES}`,
+      "a = x @ Wx + h_prev @ Wh + b\nf, g, i, o = σ, tanh, σ, σ of a’s quarters\nc = f × c_prev + i × g\nh = o × tanh(c)",
     ],
     GRU: [
-      `${MATRICES} A GRU has a reset gate r and an update gate z. ${GATES} Wx, Wh and b each have three parts.`,
-      "r, z = σ(x @ Wx + h_prev @ Wh + b)\nn = tanh(x @ Wx + b + r × (h_prev @ Wh))\nh = (1 − z) × n + z × h_prev",
+      `A GRU blends its old state with a new value n. It has a reset gate r and an update gate z. ${GATES}`,
+      "x_r, x_z, x_n = the thirds of x @ Wx + b\nh_r, h_z, h_n = the thirds of h_prev @ Wh\n" +
+        "r, z = σ(x_r + h_r), σ(x_z + h_z)\nn = tanh(x_n + r × h_n)\nh = (1 − z) × n + z × h_prev",
     ],
     other: [
       "A cell is the function that makes one step. Its loss sends back dy, the gradient of its output y, and the next " +
@@ -43,6 +37,24 @@ function inputAndLoss(t) {
       "state, y = cell(state_prev, x, *weights)\nloss = step_loss(y, t)",
     ],
   };
+
+  /** What reads the output of step t, if that is not a loss of its own. */
+  function reader(t) {
+    if (sheet()?.feeds) return sheet().feeds;
+    if (run().scored[t] || !isReadLater(t)) return null;
+    return t < run().decoderStart ? "the decoder" : "a later step";
+  }
+
+  /** What a line of the worksheet means at step t, where that is not what it usually means. */
+  function specialMeaning(key, t) {
+    if (key === "dy" && reader(t)) return `from ${reader(t)}, which reads this h`;
+    if (key === "dy" && isReadLater(t)) return "from this step’s loss, and from later ones that read this output";
+    if (key === "dy" && !run().scored[t]) return "this step has no loss";
+    const restarting = (step) => sheet().rails.find(({ restarts }) => restarts.includes(step));
+    if (restarting(t) && key === `past${restarting(t).suffix}`) return "this goes nowhere: it started from 0 here";
+    if (restarting(t + 1) && key === `ds${restarting(t + 1).suffix}`) return "none: the next step starts from 0";
+    return null;
+  }
 
   /** The three units that the most gradient passes through, in their own order. */
   function firstUnits() {
@@ -55,19 +67,29 @@ function inputAndLoss(t) {
 
   function drawModelChain() {
     const now = moment(view.model, T);
-    const factor = (t) =>
-      run().cell === "RNN"
-        ? [`tanh′ ${number(firstUnit("factor", t), 2)}`, "@ Whᵀ"]
-        : ["along c:", `f ${number(firstUnit("factor", t))}`];
+    const factor = (t) => {
+      const x = firstUnit("factor", t);
+      const lines = { RNN: [`tanh′ ${number(x, 2)}`, "@ Whᵀ"], LSTM: ["along c:", `f ${number(x)}`] };
+      return { ...lines, GRU: ["directly:", `z ${number(x)}`] }[run().cell] ?? [];
+    };
+    const rails = sheet()?.rails ?? [];
+    const restarted = rails.filter(({ restarts }) => restarts.length).map(({ name }) => name);
+    say(
+      "chain-note",
+      restarted.length &&
+        `The decoder is handed h alone. Its ${restarted} starts from 0, so no gradient goes back that way.`,
+    );
     drawPass("model-chain", now, {
       steps: range(T).map((t) => ({
         ...inputAndLoss(t),
+        ...(reader(t) && { loss: [`to ${reader(t)}`], isOutputOnly: true }),
         dy: firstUnit("dy", t),
-        factor: lineOf("factor") ? factor(t) : [],
+        factor: factor(t),
       })),
-      rails: (sheet()?.rails ?? []).map(([name, suffix]) => ({
+      rails: rails.map(({ name, suffix, restarts }) => ({
         name,
-        values: [firstUnit(`before${suffix}`, 0), ...range(T).map((t) => firstUnit(`after${suffix}`, t))],
+        restarts,
+        values: [...range(T).map((t) => firstUnit(`before${suffix}`, t)), firstUnit(`after${suffix}`, T - 1)],
         gradients: [...range(T).map((t) => firstUnit(`past${suffix}`, t)), 0],
       })),
       decoderStart: run().decoderStart,
@@ -87,7 +109,7 @@ function inputAndLoss(t) {
         workedRow(
           key,
           formula,
-          meaning,
+          specialMeaning(key, t) ?? meaning,
           chosen.map((u) => number(values[t][u], 4)),
         ),
       );
@@ -125,6 +147,7 @@ function inputAndLoss(t) {
       say(
         "running-sum",
         `No gradient reaches ${weight.name} through step ${now}, so ${name} stays ${number(total(now), 4)}.`,
+        run().paths.dy.some((norms, t) => norms[now] || run().paths.leaving[t][now + 1]) && whyNothing(weight, now),
       );
     } else {
       byId("running-sum").replaceChildren(
@@ -154,7 +177,11 @@ function inputAndLoss(t) {
 
   const [words, equations] = CELLS[run().cell ?? "other"];
   say("cell-words", words);
-  say("cell-equations", equations);
+  const { model } = run();
+  say(
+    "cell-equations",
+    model ? [model.before, equations, model.after, "loss = −log p[next token]"].join("\n") : equations,
+  );
   view.sheet = 0;
   Object.assign(view, firstUnits());
   player("model-player", "model", T);
@@ -163,7 +190,7 @@ function inputAndLoss(t) {
   byId("worksheet-side").hidden = !sheet();
   if (sheet()) {
     menu("sheet", "sheet", () =>
-      run().worksheets.map(({ name, rails }) => listed(rails.map(([rail]) => rail)) || name),
+      run().worksheets.map(({ name, rails }) => listed(rails.map((rail) => rail.name)) || name),
     );
     byId("sheet").oninput = ({ target }) => {
       view.sheet = Number(target.value);
