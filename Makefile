@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
 
-PLATFORMS ?= oldest 3.13 3.14 3.14t arm windows
+PLATFORMS ?= oldest 3.13 3.14 3.14t arm windows browsers
 PLATFORMS_DIR ?= .platforms
 
 .PHONY: demo test lint bench platforms
@@ -22,7 +22,7 @@ lint: $(VENV)/has-lint $(VENV)/has-test
 bench: $(VENV)/has-bench
 	$(BIN)/python -m benchmarks $(ARGS)
 
-# Tries the wheel on other systems and Pythons, from Linux on x86-64. ARGS names tests to run there too.
+# Tries the wheel on other systems, Pythons and browsers, from Linux on x86-64. ARGS names tests to run there too.
 platforms: $(addprefix platform-,$(PLATFORMS))
 
 platform-3.%:
