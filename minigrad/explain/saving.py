@@ -29,7 +29,7 @@ def check_destination(path: Path) -> None:
         raise mg.InputError(f"{path} is a folder. Name the page itself, such as {path / 'bptt.html'}")
     if path.is_file() and path.stat().st_size and not _is_sealed(path):
         raise mg.InputError(
-            f"{path} is not a page as minigrad explain wrote it, so it was left as it is. "
+            f"{path} is not a page as minigrad wrote it, so it was left as it is. "
             "Choose another name, or delete it first"
         )
 

@@ -26,6 +26,6 @@ def test_no_other_file_is_replaced(tmp_path, name):
     result, path = traced(CASES["scalar"]), tmp_path / "page.html"
     result.save_html(path)
     path.write_bytes(before := NOT_OURS[name](path.read_bytes()))
-    with pytest.raises(mg.InputError, match="is not a page as minigrad explain wrote it"):
+    with pytest.raises(mg.InputError, match="is not a page as minigrad wrote it"):
         result.save_html(path)
     assert path.read_bytes() == before
