@@ -20,6 +20,9 @@ from minigrad.runtime.linking import Linker
 from minigrad.runtime.timing import Timing, timings
 
 _as_ctypes: Callable[[Array], ctypes.Array[ctypes.c_char]] = (ctypes.c_char * 0).from_buffer
+_Start = ctypes.PYFUNCTYPE(
+    None, ctypes.c_void_p, ctypes.c_int64
+)  # it lets go of the GIL itself: see kernels/signals.py
 
 
 class Executable:
@@ -72,6 +75,8 @@ class Executable:
         linked = self._linked[key]
         call = self._Call(linked.template, 0, *addresses)
         if observers:
+            for observer in observers:
+                observer.holds(outputs, linked.arena_bytes)
             for timing in linked.run_timed(call):
                 for observer in observers:
                     observer.ran(timing)
@@ -89,16 +94,19 @@ class Observer(mode.Watcher):
     def ran(self, timing: Timing) -> None:
         raise NotImplementedError
 
+    def holds(self, outputs: Sequence[np.ndarray], scratch: int) -> None:
+        """Compiled code is about to fill these new arrays, with this many bytes of memory of its own."""
+
 
 class Linked:
     def __init__(self, linker: Linker) -> None:
-        self._linker, self.template = linker, linker.template.ctypes.data
-        self._start = threads.Kernel(library("stages", "start"))
+        self._linker, self.template, self.arena_bytes = linker, linker.template.ctypes.data, linker.arena_bytes
+        self._start = _Start(library("stages", "start"))
 
     def run(self, call: ctypes.Array[ctypes.c_int64]) -> None:
         if self._linker.workers:
             threads.wake(self._linker.workers)
-        arena, home = buffers.borrow(self._linker.arena_bytes)
+        arena, home = buffers.borrow(self.arena_bytes)
         call[job_layout.ARENA] = arena.address
         self._start(call, 0)
         home.append(arena)

@@ -10,10 +10,12 @@ A, A_ROW, A_COLUMN, B, B_ROW, B_COLUMN, C, C_ROW, M, K, N, ROWS_EACH, COLUMNS_EA
 DEPTH = 352  # a product adds up this many terms at a time
 
 # A repeat. Its stages follow these, and then its moves: pairs of an entry of its job and what each round adds to it.
-ROUNDS, FLUSHES, FIRST_MOVE, END_OF_MOVES, REPEATED = range(5)
+# Each round takes ROUND_TIME from the countdown, whose address is COUNTDOWN. When that runs out, it looks for signals.
+ROUNDS, FLUSHES, FIRST_MOVE, END_OF_MOVES, REPEAT_HEADER, COUNTDOWN, ROUND_TIME, REPEATED = range(8)
+BETWEEN_SIGNALS = 10**8  # nanoseconds, as the linker estimates them
 
 # Tasks to share among the threads: each is the kernel, called with the job that follows and the task's number.
-BOARD, TASKS, TASK_KERNEL, TASK_JOB = range(4)
+BOARD, TASKS, TASK_KERNEL, TASK_HEADER, TASK_JOB = range(5)
 
 # The board that threads share. Counters that they fight over have a cache line to themselves.
 YIELD, NAP, NAP_TIME = range(3)
@@ -25,4 +27,9 @@ BOARD_SIZE = 32
 # The template is the table's length, the number of addresses in it, the table, and for each address a pair: its entry,
 # and the entry of the call that is to be added to it. The table is copied to the start of the arena, and run there.
 TEMPLATE, ARENA, ARRAYS = range(3)
-ALARM, FIRST_STAGE = 0, 16  # in the table. A kernel sets the alarm where NumPy would have raised an error.
+
+# The table's header. A kernel sets the alarm where NumPy would have raised an error. The call is stopped once a
+# signal's handler has raised one. The last four are the addresses of functions in Python's C API.
+ALARM, STOPPED, CALLER, THREAD_STATE, THIS_THREAD, GIVE_GIL, TAKE_GIL, CHECK_SIGNALS = range(8)
+PYTHON_FUNCTIONS = "PyGILState_GetThisThreadState", "PyEval_SaveThread", "PyEval_RestoreThread", "PyErr_CheckSignals"
+FIRST_COUNTDOWN, FIRST_STAGE = 8, 16

@@ -1,20 +1,25 @@
 """From steps to the table of integers that runs them: each kernel's address, followed by its sizes and addresses."""
 
+import ctypes
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
+from functools import cache
 from math import prod
 from typing import NamedTuple
 
 import numpy as np
 
 from minigrad.buffers import LINE, round_up
-from minigrad.compiler.lowering.describe import describe
-from minigrad.compiler.lowering.memory import Layout
+from minigrad.compiler.lowering.arena import Arena
 from minigrad.compiler.lowering.steps import Loop, Parallel, Product, Repeat, Step
+from minigrad.compiler.lowering.to_kernel import to_kernel
 from minigrad.compiler.lowering.views import Counter, View
 from minigrad.compiler.passes.machine import Machine
 from minigrad.runtime import job_layout, threads
 from minigrad.runtime.cache import library, loop_kernel
+from minigrad.runtime.durations import nanoseconds
+
+LONG_STEP = 10**6  # nanoseconds. A longer step is a repeat of one round, since only repeats look for signals.
 
 
 class Timer(NamedTuple):
@@ -37,23 +42,25 @@ class Linker:
         self.whole = np.zeros(1, np.int64)  # the ticks of the whole program
 
         self._table: list[int] = [0] * job_layout.FIRST_STAGE
+        self._table[job_layout.THIS_THREAD : job_layout.FIRST_COUNTDOWN] = _python_functions()
+        self._table[job_layout.FIRST_COUNTDOWN] = job_layout.BETWEEN_SIGNALS
+        self._countdowns = [job_layout.FIRST_COUNTDOWN]  # the entry of each task's. The first task is the caller's own.
+        self._task = 0
         self._addresses: list[tuple[int, int]] = []  # an entry of the table, and the entry of the call that it is from
         self._in_arena: list[int] = []  # entries that count from the end of the table
-        self._layouts: list[tuple[Layout, int]] = []  # at each depth, and where it begins
+        self._arenas: list[tuple[Arena, int]] = []  # at each depth, and where it begins
         self._rounds: dict[Counter, range] = {}  # the values that each counter takes here
-        self._moves: dict[
-            Counter, list[int]
-        ] = {}  # for each open repeat: an entry and what a round adds to it, and so on
+        self._moves: dict[Counter, list[int]] = {}  # for each open repeat: entries, each with what a round adds to it
         self._tasks = 1
 
-        layout = Layout(steps)
+        arena = Arena(steps)
         with self._timing(self.whole):
-            self._stages(steps, layout, 0)
+            self._stages(steps, arena, 0)
         self._table.append(0)
         table_bytes = round_up(8 * len(self._table), LINE)
         for entry in self._in_arena:
             self._table[entry] += table_bytes
-        self.arena_bytes = table_bytes + layout.size
+        self.arena_bytes = table_bytes + arena.size
         pairs = [number for pair in self._addresses for number in pair]
         self.template = np.array([len(self._table), len(self._addresses), *self._table, *pairs], np.int64)
         del self._table, self._addresses, self._in_arena
@@ -82,49 +89,68 @@ class Linker:
         with self._stage(kernel if tasks == 1 else library("sharing", "share")):
             if tasks > 1:
                 self._table += [threads.board(), tasks, kernel]
+                self._entry_address(0)
             yield len(self._table)
 
-    def _stages(self, steps: Sequence[Step], layout: Layout, start: int) -> None:
-        self._layouts.append((layout, start))
+    def _stages(self, steps: Sequence[Step], arena: Arena, start: int) -> None:
+        self._arenas.append((arena, start))
         for step in steps:
             if isinstance(step, Repeat):
-                self._repeat(step, layout.inner[step][0], start + layout.offsets[step])
+                self._repeat(step, arena.inner[step][0], start + arena.offsets[step])
             elif isinstance(step, Parallel):
-                self._parallel(step, layout.inner[step], start + layout.offsets[step])
+                self._parallel(step, arena.inner[step], start + arena.offsets[step])
             else:
                 rounds = prod(map(len, self._rounds.values()))
                 ticks = np.zeros(16 * self.is_timed, np.int64)  # a cache line to itself
                 self.timers += [Timer(step, rounds, self._tasks, ticks)] * self.is_timed
-                with self._timing(ticks):
+                is_long = (time := nanoseconds([step], self.machine)) > LONG_STEP
+                with self._repeating(1, time) if is_long else nullcontext(), self._timing(ticks):
                     self._loop(step, rounds * self._tasks) if isinstance(step, Loop) else self._product(step)
-        self._layouts.pop()
+        self._arenas.pop()
 
-    def _repeat(self, repeat: Repeat, layout: Layout, start: int) -> None:
-        self._rounds[repeat.counter], self._moves[repeat.counter] = repeat.rounds, []
+    @contextmanager
+    def _repeating(self, rounds: int, round_time: int, flushes: bool = False) -> Iterator[list[int]]:
+        """The stages that are appended meanwhile are repeated. Gives a list for their moves."""
+        moves: list[int] = []
         with self._stage(library("stages", "repeat")) as job:
-            self._table += [len(repeat.rounds), repeat.flushes_denormals, 0, 0]
-            self._stages(repeat.steps, layout, start)
+            self._table += [rounds, flushes, 0, 0]
+            self._entry_address(0)
+            self._entry_address(self._countdowns[self._task])
+            self._table.append(round_time)
+            yield moves
             self._table.append(0)
-            moves = self._moves.pop(repeat.counter)
             self._table[job + job_layout.FIRST_MOVE] = len(self._table) - job
             self._table += [number - job if k % 2 == 0 else number for k, number in enumerate(moves)]
             self._table[job + job_layout.END_OF_MOVES] = len(self._table) - job
-        del self._rounds[repeat.counter]
 
-    def _parallel(self, parallel: Parallel, layouts: Sequence[Layout], start: int) -> None:
+    def _repeat(self, repeat: Repeat, arena: Arena, start: int) -> None:
+        round_time = nanoseconds(repeat.steps, self.machine)
+        with self._repeating(len(repeat.rounds), round_time, repeat.flushes_denormals) as moves:
+            self._rounds[repeat.counter], self._moves[repeat.counter] = repeat.rounds, moves
+            self._stages(repeat.steps, arena, start)
+            del self._rounds[repeat.counter], self._moves[repeat.counter]
+
+    def _parallel(self, parallel: Parallel, arenas: Sequence[Arena], start: int) -> None:
         outer_rounds, self._tasks = self._rounds, len(parallel.tasks)
         with self._shared(library("stages", "run_task"), len(parallel.tasks)) as job:
             self._table += [0] * len(parallel.tasks)
-            for k, (task, layout) in enumerate(zip(parallel.tasks, layouts)):
-                self._table += [0] * (
-                    -len(self._table) % 16
-                )  # a repeat writes to its table, so tasks share no cache line
+            for k, (task, arena) in enumerate(zip(parallel.tasks, arenas)):
+                self._table += [0] * (-len(self._table) % 16)  # repeats write to the table, so tasks share no line
+                if k == len(self._countdowns):
+                    self._countdowns.append(len(self._table))
+                    self._table += [job_layout.BETWEEN_SIGNALS, *[0] * 7]
+                self._task = k
                 self._table[job + k] = len(self._table) - job
                 self._rounds = outer_rounds | {counter: range(n, n + 1) for counter, n in task.numbers.items()}
-                self._stages(task.steps, layout, start)
+                self._stages(task.steps, arena, start)
                 self._table.append(0)
-                start += layout.size
-        self._rounds, self._tasks = outer_rounds, 1
+                start += arena.size
+        self._rounds, self._tasks, self._task = outer_rounds, 1, 0
+
+    def _entry_address(self, entry: int) -> None:
+        """Append the address of one of the table's own entries."""
+        self._addresses.append((len(self._table), job_layout.ARENA))
+        self._table.append(8 * entry)
 
     def _address(self, view: View) -> None:
         buffer, entry, itemsize = view.buffer.memory, len(self._table), view.dtype.itemsize
@@ -134,9 +160,9 @@ class Linker:
             offset += buffer.data.ctypes.data
         elif buffer.argument is not None:
             self._addresses.append((entry, job_layout.ARRAYS + buffer.argument))
-        else:
-            layout, start = self._layouts[buffer.depth]
-            offset += start + layout.offsets[buffer]
+        elif buffer.is_in_arena:
+            arena, start = self._arenas[buffer.depth]
+            offset += start + arena.offsets[buffer]
             self._addresses.append((entry, job_layout.ARENA))
             self._in_arena.append(entry)
         self._table.append(offset)
@@ -154,13 +180,14 @@ class Linker:
         assert 0 <= low <= high < view.buffer.size, f"elements {low} to {high} of a buffer of {view.buffer.size}"
 
     def _loop(self, loop: Loop, rounds: int) -> None:
-        for node in loop.nodes:
-            if node.view:
-                self._check_bounds(node.view, [*zip(loop.sizes, node.view.strides, strict=True), *node.tables])
-        kernel, entries = describe(loop, self.machine.vector_bytes, rounds)
+        for statement in loop.statements:
+            if statement.view:
+                self._check_bounds(
+                    statement.view, [*zip(loop.sizes, statement.view.strides, strict=True), *statement.tables]
+                )
+        kernel, entries = to_kernel(loop, self.machine.vector_bytes, rounds)
         with self._stage(loop_kernel(kernel)):
-            self._addresses.append((len(self._table), job_layout.ARENA))
-            self._table.append(8 * job_layout.ALARM)
+            self._entry_address(job_layout.ALARM)
             for entry in entries:
                 self._address(entry) if isinstance(entry, View) else self._table.append(entry)
 
@@ -196,3 +223,9 @@ class Linker:
             ]
             if self._moves:
                 self._moves[next(reversed(self._moves))] += [len(self._table) - 1, 1]
+
+
+@cache
+def _python_functions() -> list[int]:
+    functions = [getattr(ctypes.pythonapi, name) for name in job_layout.PYTHON_FUNCTIONS]
+    return [ctypes.cast(function, ctypes.c_void_p).value or 0 for function in functions]

@@ -6,27 +6,27 @@ from functools import partial
 import numpy as np
 
 from minigrad.compiler.graphs.graph import CONSTANT, Graph, Value
-from minigrad.compiler.graphs.supported import is_left_to_numpy
+from minigrad.compiler.graphs.record import left_to_numpy
 from minigrad.runtime.executable import Executable
 
-Run = Callable[[Sequence[np.ndarray]], Sequence[np.ndarray]]
+Segment = Callable[[Sequence[np.ndarray]], Sequence[np.ndarray]]
 
 
 def runnable(graph: Graph) -> "Executable | Segments":
-    has_gaps = any(is_left_to_numpy(value.op, [arg.type for arg in value.args]) for value in graph.values)
+    has_gaps = any(left_to_numpy(value.op, value.args) for value in graph.values)
     return Segments(graph) if has_gaps else Executable(graph)
 
 
 class Segments:
     def __init__(self, graph: Graph) -> None:
         self.graph = graph
-        left = [value for value in graph.values if is_left_to_numpy(value.op, [arg.type for arg in value.args])]
+        left = [value for value in graph.values if left_to_numpy(value.op, value.args)]
         rounds = dict.fromkeys(graph.inputs, 0)  # how many of those ops, one after another, each value waits for
         for value in graph.values:
             rounds[value] = max([rounds[arg] for arg in value.args], default=0) + (value in left)
         last = max(rounds.values())
 
-        self._steps: list[tuple[Run, Sequence[Value], Sequence[Value]]] = []  # each with what it takes and gives
+        self._steps: list[tuple[Segment, Sequence[Value], Sequence[Value]]] = []  # each with what it takes and gives
         known, users = list(graph.inputs), graph.users()
         for number in range(last):
             passed_on = [

@@ -29,7 +29,11 @@ def _what(step: Loop | Product) -> str:
     if isinstance(step, Product):
         M, K, N = step.sizes
         return f"pack {K}×{N}" if step.a is None else f"product {M}×{K} @ {K}×{N}"
-    names = [node.combine or node.name for node in step.nodes if node.name not in NOT_ARITHMETIC or node.combine]
+    names = [
+        statement.combine or statement.name
+        for statement in step.statements
+        if statement.name not in NOT_ARITHMETIC or statement.combine
+    ]
     names = list(dict.fromkeys(names))
     listed = ", ".join(names[:4]) + ", ..." * (len(names) > 4) or "copy"
     return f"loop {'×'.join(map(str, step.sizes)) or 1}: {listed}"

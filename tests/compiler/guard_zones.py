@@ -16,7 +16,7 @@ from unittest.mock import patch
 import numpy as np
 
 from minigrad.buffers import round_up
-from minigrad.compiler.lowering import memory
+from minigrad.compiler.lowering import arena
 from minigrad.runtime import executable, job_layout, threads
 from minigrad.runtime.executable import Executable, Linked
 from minigrad.runtime.linking import Linker
@@ -58,14 +58,14 @@ class NotingLinker(Linker):
 
     def __init__(self, *args, **options):
         self.extents = set()
-        with patch.object(memory, "place", _apart):
+        with patch.object(arena, "place", _apart):
             super().__init__(*args, **options)
 
     def _address(self, view):
         super()._address(view)
         buffer = view.buffer.memory
-        if buffer.data is None and buffer.argument is None:
-            layout, start = self._layouts[buffer.depth]
+        if buffer.is_in_arena:
+            layout, start = self._arenas[buffer.depth]
             self.extents.add((start + layout.offsets[buffer], buffer.size * buffer.dtype.itemsize))
 
 

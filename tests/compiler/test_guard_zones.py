@@ -37,7 +37,7 @@ def test_a_result_that_numpy_gave_after_a_false_alarm_does_not_count_as_compiled
 @pytest.mark.parametrize(("wide", "narrow"), [("f4", "f2"), ("i8", "i4"), ("i8", "i1"), ("i4", "u2"), ("f8", "f4")])
 @pytest.mark.parametrize("row", [2, 9, 17])
 def test_narrowing_the_last_element_of_a_compiled_in_row_writes_no_more_than_that(wide, narrow, row):
-    with lowered(thresholds={"lowering.describe.MANY_ROWS": 1}), guard_zones():
+    with lowered(thresholds={"lowering.to_kernel.MANY_ROWS": 1}), guard_zones():
         assert_jit_equals(lambda x: np.maximum(x, x[0]).astype(narrow), np.arange(row, dtype=wide))
 
 

@@ -5,8 +5,8 @@ import pytest
 
 from minigrad.compiler.graphs.graph import type_of
 from minigrad.compiler.graphs.tracing import retrace
-from minigrad.compiler.passes.rewrite import EXPANSIONS
 from minigrad.compiler.passes.simplify import simplify
+from minigrad.compiler.records.factorisations import WRITTEN_OUT
 
 
 def expanded(f, *arrays):
@@ -15,7 +15,9 @@ def expanded(f, *arrays):
     simple = simplify(graph)
     simple.check()
     assert [y.type for y in simple.outputs] == [y.type for y in graph.outputs]
-    assert not any(value.op.name in EXPANSIONS or "exponent" in value.options for value in simple.values)
+    assert not any(
+        value.op.name in ("argmax", "argmin", *WRITTEN_OUT) or "exponent" in value.options for value in simple.values
+    )
     return simple
 
 

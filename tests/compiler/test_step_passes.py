@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 import minigrad as mg
-from minigrad.compiler.lowering import memory
-from minigrad.compiler.lowering.describe import describe
-from minigrad.compiler.lowering.steps import Loop, Parallel, Product, Repeat, leaves, text, writes
+from minigrad.compiler.lowering import arena
+from minigrad.compiler.lowering.steps import Loop, Parallel, Product, Repeat, kernel_steps, text, writes
+from minigrad.compiler.lowering.to_kernel import to_kernel
 from minigrad.compiler.lowering.views import Buffer, View
 from minigrad.compiler.schedule import optimise, schedule
 from minigrad.runtime.linking import Linker
@@ -38,13 +38,13 @@ def test_loops_fuse_if_they_pass_on_elements_one_for_one(f, loops):
 
 def test_a_fused_loop_stores_only_its_result_and_has_one_axis():
     (loop,) = steps = steps_of(graph_of(lambda x: np.tanh(x * x + 1), (3, 4, 5)))
-    assert loop.sizes == (60,) and len(writes(loop)) == 1 and memory.Layout(steps).size == 0
+    assert loop.sizes == (60,) and len(writes(loop)) == 1 and arena.Arena(steps).size == 0
     assert "tanh" in text(steps)
 
 
 def test_the_parts_of_a_concatenation_are_made_in_place():
     steps = steps_of(graph_of(lambda x, w: np.concatenate([np.sin(x), x @ w], 1), (9, 8), (8, 16)))
-    assert sorted(type(step).__name__ for step in steps) == ["Loop", "Product"] and memory.Layout(steps).size == 0
+    assert sorted(type(step).__name__ for step in steps) == ["Loop", "Product"] and arena.Arena(steps).size == 0
 
 
 def test_a_weight_is_packed_once_before_the_repeat():
@@ -58,7 +58,7 @@ def test_a_weight_is_packed_once_before_the_repeat():
 def test_only_a_large_loop_is_shared_among_the_threads(f, combines):
     parallel, *rest = steps_of(graph_of(f, (1_000_003,)), threads=3)
     assert isinstance(parallel, Parallel) and len(parallel.tasks) == 3 and len(rest) == combines
-    assert sum(loop.sizes[0] for loop in leaves([parallel])) == 1_000_003
+    assert sum(loop.sizes[0] for loop in kernel_steps([parallel])) == 1_000_003
     assert [type(step) for step in steps_of(graph_of(f, (1000,)), threads=3)] == [Loop]
 
 
@@ -67,7 +67,7 @@ def test_things_that_are_needed_at_once_never_overlap():
         starts = sorted(rng.choices(range(12), k=15))
         spans = {k: range(start, start + rng.randint(1, 5)) for k, start in enumerate(starts)}
         sizes = {k: rng.randint(0, 6) for k in spans}
-        taken = {k: set(range(start, start + sizes[k])) for k, start in memory.place(spans, sizes).items()}
+        taken = {k: set(range(start, start + sizes[k])) for k, start in arena.place(spans, sizes).items()}
         assert not any(taken[a] & taken[b] and set(spans[a]) & set(spans[b]) for a, b in combinations(spans, 2))
 
 
@@ -78,14 +78,14 @@ def test_a_longer_chain_needs_no_more_memory():
                 x = mg.softmax(x) @ x
             return x
 
-        return memory.Layout(steps_of(graph_of(chain, (32, 32)))).size
+        return arena.Arena(steps_of(graph_of(chain, (32, 32)))).size
 
     assert size(20) < 1.5 * size(4)
 
 
 def kernel_of(f, *shapes, rounds=1):
     (loop,) = steps_of(graph_of(f, *shapes))
-    return describe(loop, MACHINE.vector_bytes, rounds)[0]
+    return to_kernel(loop, MACHINE.vector_bytes, rounds)[0]
 
 
 def test_a_kernel_does_not_depend_on_sizes_or_on_numbers():

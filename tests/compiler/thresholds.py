@@ -24,11 +24,12 @@ LOWERED = {
     "graphs.scans.LARGE_TAPE": [0],
     "graphs.scans.CHUNK": [1, 2, 2, 3],
     "lowering.scope.MANY_ROUNDS": [1, 4],
+    "lowering.registers.STRETCH": [1, 2, 3],
     "lowering.scope.SHARED_BYTES": [0, 200],
     "lowering.share_loops.UNIT": [1, 2, 4],
-    "lowering.describe.MANY_ROWS": [1, 8],
-    "lowering.describe.MANY_TERMS": [1],
-    "passes.factorisations.FEW_ROWS": [1],
+    "lowering.to_kernel.MANY_ROWS": [1, 8],
+    "lowering.to_kernel.MANY_TERMS": [1],
+    "records.factorisations.FEW_ROWS": [1],
 }
 
 

@@ -197,3 +197,9 @@ def dependents(graph: Graph, sources: Iterable[Value]) -> set[Value]:
         if not found.isdisjoint(value.args):
             found.add(value)
     return found
+
+
+def is_zero(value: Value) -> bool:
+    while value.op.name in ("broadcast_to", "reshape"):
+        value = value.args[0]
+    return value.op is CONSTANT and not value.options["array"].array.any()

@@ -24,3 +24,9 @@ def ranges_of(index: Index, shape: Shape) -> list[range]:
         for _, part in expanded(index, shape)
         if part is not None
     ]
+
+
+def taken_whole(index: Index, shape: Shape) -> list[int | None]:
+    """For each axis of `x[index]`, which axis of x it is the whole of, if any."""
+    axes = [(axis, part) for axis, part in expanded(index, shape) if not isinstance(part, int)]
+    return [axis if part is not None and part == range(shape[axis]) else None for axis, part in axes]

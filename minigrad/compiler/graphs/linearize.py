@@ -7,15 +7,16 @@ from enum import Enum, auto
 
 import numpy as np
 
-from minigrad.compiler.graphs.graph import CONSTANT, RESULT, Graph, Value, needed_for
+from minigrad.compiler.graphs.graph import Graph, Value, needed_for
 from minigrad.compiler.graphs.lines import LINE, NO_LINE, LineKeeper
+from minigrad.compiler.graphs.record import record_of
 from minigrad.compiler.graphs.symbols import Symbol
 from minigrad.compiler.graphs.tracing import Trace
 from minigrad.engine import mode
 from minigrad.engine.arraylike import Array
 from minigrad.engine.compound import Gradients
 from minigrad.engine.derivatives import Recording
-from minigrad.engine.op import ArrayType, Op
+from minigrad.engine.op import ArrayType
 from minigrad.engine.sums import Gradient, Masked
 
 
@@ -96,13 +97,12 @@ class Linearization:
         if recomputes:
             return [value for value in forward if value in self.inputs]
         read = {arg for value in values if value.birth > self._end_of_forward for arg in value.args}
-        # The rule of `max` looks for elements equal to its result, and computing them again might round them otherwise.
-        compared = {value.args[0] for value in forward if value.op.name in ("max", "min") and value in read} & read
+        exact = {value.args[0] for value in forward if record_of(value).keeps_operand and value in read} & read
         saved = set(free)
         sources: dict[Value, frozenset[Value]] = {}  # the cheapest set of values to save, from which each one follows
         for value in forward:
             sources[value] = frozenset([value])
-            if value not in saved and value not in compared and _is_cheap(value):
+            if value not in saved and value not in exact and record_of(value).is_cheap(value):
                 instead = frozenset().union(*[sources[arg] for arg in value.args])
                 if sum(x.nbytes for x in instead - saved) < value.nbytes or not value.size:
                     sources[value] = instead
@@ -110,15 +110,3 @@ class Linearization:
                 saved |= sources[value]
         used = set().union(*[sources[value] for value in forward if value in read])
         return [value for value in forward if value in used]
-
-
-def _is_cheap(value: Value) -> bool:
-    """Whether computing this value takes about as long as reading it from memory."""
-    if value.op is CONSTANT:
-        return True
-    if not isinstance(value.op, Op) or value.op is RESULT or not value.args:
-        return False
-    if value.op.name == "matmul":  # an outer product
-        return set(value.options["left"]) <= set(value.options["result"])
-    moves = ("reshape", "transpose", "broadcast_to", "getitem", "gather", "concatenate", "place", "custom")
-    return value.op.dtypes is not None or value.op.name in moves

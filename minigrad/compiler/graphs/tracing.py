@@ -23,7 +23,7 @@ from minigrad.compiler.graphs.graph import (
     type_of,
 )
 from minigrad.compiler.graphs.lines import LINE, NO_LINE, Line, LineKeeper, current_line
-from minigrad.compiler.graphs.supported import FACTORISATIONS, LARGEST_FACTORISATION, is_left_to_numpy, refusal
+from minigrad.compiler.graphs.record import left_to_numpy, refusal
 from minigrad.compiler.graphs.symbols import Number, Symbol
 from minigrad.engine import mode
 from minigrad.engine.arraylike import Array, Function, Shape, Unsupported, as_array
@@ -117,8 +117,8 @@ class Trace(Level):
             x.value if type(x) is Symbol and x.level is self and x.value.dtype is dtype else self._cast(x, dtype)
             for x, dtype in zip(operands, dtypes)
         ]
-        if op.name in FACTORISATIONS and self.is_inner and is_left_to_numpy(op, [arg.type for arg in args]):
-            self.refuse(f"it factorises a matrix of more than {LARGEST_FACTORISATION} rows at each step")
+        if self.is_inner and (reason := left_to_numpy(op, args)):
+            self.refuse(f"{reason} at each step")
         value = self._emit(op, args, options, kind)
         if self.depth < mode.current().paused_below and value.dtype.kind == "f":  # it is under `no_grad`
             value = self._emit(held_constant, [value], {}, kind)

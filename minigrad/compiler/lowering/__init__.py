@@ -1,1 +1,10 @@
-"""Stage 3: from a graph to loops and matrix products."""
+"""Stage 3: from a graph to steps, which are loops, matrix products, and repeats of other steps.
+
+views, steps        where values lie; the loop form
+lower               steps for each op, added to a `scope`, with its result made where `routes` sends it
+products, repeats   the steps of a matrix product, and those of a scan
+unroll, registers   a loop's short axes written out; a tiny scan as one loop over time
+fuse, share_loops   fewer loops; large ones shared among the threads
+in_place, arena     which buffers can be one; a place in memory for each
+to_kernel           parts a loop from its sizes, so that one kernel serves many shapes
+"""

@@ -5,7 +5,7 @@ stage of a loop whose elements it reads one for one. The connected loops of each
 """
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from heapq import heapify, heappop, heappush
 from itertools import accumulate
@@ -16,7 +16,7 @@ from minigrad.compiler.graphs.lines import BackwardLine
 from minigrad.compiler.lowering.in_place import overwrite_operands
 from minigrad.compiler.lowering.scope import Scope
 from minigrad.compiler.lowering.share_loops import shared
-from minigrad.compiler.lowering.steps import Body, Loop, Node, Parallel, Step, inner_steps, reads, writes
+from minigrad.compiler.lowering.steps import Body, Loop, Parallel, Statement, Step, inner_steps, reads, writes
 from minigrad.compiler.lowering.views import Buffer, Content, View
 
 LONGEST = 96  # loops that become one, at most. LLVM's time grows faster than a function's length.
@@ -26,13 +26,13 @@ Edges = list[dict[int, bool]]  # for each step, the earlier ones that it depends
 
 def finish(scope: Scope) -> list[Step]:
     """The scope's steps: fused, rid of what nothing reads, and with large loops shared among the threads."""
-    steps = fuse(scope.steps, scope.depth)
+    steps = fuse(scope.steps, scope.depth, len(scope.steps) if scope.in_registers else LONGEST)
     if not scope.outer:
         overwrite_operands(steps)
     return [part for step in steps for part in (shared(collapsed(step), scope) if isinstance(step, Loop) else [step])]
 
 
-def fuse(steps: Sequence[Step], depth: int) -> list[Step]:
+def fuse(steps: Sequence[Step], depth: int, longest: int) -> list[Step]:
     steps = _split_alike(steps)
     edges = _dependencies(steps, depth)
     groups = _in_order(_groups(steps, edges, _stages(edges)), edges)
@@ -41,7 +41,7 @@ def fuse(steps: Sequence[Step], depth: int) -> list[Step]:
         members = [steps[k] for k in group]
         if isinstance(members[0], Loop):
             loops = [step for step in members if isinstance(step, Loop)]
-            merged += [_merged(loops[k : k + LONGEST]) for k in range(0, len(loops), LONGEST)]
+            merged += [_merged(loops[k : k + longest]) for k in range(0, len(loops), longest)]
         elif isinstance(members[0], Parallel):
             merged.append(Parallel([task for step in members if isinstance(step, Parallel) for task in step.tasks]))
         else:
@@ -54,15 +54,15 @@ def _is_plain(step: Step) -> bool:
     return (
         isinstance(step, Loop)
         and not step.is_sequential
-        and not any(n.name == "store" and n.tables for n in step.nodes)
+        and not any(n.name == "store" and n.tables for n in step.statements)
     )
 
 
-def _accesses(step: Step, name: str) -> list[tuple[View, str | None]]:
-    """The views that the step loads or stores. Each has how it combines, or None if another loop cannot share in it."""
+def _accesses(step: Step, name: str) -> list[tuple[View, bool]]:
+    """The views that the step loads or stores, each with whether another loop could share in it."""
     if isinstance(step, Loop) and _is_plain(step):
-        return [(n.view, None if n.tables else n.combine) for n in step.nodes if n.name == name and n.view]
-    return [(view, None) for view in (reads if name == "load" else writes)(step)]
+        return [(s.view, not s.tables) for s in step.statements if s.name == name and s.view]
+    return [(view, False) for view in (reads if name == "load" else writes)(step)]
 
 
 def _split_alike(steps: Sequence[Step]) -> list[Step]:
@@ -78,7 +78,8 @@ def _split_alike(steps: Sequence[Step]) -> list[Step]:
                 if (
                     len(sizes) > len(loop.sizes)
                     and _splits(sizes, loop.sizes)
-                    and view.reshaped(loop.sizes, sizes) == theirs
+                    and (finer := view.reshaped(loop.sizes, sizes))
+                    and finer.place == theirs.place
                 ):
                     result[k] = loop = _split(loop, sizes)
                     break
@@ -96,31 +97,27 @@ def _split(loop: Loop, sizes: tuple[int, ...]) -> Loop:
 
 
 def _dependencies(steps: Sequence[Step], depth: int) -> Edges:
-    writers = defaultdict[Content, list[tuple[int, View, str | None]]](list)
+    writers = defaultdict[Content, dict[int, dict[Hashable, View]]](dict)  # for each step, its stores by their places
+    sizes = [step.sizes if isinstance(step, Loop) and _is_plain(step) else None for step in steps]
     edges: Edges = []
     for k, step in enumerate(steps):
         edges.append({})
-        stores = _accesses(step, "store")
-        for view, how in (*_accesses(step, "load"), *stores):
+        loads, stores = _accesses(step, "load"), _accesses(step, "store")
+        for number, (view, is_plain) in enumerate((*loads, *stores)):
+            is_whole = number >= len(loads) or all(view.strides)  # a reduction can be added to, but not read
             for content in view.holds:
-                for j, stored, stored_how in writers[content]:
-                    is_alike = (
-                        how is not None and (view, how) == (stored, stored_how) and _sizes(step) == _sizes(steps[j])
-                    )
-                    edges[k][j] = edges[k].get(j, True) and is_alike and (not how or _only_adds(steps[j], view))
-        for view, how in dict.fromkeys(stores):
+                for j, stored in writers[content].items():
+                    if not is_plain or (own := sizes[k]) is None or own != sizes[j]:
+                        edges[k][j] = False
+                    elif view.place in stored:
+                        edges[k][j] = edges[k].get(j, True) and is_whole
+                    elif not all(view.is_apart_from(other, own) for other in stored.values()):
+                        edges[k][j] = False
+        for view, _ in stores:
             for content in view.holds:
                 if content.depth == depth:
-                    writers[content].append((k, view, how))
+                    writers[content].setdefault(k, {})[view.place] = view
     return edges
-
-
-def _sizes(step: Step) -> tuple[int, ...] | None:
-    return step.sizes if isinstance(step, Loop) else None
-
-
-def _only_adds(step: Step, view: View) -> bool:
-    return isinstance(step, Loop) and not any(n.name == "store" and n.view == view and n.is_first for n in step.nodes)
 
 
 def _stages(edges: Edges) -> list[int]:
@@ -152,7 +149,9 @@ def _groups(steps: Sequence[Step], edges: Edges, stages: list[int]) -> list[list
         keys: list[object] = ["tasks"] if isinstance(step, Parallel) else []
         if isinstance(step, Loop) and _is_plain(step):
             keys = (
-                [(step.sizes, view) for view in step.views("load") if all(view.strides)] if step.sizes else ["scalars"]
+                [(step.sizes, view.place) for view in step.views("load") if all(view.strides)]
+                if step.sizes
+                else ["scalars"]
             )
         partners = [first_with.setdefault((stages[k], key), k) for key in keys]
         for j in (*partners, *[j for j in edges[k] if stages[j] == stages[k]]):
@@ -185,25 +184,43 @@ def _in_order(groups: list[list[int]], edges: Edges) -> list[list[int]]:
 
 
 def _merged(loops: list[Loop]) -> Loop:
-    """One loop with all their nodes, the stores last. A load of what was just stored becomes the stored node."""
+    """One loop with all their statements, the stores last. What was just stored is not loaded again."""
     if len(loops) == 1:
         return loops[0]
-    body, stored = Body(), dict[View | None, int]()
-    stores: list[Node] = []
+    body, stores = Body(), dict[Hashable, Statement]()
     for loop in loops:
         positions: list[int] = []
-        for node in loop.nodes:
-            node = node._replace(args=tuple([positions[arg] for arg in node.args]))
-            if node.name == "store":
-                stores.append(node)
-                if not node.combine:
-                    stored[node.view] = node.args[0]
-            is_known = node.name == "load" and node.view in stored and not node.tables
-            positions.append(-1 if node.name == "store" else stored[node.view] if is_known else body.add(node))
+        for statement in loop.statements:
+            statement = statement.with_args(positions)
+            place = statement.view.place if statement.view and not statement.tables else None
+            if statement.name == "store":
+                stores[place] = _after(body, stores[place], statement) if place in stores else statement
+                positions.append(-1)
+            elif place in stores:
+                stores[place] = _settled(body, stores[place])
+                positions.append(stores[place].args[0])
+            else:
+                positions.append(body.add(statement))
     return replace(
         max(loops, key=lambda loop: (isinstance(loop.line, BackwardLine), loop.instructions)),
-        nodes=[*body.nodes, *stores],
+        statements=[*body.statements, *stores.values()],
     )
+
+
+def _after(body: Body, first: Statement, second: Statement) -> Statement:
+    """One store that does what these two, to one place, do."""
+    assert first.view and second.view
+    view = first.view._replace(holds=first.view.holds | second.view.holds)
+    if second.is_first:
+        return second._replace(view=view)
+    return first._replace(view=view, args=(body.combined(second.combine, first.args[0], second.args[0]),))
+
+
+def _settled(body: Body, store: Statement) -> Statement:
+    """A store that reduces no axis, as one that is given the very element that it leaves in memory."""
+    assert store.view
+    x = store.args[0] if store.is_first else body.combined(store.combine, body.load(store.view), store.args[0])
+    return store._replace(args=(x,), combine="", is_first=True)
 
 
 def _without_dead_stores(step: Step, read: set[Content], depth: int) -> Step | None:
@@ -217,7 +234,7 @@ def _without_dead_stores(step: Step, read: set[Content], depth: int) -> Step | N
         step,
         [
             k
-            for k, n in enumerate(step.nodes)
+            for k, n in enumerate(step.statements)
             if n.name == "next" or (n.name == "store" and n.view and is_needed(n.view))
         ],
     )
@@ -228,37 +245,40 @@ def without_idle_stores(step: Step) -> Step | None:
     if not isinstance(step, Loop):
         return step
 
-    def place(node: Node) -> object:
-        view = node.view
+    def place(statement: Statement) -> object:
+        view = statement.view
         return (
             view
-            and not node.combine
-            and not node.tables
+            and not statement.combine
+            and not statement.tables
             and (view.buffer.memory, view.offset, view.strides, view.moves)
         )
 
-    def is_needed(node: Node) -> bool:
-        return node.name == "next" or (
-            node.name == "store" and (not place(node) or place(node) != place(step.nodes[node.args[0]]))
+    def is_needed(statement: Statement) -> bool:
+        return statement.name == "next" or (
+            statement.name == "store"
+            and (not place(statement) or place(statement) != place(step.statements[statement.args[0]]))
         )
 
-    return keeping(step, [k for k, node in enumerate(step.nodes) if is_needed(node)])
+    return keeping(step, [k for k, statement in enumerate(step.statements) if is_needed(statement)])
 
 
 def keeping(loop: Loop, roots: Sequence[int]) -> Loop | None:
-    """The loop with only these nodes and those that they need, or None if it then stores nothing."""
+    """The loop with only these statements and those that they need, or None if it then stores nothing."""
     live = set(roots)
-    for k in reversed(range(len(loop.nodes))):
+    for k in reversed(range(len(loop.statements))):
         if k in live:
-            live.update(loop.nodes[k].args)
+            live.update(loop.statements[k].args)
     positions = {k: new for new, k in enumerate(sorted(live))}
-    nodes = [loop.nodes[k]._replace(args=tuple([positions[arg] for arg in loop.nodes[k].args])) for k in positions]
-    return replace(loop, nodes=nodes) if any(node.name == "store" for node in nodes) else None
+    statements = [
+        loop.statements[k]._replace(args=tuple([positions[arg] for arg in loop.statements[k].args])) for k in positions
+    ]
+    return replace(loop, statements=statements) if any(statement.name == "store" for statement in statements) else None
 
 
 def collapsed(loop: Loop) -> Loop:
     """The loop, with neighbouring axes made one wherever every view lies evenly across both."""
-    views, sizes = [node.view for node in loop.nodes if node.view], list(loop.sizes)
+    views, sizes = [statement.view for statement in loop.statements if statement.view], list(loop.sizes)
     kept = list(range(len(sizes)))
     for axis in range(len(sizes) - 1 - loop.is_sequential):
         if all(view.strides[axis] == view.strides[axis + 1] * loop.sizes[axis + 1] for view in views):

@@ -1,20 +1,20 @@
-"""Letting a loop write its result over an operand that nothing reads afterwards. The memory is then already in the
-cache.
-"""
+"""Letting a loop write its result over an operand that nothing reads afterwards, and which is already in the cache."""
 
-from collections import Counter
+import collections
 from collections.abc import Sequence
+from itertools import combinations
 from math import prod
 
 from minigrad.compiler.lowering.steps import Loop, Step, reads, writes
-from minigrad.compiler.lowering.views import Buffer
+from minigrad.compiler.lowering.views import Buffer, View
 
 
 def goes_in_step(loop: Loop, old: Buffer, new: Buffer) -> bool:
     """Whether the loop reads each element of `old` only as it writes the same element of `new`."""
-    nodes = [node for node in loop.nodes if node.view and node.view.buffer in (old, new)]
-    places = {(node.view.offset, node.view.strides) for node in nodes if node.view}
-    return len(places) == 1 and not any(node.combine or node.tables for node in nodes)
+    accesses = [(s.view, s.combine or s.tables) for s in loop.statements if s.view and s.view.buffer in (old, new)]
+    places = {View(old, view.offset, view.strides, frozenset()) for view, _ in accesses}
+    is_plain = not any(how for _, how in accesses)
+    return is_plain and all(a.is_apart_from(b, loop.sizes) for a, b in combinations(places, 2))
 
 
 def can_overwrite(steps: Sequence[Step], old: Buffer, new: Buffer) -> bool:
@@ -30,17 +30,13 @@ def can_overwrite(steps: Sequence[Step], old: Buffer, new: Buffer) -> bool:
 def overwrite_operands(steps: Sequence[Step]) -> None:
     """For a program's outermost steps: give each such operand the memory of the result that it turns into."""
     last_use = {view.buffer.memory: step for step in steps for view in (*reads(step), *writes(step))}
-    writers = Counter(view.buffer.memory for step in steps for view in writes(step))
+    writers = collections.Counter(view.buffer.memory for step in steps for view in writes(step))
     for loop in steps:
         if not isinstance(loop, Loop):
             continue
         size = prod(loop.sizes)
         whole = [view.buffer for view in loop.views("load") if view.buffer.size == size]
-        dying = [
-            old
-            for old in dict.fromkeys(whole)
-            if last_use.get(old) is loop and old.argument is None and old.data is None
-        ]
+        dying = [old for old in dict.fromkeys(whole) if last_use.get(old) is loop and old.is_in_arena]
         for new in (
             view.buffer for view in loop.views("store") if view.buffer.size == size and writers[view.buffer] == 1
         ):

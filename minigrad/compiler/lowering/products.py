@@ -11,7 +11,7 @@ from minigrad.compiler.graphs.graph import Value
 from minigrad.compiler.lowering.scope import Scope, Target
 from minigrad.compiler.lowering.steps import Body, Parallel, Product, Repeat, Step, Task
 from minigrad.compiler.lowering.views import Counter, View
-from minigrad.compiler.passes.machine import letter_sizes, ranges, tasks_for
+from minigrad.compiler.passes.machine import ranges, tasks_for
 
 SMALL = 512  # multiply-adds. A stack of products that are no larger is quicker as one loop.
 NARROW = 8  # columns. With fewer, the kernel's vectors had better run along the rows.
@@ -28,6 +28,11 @@ class Factor(NamedTuple):
 
     def in_order(self, letters: Sequence[str]) -> list[str]:
         return sorted(letters, key=lambda letter: -abs(self.stride(letter)))
+
+
+def letter_sizes(product: Value) -> dict[str, int]:
+    """The size of each axis of a contraction, by its letter."""
+    return dict(zip(product.options["left"] + product.options["right"], product.args[0].shape + product.args[1].shape))
 
 
 class Contraction:
@@ -47,7 +52,7 @@ class Contraction:
         rows, columns = self.letters(x, y, False, True), self.letters(y, x, False, True)
         if self.value.dtype not in (np.float32, np.float64) or not inner or not self.size([*self.sizes]):
             return False
-        if stack and self.size(inner + rows + columns) <= SMALL:
+        if self.scope.unrolled_axes([*self.sizes.values()]) or (stack and self.size(inner + rows + columns) <= SMALL):
             return False
         matrix = x if rows else y  # with a vector for the other, the kernel gains only if the matrix is packed once
         return bool(rows and columns) or (bool(rows or columns) and not stack and self.scope.is_steady(matrix.view))

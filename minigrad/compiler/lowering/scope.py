@@ -7,12 +7,15 @@ from typing import NamedTuple
 import numpy as np
 
 from minigrad.compiler.graphs.lines import NO_LINE, Line
+from minigrad.compiler.graphs.scans import Scan
 from minigrad.compiler.lowering.steps import Body, Loop, Step, reads, writes
+from minigrad.compiler.lowering.unroll import unrolled
 from minigrad.compiler.lowering.views import Buffer, Content, View, dense_strides, order_of
 from minigrad.compiler.passes.machine import Machine
 from minigrad.engine.arraylike import Shape
 
 MANY_ROUNDS = 256  # from which a repeat's values are laid out to suit its vectors, and not as the user wrote them
+MOST_SCALARS = 4000  # elements of a loop that is written out whole
 SHARED_BYTES = 1 << 19  # a rearranged weight that is larger is made once for all tasks, and not by each
 
 
@@ -22,17 +25,26 @@ class Target(NamedTuple):
     view: View
     adds: bool = False
 
+    def store(self, body: Body, x: int) -> None:
+        body.store(self.view, x, "add" if self.adds else "", is_first=not self.adds)
+
 
 class Scope:
-    def __init__(self, machine: Machine, outer: "Scope | None" = None, rounds: int = 1, is_task: bool = False) -> None:
-        self.machine = machine._replace(threads=1) if is_task else machine
-        self.outer, self.is_task = outer, is_task
+    def __init__(self, machine: Machine, outer: "Scope | None" = None, rounds: int = 1) -> None:
+        self.machine, self.outer = machine, outer
+        self.is_task = self.in_registers = False
         self.depth: int = outer.depth + 1 if outer else 0
         self.rounds: int = rounds * (outer.rounds if outer else 1)  # how often its steps run in one call
         self.line: Line = outer.line if outer else NO_LINE
         self.steps: list[Step] = []
         self._prepared: dict[Hashable, View] = {}
         self._to_zero: dict[Content, tuple[View, Shape]] = {}
+
+    def inside(self, scan: Scan) -> "Scope":
+        """The scope of the scan's body."""
+        inner = Scope(self.machine._replace(threads=1) if scan.tasks else self.machine, self, scan.length)
+        inner.is_task, inner.in_registers = scan.tasks, scan.in_registers
+        return inner
 
     def add(self, step: Step) -> None:
         if self._to_zero:
@@ -90,9 +102,9 @@ class Scope:
         return home._prepared[view, purpose]
 
     def copy(self, view: View, shape: Shape, target: Target) -> None:
-        if view[:3] != target.view[:3] or view.moves != target.view.moves or target.adds:
+        if view.place != target.view.place or target.adds:
             body = Body()
-            self.store(body, target, body.load(view))
+            target.store(body, body.load(view))
             self.loop(shape, body)
 
     def copied(self, view: View, shape: Shape, order: Sequence[int]) -> View:
@@ -104,35 +116,45 @@ class Scope:
 
         return self.prepared(view, (shape, *order), make)
 
-    @staticmethod
-    def store(body: Body, target: Target, x: int) -> None:
-        body.store(target.view, x, "add" if target.adds else "", is_first=not target.adds)
+    def unrolled_axes(self, sizes: Sequence[int]) -> list[int]:
+        """The axes that a loop of these sizes has written out."""
+        return list(range(len(sizes))) if self.in_registers and prod(sizes) <= MOST_SCALARS else []
 
     def loop(self, shape: Shape, body: Body, sequential: int | None = None) -> None:
-        """Add a loop over the shape, with its axes in the order in which its largest view lies, and none of size 1."""
+        """Add a loop over the shape. The body's carries, if it has any, go along the axis `sequential`."""
         if not prod(shape):
             return
-        loop, axes = Loop(shape, body.nodes, self.line), [axis for axis, size in enumerate(shape) if size > 1]
-        views = [*loop.views("store"), *loop.views("load")]
-        changing = [view for view in views if not self.is_steady(view)]
-        widest = max([*changing, *views], key=lambda view: prod([shape[axis] for axis in axes if view.strides[axis]]))
-        order = [axis for axis in order_of(widest) if axis in axes and widest.strides[axis]]
-        order[-1:-1] = [axis for axis in axes if axis not in order]
-        if sequential in order:
-            order.append(order.pop(order.index(sequential)))
-            loop.is_sequential = True
-        loop = loop.with_views(lambda view: view.transposed(order), [shape[axis] for axis in order])
-        loop.nodes = [
-            node._replace(view=self._along_rows(node.view, loop.sizes))
-            if node.name == "load" and node.view and not node.args
-            else node
-            for node in loop.nodes
+        loop, short = Loop(shape, body.statements, self.line), self.unrolled_axes(shape)
+        if sequential is not None and shape[sequential] == 1 and sequential not in short:
+            short.append(sequential)
+        if short:
+            loop = unrolled(loop, short, sequential)
+            kept = [axis for axis in range(len(shape)) if axis not in short]
+            sequential = kept.index(sequential) if sequential in kept else None
+        order = sorted(self._nesting(loop), key=lambda axis: axis == sequential)
+        loop = loop.with_views(lambda view: view.transposed(order), [loop.sizes[axis] for axis in order])
+        loop.is_sequential = sequential is not None
+        loop.statements = [
+            s._replace(view=self._along_rows(s.view, loop.sizes)) if s.name == "load" and s.view and not s.args else s
+            for s in loop.statements
         ]
         self.add(loop)
 
+    def _nesting(self, loop: Loop) -> list[int]:
+        """The loop's axes in the order in which its largest view lies, and none of size 1."""
+        axes = [axis for axis, size in enumerate(loop.sizes) if size > 1]
+        if len(axes) < 2:
+            return axes
+        views = [*loop.views("store"), *loop.views("load")]
+        changing = [view for view in views if not self.is_steady(view)]
+        widest = max([*changing, *views], key=lambda view: prod([loop.sizes[i] for i in axes if view.strides[i]]))
+        order = [axis for axis in order_of(widest) if axis in axes and widest.strides[axis]]
+        order[-1:-1] = [axis for axis in axes if axis not in order]
+        return order
+
     def _along_rows(self, view: View, sizes: Shape) -> View:
         """The view; or a copy in a better order, if vectors would pick its elements one by one in many rounds."""
-        if not sizes or view.strides[-1] in (0, 1) or self.rounds < 4 * self._home(view).rounds:
+        if not sizes or view.strides[-1] in (0, 1) or view.buffer.is_range or self.rounds < 4 * self._home(view).rounds:
             return view
         shape = tuple(size if stride else 1 for size, stride in zip(sizes, view.strides))
         return self.copied(view, shape, range(len(shape))).broadcast(shape, sizes)

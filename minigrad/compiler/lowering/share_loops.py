@@ -3,10 +3,11 @@
 from dataclasses import replace
 from math import prod
 
+from minigrad.compiler.graphs.record import Record
 from minigrad.compiler.lowering.scope import Scope
-from minigrad.compiler.lowering.steps import Body, Loop, Node, Parallel, Step, Task
+from minigrad.compiler.lowering.steps import Body, Loop, Parallel, Statement, Step, Task
 from minigrad.compiler.lowering.views import View, dense_strides
-from minigrad.compiler.passes.machine import PER_ELEMENT, ranges, tasks_for
+from minigrad.compiler.passes.machine import ranges, tasks_for
 
 UNIT = 64  # the innermost axis is cut at multiples of this, so that no vector or cache line is split
 
@@ -14,7 +15,7 @@ UNIT = 64  # the innermost axis is cut at multiples of this, so that no vector o
 def shared(loop: Loop, scope: Scope) -> list[Step]:
     """The loop as tasks, each for a range of one axis. If that is reduced, a second loop combines their results."""
     tasks = tasks_for(  # a loop of its own also waits for memory
-        2 * loop.instructions * PER_ELEMENT, scope.machine.threads
+        2 * loop.instructions * Record.work_per_instruction, scope.machine.threads
     )
     axis = next((axis for axis in range(len(loop.sizes)) if _can_cut(loop, axis, tasks)), None)
     if tasks == 1 or axis is None:
@@ -22,17 +23,20 @@ def shared(loop: Loop, scope: Scope) -> list[Step]:
     parts = ranges(loop.sizes[axis], tasks, UNIT if axis == len(loop.sizes) - 1 else 1)
     shares: dict[int, View] = {}  # for each store that reduces the axis, a buffer with a row for each task
     combining: list[Step] = []
-    for k, node in enumerate(loop.nodes):
-        if node.name == "store" and node.view and not node.view.strides[axis]:
-            shares[k], last = _share_of(node, node.view, loop, len(parts), scope)
+    for k, statement in enumerate(loop.statements):
+        if statement.name == "store" and statement.view and not statement.view.strides[axis]:
+            shares[k], last = _share_of(statement, statement.view, loop, len(parts), scope)
             combining.append(last)
 
     def task(number: int, part: range) -> Task:
         sizes = [len(part) if i == axis else size for i, size in enumerate(loop.sizes)]
         piece = loop.with_views(lambda view: view.strided(view.strides, part.start * view.strides[axis]), sizes)
         own = {k: view.strided(view.strides[1:], number * view.strides[0]) for k, view in shares.items()}
-        nodes = [node._replace(view=own[k], is_first=True) if k in own else node for k, node in enumerate(piece.nodes)]
-        return Task([replace(piece, nodes=nodes)], {})
+        statements = [
+            statement._replace(view=own[k], is_first=True) if k in own else statement
+            for k, statement in enumerate(piece.statements)
+        ]
+        return Task([replace(piece, statements=statements)], {})
 
     return [Parallel([task(number, part) for number, part in enumerate(parts)]), *combining]
 
@@ -48,14 +52,14 @@ def _can_cut(loop: Loop, axis: int, tasks: int) -> bool:
     if loop.sizes[axis] < 4 * tasks and loop.sizes[axis] % tasks and not is_innermost:  # the tasks would be too unequal
         return False
     return all(
-        node.view.strides[axis]
-        or (not node.tables and 8 * tasks * prod(_kept_shape(node.view, loop)) <= prod(loop.sizes))
-        for node in loop.nodes
-        if node.name == "store" and node.view
+        statement.view.strides[axis]
+        or (not statement.tables and 8 * tasks * prod(_kept_shape(statement.view, loop)) <= prod(loop.sizes))
+        for statement in loop.statements
+        if statement.name == "store" and statement.view
     )
 
 
-def _share_of(store: Node, view: View, loop: Loop, tasks: int, scope: Scope) -> tuple[View, Loop]:
+def _share_of(store: Statement, view: View, loop: Loop, tasks: int, scope: Scope) -> tuple[View, Loop]:
     """A place for each task's result, and the loop that combines those into the store's own view."""
     shape = _kept_shape(view, loop)
     row = -(-prod(shape) // 16) * 16  # so that no two tasks write to one cache line
@@ -64,5 +68,5 @@ def _share_of(store: Node, view: View, loop: Loop, tasks: int, scope: Scope) -> 
     body = Body()
     body.store(view.strided([0, *view.strides]), body.load(share), store.combine, store.is_first)
     axes = [axis for axis, size in enumerate((tasks, *shape)) if size > 1]
-    combining = Loop((tasks, *shape), body.nodes, loop.line)
+    combining = Loop((tasks, *shape), body.statements, loop.line)
     return share, combining.with_views(lambda v: v.transposed(axes), [combining.sizes[axis] for axis in axes])

@@ -7,20 +7,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from minigrad.compiler.graphs.graph import Value
 from minigrad.compiler.graphs.lines import NO_LINE, Line
 from minigrad.compiler.lowering.views import Buffer, Counter, View
 from minigrad.compiler.source.elementwise import cost
 
-COMBINE = {"sum": "add", "max": "maximum", "min": "minimum"}  # how each reduction combines its elements
 
-
-class Node(NamedTuple):
-    """One part of a loop's expression. Its arguments are earlier nodes, by position. Its name is that of an
+class Statement(NamedTuple):
+    """One part of a loop's expression. Its arguments are earlier statements, by position. Its name is that of an
     elementwise op, or one of these:
 
         number   the constant `bits`
-        product  a term of a matrix product, and `sum` adds two such. Unlike multiply and add, they may round as one.
+        product  a term of a matrix product, and `plus` adds two such. Unlike multiply and add, they may round as one.
         load     the element of `view`
         store    put the first argument there, or `combine` it with what is there
         carry    what `next` was given in the previous round of the innermost axis; at first, its argument
@@ -38,71 +35,95 @@ class Node(NamedTuple):
     combine: str = ""  # "add", "maximum", "minimum" or "last". An axis along which the view's stride is 0 is reduced.
     is_first: bool = True  # whether to ignore what the view held before this loop
 
+    def with_args(self, positions: Sequence[int]) -> "Statement":
+        """For another list of statements, in which those of this one have these positions."""
+        return Statement(self[0], tuple([positions[arg] for arg in self[1]]), *self[2:]) if self[1] else self
+
 
 class Body:
-    """A list of nodes that is being built. Equal ones are listed once."""
+    """A list of statements that is being built. Equal ones are listed once."""
 
     def __init__(self) -> None:
-        self.nodes: list[Node] = []
-        self._positions: dict[Node, int] = {}
+        self.statements: list[Statement] = []
+        self._positions: dict[Statement, int] = {}
 
-    def add(self, node: Node) -> int:
-        if node.name in ("store", "carry") or node not in self._positions:
-            self._positions[node] = len(self.nodes)
-            self.nodes.append(node)
-        return self._positions[node]
+    def add(self, statement: Statement) -> int:
+        if statement.name in ("store", "carry") or statement not in self._positions:
+            self._positions[statement] = len(self.statements)
+            self.statements.append(statement)
+        return self._positions[statement]
 
     def apply(self, name: str, dtype: np.dtype, *args: int) -> int:
-        return self.add(Node(name, args, dtype))
+        return self.add(Statement(name, args, dtype))
 
-    def elementwise(self, value: Value, args: Sequence[int]) -> int:
-        """The node for one element of an elementwise op's value."""
-        if value.op.name != "checked_ids":
-            return self.apply(value.op.name, value.dtype, *args)
-        wide = np.dtype(np.int64)
-        checked = self.apply("checked_ids", wide, self.cast(args[0], wide), self.number(value.options["count"], wide))
-        return self.cast(checked, value.dtype)
+    def combined(self, combine: str, x: int, y: int) -> int:
+        """Two terms of a reduction as one."""
+        return self.apply("plus" if combine == "add" else combine, self.statements[x].dtype, x, y)
+
+    def carry(self, first: int) -> int:
+        return self.apply("carry", self.statements[first].dtype, first)
+
+    def set_next(self, carry: int, x: int) -> None:
+        self.apply("next", self.statements[carry].dtype, carry, x)
+
+    def known(self, x: int) -> float | None:
+        """The statement's number, if it is a constant."""
+        statement = self.statements[x]
+        return np.frombuffer(statement.bits, statement.dtype).item() if statement.name == "number" else None
 
     def number(self, number: float, dtype: np.dtype) -> int:
-        return self.add(Node("number", (), dtype, bits=np.array(number, dtype).tobytes()))
+        return self.add(Statement("number", (), dtype, bits=np.array(number, dtype).tobytes()))
 
     def load(self, view: View) -> int:
-        if view.buffer.data is not None and not any(view.strides) and not view.moves and view.buffer.size:
-            return self.number(view.buffer.data.flat[view.offset], view.dtype)
-        return self.add(Node("load", (), view.dtype, view))
+        buffer = view.buffer
+        if (buffer.data is not None or buffer.is_range) and not any(view.strides) and not view.moves and buffer.size:
+            return self.number(view.offset if buffer.data is None else buffer.data.flat[view.offset], view.dtype)
+        return self.add(Statement("load", (), view.dtype, view))
 
     def cast(self, x: int, dtype: np.dtype) -> int:
-        return x if self.nodes[x].dtype == dtype else self.apply("astype", dtype, x)
+        before = self.statements[x].dtype
+        if before == dtype:
+            return x
+        if (number := self.known(x)) is not None and np.can_cast(before, dtype):
+            return self.number(number, dtype)
+        return self.apply("astype", dtype, x)
 
     def store(self, view: View, x: int, combine: str = "", is_first: bool = True) -> None:
-        self.add(Node("store", (x,), view.dtype, view, combine=combine, is_first=is_first))
+        self.add(Statement("store", (x,), view.dtype, view, combine=combine, is_first=is_first))
 
 
 @dataclass(eq=False)
 class Loop:
-    """Nested loops over `sizes`, the last innermost, around some nodes. Each view has a stride for each axis."""
+    """Nested loops over `sizes`, the last innermost, around some statements. Each view has a stride for each axis."""
 
     sizes: tuple[int, ...]
-    nodes: Sequence[Node]
+    statements: Sequence[Statement]
     line: Line = NO_LINE
     is_sequential: bool = False  # whether the innermost axis must be taken one element at a time
 
     def with_views(self, change: Callable[[View], View], sizes: Sequence[int]) -> "Loop":
-        nodes = [node if node.view is None else node._replace(view=change(node.view)) for node in self.nodes]
-        return replace(self, sizes=tuple(sizes), nodes=nodes)
+        statements = [
+            statement if statement.view is None else statement._replace(view=change(statement.view))
+            for statement in self.statements
+        ]
+        return replace(self, sizes=tuple(sizes), statements=statements)
 
     def views(self, name: str) -> list[View]:
-        return [node.view for node in self.nodes if node.name == name and node.view is not None]
+        return [
+            statement.view for statement in self.statements if statement.name == name and statement.view is not None
+        ]
 
     @property
     def operations(self) -> int:
         """Arithmetic operations in all. A function such as `exp` counts as one."""
-        return prod(self.sizes) * sum(bool(node.combine) or node.name not in NOT_ARITHMETIC for node in self.nodes)
+        return prod(self.sizes) * sum(
+            bool(statement.combine) or statement.name not in NOT_ARITHMETIC for statement in self.statements
+        )
 
     @property
     def instructions(self) -> int:
         return prod(self.sizes) * sum(
-            2 if node.view else cost(node.name) for node in self.nodes if node.name != "number"
+            2 if statement.view else cost(statement.name) for statement in self.statements if statement.name != "number"
         )
 
 
@@ -158,24 +179,26 @@ def inner_steps(step: Step) -> list[Step]:
     return step.steps if isinstance(step, Repeat) else []
 
 
-def leaves(steps: Sequence[Step]) -> Iterator[Loop | Product]:
+def kernel_steps(steps: Sequence[Step]) -> Iterator[Loop | Product]:
     for step in steps:
         if isinstance(step, Loop | Product):
             yield step
         else:
-            yield from leaves(inner_steps(step))
+            yield from kernel_steps(inner_steps(step))
 
 
 def reads(step: Step) -> list[View]:
     return [
         view
-        for leaf in leaves([step])
+        for leaf in kernel_steps([step])
         for view in (leaf.views("load") if isinstance(leaf, Loop) else filter(None, (leaf.a, leaf.b)))
     ]
 
 
 def writes(step: Step) -> list[View]:
-    return [view for leaf in leaves([step]) for view in (leaf.views("store") if isinstance(leaf, Loop) else [leaf.c])]
+    return [
+        view for leaf in kernel_steps([step]) for view in (leaf.views("store") if isinstance(leaf, Loop) else [leaf.c])
+    ]
 
 
 INDICES = "ijklmnopqrs"
@@ -191,6 +214,8 @@ def text(steps: Sequence[Step]) -> str:
 
     def place(view: View, ids: Sequence[str] = ()) -> str:
         buffer = view.buffer.memory
+        if buffer.is_range:
+            buffers[buffer] = "range"
         label = (
             f"arg{buffer.argument}" if buffer.argument is not None else buffers.setdefault(buffer, f"b{len(buffers)}")
         )
@@ -198,19 +223,24 @@ def text(steps: Sequence[Step]) -> str:
         terms = [*[str(view.offset)] * bool(view.offset), *[i if s == 1 else f"{s}*{i}" for i, s in strides if s], *ids]
         return f"{label}[{' + '.join(terms) or 0}]"
 
-    def node_text(k: int, node: Node) -> str:
-        args = [f"x{arg}" for arg in node.args]
-        if node.view is None:
-            value = np.frombuffer(node.bits, node.dtype)[0] if node.bits else f"{node.name}({', '.join(args)})"
+    def statement_text(k: int, statement: Statement) -> str:
+        args = [f"x{arg}" for arg in statement.args]
+        if statement.view is None:
+            value = (
+                np.frombuffer(statement.bits, statement.dtype)[0]
+                if statement.bits
+                else f"{statement.name}({', '.join(args)})"
+            )
             return f"x{k} = {value}"
         element = place(
-            node.view, [f"{stride}*{i}" for i, (_, stride) in zip(args[node.name == "store" :], node.tables)]
+            statement.view,
+            [f"{stride}*{i}" for i, (_, stride) in zip(args[statement.name == "store" :], statement.tables)],
         )
-        if node.name == "load":
+        if statement.name == "load":
             return f"x{k} = {element}"
-        if node.combine and node.is_first:
-            return f"{element} = reduce({node.combine}, {args[0]})"
-        return f"{element} {'+=' if node.combine else '='} {args[0]}"
+        if statement.combine and statement.is_first:
+            return f"{element} = reduce({statement.combine}, {args[0]})"
+        return f"{element} {'+=' if statement.combine else '='} {args[0]}"
 
     def lines(step: Step) -> Iterator[str]:
         inner: list[str] = []
@@ -222,7 +252,7 @@ def text(steps: Sequence[Step]) -> str:
             )
         elif isinstance(step, Loop):
             yield f"for {', '.join(INDICES[: len(step.sizes)]) or '_'} in grid({', '.join(map(str, step.sizes))}):"
-            inner = [node_text(k, node) for k, node in enumerate(step.nodes)]
+            inner = [statement_text(k, statement) for k, statement in enumerate(step.statements)]
         elif isinstance(step, Repeat):
             yield f"for {name(step.counter)} in {step.rounds}:"
         else:

@@ -1,8 +1,8 @@
 """Where values lie. A view is a buffer, an offset and a stride for each axis, so rearranging one costs nothing."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
-from math import prod
+from math import gcd, prod
 from typing import NamedTuple
 
 import numpy as np
@@ -22,11 +22,19 @@ class Buffer:
     argument: int | None = None  # its position among the call's inputs and outputs
     data: np.ndarray | None = None
     shares: "Buffer | None" = None  # another buffer, whose memory it takes over
+    is_range: bool = False  # whether each element is its own index. Such a buffer needs no memory.
+
+    @property
+    def is_in_arena(self) -> bool:
+        return self.argument is None and self.data is None and not self.is_range
 
     @property
     def memory(self) -> "Buffer":
         """The buffer that has the memory."""
-        return self.shares.memory if self.shares else self
+        buffer = self
+        while buffer.shares:
+            buffer = buffer.shares
+        return buffer
 
 
 @dataclass(eq=False)
@@ -59,6 +67,19 @@ class View(NamedTuple):
     @property
     def depth(self) -> int:
         return max([content.depth for content in self.holds], default=0)
+
+    @property
+    def place(self) -> Hashable:
+        """All but what it holds."""
+        return self.buffer, self.offset, self.strides, self.moves
+
+    def is_apart_from(self, other: "View", sizes: Shape) -> bool:
+        """Whether, in a loop of these sizes, the two are known to share no element."""
+        if (self.buffer, self.strides, self.moves) != (other.buffer, other.strides, other.moves):
+            return False
+        distance = abs(self.offset - other.offset)
+        reach = sum([(size - 1) * abs(stride) for size, stride in zip(sizes, self.strides)])
+        return distance > reach or distance % (gcd(*self.strides) or 1) != 0
 
     def strided(self, strides: Iterable[int], skip: int = 0) -> "View":
         return View(self.buffer, self.offset + skip, tuple(strides), self.holds, self.moves)

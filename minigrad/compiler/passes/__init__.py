@@ -1,1 +1,6 @@
-"""Stage 2: from a graph to a better graph."""
+"""Stage 2: from a graph to a better graph.
+
+simplify, prune     fewer and simpler ops
+invariants          what is the same at every step leaves its scan
+arrange             tasks, tiles and chunks for each scan, by `parallel_axes`, `hoist` and `machine`
+"""

@@ -11,11 +11,12 @@ from math import prod
 import numpy as np
 
 from minigrad.compiler.graphs.graph import Graph, Value, apply_op, dependents
+from minigrad.compiler.graphs.record import record_of
 from minigrad.compiler.graphs.scans import Run, Scan
 from minigrad.compiler.graphs.tracing import retrace
-from minigrad.compiler.passes.hoist import Hoisting, has_weight
-from minigrad.compiler.passes.machine import VIEWS, Pieces, cut, instructions, tasks_for, work
-from minigrad.compiler.passes.parallel_axes import Axes, Axis, every_value
+from minigrad.compiler.passes.hoist import Hoisting
+from minigrad.compiler.passes.machine import Pieces, cut, instructions, tasks_for, work
+from minigrad.compiler.passes.parallel_axes import Axes, ValueAxis, every_value
 from minigrad.compiler.passes.simplify import rebuilt
 from minigrad.engine.arraylike import Array
 
@@ -50,16 +51,13 @@ def _arranged(scan: Scan, operands: Sequence[Array], threads: int) -> list[Array
 
 
 def _finished(scan: Scan, operands: Sequence[Array]) -> list[Array]:
-    is_direct = all(
-        x.op.name == "constant" for v in scan.body.values if v.op.name in ("gather", "scatter") for x in v.args[1:]
-    )
     body = _with_each_scan(scan.body, partial(_hoisted, then=_finished))
-    return replace(scan, body=body, in_registers=is_direct and _is_tiny(scan))(*operands)
+    return replace(scan, body=body, in_registers=_is_tiny(scan))(*operands)
 
 
 def _is_tiny(scan: Scan) -> bool:
     """Whether the body is quicker element by element, in one loop, than as a vector loop for each of its ops."""
-    ops = [value for value in scan.body.values if value.op.name not in VIEWS]
+    ops = [value for value in scan.body.values if record_of(value).computes]
     if any(isinstance(value.op, Scan) for value in ops):
         return False
     count = sum(map(instructions, ops)) + sum(x.size for x in _passed(scan))
@@ -76,11 +74,9 @@ class Weights:
         for inner in scan, *[value.op for value in every_value(scan.body) if isinstance(value.op, Scan)]:
             varying = dependents(inner.body, inner.body.inputs[: inner.carries + inner.sequences_in])
             for value in inner.body.values:
-                if value.op.name == "matmul" and has_weight(value, varying):
-                    weight = next(x for x in value.args if x not in varying)
-                    if len(weight.shape) > 1:
-                        self.nbytes += weight.nbytes
-                        self.rows = max(self.rows, instructions(value) // max(1, weight.size))
+                if (weight := record_of(value).weight(value, varying)) and len(weight.shape) > 1:
+                    self.nbytes += weight.nbytes
+                    self.rows = max(self.rows, instructions(value) // max(1, weight.size))
         self.are_heavy = self.nbytes > min(HEAVY_BYTES, BYTES_A_ROW * (self.rows + 1))
 
 
@@ -126,7 +122,7 @@ def _passed(scan: Scan) -> list[Value]:
     return [*inputs.carries, *inputs.sequences, *outputs.carries, *outputs.sequences]
 
 
-def _worth_cutting(axes: Axes) -> Iterator[tuple[Axis, set[Value]]]:
+def _worth_cutting(axes: Axes) -> Iterator[tuple[ValueAxis, set[Value]]]:
     """The parallel axes, outermost first, with their partial sums. Every piece repeats the work that lacks the axis."""
     ops = [value for value in axes.values if not isinstance(value.op, Scan) and value.args]
     passed = sorted(_passed(axes.scan), key=lambda x: -x.size)
@@ -137,17 +133,17 @@ def _worth_cutting(axes: Axes) -> Iterator[tuple[Axis, set[Value]]]:
             yield axis_class, sums
 
 
-def _of_one_step(axes: Axes, axis_class: Axis) -> list[Value]:
+def _of_one_step(axes: Axes, axis_class: ValueAxis) -> list[Value]:
     """The values with this axis that one step of an innermost scan works on."""
     scans = [axes.scan, *[value.op for value in axes.values if isinstance(value.op, Scan)]]
     bodies = [scan.body for scan in scans if not any(isinstance(value.op, Scan) for value in scan.body.values)]
-    values = [x for body in bodies for x in (*body.inputs, *body.values) if x.op.name not in VIEWS]
+    values = [x for body in bodies for x in (*body.inputs, *body.values) if x in body.inputs or record_of(x).computes]
     return [x for x in values if not axes.lack([x], axis_class)] or [axis_class[0]]
 
 
 def _in_parts(
     axes: Axes,
-    axis_class: Axis,
+    axis_class: ValueAxis,
     sums: set[Value],
     groups: list[Pieces],
     as_tasks: bool,

@@ -5,14 +5,12 @@ small products over the steps, which is one deep product after the loop.
 """
 
 from collections.abc import Callable, Sequence
-from string import ascii_letters
 
 from minigrad.compiler.graphs.graph import Graph, Value, apply_op, dependents, needed_for
 from minigrad.compiler.graphs.lines import LINE
+from minigrad.compiler.graphs.record import record_of
 from minigrad.compiler.graphs.scans import Parts, Run, Scan
 from minigrad.compiler.graphs.symbols import Symbol
-from minigrad.compiler.passes.machine import letter_sizes
-from minigrad.compiler.source.elementwise import cost
 from minigrad.engine.arraylike import Array
 from minigrad.engine.batching import vmap
 
@@ -26,16 +24,11 @@ class Hoisting:
         self.varying = dependents(body, [*self.inputs.carries, *self.inputs.sequences])
         recurrent, awaited = dependents(body, self.inputs.carries), set(needed_for(self.outputs.carries))
 
-        def gains(value: Value) -> bool:
-            if value.op.name == "matmul":
-                return not is_tiny and has_weight(value, self.varying)
-            is_look_up = value.op.name == "gather" and value.args[0] not in self.varying
-            return is_tiny and (is_look_up or cost(value.op.name) >= 10 or value.op.name in ("divide", "sqrt"))
-
         def gains_as_sum(term: Value) -> bool:
-            return _merges_steps(term, self.varying) and is_tiny == (term.op.name == "scatter") and _is_wide(term)
+            return self._merges_steps(term) and record_of(term).gains_over_steps(term, is_tiny)
 
-        gaining = [value for value in body.values if value in self.varying and gains(value)]
+        varying = [value for value in body.values if value in self.varying]
+        gaining = [value for value in varying if record_of(value).gains_by_hoisting(value, self.varying, is_tiny)]
         terms = [term for total in self.outputs.others for term in _terms(total) if gains_as_sum(term)]
         self.late_roots = [value for value in (*[v for v in gaining if v in recurrent], *terms) if value not in awaited]
         self.late = dependents(body, self.late_roots)
@@ -62,7 +55,7 @@ class Hoisting:
         terms = [term for total in outputs.others for term in _terms(total, self.late)]
         summed_inside = [term for term in terms if term not in self.late]
         summed_after = [term for term in terms if term in self.late]
-        wanted = [x for term in summed_after for x in (term.args if _merges_steps(term, self.varying) else [term])]
+        wanted = [x for term in summed_after for x in (term.args if self._merges_steps(term) else [term])]
         wanted += outputs.sequences
         read = {arg for value in needed_for(wanted) if value in self.late for arg in value.args} | set(wanted)
         stacked = [x for x in needed_for(read) if x in read and x not in self.late and x not in stacks]
@@ -78,41 +71,14 @@ class Hoisting:
         return [*last, *[stacks[y] for y in outputs.sequences], *[_total(y, totals) for y in outputs.others]]
 
     def _over_time(self, term: Value, stack: Callable[[Value], Array]) -> Array:
-        if not _merges_steps(term, self.varying):
+        if not self._merges_steps(term):
             return stack(term).sum(0)
-        options = dict(term.options)
         LINE.set(term.line)
-        if term.op.name == "matmul":
-            t = next(letter for letter in ascii_letters if letter not in letter_sizes(term))
-            options |= {"left": t + options["left"], "right": t + options["right"]}
-        return term.op(*map(stack, term.args), **options)
+        return term.op(*map(stack, term.args), **record_of(term).over_steps(term) or {})
 
-
-def has_weight(product: Value, varying: set[Value]) -> bool:
-    """Whether this is a product of the step's data with a matrix that is the same at every step."""
-    left, right, result = (set(product.options[role]) for role in ("left", "right", "result"))
-    sides = zip(product.args, (left - right, right - left))
-    return bool(left & right - result) and any(x not in varying and columns for x, columns in sides)
-
-
-def _merges_steps(term: Value, varying: set[Value]) -> bool:
-    """Whether the op can do the sum over the steps itself, given its arguments for all of them."""
-    has_like_ids = term.op.name == "scatter" and len({ids.shape for ids in term.args[1:]}) == 1
-    return (term.op.name == "matmul" or has_like_ids) and varying.issuperset(term.args)
-
-
-def _is_wide(term: Value) -> bool:
-    """Whether a product has both rows and columns. If not, stacking its arguments takes as long as the product."""
-    if term.op.name != "matmul":
-        return True
-    left, right = set(term.options["left"]), set(term.options["right"])
-    return bool(left - right and right - left)
-
-
-def _passes_sums(value: Value) -> bool:
-    """Whether the sum of this op over the steps is this op on the sums of its arguments."""
-    is_plain_sum = value.op.name == "add" and all(arg.shape == value.shape for arg in value.args)
-    return is_plain_sum or value.op.name in ("reshape", "transpose")
+    def _merges_steps(self, term: Value) -> bool:
+        """Whether the op can do the sum over the steps itself, given its arguments for all of them."""
+        return record_of(term).over_steps(term) is not None and self.varying.issuperset(term.args)
 
 
 def _terms(total: Value, within: set[Value] | None = None) -> list[Value]:
@@ -120,7 +86,7 @@ def _terms(total: Value, within: set[Value] | None = None) -> list[Value]:
     terms, stack = [], [total]
     while stack:
         value = stack.pop()
-        if _passes_sums(value) and (within is None or value in within):
+        if record_of(value).passes_sums(value) and (within is None or value in within):
             stack += value.args
         else:
             terms.append(value)

@@ -1,18 +1,14 @@
 """What the compiler needs to know about the processor, and how it judges the size of a piece of work."""
 
 from itertools import pairwise
-from math import prod
 from typing import NamedTuple
 
 from minigrad.compiler.graphs.graph import Graph, Value
+from minigrad.compiler.graphs.record import record_of
 from minigrad.compiler.graphs.scans import Scan
-from minigrad.compiler.source.elementwise import cost
 
 # Work is counted in multiplications and additions of a matrix product. This much takes some microseconds.
 WORTH_A_THREAD = 1 << 20
-PER_ELEMENT = 4  # the work of one instruction of a loop, for one element
-
-VIEWS = {"reshape", "transpose", "broadcast_to", "getitem", "constant", "result"}  # ops that compute nothing
 
 
 class Machine(NamedTuple):
@@ -34,27 +30,16 @@ def tasks_for(work: float, threads: int) -> int:
     return max(1, min(threads, int(work // WORTH_A_THREAD)))
 
 
-def letter_sizes(product: Value) -> dict[str, int]:
-    """The size of each axis of a contraction, by its letter."""
-    return dict(zip(product.options["left"] + product.options["right"], product.args[0].shape + product.args[1].shape))
-
-
 def instructions(value: Value) -> int:
     """About how many scalar instructions it takes to compute one value that is no scan."""
-    if value.op.name in VIEWS:
-        return 0
-    if value.op.name == "matmul":
-        return prod(letter_sizes(value).values())
-    if value.op.name in ("sum", "max", "min", "scatter"):
-        return value.args[0].size
-    return value.size * cost(value.op.name)
+    return record_of(value).instructions(value)
 
 
 def work(graph: Graph) -> int:
     return sum(
         value.op.length * work(value.op.body)
         if isinstance(value.op, Scan)
-        else instructions(value) * (2 if value.op.name == "matmul" else PER_ELEMENT)
+        else instructions(value) * record_of(value).work_per_instruction
         for value in graph.values
     )
 

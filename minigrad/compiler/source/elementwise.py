@@ -99,7 +99,7 @@ ON_ALL: Table = {
     "minimum": lambda x, y: select(y != y, y, floats.at_most(x, y)),
 }
 # For the terms of a matrix product or a reduction, whose rounding NumPy does not fix either. The two may be joined.
-IN_SUMS: Table = {"product": operator.mul, "sum": operator.add}
+IN_SUMS: Table = {"product": operator.mul, "plus": operator.add}
 ON_NUMBERS: Table = ON_ALL | {
     **IN_SUMS,
     "add": operator.add,
@@ -124,7 +124,7 @@ ON_WHOLE: Table = {
     **dict.fromkeys(["floor", "ceil", "trunc"], _same),
 }
 ON_BOOLEANS: Table = ON_ALL | ON_WHOLE
-ON_BOOLEANS |= dict.fromkeys(["add", "sum"], operator.or_) | dict.fromkeys(["multiply", "product"], operator.and_)
+ON_BOOLEANS |= dict.fromkeys(["add", "plus"], operator.or_) | dict.fromkeys(["multiply", "product"], operator.and_)
 ON_INTEGERS: Table = ON_NUMBERS | ON_WHOLE | {"power": _integer_power, "reciprocal": _integer_reciprocal}
 ON_INTEGERS |= {"left_shift": _shift(operator.lshift), "right_shift": _shift(operator.rshift)}
 ON_FLOATS: Table = ON_NUMBERS | {
@@ -176,6 +176,7 @@ ON_FLOATS: Table = ON_NUMBERS | {
     "arccosh": lambda x: call_library("acosh", x),
 }
 BY_KIND = {"b": ON_BOOLEANS, "i": ON_INTEGERS, "u": ON_INTEGERS, "f": ON_FLOATS}
+OPS = set(PASSING).union(*BY_KIND.values()) - set(IN_SUMS)
 CALLING_THE_LIBRARY = {"cbrt", "arcsinh", "arccosh", "fmod", "remainder", "floor_divide"}
 
 

@@ -9,10 +9,11 @@ class Stream(NamedTuple):
     dtype: str
     strides: tuple[int | None, ...]
     is_written: bool
+    is_range: bool  # whether it has no memory, and each element is its own index. Its addresses then count from 0.
 
 
 class Instruction(NamedTuple):
-    """A `steps.Node` without its numbers. For a look-up, the table has the size and the stride for each of its ids."""
+    """A `Statement` without its numbers. For a look-up, the table has the size and the stride for each of its ids."""
 
     name: str
     args: tuple[int, ...]  # the positions of earlier instructions

@@ -215,6 +215,8 @@ class Writer:
 
     def _load(self, k: int, load: Instruction, mask: Vector | None) -> Vector:
         (pointer, offsets), dtype, stride = self._address(k, load), np.dtype(load.dtype), self.strides[load.stream][-1]
+        if self.kernel.streams[load.stream].is_range:
+            return memory.indices(self.builder, pointer, stride, offsets)
         if offsets is None:
             is_constant = not self.kernel.streams[load.stream].is_written
             return memory.load(self.builder, pointer, stride, dtype, mask, is_constant)
@@ -284,7 +286,7 @@ def _ids(access: Instruction) -> tuple[int, ...]:
 
 
 def _combined(combine: str, before: Vector, x: Vector) -> Vector:
-    return x if combine == "last" else compute("sum" if combine == "add" else combine, [before, x], x.dtype)
+    return x if combine == "last" else compute("plus" if combine == "add" else combine, [before, x], x.dtype)
 
 
 def _identity(combine: str, dtype: np.dtype) -> float:

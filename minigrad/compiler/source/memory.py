@@ -53,6 +53,12 @@ def lane_offsets(builder: Builder, stride: str | int) -> Vector:
     return lane_numbers(builder) * builder.splat(str(stride), I64)
 
 
+def indices(builder: Builder, pointer: str, stride: str | int, offsets: Vector | None) -> Vector:
+    """The index of each lane's element, in an array of int64 that begins at the address 0."""
+    first = builder.splat(builder.emit(f"ptrtoint ptr {pointer} to i64"), I64) >> 3
+    return first + lane_offsets(builder, stride) + (0 if offsets is None else offsets)
+
+
 def gather(builder: Builder, pointer: str, offsets: Vector, dtype: np.dtype, mask: Vector | None) -> Vector:
     stored = stored_as(dtype)
     zeros, mask = builder.constant(0, stored), builder.constant(True, BOOL) if mask is None else mask

@@ -85,6 +85,16 @@ def run(_: Any, kernel: Any, job: Any, task: Any) -> Any:
 
 
 @intrinsic
+def ask(_: Any, function: Any) -> Any:
+    """Call the function at this address, which takes nothing and gives an integer or a pointer."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.call(builder.inttoptr(args[0], ir.FunctionType(I64, []).as_pointer()), [])
+
+    return INT(INT), emit
+
+
+@intrinsic
 def flush_denormals(_: Any, on: Any) -> Any:
     """Have results below the normal range round to 0, or not; gives the setting before. Intel CPUs crawl on them."""
 

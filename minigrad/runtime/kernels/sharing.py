@@ -20,6 +20,7 @@ from minigrad.runtime.job_layout import (
     NAP,
     NAP_TIME,
     TAKEN,
+    TASK_HEADER,
     TASK_JOB,
     TASK_KERNEL,
     TASKS,
@@ -28,10 +29,12 @@ from minigrad.runtime.job_layout import (
     YIELD,
 )
 from minigrad.runtime.kernels.jobs import INT, address_of, flush_denormals, run, skip, table_at
+from minigrad.runtime.kernels.signals import must_stop
 from minigrad.runtime.kernels.vectors import call
 
 WATCH = 600  # rounds of waiting before an idle worker sleeps: about a millisecond, to bridge the Python between calls
 WAIT = 100  # rounds before a thread that waits for a worker starts napping, which frees its core for that worker
+NAPS = 100  # between two looks for signals
 
 
 @intrinsic
@@ -113,4 +116,6 @@ def share(job: Any, _: int) -> None:
         idle = 0 if _work_a_round(board, True) else idle + 1
         if idle > WAIT:
             run(board[NAP], board[NAP_TIME], 0)
+            if idle % NAPS == 0:
+                must_stop(table_at(job, job[TASK_HEADER]))  # the workers see the answer
     _add(board, TAKEN, -1)

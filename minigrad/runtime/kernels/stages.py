@@ -8,16 +8,21 @@ from numba.extending import intrinsic
 from minigrad.runtime.job_layout import (
     ALARM,
     ARENA,
+    BETWEEN_SIGNALS,
+    COUNTDOWN,
     END_OF_MOVES,
     FIRST_MOVE,
     FIRST_STAGE,
     FLUSHES,
+    REPEAT_HEADER,
     REPEATED,
+    ROUND_TIME,
     ROUNDS,
     STAGE,
     TEMPLATE,
 )
 from minigrad.runtime.kernels.jobs import address_of, flush_denormals, run, skip, table_at
+from minigrad.runtime.kernels.signals import enter_python, leave_python, must_stop
 from minigrad.runtime.kernels.vectors import I64, call
 
 
@@ -29,26 +34,35 @@ def _run_stages(stage: Any) -> None:
 
 
 def start(arrays: Any, _: int) -> None:
-    """Run a whole call. The alarm comes back in place of the template's address."""
+    """Run a whole call, which is made with the GIL held. The alarm comes back in place of the template's address."""
     template, table = table_at(arrays, arrays[TEMPLATE]), table_at(arrays, arrays[ARENA])
     for i in range(template[0]):
         table[i] = template[2 + i]
     addresses = skip(template, 2 + template[0])
     for i in range(template[1]):
         table[addresses[2 * i]] += arrays[addresses[2 * i + 1]]
+    leave_python(table)
     _run_stages(skip(table, FIRST_STAGE))
+    enter_python(table)
     arrays[TEMPLATE] = table[ALARM]
 
 
 def repeat(job: Any, _: int) -> None:
     """Run some stages again and again, moving their addresses on each time. Afterwards those are as they were."""
     flushing = flush_denormals(1) if job[FLUSHES] else 0
-    for _ in range(job[ROUNDS]):
+    countdown, done = table_at(job, job[COUNTDOWN]), 0
+    while done < job[ROUNDS]:
+        countdown[0] -= job[ROUND_TIME]
+        if countdown[0] < 0:
+            if must_stop(table_at(job, job[REPEAT_HEADER])):  # the countdown stays run out, so later repeats stop too
+                break
+            countdown[0] = BETWEEN_SIGNALS
         _run_stages(skip(job, REPEATED))
+        done += 1
         for i in range(job[FIRST_MOVE], job[END_OF_MOVES], 2):
             job[job[i]] += job[i + 1]
     for i in range(job[FIRST_MOVE], job[END_OF_MOVES], 2):
-        job[job[i]] -= job[i + 1] * job[ROUNDS]
+        job[job[i]] -= job[i + 1] * done
     if job[FLUSHES]:
         flush_denormals(flushing)
 

@@ -5,15 +5,20 @@ whatever the dtype. Tracing merges equal ops, so `solve` and `slogdet` of one ma
 """
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
 
-from minigrad.engine.arraylike import Array
+from minigrad.compiler.graphs.graph import Value
+from minigrad.compiler.graphs.record import Record, record
+from minigrad.compiler.graphs.symbols import Symbol
+from minigrad.engine.arraylike import Array, Function
+from minigrad.engine.op import ArrayType
 from minigrad.ops.define import elementwise
 
+MOST_ROWS = 32  # LAPACK does larger matrices better
 FEW_ROWS = 8  # up to here, rows are compared one by one: that runs sooner, but takes ops for every row
 
 
@@ -29,7 +34,7 @@ alarm_if = elementwise(_alarm_if, dtypes=lambda x, condition, message: (x, condi
 Exchange = Callable[[Array], tuple[Array, Array]]  # from a matrix to its row at the pivot's place, and its other rows
 
 
-class Step(NamedTuple):
+class Elimination(NamedTuple):
     """One step of Gaussian elimination. It finishes one row and one column, and later steps see neither."""
 
     exchange: Exchange
@@ -68,7 +73,7 @@ def _exchange_by_searching(column: Array) -> tuple[Exchange, Array]:
     return exchange, place != 0
 
 
-def _eliminate(a: Array) -> tuple[list[Step], list[Array]]:
+def _eliminate(a: Array) -> tuple[list[Elimination], list[Array]]:
     """The n - 1 steps that make a triangular, and the n pivots that are then on its diagonal."""
     a, steps = _widened(a), []
     while a.shape[-1] > 1:
@@ -76,7 +81,7 @@ def _eliminate(a: Array) -> tuple[list[Step], list[Array]]:
         top, others = exchange(a)
         pivot, right = top[..., :1], top[..., 1:]
         multipliers = others[..., :1] / np.where(pivot == 0, 1, pivot)  # under a pivot of 0 there are only zeros
-        steps.append(Step(exchange, is_odd, pivot, right, multipliers))
+        steps.append(Elimination(exchange, is_odd, pivot, right, multipliers))
         a = others[..., 1:] - multipliers * right
     return steps, [*[step.pivot for step in steps], a]
 
@@ -85,7 +90,7 @@ def _is_singular(pivots: list[Array]) -> Array:
     return reduce(operator.or_, [pivot == 0 for pivot in pivots])
 
 
-def _follow(steps: list[Step], rest: Array) -> tuple[list[Array], Array]:
+def _follow(steps: list[Elimination], rest: Array) -> tuple[list[Array], Array]:
     """Do to the rows of another matrix what the steps did. Gives the row that each step finished, and the last row."""
     tops = []
     for step in steps:
@@ -95,7 +100,7 @@ def _follow(steps: list[Step], rest: Array) -> tuple[list[Array], Array]:
     return tops, rest
 
 
-def _signed(steps: list[Step], x: Array) -> Array:
+def _signed(steps: list[Elimination], x: Array) -> Array:
     """x, with the sign that the exchanges of rows give to a determinant."""
     return np.where(reduce(operator.xor, [step.is_odd for step in steps]), -x, x) if steps else x
 
@@ -187,3 +192,15 @@ def _as_dtype(x: Array, dtype: np.dtype) -> Array:
 
 def _widened(x: Array) -> Array:
     return _as_dtype(x, np.dtype(np.float64))
+
+
+WRITTEN_OUT: dict[str, Function] = {f.__name__: f for f in (solve, det, cofactors, slogdet_sign, slogdet_log, cholesky)}
+
+
+@record(*WRITTEN_OUT)
+class Factorisation(Record):
+    def left_to_numpy(self, args: Sequence[ArrayType]) -> str | None:
+        return f"it factorises a matrix of more than {MOST_ROWS} rows" if args[0].shape[-1] > MOST_ROWS else None
+
+    def expand(self, value: Value, *args: Symbol) -> Array:
+        return WRITTEN_OUT[value.op.name](*args, **value.options)

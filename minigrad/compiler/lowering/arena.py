@@ -7,23 +7,23 @@ from minigrad.compiler.lowering.steps import Parallel, Repeat, Step, reads, writ
 from minigrad.compiler.lowering.views import Buffer
 
 
-class Layout:
-    """The places of the buffers that a list of steps owns, in bytes from its start, and the layouts further in."""
+class Arena:
+    """The places of the buffers that a list of steps owns, in bytes from its start, and the arenas further in."""
 
     def __init__(self, steps: Sequence[Step], depth: int = 0) -> None:
-        self.inner: dict[Step, list[Layout]] = {}  # one for a repeat, and one for each task
+        self.inner: dict[Step, list[Arena]] = {}  # one for a repeat, and one for each task
         spans: dict[Hashable, range] = {}  # the steps during which something is needed
         sizes: dict[Hashable, int] = {}
         for k, step in enumerate(steps):
             for view in (*reads(step), *writes(step)):
                 buffer = view.buffer.memory
-                if buffer.depth == depth and buffer.argument is None and buffer.data is None:
+                if buffer.depth == depth and buffer.is_in_arena:
                     spans[buffer] = range(spans.get(buffer, range(k, k))[:0].start, k + 1)
                     sizes[buffer] = room_for(buffer)
             if isinstance(step, Repeat | Parallel):
                 lists = [step.steps] if isinstance(step, Repeat) else [task.steps for task in step.tasks]
-                self.inner[step] = [Layout(inner, depth + 1) for inner in lists]
-                spans[step], sizes[step] = range(k, k + 1), sum(layout.size for layout in self.inner[step])
+                self.inner[step] = [Arena(inner, depth + 1) for inner in lists]
+                spans[step], sizes[step] = range(k, k + 1), sum(arena.size for arena in self.inner[step])
         self.offsets = place(spans, sizes)
         self.size: int = max([self.offsets[thing] + size for thing, size in sizes.items()], default=0)
 
