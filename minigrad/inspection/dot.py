@@ -1,4 +1,4 @@
-"""The graph as Graphviz text."""
+"""The graph as Graphviz text, which a notebook shows as a picture."""
 
 import json
 
@@ -10,13 +10,23 @@ from minigrad.engine.compound import Hub, Output
 from minigrad.engine.node import Node, Shares
 from minigrad.engine.sums import Gradient
 from minigrad.engine.tensor import Tensor, value_of
+from minigrad.inspection.drawing import Vertex, svg
+
+
+class Dot(str):
+    """The text that `to_dot` gives."""
+
+    vertices: list[Vertex]
+
+    def _repr_svg_(self) -> str:
+        return svg(self.vertices)
 
 
 def to_dot(tensor: Tensor) -> str:
     """The graph behind `tensor` in Graphviz's DOT language, with each op's name, shape and gradient norm.
 
     The gradients are those of the sum of `tensor`. They are computed here, and no `grad` is changed. Constants are no
-    part of a graph, so they are not drawn.
+    part of a graph, so they are not drawn. A notebook shows the result as a picture.
 
     >>> text = mg.to_dot(np.tanh(mg.tensor([1.0, 2.0], requires_grad=True)))
     >>> text.splitlines()[0]
@@ -25,10 +35,13 @@ def to_dot(tensor: Tensor) -> str:
     if not isinstance(tensor, Tensor):
         raise TypeError(f"to_dot needs a tensor, got {type(tensor).__name__}")
     if tensor.node is None:
-        lines = [_drawn("n0", ["constant", str(tensor.shape)], "ellipse")]
+        vertices = [Vertex(["constant", str(tensor.shape)], True, [])]
     else:
-        lines = _lines(tensor.node, _Norms(tensor.node).norms)
-    return "\n".join(["digraph minigrad {", "  rankdir=LR;", *lines, "}", ""])
+        vertices = _vertices(tensor.node, _Norms(tensor.node).norms)
+    lines = [line for i, vertex in enumerate(vertices) for line in _lines(i, vertex)]
+    dot = Dot("\n".join(["digraph minigrad {", "  rankdir=LR;", *lines, "}", ""]))
+    dot.vertices = vertices
+    return dot
 
 
 class _Norms(mode.Watcher):
@@ -51,20 +64,21 @@ class _Norms(mode.Watcher):
         self.norms[node] = float(np.hypot.reduce(elements, dtype=float, initial=0))  # squares could overflow
 
 
-def _lines(root: Node, norms: dict[Node, float]) -> list[str]:
-    lines, names, stack = [], {root: "n0"}, [root]
+def _vertices(root: Node, norms: dict[Node, float]) -> list[Vertex]:
+    found, stack = {root}, [root]
     while stack:
-        node = stack.pop()
+        new = set(_parents(stack.pop())) - found
+        found |= new
+        stack += new
+    numbers = {node: i for i, node in enumerate(sorted(found, key=lambda node: -node.birth))}
+
+    def vertex(node: Node) -> Vertex:
         label = ["output" if type(node) is Output else node.op.name if node.op else "weight"]
         label += [] if type(node) is Hub else [str(node.shape)]
         label += [f"|grad| = {norms[node]:.4g}"] if node in norms else []
-        lines.append(_drawn(names[node], label, "box" if node.op else "ellipse"))
-        for parent in _parents(node):
-            if parent not in names:
-                names[parent] = f"n{len(names)}"
-                stack.append(parent)
-            lines.append(f"  {names[parent]} -> {names[node]};")
-    return lines
+        return Vertex(label, not node.op, [numbers[parent] for parent in _parents(node)])
+
+    return [vertex(node) for node in numbers]
 
 
 def _parents(node: Node) -> list[Node]:
@@ -73,6 +87,7 @@ def _parents(node: Node) -> list[Node]:
     return [node.hub] if isinstance(node, Output) else [parent for parent, _, _ in node.edges]
 
 
-def _drawn(name: str, label: list[str], shape: str) -> str:
-    text = json.dumps("\n".join(label), ensure_ascii=False)  # DOT quotes as JSON does
-    return f"  {name} [label={text}, shape={shape}];"
+def _lines(i: int, vertex: Vertex) -> list[str]:
+    text = json.dumps("\n".join(vertex.label), ensure_ascii=False)  # DOT quotes as JSON does
+    shape = "ellipse" if vertex.is_round else "box"
+    return [f"  n{i} [label={text}, shape={shape}];", *[f"  n{parent} -> n{i};" for parent in vertex.parents]]

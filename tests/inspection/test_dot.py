@@ -1,5 +1,7 @@
 import json
 import re
+from itertools import combinations
+from xml.etree import ElementTree
 
 import numpy as np
 import pytest
@@ -14,6 +16,22 @@ def parsed(tensor):
     labels = re.findall(r'(n\d+) \[label=("(?:[^"\\\n]|\\.)*"), shape=\w+\];', dot)
     nodes = {name: tuple(json.loads(label).split("\n")) for name, label in labels}
     return list(nodes.values()), [(nodes[a], nodes[b]) for a, b in re.findall(r"(n\d+) -> (n\d+)", dot)]
+
+
+def drawn(tensor, tag):
+    return ElementTree.fromstring(mg.to_dot(tensor)._repr_svg_()).findall(f"{{*}}{tag}")
+
+
+def test_the_picture_has_every_node_apart_and_an_arrow_for_every_edge():
+    h, Wh, b = (mg.tensor(np.ones(shape), requires_grad=True) for shape in [(1, 2), (2, 2), 2])
+    for _ in range(3):
+        h = np.tanh(h @ Wh + b) + mg.checkpoint(np.sin)(h)
+    nodes, edges = parsed(h)
+    assert [text.text for text in drawn(h, "text")] == [line for node in nodes for line in node]
+    assert sum("l6 4" in path.get("d") for path in drawn(h, "path")) == len(edges)
+    boxes = [[float(box.get(name)) for name in ("x", "y", "width", "height")] for box in drawn(h, "rect")[1:]]
+    assert len(boxes) == len(nodes)
+    assert all(abs(a[0] - b[0]) > a[2] or abs(a[1] - b[1]) > a[3] for a, b in combinations(boxes, 2))
 
 
 def test_nodes_show_op_shape_and_gradient_norm():
@@ -48,9 +66,9 @@ def test_an_ops_name_stays_text():
     def forward(x):
         return x
 
-    forward.__name__ = '한 "a" \\N];'
-    nodes, _ = parsed(mg.primitive(forward, lambda g, out, x: g)(mg.tensor(1.0, requires_grad=True)))
-    assert nodes[0][0] == forward.__name__
+    forward.__name__ = '한 "a" \\N]; </text>&'
+    y = mg.primitive(forward, lambda g, out, x: g)(mg.tensor(1.0, requires_grad=True))
+    assert parsed(y)[0][0][0] == drawn(y, "text")[0].text == forward.__name__
 
 
 def test_a_long_chain_needs_no_recursion():
@@ -58,6 +76,7 @@ def test_a_long_chain_needs_no_recursion():
     for _ in range(3000):
         y = -y
     assert mg.to_dot(y).count("->") == 3000
+    assert drawn(y, "text")[0].text == "3,001 nodes are too many to draw here."
 
 
 def test_an_array_is_refused():
