@@ -34,6 +34,10 @@ def test_each_example_has_a_test_and_is_in_the_course(name):
     assert f"examples/{name}.py" in (ROOT / "docs/bptt.md").read_text(encoding="utf-8")
 
 
+def test_tiny_engine(run):
+    assert run("tiny_engine").endswith("it writes: the cat sat on the mat.\n")
+
+
 def test_rnn_by_hand(run):
     right, wrong = run("rnn_by_hand").split("Without the gradient from the future")
     assert "is right" in right and "is wrong" in wrong
