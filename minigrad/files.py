@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
 
-from filelock import FileLock, Timeout
+from filelock import AcquireReturnProxy, FileLock, SoftFileLock, Timeout
 from tenacity import retry, retry_if_exception_type, stop_after_attempt, wait_fixed
 
 from minigrad.errors import InputError
@@ -52,9 +52,12 @@ def sole_writer(path: FilePath, wait: float = 0) -> Iterator[None]:
     with _reporting_failure(path):
         target.parent.stat()  # the lock would create a folder whose name was mistyped
         try:
-            held = FileLock(lock_file).acquire(timeout=wait)
-        except Timeout:
-            raise InputError(f"another run is writing {path}. Wait for it to end, or choose another name.") from None
+            held = _acquire(lock_file, wait)
+        except Timeout as rival:
+            raise InputError(
+                f"another run is writing {path}, and holds {Path(rival.lock_file).name} beside it. "
+                "Wait for it to end, or choose another name."
+            ) from None
     with held:
         try:
             prefix = _partial_prefix(target)
@@ -65,6 +68,17 @@ def sole_writer(path: FilePath, wait: float = 0) -> Iterator[None]:
         finally:
             with suppress(OSError):  # Windows refuses this, and there the lock removes its own file
                 lock_file.unlink()
+
+
+def _acquire(lock_file: Path, wait: float) -> AcquireReturnProxy:
+    """The system's lock, which ends with its process. Some network drives have none, and there a file stands for it."""
+    try:
+        return FileLock(lock_file, fallback_to_soft=False).acquire(timeout=wait)
+    except OSError as error:
+        if error.errno not in (errno.ENOSYS, errno.ENOLCK, errno.ENOTSUP, errno.EOPNOTSUPP):
+            raise
+    lock_file.unlink(missing_ok=True)
+    return SoftFileLock(lock_file.with_suffix(".held")).acquire(timeout=wait)
 
 
 def replace_file(path: FilePath, write: Callable[[BinaryIO], object], readers: Readers | None = None) -> None:

@@ -13,10 +13,16 @@ INTERRUPTED = 130  # the shell's exit status for Ctrl-C
 @click.argument("file", type=options.path)
 @click.option("-o", "--output", type=options.path, metavar="MODEL.npz", required=True, help="The checkpoint to write.")
 @options.reading
+@click.option(
+    "--model",
+    metavar="CLASS",
+    help="Rnnlm, SimpleRnnlm or BetterRnnlm. For pairs: Seq2seq, PeekySeq2seq or AttentionSeq2seq.",
+)
 @click.option("--cell", type=click.Choice(["rnn", "gru", "lstm"]), help="By default lstm.")
 @click.option("--steps", type=int, metavar="N", help="Train for exactly N steps in all.")
 @click.option("--hidden-size", type=int, metavar="H", help="Units in a recurrent layer.")
 @click.option("--learning-rate", type=float, metavar="R", help="Adam's highest rate.")
+@click.option("--dropout", type=float, metavar="P", help="The share of a language model's outputs to drop in training.")
 @click.option("--seed", type=int, metavar="S", help="By default 0.")
 @click.option("--resume", is_flag=True, help="Go on with the run in MODEL.npz.")
 @click.option("--overwrite", is_flag=True, help="Replace MODEL.npz with a new run.")

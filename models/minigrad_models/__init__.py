@@ -1,6 +1,7 @@
 """Language models, Seq2seq and the dinosaur model, built on minigrad, and training them on a file."""
 
 from minigrad_models import dino
+from minigrad_models.charts import loss_curve
 from minigrad_models.decoders import AttentionDecoder, Decoder, PeekyDecoder
 from minigrad_models.encoders import AttentionEncoder, Encoder
 from minigrad_models.rnnlm import BetterRnnlm, BetterRnnlmGen, Rnnlm, RnnlmGen, SimpleRnnlm
@@ -32,6 +33,7 @@ __all__ = [
     "dino",
     "evaluate",
     "load",
+    "loss_curve",
     "predict",
     "sample",
     "train",

@@ -1,8 +1,9 @@
 """The decoders of the Seq2seq models: from an encoder's memory and the answer so far to the next token's scores."""
 
+import operator
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -10,6 +11,7 @@ from numpy.typing import DTypeLike
 import minigrad as mg
 from minigrad.engine.arraylike import Array
 from minigrad.tree import Nest
+from minigrad_models.beams import beam_search
 from minigrad_models.encoders import Mask, as_mask
 from minigrad_models.feedback import feed_back
 from minigrad_models.model import Model, Params, Rng, affine_weights, as_ids, embedding_weights
@@ -78,14 +80,15 @@ class Decoder(Model):
     def _observe(self, features: np.ndarray, memory: np.ndarray, mask: Mask) -> None:
         """Called after each `forward`, ours or the whole model's. Only attention has anything to keep."""
 
-    def generate(self, h: np.ndarray, start_id: int, sample_size: int) -> list[int]:
-        """The `sample_size` best ids after `start_id`, one at a time, for the encoder's memory `h` of one row.
+    def generate(self, h: np.ndarray, start_id: int, sample_size: int, *, beam: int = 1) -> list[int]:
+        """The `sample_size` best ids after `start_id`, for the encoder's memory `h` of one row.
 
-        For example, `decoder.generate(encoder.forward(xs[:1]), start_id=0, sample_size=4)` is a list of 4 ids.
+        `beam` is as for `search`. For example, `decoder.generate(encoder.forward(xs[:1]), start_id=0, sample_size=4)`
+        is a list of 4 ids.
         """
-        return only_row(self.greedy(self.params, np.asarray(h, self.params[0].dtype), start_id, sample_size))
+        return only_row(self.search(self.params, np.asarray(h, self.params[0].dtype), start_id, sample_size, beam=beam))
 
-    def greedy(
+    def search(
         self,
         params: Params,
         memory: np.ndarray,
@@ -93,23 +96,42 @@ class Decoder(Model):
         sample_size: int,
         mask: Mask = None,
         end_id: int | None = None,
+        beam: int = 1,
     ) -> np.ndarray:
         """The likeliest ids (N, sample_size) after `start_id`. This is `generate` for N rows and any `params`.
 
         `memory` is the encoder's, and `mask` (N, T) is false at the padding of its question. A row that reaches
-        `end_id` repeats it from there on.
+        `end_id` repeats it from there on. With a `beam` of 1, each id is the likeliest after those before it. A wider
+        one keeps that many answers in the making, and gives the one that is likeliest as a whole.
 
-            ids = decoder.greedy(decoder.params, encoder.forward(xs), start_id=0, sample_size=4)
+            ids = decoder.search(decoder.params, encoder.forward(xs), start_id=0, sample_size=4)
         """
-        V, N = len(params[0]), len(memory)
+        V, mask = len(params[0]), as_mask(mask)
         if sample_size < 0:
             raise mg.InputError(f"sample_size must not be negative, but is {sample_size}")
+        if operator.index(beam) < 1:
+            raise mg.InputError(f"the beam must be at least 1, but is {beam}")
 
-        mask = as_mask(mask)
-        state = cell_state(self.cell, (self._first_h(memory, mask), None), N, params[2])
-        arguments = [params[0], self._outputs, *self._layer_weights(params, memory), *params[4:], memory, mask]
-        ids, best = np.full(N, checked_id(start_id, V, "start_id")), Sampler(V, temperature=0)
-        return feed_back(_step, self.cell, state, arguments, ids, sample_size, best, end_id)[1]
+        question = (memory, mask) if beam == 1 else mg.tree_map(lambda x: np.repeat(x, beam, axis=0), (memory, mask))
+        first = np.full(len(memory) * beam, checked_id(start_id, V, "start_id"))
+        state = cell_state(self.cell, (self._first_h(*question), None), len(first), params[2])
+        E, arguments = params[0], [self._outputs, *self._layer_weights(params, question[0]), *params[4:], *question]
+
+        def advance(state: Nest, ids: np.ndarray) -> tuple[Nest, np.ndarray]:
+            return _compiled_step(self.cell, state, E[ids], *arguments)
+
+        if beam == 1:
+            best = Sampler(V, temperature=0)
+            ids = feed_back(_step, self.cell, state, [E, *arguments], first, sample_size, best, end_id)[1]
+        else:
+            ids = beam_search(advance, state, first, sample_size, beam, end_id)
+        self._observe_answer(params, np.insert(ids, 0, start_id, axis=1)[:, :-1], memory, mask)
+        return ids
+
+    greedy = search  # with the default beam, that is what it does
+
+    def _observe_answer(self, params: Params, xs: np.ndarray, memory: np.ndarray, mask: Mask) -> None:
+        """Called after each `search`, with the ids xs (N, S) that the decoder read as it wrote its answer."""
 
     def _first_h(self, memory: Array, mask: Mask) -> Array:
         """The hidden state (N, H) that an answer starts from."""
@@ -153,23 +175,23 @@ class PeekyDecoder(Decoder):
 
 @dataclass(frozen=True)
 class Attention:
-    """Where a decoder looked: its states hs (N, answer steps, H), and the `memory` (N, T, H) of the question."""
+    """Where a decoder looked. `states()` gives its hs (N, answer steps, H), and `memory` (N, T, H) is the question."""
 
-    hs: np.ndarray
+    states: Callable[[], np.ndarray]
     memory: np.ndarray
     mask: Mask
 
     @cached_property
     def attention_weights(self) -> list[np.ndarray]:
         """For each step of the answer, the share (N, T) that each step of the question had. Each row sums to 1."""
-        return list(np.swapaxes(_attention_weights(self.hs, self.memory, self.mask), 0, 1))
+        return list(np.swapaxes(_attention_weights(self.states(), self.memory, self.mask), 0, 1))
 
 
 class AttentionDecoder(Decoder):
     """A `Decoder`, with the same arguments, that attends to the memory (N, T, H) of an `AttentionEncoder`.
 
     A mean of the memory, weighted by its dot products with the decoder's state, comes in front of each output, so W is
-    (2H, V). `attention.attention_weights` lists those weights for the last `forward`.
+    (2H, V). `attention.attention_weights` lists those weights for the last `forward` or `generate`.
 
     >>> decoder = AttentionDecoder(7, 4, 8)
     >>> scores = decoder.forward(np.array([[0, 5]]), h=np.zeros((1, 3, 8)))
@@ -178,12 +200,17 @@ class AttentionDecoder(Decoder):
     """
 
     _joins_output = True
-    attention = Attention(np.zeros((1, 0, 1)), np.zeros((1, 1, 1)), None)  # an answer of no steps
+    attention = Attention(partial(np.zeros, (1, 0, 1)), np.zeros((1, 1, 1)), None)  # an answer of no steps
 
     def _observe(self, features: np.ndarray, memory: np.ndarray, mask: Mask) -> None:
         """Keep what `attention` needs. Its weights are computed only if they are read."""
         hs = features[..., memory.shape[2] :]
-        self.attention = Attention(hs, memory, None if mask is None else np.array(mask))
+        self.attention = Attention(partial(np.asarray, hs), memory, None if mask is None else np.array(mask))
+
+    def _observe_answer(self, params: Params, xs: np.ndarray, memory: np.ndarray, mask: Mask) -> None:
+        """The search kept no states, so they are found again if the weights are read, from copies of what it used."""
+        params, memory, mask = mg.tree_map(np.array, (params[:4], memory, mask))
+        self.attention = Attention(partial(_states, self.cell, params, xs, self._first_h(memory, mask)), memory, mask)
 
     def _first_h(self, memory: Array, mask: Mask) -> Array:
         if mask is None:
@@ -212,11 +239,18 @@ def _hidden(cell: Cell, layer_weights: Callable[..., Params], params: Params, xs
     return run_layer(cell, layer_weights(params, h), (h, None), xs, E=params[0])[1]
 
 
+def _states(cell: Cell, params: Params, xs: np.ndarray, h: np.ndarray) -> np.ndarray:
+    return _hidden(cell, Decoder._layer_weights, params, xs, h) if xs.size else np.zeros((*xs.shape, h.shape[1]))
+
+
 def _step(cell: Cell, state: Nest, x: Array, outputs: Callable[..., Array], *arrays: Array) -> tuple[Nest, Array]:
     """A decoder's scores (N, V) after one embedded token x (N, D)."""
     Wx, Wh, b, W, b_out, *question = arrays
     state, h = cell(state, x, Wx, Wh, b)
     return state, mg.linear(outputs(h, *question), W, b_out)
+
+
+_compiled_step = mg.jit(_step)
 
 
 def only_row(answers: np.ndarray) -> list[int]:

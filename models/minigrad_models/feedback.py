@@ -36,13 +36,18 @@ def feed_back(
         stop = min(start + stretch, count)
         draws = sampler.draws((len(ids), stop - start), dtype)
         carried, (drawn[:, start:stop], peaks) = run(_drawing_cell, carried, draws, *arguments)
-        if not np.isfinite(peaks).all():
-            raise mg.InputError("the model's scores are not finite. Its weights have diverged: train it again.")
+        check_finite(peaks)
         if end_id is not None and (drawn[:, :stop] == end_id).any(axis=1).all():
             break
     if end_id is not None:
         drawn[np.maximum.accumulate(drawn == end_id, axis=1)] = end_id
     return carried[0], drawn
+
+
+def check_finite(peaks: np.ndarray) -> None:
+    """Refuse to choose tokens by scores whose maxima are not finite."""
+    if not np.isfinite(peaks).all():
+        raise mg.InputError("the model's scores are not finite. Its weights have diverged: train it again.")
 
 
 @mg.pure

@@ -245,9 +245,18 @@ class SimpleRnnlm(Rnnlm):
     """
 
     def __init__(
-        self, vocab_size: int, wordvec_size: int, hidden_size: int, *, rng: Rng = None, dtype: DTypeLike = np.float32
+        self,
+        vocab_size: int,
+        wordvec_size: int,
+        hidden_size: int,
+        *,
+        dropout_ratio: float = 0.0,
+        rng: Rng = None,
+        dtype: DTypeLike = np.float32,
     ) -> None:
-        super().__init__(vocab_size, wordvec_size, hidden_size, cell="rnn", rng=rng, dtype=dtype)
+        super().__init__(
+            vocab_size, wordvec_size, hidden_size, cell="rnn", dropout_ratio=dropout_ratio, rng=rng, dtype=dtype
+        )
         self.rnn_layer = self.lstm_layer
 
 
@@ -304,19 +313,21 @@ class _Generating(LanguageModel):
         *,
         temperature: float = 1.0,
         top_k: int | None = None,
+        top_p: float | None = None,
         rng: Rng = None,
     ) -> list[int]:
         """A list of `sample_size` ids: `start_id`, and then ids drawn one at a time, none of them in `skip_ids`.
 
         A `temperature` below 1 favours likely ids, and 0 always takes the likeliest. `top_k` draws among that many of
-        the likeliest only, and `rng` makes the draws. The model goes on from its carried state, which must be fresh or
-        of one row. Afterwards it has read every id but the last.
+        the likeliest only, and `top_p` among the fewest whose probabilities add up to it. `rng` makes the draws. The
+        model goes on from its carried state, which must be fresh or of one row. Afterwards it has read every id but the
+        last.
 
             ids = model.generate(start_id=0, skip_ids=[6], sample_size=20)
         """
         V = len(self.params[0])
         start_id = checked_id(start_id, V, "start_id")
-        draw = Sampler(V, skip_ids, temperature, top_k, rng or self.rng)
+        draw = Sampler(V, skip_ids, temperature, top_k, rng or self.rng, top_p)
         if sample_size < 1:
             raise mg.InputError(f"sample_size counts start_id, so it must be at least 1, but is {sample_size}")
         return [start_id, *self.continuation(np.array([[start_id]]), sample_size - 1, draw)[0].tolist()]

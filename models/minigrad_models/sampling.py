@@ -22,6 +22,8 @@ def checked_id(value: int, V: int, name: str) -> int:
 class Sampler:
     """Draws from softmax(scores / temperature), renormalised over the `top_k` best ids outside `skip_ids`.
 
+    Of those, `top_p` keeps the fewest best whose probabilities add up to it.
+
     Temperature 0 takes the best id. `choose(scores, peak, draw, temperature)` gives ids (N,) from scores (N, V), their
     maxima and the `draws`, each (N, 1). It is a pure function, and `compiles` says whether it can run inside `scan`.
     """
@@ -33,6 +35,7 @@ class Sampler:
         temperature: float = 1.0,
         top_k: int | None = None,
         rng: Rng = None,
+        top_p: float | None = None,
     ) -> None:
         self._skipped = sorted({checked_id(i, V, "skip_ids") for i in (() if skip_ids is None else skip_ids)})
         if len(self._skipped) == V:
@@ -41,12 +44,16 @@ class Sampler:
             raise InputError(f"the temperature must be a finite number, 0 or more, but is {temperature}")
         if top_k is not None and top_k < 1:
             raise InputError(f"top_k must be at least 1, but is {top_k}")
+        if top_p is not None and not 0 < top_p <= 1:
+            raise InputError(f"top_p must be above 0 and at most 1, but is {top_p}")
         self._V, self._random = V, random_source(rng).random
         self._temperature = 0 if temperature < 1e-20 else min(temperature, 1e20)  # within float32's reach
         self.choose: Callable[..., Array] = _drawn if self._temperature else _best
         self.compiles = True
+        if top_p is not None and top_p < 1 and self._temperature:
+            self.choose, self.compiles = partial(_drawn_from_nucleus, top_p), False
         if top_k is not None and top_k < V and self._temperature:
-            self.choose, self.compiles = partial(_drawn_from_top, top_k), False
+            self.choose, self.compiles = partial(_drawn_from_top, top_k, self.choose), False
 
     def settings(self, dtype: np.dtype) -> tuple[np.ndarray, np.ndarray]:
         """What to add to the scores (V,), which is -inf at the skipped ids, and the temperature (1,)."""
@@ -69,6 +76,16 @@ def _drawn(scores: Array, peak: Array, draw: Array, temperature: Array) -> Array
     return np.argmax(totals >= draw * np.max(totals, axis=1, keepdims=True), axis=1)
 
 
-def _drawn_from_top(k: int, scores: np.ndarray, peak: np.ndarray, draw: np.ndarray, temperature: np.ndarray) -> Array:
+def _drawn_from_top(k: int, choose: Callable[..., Array], scores: np.ndarray, *others: np.ndarray) -> Array:
     rows, top = np.arange(len(scores)), np.argpartition(scores, -k, axis=1)[:, -k:]
-    return top[rows, _drawn(scores[rows[:, None], top], peak, draw, temperature)]
+    return top[rows, choose(scores[rows[:, None], top], *others)]
+
+
+def _drawn_from_nucleus(
+    p: float, scores: np.ndarray, peak: np.ndarray, draw: np.ndarray, temperature: np.ndarray
+) -> Array:
+    rows, order = np.arange(len(scores)), np.argsort(-scores, axis=1, kind="stable")
+    ordered = scores[rows[:, None], order]
+    totals = np.cumsum(np.exp((ordered - peak) / temperature), axis=1, dtype=np.float64)
+    ordered[:, 1:][totals[:, :-1] >= p * totals[:, -1:]] = -np.inf  # the better ids already reach p
+    return order[rows, _drawn(ordered, peak, draw, temperature)]

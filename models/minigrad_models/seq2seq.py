@@ -102,22 +102,32 @@ class Seq2seq(Model):
         """
         return float(self.loss(self.params, xs, ts, mask))
 
-    def generate(self, xs: np.ndarray, start_id: int, sample_size: int) -> list[int]:
-        """The `sample_size` best ids after `start_id`, one at a time, for one question xs (1, T) or (T,).
+    def generate(self, xs: np.ndarray, start_id: int, sample_size: int, *, beam: int = 1) -> list[int]:
+        """The `sample_size` best ids after `start_id`, for one question xs (1, T) or (T,).
+
+        With a `beam` of 1, each id is the likeliest after those before it. A wider one keeps that many answers in the
+        making, and gives the one that is likeliest as a whole.
 
         For example, `model.generate(xs[0], start_id=0, sample_size=4)` is a list of 4 ids.
         """
-        return only_row(self.generate_batch(np.atleast_2d(xs), start_id, sample_size))
+        return only_row(self.generate_batch(np.atleast_2d(xs), start_id, sample_size, beam=beam))
 
     def generate_batch(
-        self, xs: np.ndarray, start_id: int, sample_size: int, mask: Mask = None, end_id: int | None = None
+        self,
+        xs: np.ndarray,
+        start_id: int,
+        sample_size: int,
+        mask: Mask = None,
+        end_id: int | None = None,
+        *,
+        beam: int = 1,
     ) -> np.ndarray:
         """`generate` for each row of xs (N, T), as (N, sample_size). A row that reaches `end_id` then repeats it.
 
         `mask` (N, T) is false at the padding of xs, as in `model.generate_batch(xs, 0, 4, mask=xs != padding_id)`.
         """
         memory = self.encoder.memory(self.params[:4], xs, mask)
-        return self.decoder.greedy(self.params[4:], memory, start_id, sample_size, mask, end_id)
+        return self.decoder.search(self.params[4:], memory, start_id, sample_size, mask, end_id, beam)
 
 
 _output_loss = mg.jit(mg.linear_cross_entropy)

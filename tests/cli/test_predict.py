@@ -1,12 +1,17 @@
 """`predict`, and `eval` on pairs."""
 
+import html
 import itertools
 import json
+import re
 
+import numpy as np
 import pytest
 
 from minigrad import InputError
 from minigrad_models import load, predict
+from minigrad_models.charts import attention_chart
+from minigrad_models.training.answers import Answer
 from tests.cli.running import refused, run
 from tests.models.test_training import VERSION_1
 
@@ -66,3 +71,26 @@ def test_bad_input(model):
     assert "--encoding" in refused("predict", model, stdin="가".encode("cp949"))
     assert "minigrad predict" in refused("sample", model)
     assert "minigrad sample" in refused("predict", VERSION_1, "ab")
+
+
+def test_a_beam(model):
+    assert run("predict", model, "ba가a", "a", "--beam", 4).stdout == "BA\nA\n"
+    assert "from 1 to 1,000" in refused("predict", model, "a", "--beam", 0)
+
+
+def test_the_attention_page(model, tmp_path):
+    pairs, attends, page = tmp_path / "pairs.tsv", tmp_path / "m.npz", tmp_path / "page.html"
+    pairs.write_text("".join(f"<b>{q}\t{q[-1]}\n" for q in QUESTIONS), encoding="utf-8")
+    run("train", pairs, "-o", attends, "--task", "pairs", "--model", "AttentionSeq2seq", "--steps", 60)
+    assert "AttentionSeq2seq" in refused("predict", model, "a", "--attention", page)
+    assert "left as it is" in refused("predict", attends, "a", "--attention", attends)
+    first, second = run("predict", attends, "<b>ab", "z", "--attention", page).stdout.splitlines()
+    assert re.findall("<h2>(.*?)</h2>", page.read_text("utf-8")) == [f"&lt;b&gt;ab → {html.escape(first)}"]
+    assert not second
+
+    checkpoint = load(attends)
+    chart = attention_chart(checkpoint, Answer("<b>ab", first))
+    assert chart.layout.xaxis.ticktext == ("&lt;", "b", "&gt;", "a", "b") and chart.layout.yaxis.ticktext[-1] == "↵"
+    assert predict(checkpoint, "<b>ab") == [first]
+    looked = np.concatenate(checkpoint.model.decoder.attention.attention_weights)  # at the reversed question
+    np.testing.assert_allclose(chart.data[0].z, looked[: len(first) + 1, ::-1], atol=1e-5)

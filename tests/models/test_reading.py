@@ -153,6 +153,42 @@ def test_a_workbook_reads_like_the_clean_file(read, caplog):
     assert read(pairs, "t.xlsx", task="pairs", separator="_") == [["1,2;3", '"a" b c', "1<2"], ["5", "0.3", "TRUE"]]
 
 
+def test_the_sheet_that_has_the_named_columns_is_read(read, caplog):
+    book = workbook([["Read me first"]], [["id", "Name"], [1, "io"]], [["name", "code"], ["rhea", "r"]])
+    assert read(book, "t.xlsx", column="name") == [["io"]] and "'Sheet2', is read" in caplog.text
+    assert read(book, "t.xlsx", task="pairs", column="name", target="code") == [["rhea"], ["r"]]
+    with pytest.raises(InputError, match=r"no column 'age'.*Read me first"):
+        read(book, "t.xlsx", column="age")
+
+
+def names_and(write, sheet=0):
+    """A workbook with NAMES in its first sheet, after `write(book, sheet)` to that sheet or the second."""
+    with xlsxwriter.Workbook(file := io.BytesIO()) as book:
+        sheets = [book.add_worksheet() for _ in range(2)]
+        sheets[0].write_column(0, 0, NAMES), sheets[1].write("A1", "notes")
+        write(book, sheets[sheet])
+    return file.getvalue()
+
+
+def test_a_far_cell_matters_only_if_it_is_filled_and_in_the_sheet_that_is_read(read):
+    def filled(book, sheet):
+        sheet.write("XFD1048576", "x")  # loading this would take 550 GB
+
+    def coloured(book, sheet):
+        sheet.write_blank("XFD1048576", None, book.add_format({"bg_color": "red"}))
+
+    assert read(names_and(filled, 1), "t.xlsx") == read(names_and(coloured), "t.xlsx") == [NAMES]
+    with pytest.raises(InputError, match=r"'Sheet1'.*row 1,048,576 and column 16,384.*limit of 10,000,000 cells"):
+        read(names_and(filled), "t.xlsx")
+
+
+@pytest.mark.parametrize(("number", "style"), [(1e12, "[h]:mm:ss"), (-1e15, "yyyy-mm-dd"), (-1e300, "[h]:mm")])
+def test_a_number_too_large_for_its_date_format(read, number, style):
+    book = names_and(lambda book, sheet: sheet.write("A3", number, book.add_format({"num_format": style})))
+    with pytest.raises(InputError, match=r"row 3 of sheet 'Sheet1'.*Format that cell as a number"):
+        read(book, "t.xlsx")
+
+
 def test_archives_and_workbooks_past_the_limit_are_refused(read, monkeypatch):
     with zipfile.ZipFile(file := io.BytesIO(), "w") as archive:
         archive.writestr("names.txt", LIST)

@@ -1,11 +1,13 @@
 """A model on disk is never lost, and shows its data to nobody new."""
 
 import errno
+import json
 import os
 import shutil
 import signal
 import sys
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -14,6 +16,7 @@ import minigrad as mg
 import minigrad_models as mm
 from minigrad import files
 from minigrad_models.corpus.datasets import item_keys
+from minigrad_models.corpus.source import Source
 
 NAMES = [a + b for a in "abc" for b in "abc"]
 VERSION_1 = Path(__file__).with_name("version-1")
@@ -97,6 +100,20 @@ def test_a_second_run_to_one_output_is_refused(step, options):
     refused = []
     train(seed=7, watch=at_step(step, rival))
     assert refused and mm.load("m.npz").recipe.seed == 7
+
+
+@posix
+@pytest.mark.parametrize("code", [errno.ENOSYS, errno.ENOLCK, errno.ENOTSUP])
+def test_a_drive_with_no_locks_still_has_one_writer(code):
+    def rival():
+        with pytest.raises(mg.InputError, match=r"another run is writing.*\.m\.npz\.held"):
+            train(overwrite=True)
+        refused.append(True)
+
+    refused = []
+    with patch("fcntl.flock", side_effect=OSError(code, os.strerror(code))):
+        train(watch=at_step(15, rival))
+    assert refused and mm.load("m.npz").step == 20 and set(os.listdir()) == {"names", "m.npz"}
 
 
 @pytest.mark.parametrize("save", [lambda: train(output="m[1]"), lambda: mm.Rnnlm(3, 2, 2).save_params("m[1]")])
@@ -195,11 +212,42 @@ def test_novel_reads_the_training_file_wherever_it_can_be_found(monkeypatch):
     found = novel("project/m.npz")
     assert len(set(found) - set(NAMES)) == 20
     shutil.copy("project/m.npz", "m.npz")
-    assert novel() == found
     os.rename("project", "moved")
     assert novel("moved/m.npz") == novel(training_file="moved/t.csv") == found
-    with pytest.raises(mg.InputError, match=r"no longer at.*--training-file"):
+    with pytest.raises(mg.InputError, match=r"not at.*t\.csv.*--training-file"):
         novel()
+    monkeypatch.chdir("moved")
+    assert novel("../m.npz") == found
+
+
+@pytest.mark.parametrize(
+    ("file", "output", "kept"),
+    [
+        ("secret/names", "secret/m", "names"),
+        ("secret/data/names", "secret/m", "data/names"),
+        ("secret/names", "out/m", "names"),
+    ],
+)
+def test_a_checkpoint_names_no_folder_but_those_below_its_own(file, output, kept):
+    os.makedirs("secret/data"), os.mkdir("out"), shutil.copy("names", file)
+    train(file, output)
+    assert paths_in(output) == [kept] and b"secret" not in Path(output).read_bytes()
+
+
+def paths_in(checkpoint):
+    with np.load(checkpoint) as arrays:
+        return json.loads(arrays["settings"].tobytes())["source"]["paths"]
+
+
+def test_a_full_path_that_version_2_used_to_store_is_followed_and_never_saved_again(monkeypatch):
+    os.mkdir("secret"), shutil.move("names", "secret/list")
+    with monkeypatch.context() as old:
+        paths = ["../gone/list", Path("secret/list").absolute().as_posix()]
+        old.setattr(Source, "as_settings", lambda *_: {"paths": paths, "encoding": None})
+        train("secret/list")
+    assert len(set(novel()) - set(NAMES)) == 20
+    os.mkdir("out"), mm.load("m.npz").save("out/m.npz")
+    assert paths_in("out/m.npz") == ["list"]
 
 
 def test_novel_refuses_a_training_file_that_has_changed():
@@ -228,4 +276,4 @@ def test_novel_with_version_1_needs_no_training_file():
     assert known & set(mm.sample(mm.load("m.npz"), 200, rng=np.random.default_rng(0)))
     assert not known & set(novel())
     mm.train(VERSION_1 / "names.csv", "m.npz", resume=True)
-    assert mm.load("m.npz").seen is None and not known & set(novel())
+    assert mm.load("m.npz").seen is None and not known & set(novel(training_file=VERSION_1 / "names.csv"))

@@ -262,3 +262,42 @@ def test_novel_names():
     assert len(set(names) - known) == 10
     with pytest.raises(mg.InputError, match="leave out --novel"):
         mm.sample(checkpoint, 10, novel=True, temperature=0)
+
+
+@pytest.mark.parametrize(("model", "cell"), [("SimpleRnnlm", "rnn"), ("BetterRnnlm", "lstm"), ("RnnlmGen", "lstm")])
+def test_each_language_model_trains_resumes_and_samples(model, cell):
+    options = {"model": model, "dropout": 0.1, "steps": 30}
+    whole = train("text", "whole.npz", **options)
+    with pytest.raises(KeyboardInterrupt):
+        train("text", watch=at_step(13, ctrl_c), **options)
+    train("text", resume=True)
+    assert Path("model.npz").read_bytes() == Path("whole.npz").read_bytes()
+    loaded = mm.load("model.npz")
+    assert (type(loaded.model).__name__, loaded.recipe.cell, loaded.model.dropout_ratio) == (model, cell, 0.1)
+    assert whole.has_learned and len("\n".join(mm.sample(loaded, 20, top_p=0.9))) == 20
+
+
+@pytest.mark.parametrize(
+    ("task", "options", "cause"),
+    [
+        ("text", {"model": "Seq2seq"}, "model for --task text must be one of SimpleRnnlm, .* but is 'Seq2seq'"),
+        ("pairs", {"model": "BetterRnnlm"}, "model for --task pairs must be one of Seq2seq"),
+        ("pairs", {"dropout": 0.1}, "dropout must be 0 for PeekySeq2seq"),
+        ("names", {"model": "BetterRnnlm", "cell": "gru"}, "cell must be lstm for BetterRnnlm"),
+        ("names", {"model": "BetterRnnlm", "wordvec_size": 8}, "must be the hidden size, 16"),
+    ],
+)
+def test_a_model_that_does_not_fit_is_refused_for_the_real_cause(task, options, cause):
+    with pytest.raises(mg.InputError, match=cause):
+        train(task, **options)
+
+
+def test_a_checkpoint_shows_as_a_short_table_and_as_a_curve():
+    checkpoint = train(steps=20)
+    for shown in repr(checkpoint), checkpoint._repr_html_():
+        assert "Rnnlm with 16 LSTM units" in shown and "20 of 20" in shown and f"{checkpoint.best[1]:.4f}" in shown
+    assert len(repr(checkpoint).splitlines()) == 6
+    (line,) = mm.loss_curve(checkpoint).data
+    assert [*zip(line.x, line.y)] == checkpoint.history
+    (line,) = mm.loss_curve([mg.tensor(3.0, requires_grad=True), np.float32(2), 1]).data
+    assert (line.x, line.y) == ((0, 1, 2), (3, 2, 1))

@@ -90,8 +90,7 @@ class Examination:
             else:
                 others.append(pairs[0].backward.__qualname__)
         if others:
-            names = listed(list(dict.fromkeys(others)))
-            self.notes.append(f"Not checked, since not recurrent: {names}. gradcheck can check such layers.")
+            self.notes.append(f"Not checked, since not recurrent: {listed(others)}. gradcheck can check such layers.")
         for check in self.checks:
             self.name_the_line(check)
         notes = [*self.notes, *notes_on_loading]

@@ -180,11 +180,14 @@ class Items:
         return Batch({"xs": xs, "ts": ts, "restart_id": END}, tokens, True, tokens / mean_tokens)
 
 
-def by_length(lengths: np.ndarray) -> Iterator[np.ndarray]:
-    """The indices of `lengths`, in groups of like length that stay small when each is padded to its longest."""
+def by_length(lengths: np.ndarray, copies: int = 1) -> Iterator[np.ndarray]:
+    """The indices of `lengths`, in groups of like length that stay small when each is padded to its longest.
+
+    The caller will hold so many `copies` of each row.
+    """
     order, stop = np.argsort(lengths, kind="stable"), len(lengths)
     while stop:
-        rows = min(max(_TOKENS_AT_ONCE // int(lengths[order[stop - 1]]), 1), _ROWS_AT_ONCE, stop)
+        rows = min(max(min(_TOKENS_AT_ONCE // int(lengths[order[stop - 1]]), _ROWS_AT_ONCE) // copies, 1), stop)
         yield order[stop - rows : stop]
         stop -= rows
 

@@ -73,12 +73,18 @@ class Reading:
         `as_before` says that `column` was chosen for another file, so that it need not apply to a plain list.
         """
         with open(path, "rb") as file:
-            document = read_document(file, os.fspath(path), encoding)
+            document = read_document(file, os.fspath(path), encoding, self.has_its_columns)
         if as_before and self.task != "pairs" and self.column is not None and not document.is_spreadsheet:
             table = self._table(document, share=0.8)
             if table.width == 1 and table.header_holding(self.column) is None:
                 return replace(self, column="1", header=False if self.header is False else None).parse(document)
         return self.parse(document)
+
+    def has_its_columns(self, sheet: str) -> bool:
+        """Whether the text of a workbook's sheet has each column that was chosen by name."""
+        names = [name for name in (self.column, self.target) if name is not None and not is_position(name)]
+        table = Table.parse(sheet if names else "", "a sheet", "\t", quotes=True)
+        return all(table.header_holding(name) is not None for name in names)
 
     def parse(self, document: Document) -> Columns:
         """The columns of `document`."""

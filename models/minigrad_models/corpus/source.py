@@ -21,19 +21,25 @@ class Source:
     places: tuple[Path, ...] = ()
     encoding: str | None = None
 
+    @classmethod
+    def of(cls, file: FilePath, encoding: str | None) -> "Source":
+        """The source that is at `file` now. A link stays a link, since it may lie where its target does not."""
+        return cls((Path(os.path.realpath(Path(file).parent), Path(file).name),), encoding)
+
     def as_settings(self, checkpoint: FilePath) -> dict[str, list[str] | str | None]:
-        """What a checkpoint stores: a full path, for when it is moved alone, and one that starts from its folder."""
-        paths = list(self.places[:1])
+        """What a checkpoint stores: the path from its folder to a file in or below that, and of any other its name.
+
+        The folders above would tell whoever gets the checkpoint about its owner.
+        """
         folder = Path(os.path.realpath(checkpoint)).parent
-        if paths and paths[0].drive == folder.drive:
-            paths.insert(0, Path(os.path.relpath(paths[0], folder)))
-        return {"paths": [path.as_posix() for path in paths], "encoding": self.encoding}
+        paths = [p.relative_to(folder).as_posix() if p.is_relative_to(folder) else p.name for p in self.places[:1]]
+        return {"paths": paths, "encoding": self.encoding}
 
     @classmethod
     def from_settings(cls, checkpoint: FilePath, paths: list[str], encoding: str | None) -> "Source":
-        """The inverse of `as_settings`."""
-        folder = Path(os.path.realpath(checkpoint)).parent
-        places = dict.fromkeys(Path(os.path.normpath(folder / path)) for path in paths)
+        """The inverse of `as_settings`. A path may also start from the current folder."""
+        folders = Path(os.path.realpath(checkpoint)).parent, Path(os.path.realpath(os.curdir))
+        places = dict.fromkeys(Path(os.path.normpath(folder / path)) for folder in folders for path in paths)
         return cls(tuple(sorted(places, key=lambda place: not os.path.isfile(place))), encoding and str(encoding))
 
 

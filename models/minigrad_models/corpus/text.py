@@ -3,7 +3,7 @@
 import codecs
 import re
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import BinaryIO
 
@@ -33,14 +33,17 @@ class Document:
         return self.is_workbook or self.name.lower().endswith((".csv", ".tsv"))
 
 
-def read_document(file: BinaryIO, name: str, encoding: str | None = None) -> Document:
-    """The content of `file`. Text is UTF-8, unless `encoding` or a byte-order mark says otherwise."""
+def read_document(file: BinaryIO, name: str, encoding: str | None, fits: Callable[[str], bool]) -> Document:
+    """The content of `file`. Text is UTF-8, unless `encoding` or a byte-order mark says otherwise.
+
+    `fits` chooses among the sheets of a workbook, by their text.
+    """
     raw = file.read(MAX_FILE_BYTES + 1)
     if len(raw) > MAX_FILE_BYTES:
         raise InputError(f"{name} is larger than the limit of {MAX_FILE_BYTES >> 20} MB. Use a part of it.")
     is_workbook = raw.startswith(workbook.SIGNATURE)
     text = normalised(
-        workbook.sheet_as_text(raw, name, MAX_FILE_BYTES) if is_workbook else _decode(raw, name, encoding)
+        workbook.sheet_as_text(raw, name, MAX_FILE_BYTES, fits) if is_workbook else _decode(raw, name, encoding)
     )
     if control := CONTROL.search(text):
         line = text.count("\n", 0, control.start()) + 1

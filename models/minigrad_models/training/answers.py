@@ -1,68 +1,87 @@
 """`predict`: the answers of a model of pairs."""
 
 from collections.abc import Iterable
-from typing import Any
+from dataclasses import replace
+from typing import Any, BinaryIO, NamedTuple
 
 from minigrad import InputError
 from minigrad_models.corpus.datasets import Lines, by_length
 from minigrad_models.corpus.reading import check_length
-from minigrad_models.corpus.text import Document, quoted
+from minigrad_models.corpus.text import quoted, read_document
 from minigrad_models.corpus.vocabulary import END
 from minigrad_models.seq2seq import Seq2seq
 from minigrad_models.training.checkpoint import Checkpoint
 
+MAX_BEAM = 1000
 
-def predict(checkpoint: Checkpoint, questions: Iterable[str], *, keep_case: bool | None = None) -> list[str]:
+
+class Answer(NamedTuple):
+    """A question as the model read it, and its answer. If there can be none, `problem` is a sentence that says why."""
+
+    question: str
+    text: str = ""
+    problem: str = ""
+
+
+def predict(
+    checkpoint: Checkpoint, questions: Iterable[str], *, keep_case: bool | None = None, beam: int = 1
+) -> list[str]:
     """The answer of `checkpoint`, a model of pairs, to each of `questions`, taking the likeliest character each time.
 
-    `keep_case` overrides whether questions are lower-cased as in training. A question that is empty, or has characters
-    that the model does not know, raises `InputError`.
+    A `beam` above 1 keeps that many answers in the making, and gives the one that is likeliest as a whole. `keep_case`
+    overrides whether questions are lower-cased as in training. A question that is empty, or has characters that the
+    model does not know, raises `InputError`.
 
         predict(load("sums.npz"), ["57+5", "628+521"])  # ["62", "1149"]
     """
-    found, problems = answer_each(checkpoint, [questions] if isinstance(questions, str) else questions, keep_case)
-    if problems:
-        raise InputError(problems[0])
-    return found
+    answers = answer_each(checkpoint, [questions] if isinstance(questions, str) else questions, keep_case, beam)
+    for answer in answers:
+        if answer.problem:
+            raise InputError(answer.problem)
+    return [answer.text for answer in answers]
 
 
 def answer_each(
-    checkpoint: Checkpoint, questions: Iterable[str], keep_case: bool | None = None
-) -> tuple[list[str], list[str]]:
-    """An answer for each question, which is "" where there can be none, and a sentence about each of those."""
+    checkpoint: Checkpoint, questions: Iterable[str], keep_case: bool | None = None, beam: int = 1
+) -> list[Answer]:
+    """`predict`, which goes on past a question that has no answer."""
     if not isinstance(checkpoint.model, Seq2seq):
         raise InputError(
             f"this model was trained with --task {checkpoint.reading.task}, so it has no questions to answer. "
             "Use `minigrad sample`, or train with --task pairs."
         )
-    reading = checkpoint.reading.but(keep_case=keep_case)
-    questions = [reading.typed(question).strip() for question in questions]
-    answerable, problems = {}, []
-    for i, question in enumerate(questions):
-        check_length(question, "the input")
+    if not 1 <= beam <= MAX_BEAM:
+        raise InputError(f"the beam must be from 1 to {MAX_BEAM:,}, but is {beam}")
+    reading, answers = checkpoint.reading.but(keep_case=keep_case), []
+    for number, typed in enumerate(questions, 1):
+        check_length(question := reading.typed(typed).strip(), "the input")
         if not question:
-            problems.append(f"question {i + 1} is empty")
+            answers.append(Answer(question, problem=f"question {number} is empty"))
         elif unknown := checkpoint.vocabulary.unknown_in(question):
-            problems.append(f"question {i + 1}, {quoted(question)}, has {unknown}")
+            answers.append(Answer(question, problem=f"question {number}, {quoted(question)}, has {unknown}"))
         else:
-            answerable[i] = question
-    found = answer_lines(checkpoint, Lines.of([*answerable.values()], checkpoint.vocabulary)) if answerable else []
-    by_number = dict(zip(answerable, found))
-    return [by_number.get(i, "") for i in range(len(questions))], problems
+            answers.append(Answer(question))
+    asked = [answer.question for answer in answers if not answer.problem]
+    found = iter(answer_lines(checkpoint, Lines.of(asked, checkpoint.vocabulary), beam) if asked else [])
+    return [answer if answer.problem else answer._replace(text=next(found)) for answer in answers]
 
 
-def questions_in(checkpoint: Checkpoint, document: Document, **reading: Any) -> list[str]:
-    """The questions in `document`, read as in training but for the fields of `Reading` that are given."""
-    is_table = bool(reading.get("column") or reading.get("separator"))
-    return checkpoint.reading.for_trained_model(**reading).questions(document, is_table, checkpoint.vocabulary.ids)
+def questions_in(checkpoint: Checkpoint, file: BinaryIO, name: str, encoding: str | None, **options: Any) -> list[str]:
+    """The questions in `file`, read as in training but for the fields of `Reading` that are given."""
+    reading = checkpoint.reading.for_trained_model(**options)
+    document = read_document(file, name, encoding, replace(reading, target=None).has_its_columns)
+    return reading.questions(
+        document, bool(options.get("column") or options.get("separator")), checkpoint.vocabulary.ids
+    )
 
 
-def answer_lines(checkpoint: Checkpoint, questions: Lines) -> list[str]:
+def answer_lines(checkpoint: Checkpoint, questions: Lines, beam: int = 1) -> list[str]:
     """`predict` for questions that are already ids."""
     assert isinstance(checkpoint.model, Seq2seq)
     found = [""] * len(questions.starts)
-    for rows in by_length(questions.lengths):
+    for rows in by_length(questions.lengths, copies=beam):
         xs, mask = questions[rows].as_questions()
-        for row, ids in zip(rows, checkpoint.model.generate_batch(xs, END, 2 * checkpoint.longest, mask, END).tolist()):
+        answers = checkpoint.model.generate_batch(xs, END, 2 * checkpoint.longest, mask, END, beam=beam)
+        for row, ids in zip(rows, answers.tolist()):
             found[row] = checkpoint.vocabulary.decode(ids).split("\n")[0]
     return found

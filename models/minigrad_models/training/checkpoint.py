@@ -10,22 +10,23 @@ import numpy as np
 import minigrad as mg
 from minigrad.files import FilePath, Readers
 from minigrad.nn.optimizers import State
+from minigrad.tables import html_table
 from minigrad_models.archive import numbered, open_npz, read_numbered, refusing_damage, write_npz
 from minigrad_models.corpus.reading import MAX_ITEM_LENGTH, Reading
 from minigrad_models.corpus.source import Source
 from minigrad_models.corpus.vocabulary import Vocabulary
-from minigrad_models.rnnlm import Rnnlm
+from minigrad_models.rnnlm import LanguageModel
 from minigrad_models.seq2seq import Seq2seq
-from minigrad_models.training.recipe import Recipe
+from minigrad_models.training.recipe import Recipe, check_fits
 
 FORMAT_VERSION = 2
 
 
-@dataclass
+@dataclass(repr=False)
 class Checkpoint:
     """A run of training, as `train` and `load` return it. `sample`, `predict` and `evaluate` take one.
 
-    - `model` is an `Rnnlm` or a `Seq2seq` with the best weights so far, and `latest` has those after `step` steps.
+    - `model` is the network with the best weights so far, and `latest` has those after `step` steps.
     - `history` lists the step and the loss of each validation, and `best` is the entry that `model` is from.
     - `vocabulary.tokens[i]` is the character or word with id i.
     - `reading` holds the options that read the training file, and `recipe` the sizes and the optimizer's settings.
@@ -46,14 +47,13 @@ class Checkpoint:
     readers: Readers  # of the file that this was made from, which no saved copy may go beyond
     seen: np.ndarray | None = None  # the sorted `item_keys` of the file's names, if at hand. They are never saved.
     history: list[tuple[int, float]] = field(default_factory=list)  # (step, validation loss)
-    model: Rnnlm | Seq2seq = field(init=False)
-    latest: Rnnlm | Seq2seq = field(init=False)
+    model: LanguageModel | Seq2seq = field(init=False)
+    latest: LanguageModel | Seq2seq = field(init=False)
     optimizer: mg.Adam = field(init=False)
     optimizer_state: State = field(init=False)
 
     def __post_init__(self) -> None:
-        if (self.recipe.model == "Rnnlm") == (self.reading.task == "pairs"):
-            raise mg.InputError(f"the model {self.recipe.model} does not fit the task {self.reading.task}")
+        check_fits(self.recipe.model, self.reading.task)
         self.latest = self.recipe.build(len(self.vocabulary))
         self.model = copy.deepcopy(self.latest)
         self.optimizer = mg.Adam(beta2=0.99, weight_decay=self.recipe.weight_decay)
@@ -74,6 +74,25 @@ class Checkpoint:
         """Whether a validation has found the weights better than those that the run started from."""
         return self.best[1] < self.history[0][1]
 
+    def __repr__(self) -> str:
+        return "\n".join(["Checkpoint", *(f"  {name:17}{value}" for name, value in self._summary().items())])
+
+    def _repr_html_(self) -> str:
+        return html_table(["Checkpoint", ""], self._summary().items())
+
+    def _summary(self) -> dict[str, str]:
+        recipe, kind = self.recipe, "words" if self.vocabulary.of_words else "characters"
+        rows = {
+            "model": f"{recipe.model} with {recipe.hidden_size} {recipe.cell.upper()} units",
+            "weights": f"{sum(p.size for p in self.model.params):,}",
+            "task": f"{self.reading.task}, with a vocabulary of {len(self.vocabulary):,} {kind}",
+            "steps": f"{self.step:,} of {recipe.steps:,}",
+        }
+        if self.history:
+            step, loss = self.best
+            rows["validation loss"] = f"{loss:.4f} at step {step:,}, from {self.history[0][1]:.4f} at the start"
+        return rows
+
     def encode(self, text: str) -> np.ndarray:
         """The ids (T,) of the T tokens of `text`, normalised and cased as in training. Unknown tokens are refused.
 
@@ -86,7 +105,7 @@ class Checkpoint:
         parts = {name: asdict(getattr(self, name)) for name in ("reading", "recipe", "vocabulary")}
         settings = parts | {name: getattr(self, name) for name in ("fingerprint", "longest", "step", "history")}
         settings["source"] = self.source.as_settings(path)
-        carried = self.latest.states[0] if isinstance(self.latest, Rnnlm) else ()
+        carried = self.latest.states if isinstance(self.latest, LanguageModel) else ()
         write_npz(
             path,
             {"format_version": np.array(FORMAT_VERSION)}
@@ -95,7 +114,7 @@ class Checkpoint:
             | numbered("latest", self.latest.params)
             | numbered("m", self.optimizer_state["moments"]["m"])
             | numbered("v", self.optimizer_state["moments"]["v"])
-            | numbered("state", [part for part in carried if part is not None]),
+            | numbered("state", [part for layer in carried for part in layer if part is not None]),
             self.readers,
         )
 
@@ -147,8 +166,9 @@ def _restored(path: FilePath, version: int, arrays: Mapping[str, np.ndarray]) ->
         layouts = [[(a.shape, a.dtype) for a in part] for part in (checkpoint.latest.params, m, v)]
         _require(layouts[0] == layouts[1] == layouts[2], "its optimizer state does not fit")
         checkpoint.optimizer_state |= {"iter": np.array(step, np.int64), "moments": {"m": m, "v": v}}
-    if isinstance(checkpoint.latest, Rnnlm) and state:
-        checkpoint.latest.lstm_layer.set_state(*state)
+    if isinstance(checkpoint.latest, LanguageModel) and state:
+        for k, layer in enumerate(checkpoint.latest.lstm_layers):
+            layer.set_state(*state[2 * k : 2 * k + 2])
     return checkpoint
 
 

@@ -14,7 +14,7 @@ from minigrad.engine.arraylike import Array
 from minigrad.nn.optimizers import State
 from minigrad_models.corpus.datasets import Batch, Dataset
 from minigrad_models.model import Params
-from minigrad_models.rnnlm import Rnnlm
+from minigrad_models.rnnlm import LanguageModel
 from minigrad_models.seq2seq import Seq2seq
 from minigrad_models.training.checkpoint import Checkpoint
 from minigrad_models.training.output import Output
@@ -89,7 +89,7 @@ def take_step(checkpoint: Checkpoint, batch: Batch) -> float:
     optimizer's state are as they were.
     """
     model, recipe, adam = checkpoint.latest, checkpoint.recipe, checkpoint.optimizer
-    if isinstance(model, Rnnlm) and model.rng is not None:
+    if isinstance(model, LanguageModel) and model.rng is not None:
         # So a resumed run drops the same units. The generator stays the same object, or `jit` would trace again.
         model.rng.bit_generator.state = np.random.PCG64([recipe.seed, 1, checkpoint.step]).state
     loss, grads = _loss_and_grads(model, batch.pieces(len(checkpoint.vocabulary), recipe.hidden_size))
@@ -109,11 +109,11 @@ def _descend(adam: mg.Adam, params: Params, grads: Params, state: State) -> tupl
     return norm, *adam.step(params, grads, state)
 
 
-def _loss_and_grads(model: Rnnlm | Seq2seq, pieces: list[Batch]) -> tuple[float, list[np.ndarray]]:
+def _loss_and_grads(model: LanguageModel | Seq2seq, pieces: list[Batch]) -> tuple[float, list[np.ndarray]]:
     """The mean loss over the `pieces` of one batch, and the sum of their gradients."""
     total, sums = 0.0, list[np.ndarray]()
     for piece in pieces:
-        if piece.resets_state and isinstance(model, Rnnlm):
+        if piece.resets_state and isinstance(model, LanguageModel):
             model.reset_state()
         loss, grads = model.loss_and_grads(**piece.inputs, dout=piece.weight)
         total += loss * piece.tokens

@@ -9,10 +9,12 @@ import numpy as np
 from minigrad import InputError
 from minigrad_models.corpus.datasets import Dataset, Stream
 from minigrad_models.recurrence import CELLS
-from minigrad_models.rnnlm import Rnnlm
+from minigrad_models.rnnlm import BetterRnnlm, BetterRnnlmGen, LanguageModel, Rnnlm, RnnlmGen, SimpleRnnlm
 from minigrad_models.seq2seq import AttentionSeq2seq, PeekySeq2seq, Seq2seq
 
-MODELS = {model.__name__: model for model in (Rnnlm, Seq2seq, PeekySeq2seq, AttentionSeq2seq)}
+_CLASSES = SimpleRnnlm, Rnnlm, RnnlmGen, BetterRnnlm, BetterRnnlmGen, Seq2seq, PeekySeq2seq, AttentionSeq2seq
+MODELS: dict[str, Any] = {model.__name__: model for model in _CLASSES}
+_ONLY_CELL = {"SimpleRnnlm": "rnn", "BetterRnnlm": "lstm", "BetterRnnlmGen": "lstm"}  # the others take any
 MAX_SIZE = 1024  # with the largest vocabulary, a checkpoint still fits the limit on reading one
 _BUDGET = 4e12  # multiply-adds in all the forward passes of a default run: a minute or two on 2 cores
 
@@ -37,7 +39,7 @@ class Recipe:
     stop_early: bool = True
 
     def __post_init__(self) -> None:
-        whole = {"wordvec_size": MAX_SIZE, "hidden_size": MAX_SIZE, "batch_size": 4096, "steps": 10**9}
+        whole = {"hidden_size": MAX_SIZE, "wordvec_size": MAX_SIZE, "batch_size": 4096, "steps": 10**9}
         for name, limit in whole.items():
             value = getattr(self, name)
             self._require(name, isinstance(value, int) and 1 <= value <= limit, f"a whole number from 1 to {limit:,}")
@@ -45,21 +47,31 @@ class Recipe:
         self._require("learning_rate", 0 < self.learning_rate < math.inf, "a number above 0")
         self._require("weight_decay", 0 <= self.weight_decay < math.inf, "a number, 0 or more")
         self._require("dropout", 0 <= self.dropout < 1, "at least 0 and below 1")
-        self._require("dropout", self.model == "Rnnlm" or not self.dropout, "0 for a Seq2seq model")
         self._require("cell", self.cell in CELLS, f"one of {', '.join(CELLS)}")
         self._require("model", self.model in MODELS, f"one of {', '.join(MODELS)}")
+        kind, cell = MODELS[self.model], _ONLY_CELL.get(self.model, self.cell)
+        self._require("cell", self.cell == cell, f"{cell} for {self.model}")
+        self._require(
+            "dropout", not (issubclass(kind, Seq2seq) and self.dropout), f"0 for {self.model}, which has none"
+        )
+        if issubclass(kind, BetterRnnlm):
+            tied = f"the hidden size, {self.hidden_size}, since the output weight of {self.model} is its embedding"
+            self._require("wordvec_size", self.wordvec_size == self.hidden_size, tied)
 
     def _require(self, name: str, holds: bool, expected: str) -> None:
         if not holds:
             raise InputError(f"the {name.replace('_', ' ')} must be {expected}, but is {getattr(self, name)!r}")
 
-    def build(self, V: int) -> Rnnlm | Seq2seq:
+    def build(self, V: int) -> LanguageModel | Seq2seq:
         """A new model for a vocabulary of V tokens."""
-        options: dict[str, Any] = {"dropout_ratio": self.dropout} if self.model == "Rnnlm" else {}
-        rng = np.random.default_rng(self.seed)
-        model = MODELS[self.model](V, self.wordvec_size, self.hidden_size, cell=self.cell, rng=rng, **options)
-        for part in [model] if isinstance(model, Rnnlm) else [model.encoder, model.decoder]:
-            part.params[0] *= 100  # Adam's small steps would take long to grow the book's tiny embeddings
+        kind = MODELS[self.model]
+        options: dict[str, Any] = {} if self.model in _ONLY_CELL else {"cell": self.cell}
+        if issubclass(kind, LanguageModel):
+            options["dropout_ratio"] = self.dropout
+        model = kind(V, self.wordvec_size, self.hidden_size, rng=np.random.default_rng(self.seed), **options)
+        # Adam's small steps would take long to grow the book's tiny embeddings. One that gives the scores grows less.
+        for part in [model.encoder, model.decoder] if isinstance(model, Seq2seq) else [model]:
+            part.params[0] *= 100 / self.hidden_size**0.25 if isinstance(model, BetterRnnlm) else 100
         return model
 
     def rate(self, step: int) -> float:
@@ -72,8 +84,15 @@ class Recipe:
         return steps_done % min(max(self.steps // 20, 10), 250) == 0 or steps_done == self.steps
 
 
-def default_recipe(task: str, data: Dataset, V: int) -> Recipe:
-    """Settings for `data`, with a vocabulary of V tokens.
+def check_fits(model: str, task: str) -> None:
+    """Refuse the name of a model that cannot learn this task."""
+    fitting = [name for name, kind in MODELS.items() if issubclass(kind, Seq2seq) == (task == "pairs")]
+    if model not in fitting:
+        raise InputError(f"the model for --task {task} must be one of {', '.join(fitting)}, but is {model!r}")
+
+
+def recipe_for(task: str, data: Dataset, V: int, **settings: Any) -> Recipe:
+    """The `settings`, which are fields of `Recipe`, with defaults for the rest that suit `data` and its V tokens.
 
     Each task's settings were tuned on a file of one size. `size` is this file's size over that one's, up to 4. A larger
     file gets more units, larger batches and more steps, and a small one gets more dropout.
@@ -94,10 +113,17 @@ def default_recipe(task: str, data: Dataset, V: int) -> Recipe:
         D, steps, dropout = 16 if V < 100 else 64, 6000, 0.0
     if dropout and size < 0.25:
         dropout += 0.2
+    model, products = settings.get("model", model), 4 * (D + H) + V  # multiply-adds for each token and unit
+    if issubclass(MODELS[model], BetterRnnlm):
+        dropout, products = dropout * 2 / 3, 16 * H + V  # it drops in three places
+        tied = settings.get("hidden_size", settings.get("wordvec_size", H))
+        settings = {"hidden_size": tied, "wordvec_size": tied} | settings
     batch = min(batch, max(int(4096 / tokens_a_row), 8))
-    affordable = _BUDGET / (batch * tokens_a_row * H * (4 * (D + H) + V))
+    affordable = _BUDGET / (batch * tokens_a_row * H * products)
     steps = int(round(max(min(steps * size**0.5, affordable), 200), -2))
-    return Recipe(model, D, H, batch, steps, dropout=round(dropout, 1))
+    defaults: dict[str, Any] = {"wordvec_size": D, "hidden_size": H, "batch_size": batch, "steps": steps}
+    defaults |= {"model": model, "dropout": round(dropout, 1), "cell": _ONLY_CELL.get(model, "lstm")}
+    return Recipe(**defaults | settings)
 
 
 def _power_of_two(near: float, low: int, high: int) -> int:

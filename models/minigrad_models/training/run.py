@@ -1,8 +1,6 @@
 """`train`: from a file and options to a new or a resumed run."""
 
-import os
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -17,7 +15,7 @@ from minigrad_models.corpus.vocabulary import Vocabulary
 from minigrad_models.training.checkpoint import Checkpoint, load
 from minigrad_models.training.loop import Watch, fit
 from minigrad_models.training.output import Output
-from minigrad_models.training.recipe import default_recipe
+from minigrad_models.training.recipe import check_fits, recipe_for
 
 
 def train(
@@ -59,7 +57,7 @@ def train(
     - `keep_case` keeps capital letters, which by default only names lose. `encoding` is for text that is not UTF-8.
 
     What is trained:
-    - `model` is "Rnnlm" or, for pairs, "Seq2seq", "PeekySeq2seq" or "AttentionSeq2seq".
+    - `model` is "Rnnlm", "SimpleRnnlm" or "BetterRnnlm" or, for pairs, "Seq2seq", "PeekySeq2seq" or "AttentionSeq2seq".
     - `cell` is "lstm", "gru" or "rnn". It has `hidden_size` units, and a token's embedding has `wordvec_size` numbers.
     - The run takes `steps` steps of Adam, each on `batch_size` items or rows of text. `learning_rate` is the highest
       rate, `weight_decay` is Adam's, and `dropout` is the share of a language model's outputs that are dropped.
@@ -90,15 +88,17 @@ def train(
 
 def start(file: FilePath, reading: Reading, encoding: str | None = None, **settings: Any) -> tuple[Checkpoint, Dataset]:
     """An untrained checkpoint for `file`, and the data to `fit` it on. `settings` are fields of `Recipe`."""
+    if "model" in settings:
+        check_fits(settings["model"], reading.task)
     columns = reading.read(file, encoding)
     vocabulary = Vocabulary.of(
         (part for column in columns for part in in_chunks(column)), of_words=reading.task == "words"
     )
     data = dataset(reading.task, columns, vocabulary)
     settings.setdefault("stop_early", "steps" not in settings)
-    recipe = replace(default_recipe(reading.task, data, len(vocabulary)), **settings)
+    recipe = recipe_for(reading.task, data, len(vocabulary), **settings)
     longest = int(data.targets.lengths.max()) if isinstance(data, Items) else 0
-    source, readers, seen = _source(file, encoding), Readers.of(file), _names_seen(reading, data)
+    source, readers, seen = Source.of(file, encoding), Readers.of(file), _names_seen(reading, data)
     return Checkpoint(reading, recipe, vocabulary, fingerprint(columns), longest, source, readers, seen), data
 
 
@@ -124,13 +124,9 @@ def _resumed(
             "or start a new run without --resume."
         )
     data = dataset(checkpoint.reading.task, columns, checkpoint.vocabulary)
-    checkpoint.source = _source(file, encoding)
+    checkpoint.source = Source.of(file, encoding)
     checkpoint.readers, checkpoint.seen = Readers.of(file), _names_seen(checkpoint.reading, data)
     return checkpoint, data
-
-
-def _source(file: FilePath, encoding: str | None) -> Source:
-    return Source((Path(os.path.realpath(file)),), encoding)
 
 
 def _names_seen(reading: Reading, data: Dataset) -> np.ndarray | None:

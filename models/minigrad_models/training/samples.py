@@ -12,7 +12,7 @@ from minigrad_models.corpus.reading import check_length
 from minigrad_models.corpus.source import read_again
 from minigrad_models.corpus.vocabulary import END, UNKNOWN
 from minigrad_models.model import Rng
-from minigrad_models.rnnlm import Rnnlm, keeping_state
+from minigrad_models.rnnlm import LanguageModel, keeping_state
 from minigrad_models.sampling import Sampler
 from minigrad_models.training.checkpoint import Checkpoint
 
@@ -28,6 +28,7 @@ def sample(
     prefix: str = "",
     temperature: float = 1.0,
     top_k: int | None = None,
+    top_p: float | None = None,
     novel: bool = False,
     training_file: FilePath | None = None,
     rng: Rng = None,
@@ -38,7 +39,8 @@ def sample(
     follow `prefix`.
 
     `n` is by default 10 names, 500 characters or 100 words. A `temperature` below 1 favours likely tokens, and 0 always
-    takes the likeliest. `top_k` draws among that many of the likeliest only. `rng` makes the draws repeatable.
+    takes the likeliest. `top_k` draws among that many of the likeliest only, and `top_p` among the fewest whose
+    probabilities add up to it. `rng` makes the draws repeatable.
 
     With `novel`, the names differ from each other and from all in the training file, which is read again for this.
     `training_file` says where that file is, if it has moved.
@@ -46,7 +48,7 @@ def sample(
         sample(load("dinos.npz"), 5, prefix="tyr", novel=True)
     """
     model, task, vocabulary = checkpoint.model, checkpoint.reading.task, checkpoint.vocabulary
-    if not isinstance(model, Rnnlm):
+    if not isinstance(model, LanguageModel):
         raise InputError("this model was trained on pairs, so it answers questions. Use `minigrad predict`.")
     if novel and task != "names":
         raise InputError(f"--novel is for models of names, and this one was trained with --task {task}. Leave it out.")
@@ -56,7 +58,7 @@ def sample(
     if n < 0:
         raise InputError(f"n must not be negative, but is {n}")
     prompt = np.concatenate([[END], vocabulary.encode_known(checkpoint.reading.typed(prefix), "the prefix")])
-    draw = Sampler(len(vocabulary), [UNKNOWN], temperature, top_k, rng)
+    draw = Sampler(len(vocabulary), [UNKNOWN], temperature, top_k, rng, top_p)
     if task != "names":
         with keeping_state(model):
             model.reset_state()
@@ -65,7 +67,7 @@ def sample(
 
     check_length(prefix, "the prefix")
     blank = [END, UNKNOWN, vocabulary.ids.get(" ", END)]  # no name is empty, or begins with a space
-    draw_first = draw if len(prompt) > 1 else Sampler(len(vocabulary), blank, temperature, top_k, rng)
+    draw_first = draw if len(prompt) > 1 else Sampler(len(vocabulary), blank, temperature, top_k, rng, top_p)
 
     def draw_names(count: int) -> list[str]:
         with keeping_state(model):
@@ -90,7 +92,7 @@ def _novel_names(n: int, draw_names: Callable[[int], list[str]], seen: np.ndarra
         if fruitless > _PATIENCE:
             raise InputError(
                 f"the model gave only {len(names):,} of {n:,} new names, and then {fruitless:,} known ones in a row. "
-                "Ask for fewer, raise --temperature or --top-k, or leave out --novel."
+                "Ask for fewer, raise --temperature, --top-k or --top-p, or leave out --novel."
             )
     return list(names)[:n]
 
@@ -109,7 +111,7 @@ def _names_seen(checkpoint: Checkpoint, training_file: FilePath | None) -> np.nd
             f"--novel needs the names that the model was trained on, but {places[0]} has changed or is another file. "
             "Give a copy of the original with --training-file, or leave out --novel."
         )
-    was = f"is no longer at {os.fspath(source.places[0])!r}" if source.places else "this checkpoint does not name"
+    was = f"is not at {os.fspath(source.places[0])!r}" if source.places else "this checkpoint does not name"
     raise InputError(f"--novel reads the training file, which {was}. Say where it is with --training-file.")
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from minigrad.files import FilePath
 from minigrad_models.corpus.datasets import Dataset, Items, dataset
 from minigrad_models.corpus.vocabulary import UNKNOWN
-from minigrad_models.rnnlm import Rnnlm, keeping_state
+from minigrad_models.rnnlm import LanguageModel, keeping_state
 from minigrad_models.seq2seq import Seq2seq
 from minigrad_models.training.answers import answer_lines
 from minigrad_models.training.checkpoint import Checkpoint
@@ -69,13 +69,13 @@ def evaluate(
     return score
 
 
-def mean_loss(model: Rnnlm | Seq2seq, data: Dataset, checkpoint: Checkpoint) -> Score:
+def mean_loss(model: LanguageModel | Seq2seq, data: Dataset, checkpoint: Checkpoint) -> Score:
     """Score every token of `data` with one of the models of `checkpoint`."""
     vocabulary, H = checkpoint.vocabulary, checkpoint.recipe.hidden_size
     total, tokens, unknown = 0.0, 0, 0
     with keeping_state(model):
         for batch in (piece for whole in data.scoring_batches() for piece in whole.pieces(len(vocabulary), H)):
-            if batch.resets_state and isinstance(model, Rnnlm):
+            if batch.resets_state and isinstance(model, LanguageModel):
                 model.reset_state()
             total += model.evaluate(**batch.inputs) * batch.tokens
             tokens += batch.tokens
