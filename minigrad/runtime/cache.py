@@ -57,12 +57,10 @@ def loop_kernel(kernel: Kernel) -> int:
         # The source has its vectors, and what can leave a loop has left. Variables have yet to become registers.
         module = llvm.parse_assembly(source(kernel, symbol))
         module.triple, module.data_layout = _machine().triple, str(_machine().target_data)
-        passes = llvm.create_new_module_pass_manager()
-        passes.add_always_inliner_pass()
-        passes.add_sroa_pass()
-        passes.add_instruction_combine_pass()
-        passes.add_simplify_cfg_pass()
-        passes.run(module, llvm.create_pass_builder(_machine(), llvm.PipelineTuningOptions()))
+        options = llvm.PipelineTuningOptions(speed_level=1)
+        options.loop_unrolling = options.loop_interleaving = options.loop_vectorization = False
+        builder = llvm.create_pass_builder(_machine(), options)
+        builder.getModulePassManager().run(module, builder)
         return module
 
     return _load(repr(kernel), build)

@@ -10,6 +10,7 @@ import numpy as np
 from minigrad.compiler.source.builder import BOOL, Builder
 from minigrad.compiler.source.conversions import convert
 from minigrad.compiler.source.elementwise import compute
+from minigrad.compiler.source.memory import POINTER, advanced, pointer_to, stored_as
 
 llvm.initialize_native_target()
 llvm.initialize_native_asmprinter()
@@ -28,11 +29,11 @@ def source(name, dtypes, result, lanes):
     builder = Builder(lanes)
 
     def place(k, dtype):
-        return builder.emit(f"getelementptr [{dtype.itemsize} x i8], ptr %p{k}, i64 %i")
+        return pointer_to(builder, builder.type(stored_as(dtype)), advanced(builder, f"%p{k}", "%i", dtype))
 
     def load(k, dtype):
         stored = BYTE if dtype == BOOL else dtype
-        return convert(builder.vector(f"load {builder.type(stored)}, ptr {place(k, dtype)}, align 1", stored), dtype)
+        return convert(builder.vector(f"load {builder.type(stored)}, {place(k, dtype)}, align 1", stored), dtype)
 
     y = compute(name, [load(k, dtype) for k, dtype in enumerate(dtypes)], result)
     assert y.dtype == result
@@ -40,11 +41,11 @@ def source(name, dtypes, result, lanes):
     for condition in builder.alarms:
         alarm = alarm | condition
     for k, x in enumerate([y, alarm], len(dtypes)):
-        builder.do(f"store {convert(x, BYTE) if x.dtype == BOOL else x}, ptr {place(k, x.dtype)}, align 1")
+        builder.do(f"store {convert(x, BYTE) if x.dtype == BOOL else x}, {place(k, x.dtype)}, align 1")
     return "\n".join(
         [
             *builder.declarations.values(),
-            f"define void @run(i64 %n, {', '.join(f'ptr %p{k}' for k in range(len(dtypes) + 2))}) {{",
+            f"define void @run(i64 %n, {', '.join(f'{POINTER} %p{k}' for k in range(len(dtypes) + 2))}) {{",
             "start:\n  br label %loop\nloop:\n  %i = phi i64 [0, %start], [%next, %loop]",
             *builder.lines,
             f"  %next = add i64 %i, {lanes}\n  %more = icmp ult i64 %next, %n",

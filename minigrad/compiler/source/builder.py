@@ -1,5 +1,6 @@
 """Writing LLVM's assembly language. Arithmetic on a `Vector` writes the instruction that does it."""
 
+import re
 from collections.abc import Callable
 from itertools import count
 
@@ -49,7 +50,7 @@ class Builder:
 
     def call(self, function: str, returns: str, *typed_args: str) -> str:
         """Call an intrinsic or a function of the C library. Each argument is its type, a space and its name."""
-        types = ", ".join(arg[: arg.index("> ") + 1] if arg[0] == "<" else arg.split()[0] for arg in typed_args)
+        types = ", ".join(re.split(r"(?<=[>*]) " if arg[0] == "<" else " ", arg)[0] for arg in typed_args)
         self.declarations[function] = f"declare {returns} @{function}({types})"
         instruction = f"call {returns} @{function}({', '.join(typed_args)})"
         if returns == "void":
@@ -71,7 +72,7 @@ class Builder:
             text = f"0x{int(np.float64(dtype.type(number)).view(np.uint64)):016X}"
         else:
             text = str(bool(number)).lower() if dtype == BOOL else str(int(number))
-        return Vector(self, f"splat ({element_type(dtype)} {text})", dtype)
+        return Vector(self, f"<{', '.join([f'{element_type(dtype)} {text}'] * self.lanes)}>", dtype)
 
     def splat(self, scalar: str, dtype: np.dtype) -> "Vector":
         """A scalar register's value in every lane."""

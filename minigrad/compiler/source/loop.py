@@ -16,6 +16,7 @@ from minigrad.compiler.source.builder import BOOL, F32, F64, I32, I64, Builder, 
 from minigrad.compiler.source.conversions import convert
 from minigrad.compiler.source.elementwise import compute
 from minigrad.compiler.source.kernel import Instruction, Kernel
+from minigrad.compiler.source.memory import POINTER
 
 
 def source(kernel: Kernel, symbol: str) -> str:
@@ -23,7 +24,7 @@ def source(kernel: Kernel, symbol: str) -> str:
     writer = Writer(kernel)
     writer.write()
     builder = writer.builder
-    head = f'define void @{symbol}(ptr noalias %table, i64 %task) nounwind "min-legal-vector-width"="512" {{'
+    head = f'define void @{symbol}({POINTER} noalias %table, i64 %task) nounwind "min-legal-vector-width"="512" {{'
     return "\n".join([*builder.declarations.values(), head, *writer.variables, *builder.lines, "  ret void", "}", ""])
 
 
@@ -32,14 +33,15 @@ class Variable:
 
     def __init__(self, writer: "Writer", first: Vector) -> None:
         self.builder, self.dtype, self.name = writer.builder, first.dtype, f"%{writer.builder.name('variable')}"
-        writer.variables.append(f"  {self.name} = alloca {self.builder.type(self.dtype)}")
+        self.type = self.builder.type(self.dtype)
+        writer.variables.append(f"  {self.name} = alloca {self.type}")
         self.set(first)
 
     def get(self) -> Vector:
-        return self.builder.vector(f"load {self.builder.type(self.dtype)}, ptr {self.name}", self.dtype)
+        return self.builder.vector(f"load {self.type}, {self.type}* {self.name}", self.dtype)
 
     def set(self, x: Vector) -> None:
-        self.builder.do(f"store {x}, ptr {self.name}")
+        self.builder.do(f"store {x}, {self.type}* {self.name}")
 
 
 class Writer:
@@ -53,12 +55,12 @@ class Writer:
         self.indices: list[str] = []  # of the open loops
         self._slots = count()
 
-        self.alarm_address = self._from_table("ptr")
+        self.alarm_address = self._from_table("i64*")
         self.sizes = [self._from_table() for _ in range(kernel.axes)]
         self.pointers: list[list[str]] = []  # for each stream, where it is outside all loops and in each open one
         self.strides: list[list[str | int]] = []
         for stream in kernel.streams:
-            self.pointers.append([self._from_table("ptr")])
+            self.pointers.append([self._from_table(POINTER)])
             self.strides.append([self._from_table() if stride is None else stride for stride in stream.strides])
         self.tables: dict[int, list[tuple[str, str]]] = {}  # the size and stride of each axis that ids pick from
         self.depths: list[int] = []  # of each instruction: how many loops must be open for it
@@ -71,7 +73,7 @@ class Writer:
         return memory.advanced(self.builder, "%table", next(self._slots), I64)
 
     def _from_table(self, kind: str = "i64") -> str:
-        return self.builder.emit(f"load {kind}, ptr {self._slot()}")
+        return self.builder.emit(f"load {kind}, {memory.pointer_to(self.builder, kind, self._slot())}")
 
     def _prepare(self, k: int, instruction: Instruction) -> None:
         depth, dtype = max([self.depths[arg] for arg in instruction.args], default=0), np.dtype(instruction.dtype)
@@ -108,7 +110,7 @@ class Writer:
             self._row()
         if self.can_alarm:
             with self._only_if(self._across(self.alarm.get(), "bitwise_or").lane(0)):
-                self.builder.do(f"store i64 1, ptr {self.alarm_address}")
+                self.builder.do(f"store i64 1, i64* {self.alarm_address}")
 
     def _enter(self, axis: int, index: str | int) -> None:
         self.indices.append(str(index))

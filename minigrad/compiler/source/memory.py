@@ -4,6 +4,8 @@ import numpy as np
 
 from minigrad.compiler.source.builder import BOOL, I64, Builder, Vector, element_type, suffix
 
+POINTER = "i8*"  # pointers are written with types, as Numba writes them, since every llvmlite reads those
+
 
 def stored_as(dtype: np.dtype) -> np.dtype:
     """A boolean is a byte in memory."""
@@ -18,10 +20,17 @@ def _to_memory(x: Vector) -> Vector:
     return x.convert("zext", stored_as(BOOL)) if x.dtype == BOOL else x
 
 
+def pointer_to(builder: Builder, kind: str, pointer: str) -> str:
+    """A `POINTER`, as the operand of an instruction that reads or writes this type."""
+    return f"{kind}* " + builder.emit(f"bitcast {POINTER} {pointer} to {kind}*")
+
+
 def advanced(builder: Builder, pointer: str, elements: str | int, dtype: np.dtype) -> str:
     if elements == 0:
         return pointer
-    return builder.emit(f"getelementptr {element_type(stored_as(dtype))}, ptr {pointer}, i64 {elements}")
+    element = element_type(stored_as(dtype))
+    moved = builder.emit(f"getelementptr {element}, {pointer_to(builder, element, pointer)}, i64 {elements}")
+    return builder.emit(f"bitcast {element}* {moved} to {POINTER}")
 
 
 def lane_numbers(builder: Builder, dtype: np.dtype = I64) -> Vector:
@@ -29,7 +38,12 @@ def lane_numbers(builder: Builder, dtype: np.dtype = I64) -> Vector:
 
 
 def _plain_load(builder: Builder, kind: str, pointer: str, is_constant: bool) -> str:
-    return builder.emit(f"load {kind}, ptr {pointer}, align 1" + ", !invariant.load !{}" * is_constant)
+    address = pointer_to(builder, kind, pointer)
+    return builder.emit(f"load {kind}, {address}, align 1" + ", !invariant.load !{}" * is_constant)
+
+
+def _plain_store(builder: Builder, kind: str, name: str, pointer: str) -> None:
+    builder.do(f"store {kind} {name}, {pointer_to(builder, kind, pointer)}, align 1")
 
 
 def load_one(builder: Builder, pointer: str, dtype: np.dtype, is_constant: bool = False) -> Vector:
@@ -41,11 +55,13 @@ def load_one(builder: Builder, pointer: str, dtype: np.dtype, is_constant: bool 
 def store_one(builder: Builder, x: Vector, pointer: str) -> None:
     """The first lane."""
     x = _to_memory(x)
-    builder.do(f"store {element_type(x.dtype)} {x.lane(0)}, ptr {pointer}, align 1")
+    _plain_store(builder, element_type(x.dtype), x.lane(0), pointer)
 
 
 def _lane_pointers(builder: Builder, pointer: str, offsets: Vector, dtype: np.dtype) -> str:
-    return f"<{builder.lanes} x ptr> " + builder.emit(f"getelementptr {element_type(dtype)}, ptr {pointer}, {offsets}")
+    element = element_type(dtype)
+    pointers = builder.emit(f"getelementptr {element}, {pointer_to(builder, element, pointer)}, {offsets}")
+    return f"<{builder.lanes} x {element}*> {pointers}"
 
 
 def lane_offsets(builder: Builder, stride: str | int) -> Vector:
@@ -55,7 +71,7 @@ def lane_offsets(builder: Builder, stride: str | int) -> Vector:
 
 def indices(builder: Builder, pointer: str, stride: str | int, offsets: Vector | None) -> Vector:
     """The index of each lane's element, in an array of int64 that begins at the address 0."""
-    first = builder.splat(builder.emit(f"ptrtoint ptr {pointer} to i64"), I64) >> 3
+    first = builder.splat(builder.emit(f"ptrtoint {POINTER} {pointer} to i64"), I64) >> 3
     return first + lane_offsets(builder, stride) + (0 if offsets is None else offsets)
 
 
@@ -77,7 +93,7 @@ def load(
     if stride == 1 and mask is None:
         name = _plain_load(builder, kind, pointer, is_constant)
     elif stride == 1:
-        args = f"ptr {pointer}", "i32 1", str(mask), str(builder.constant(0, stored))
+        args = pointer_to(builder, kind, pointer), "i32 1", str(mask), str(builder.constant(0, stored))
         name = builder.call(f"llvm.masked.load.{suffix(stored, builder.lanes)}.p0", kind, *args)
     elif mask is None:  # lane by lane, which is quicker than the processor's own gather
         name = "poison"
@@ -96,12 +112,13 @@ def store(builder: Builder, x: Vector, pointer: str, stride: str | int, mask: Ve
     x = _to_memory(x)
     kind = suffix(x.dtype, builder.lanes)
     if stride == 1 and mask is None:
-        builder.do(f"store {x}, ptr {pointer}, align 1")
+        _plain_store(builder, builder.type(x.dtype), x.name, pointer)
     elif stride == 1:
-        builder.call(f"llvm.masked.store.{kind}.p0", "void", str(x), f"ptr {pointer}", "i32 1", str(mask))
+        address = pointer_to(builder, builder.type(x.dtype), pointer)
+        builder.call(f"llvm.masked.store.{kind}.p0", "void", str(x), address, "i32 1", str(mask))
     elif mask is None:
         for lane in range(builder.lanes):
-            builder.do(f"store {element_type(x.dtype)} {x.lane(lane)}, ptr {pointer}, align 1")
+            _plain_store(builder, element_type(x.dtype), x.lane(lane), pointer)
             pointer = advanced(builder, pointer, stride, x.dtype)
     else:
         pointers = _lane_pointers(builder, pointer, lane_offsets(builder, stride), x.dtype)

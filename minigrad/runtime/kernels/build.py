@@ -34,13 +34,11 @@ def build(module_name: str, function_name: str, dtype: np.dtype, symbol: str) ->
         elif not defined.is_declaration:
             defined.linkage = "internal"
 
-    # Drop Numba's own copy of the function, so that code is generated only for the one that C can call. With
-    # NUMBA_OPT=0 its error handling is still there too, and only optimising shows that it is never reached.
-    machine = llvm.Target.from_default_triple().create_target_machine()
-    builder = llvm.create_pass_builder(machine, llvm.PipelineTuningOptions(speed_level=2))
-    passes = builder.getModulePassManager() if config.OPT < 2 else llvm.create_new_module_pass_manager()
-    passes.add_global_dead_code_eliminate_pass()
-    passes.run(module, builder)
+    # With NUMBA_OPT=0, Numba's error handling is still there, and only optimising shows that it is never reached.
+    if config.OPT < 2:
+        machine = llvm.Target.from_default_triple().create_target_machine()
+        builder = llvm.create_pass_builder(machine, llvm.PipelineTuningOptions(speed_level=2))
+        builder.getModulePassManager().run(module, builder)
     needs = [f.name for f in module.functions if f.is_declaration and not f.name.startswith("llvm.")]
     if needs:
         raise RuntimeError(f"a kernel may not call into Numba or Python, but this one needs {needs}")

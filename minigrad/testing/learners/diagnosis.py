@@ -90,7 +90,8 @@ class Examination:
             else:
                 others.append(pairs[0].backward.__qualname__)
         if others:
-            self.notes.append(f"Not checked, since not recurrent: {listed(others)}. gradcheck can check such layers.")
+            names = listed(list(dict.fromkeys(others)))
+            self.notes.append(f"Not checked, since not recurrent: {names}. gradcheck can check such layers.")
         for check in self.checks:
             self.name_the_line(check)
         notes = [*self.notes, *notes_on_loading]

@@ -49,6 +49,36 @@ def has_loop(function: FunctionType) -> bool:
     return any("BACKWARD" in i.opname for code in with_nested(function.__code__) for i in dis.get_instructions(code))
 
 
+def is_stub(function: Any) -> bool:
+    """Whether a function is yet to be written: it works nothing out and calls nothing, or only says so."""
+    if not isinstance(function, FunctionType):
+        return False
+    is_working = any(dis.opname[op].startswith(("CALL", "BINARY_OP")) for op in set(function.__code__.co_code[::2]))
+    return not is_working or function.__code__.co_names in [("NotImplementedError",), ("print",)]
+
+
+def attributes_in(node: ast.AST) -> set[str]:
+    return {part.attr for part in ast.walk(node) if isinstance(part, ast.Attribute)}
+
+
+def stores(statement: ast.AST) -> Iterator[tuple[ast.expr, ast.expr]]:
+    """Each target of an assignment with its value. `a, b = 0, 1` has two."""
+    if isinstance(statement, ast.Assign | ast.AnnAssign) and (value := statement.value):
+        for target in statement.targets if isinstance(statement, ast.Assign) else [statement.target]:
+            if isinstance(target, ast.Tuple) and isinstance(value, ast.Tuple):
+                yield from zip(target.elts, value.elts)
+            else:
+                yield target, value
+
+
+def attributes_made(function: FunctionType) -> set[str]:
+    """The attributes that a function gives a value of their own. An update gives none, nor does `None` or `{}`."""
+    tree = definition(function)
+    pairs = [pair for node in ast.walk(tree) for pair in stores(node)] if tree else []
+    filled = [(target, value) for target, value in pairs if ast.unparse(value) not in ("None", "{}", "[]")]
+    return {name for target, value in filled for name in attributes_in(target) - attributes_in(value)}
+
+
 def globals_read(namespace: Mapping[str, Any]) -> set[str]:
     """The global names that a module's own functions and methods read."""
     own = [f for value in list(namespace.values()) for f in their_functions(value) if f.__globals__ is namespace]

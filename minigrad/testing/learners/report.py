@@ -36,7 +36,8 @@ class Change(NamedTuple):
     @property
     def difference(self) -> str:
         """The lines, with - before those that go and + before those that come."""
-        before, after = (dedent(text).splitlines() for text in (self.before, self.after))
+        both, count = dedent(f"{self.before}\n{self.after}").split("\n"), self.before.count("\n") + 1
+        before, after = both[:count], both[count:]
         kept = before if after[: len(before)] == before else []  # lines are only added
         shown = [f"{' ' if kept else '-'} {line}" for line in before]
         shown += [f"+ {line}" for line in after[len(kept) :] if line != "pass"]

@@ -162,6 +162,23 @@ def module(text):
     return loaded
 
 
+def changed(text, *replacements):
+    for old, new in replacements:
+        assert old in text
+        text = text.replace(old, new)
+    return text
+
+
+def repaired(text, check):
+    """The text with a check's changes made, as a learner would make them."""
+    lines = text.split("\n")
+    for change in reversed(check.changes):
+        place = slice(change.line - 1, change.line + change.before.count("\n"))
+        assert "\n".join(lines[place]) == change.before
+        lines[place] = [change.after]
+    return "\n".join(lines)
+
+
 def before(line, statement):
     indent = line[: len(line) - len(line.lstrip())]
     return {line: f"{indent}{statement}\n{line}"}

@@ -2,6 +2,7 @@
 
 import ast
 import json
+import re
 
 import pytest
 
@@ -9,7 +10,7 @@ from minigrad import InputError
 from minigrad.testing import diagnose
 from minigrad.testing.learners.repair import search
 from tests.testing.learners import styles
-from tests.testing.learners.specimens import source
+from tests.testing.learners.specimens import repaired, source
 from tests.testing.learners.styles import HEADER, STYLES
 
 SLIPS = [(name, *slip) for name, (_, slips) in STYLES.items() for slip in slips]
@@ -24,14 +25,6 @@ def check(tmp_path):
         return result
 
     return check
-
-
-def repaired(text, result):
-    lines = text.split("\n")
-    for change in reversed(result.changes):
-        assert lines[change.line - 1] == change.before
-        lines[change.line - 1] = change.after
-    return "\n".join(lines)
 
 
 def same_code(one, other):
@@ -62,7 +55,7 @@ def test_a_slip_is_named_and_its_line_repaired(check, style, right, slip, cause)
     result = check(text)
     assert (result.ok, result.cause) == (False, cause)
     assert result.line == original[: original.index(right)].count("\n") + 1
-    assert f"+ {result.repair.splitlines()[-1].strip()}" in str(result)
+    assert re.search(rf"\+ +{re.escape(result.repair.splitlines()[-1].strip())}", str(result))
     assert same_code(repaired(text, result), original) or check(repaired(text, result)).ok
 
 
@@ -88,6 +81,15 @@ def test_a_missing_line_is_written(check):
     text = HEADER + styles.SCRIPT.replace("        dhnext = np.dot(Whh.T, dz)\n", "")
     result = check(text)
     assert result.repair.endswith("\n        dhnext = Whh.T @ dz") and result.cause == "hidden-carry-dropped"
+
+
+@pytest.mark.parametrize("start, carry", [("    dhnext = np.zeros_like(hprev)\n", "dhnext"), ("", "dh_later")])
+def test_a_carry_that_is_neither_added_nor_set_is_threaded_through_the_loop(check, start, carry):
+    text = HEADER + styles.SCRIPT.replace("    dhnext = np.zeros_like(hprev)\n", start)
+    text = text.replace(" + dhnext", "").replace("        dhnext = np.dot(Whh.T, dz)\n", "")
+    result = check(text)
+    assert result.cause == "hidden-carry-dropped" and f"+ {carry} = Whh.T @ dz" in str(result)
+    assert check(repaired(text, result)).ok
 
 
 def test_an_edit_that_loops_for_ever_is_stopped(check):
@@ -166,14 +168,18 @@ def test_a_finished_step_is_checked_while_the_loop_is_a_stub(tmp_path):
     assert "The LSTM was not checked" in diagnosis.notes[0]
 
 
-def test_the_shared_files(shared, is_thorough):
-    """The slips above cover the wrong ones, which are slow, so only the thorough profile runs those."""
-    folder = shared / "cases" / "styles"
+@pytest.mark.parametrize("cases", ["styles", "more_styles"])
+def test_the_shared_files(shared, is_thorough, cases):
+    """Other tests cover the slips of the wrong ones, which are slow, so only the thorough profile runs those."""
+    folder = shared / "cases" / cases
     for name, answer in json.loads((folder / "answers.json").read_text(encoding="utf-8")).items():
         if answer["truth"] == "unwritten":
             with pytest.raises(InputError, match="placeholder"):
                 diagnose(folder / name)
+        elif name == "step_objects_ok.py":
+            with pytest.raises(InputError, match="minigrad_check"):
+                diagnose(folder / name)
         elif not name.startswith("gradcheck") and (is_thorough or answer["truth"] == "right"):
             (result,) = diagnose(folder / name).checks
             assert result.ok == (answer["truth"] == "right"), name
-            assert result.line in answer.get("lines", [result.line]), name
+            assert "lines" not in answer or result.changes[0].line in answer["lines"], name

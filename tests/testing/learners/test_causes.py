@@ -1,7 +1,6 @@
 """Verdicts and causes, on generated files and on the shared ones."""
 
 import json
-from itertools import groupby
 
 import numpy as np
 import pytest
@@ -20,10 +19,8 @@ from tests.testing.learners.specimens import (
     STYLES,
     Bug,
     before,
-    listed_bugs,
     module,
     source,
-    unlisted_bugs,
 )
 
 pytestmark = pytest.mark.usefixtures("short_searches")
@@ -34,32 +31,6 @@ CELLS = ("rnn", "lstm")
 def check(style, cell, *edits, **options):
     (result,) = diagnose(module(source(style, cell, *(Bug(None, edit) for edit in edits), **options))).checks
     return result
-
-
-def sample(bugs, per_cause):
-    """Evenly spaced variants of each cause, with the styles and dtypes taking turns. `thorough` runs all of them."""
-    for cell in CELLS:
-        for turn, style in enumerate(STYLES):
-            for _, group in groupby(sorted(bugs(style, cell), key=lambda b: b.cause or ""), lambda bug: bug.cause):
-                variants = list(group)
-                stride = len(STYLES) * -(-len(variants) // per_cause)
-                for k, bug in enumerate(variants):
-                    for dtype in ("float64", "float32"):
-                        yield (style, cell, bug, dtype), k % stride == turn * stride // 3 and dtype[-1] == "42"[k % 2]
-
-
-def pytest_generate_tests(metafunc):
-    if "bug" in metafunc.fixturenames:
-        everything = metafunc.config.getoption("--hypothesis-profile") == "thorough"
-        cases = [*sample(listed_bugs, 2), *sample(unlisted_bugs, 3)]
-        metafunc.parametrize("style, cell, bug, dtype", [case for case, quick in cases if quick or everything], ids=str)
-
-
-@pytest.mark.usefixtures("no_repairs")
-def test_a_bug_is_found_and_named_only_if_listed(style, cell, bug, dtype):
-    result = check(style, cell, bug.edits, dtype=dtype)
-    assert (result.ok, result.cause, result.causes) == (False, bug.cause, [bug.cause] if bug.cause else [])
-    assert f"Cause: {bug.cause or 'unknown'}" in str(result)
 
 
 @pytest.mark.parametrize("dtype", ["float64", "float32"])

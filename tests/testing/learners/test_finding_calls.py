@@ -4,7 +4,8 @@ import pytest
 
 from minigrad import InputError
 from minigrad.testing import diagnose
-from tests.testing.learners.styles import HEADER, SCRIPT, UPDATES
+from tests.testing.learners.specimens import changed
+from tests.testing.learners.styles import HEADER, PARAMETER_OBJECTS, SCRIPT, TRUNCATED, UPDATES
 
 pytestmark = pytest.mark.usefixtures("no_repairs")
 
@@ -44,6 +45,19 @@ def rnn_bwd(dh, cache):
     return dU, dW
 """
 
+LATE = """
+class Layer:
+    def __init__(self, n_units, input_shape=None):
+        self.n_units, self.input_shape, self.U, self.R = n_units, input_shape, None, None
+
+    def load(self, path):
+        self.U, self.R = np.load(path)
+
+    def prepare(self, optimizer):
+        steps, width = self.input_shape
+        self.U, self.R, self.optimizer = np.ones((width, self.n_units)), np.eye(self.n_units), optimizer
+""" + SHARES[SHARES.index("\n    def forward") :].replace("return dU", "self.optimizer.step(dU)\n        return dU")
+
 # Backward sees only the last step's values, which is right for a sequence of one step and for no other.
 FORGETFUL = """
 class RNN:
@@ -68,13 +82,6 @@ class RNN:
 """
 
 
-def changed(text, *replacements):
-    for old, new in replacements:
-        assert old in text
-        text = text.replace(old, new)
-    return text
-
-
 @pytest.fixture
 def check(tmp_path):
     def check(text):
@@ -86,6 +93,12 @@ def check(tmp_path):
 
 
 HABITS = {
+    "weights that a later method makes": LATE,
+    "inputs and targets that are named like weights": changed(
+        TRUNCATED,
+        ("bptt(self, x, y):", "bptt(self, words, wanted):\n        x, y = words, wanted"),
+        ("propagation(self, x):", "propagation(self, words):\n        x = words"),
+    ),
     "a large global size": LARGE,
     "a size that is None by default": changed(UPDATES, ("n_in, n_out,", "n_out, width=None,"), ("n_in", "width")),
     "a list of sizes": changed(
@@ -132,6 +145,38 @@ def test_code_with_no_right_gradient_is_judged_on_the_output_that_fits_one_step(
     result = check(FORGETFUL)
     assert sorted(result.wrong) == ["dU", "dW"]
     assert "slopes of hs in" in str(result) and "right for a sequence of one step" in str(result)
+
+
+def test_sums_that_stop_after_one_step_are_wrong_although_the_loss_is_guessed(check):
+    predict = "    def predict(self, x):\n        return self.forward_propagation(x)[0].argmax(1)\n\n    def bptt"
+    text = changed(
+        TRUNCATED,
+        ("    def bptt", predict),
+        ("miss.T @ s[:-1]", "np.zeros_like(self.V)"),
+        ("delta = self.V.T", "dLdV += np.outer(miss[t], s[t]); delta = self.V.T"),
+    )
+    assert check(text).ok
+    assert check(changed(text, ("return [dLdU", "    return [dLdU"))).wrong == ["dLdU", "dLdV", "dLdW"]
+
+
+BACKWARD_BODY = UPDATES[UPDATES.index("miss =") :]
+STEP_BODY = PARAMETER_OBJECTS[PARAMETER_OBJECTS.index("dv = y") : PARAMETER_OBJECTS.index("\ndef forward_backward")]
+STUBS = {
+    "pass": changed(UPDATES, (BACKWARD_BODY, "pass")),
+    "blanks": changed(UPDATES, (BACKWARD_BODY, "dWx, dWh = None, None\n        return dWx, dWh")),
+    "zeros": changed(UPDATES, (BACKWARD_BODY, "dWx, dWh = 0 * self.Wx, 0 * self.Wh\n        return dWx, dWh")),
+    "a step": changed(PARAMETER_OBJECTS, (STEP_BODY, "pass")),
+    "both passes": "def gru_forward(x, h0, W): ...\ndef gru_backward(dh, cache): print('to do')",
+    "a loss": "def lossFun(inputs, targets, hprev):\n    pass",
+}
+
+
+@pytest.mark.usefixtures("short_searches")
+@pytest.mark.parametrize("stub", STUBS)
+def test_a_stub_is_called_one_and_no_lines_are_asked_for(check, stub):
+    with pytest.raises(InputError, match="no finished backward pass") as refusal:
+        check(STUBS[stub])
+    assert "minigrad_check" not in str(refusal.value)
 
 
 def test_a_loss_that_is_not_the_one_that_backward_follows_is_pointed_out(check):

@@ -9,6 +9,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from minigrad.testing.learners.courses.problem import GATES, Problem, columns
+from minigrad.testing.learners.functions import is_stub
 from minigrad.testing.learners.sandbox import Unwritten, guarded
 
 Gradients = dict[str, np.ndarray]
@@ -234,11 +235,6 @@ def takes(function: Any, count: int, **keywords: Any) -> bool:
 def names_used(function: Any) -> tuple[str, ...]:
     """The globals and attributes that a function's body mentions."""
     return function.__code__.co_names if inspect.isfunction(function) else ()
-
-
-def is_stub(function: Any) -> bool:
-    """A step that is written cannot do without `np`, `.dot` or `.T`."""
-    return inspect.isfunction(function) and not names_used(function)
 
 
 def by_name(result: Mapping[Any, Any], like: Gradients) -> dict[str, Any]:

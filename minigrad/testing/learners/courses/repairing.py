@@ -1,14 +1,20 @@
 """The problems on which edits of a course's backward pass are tried."""
 
 from contextlib import suppress
+from dataclasses import replace
+from types import FunctionType
+
+import numpy as np
 
 from minigrad.testing.learners.courses.attempt import Attempt
-from minigrad.testing.learners.courses.conventions import Convention, Malformed, names_used
+from minigrad.testing.learners.courses.conventions import Book, Convention, Malformed, names_used
 from minigrad.testing.learners.courses.judging import STALE, best_layout, compare, forward_fault
-from minigrad.testing.learners.courses.problem import LARGE, SMALL, agree, draw
+from minigrad.testing.learners.courses.problem import LARGE, SMALL, Problem, agree, columns, draw
 from minigrad.testing.learners.courses.second_call import repeat
 from minigrad.testing.learners.courses.simulator.sum_slips import Prediction
-from minigrad.testing.learners.repair.functions import backward_code
+from minigrad.testing.learners.functions import names_in, reachable, their_functions
+from minigrad.testing.learners.nests import arrays_in, detached
+from minigrad.testing.learners.repair.functions import Editable, backward_code, editable
 from minigrad.testing.learners.repair.search import Bench, Probe, find_repair
 from minigrad.testing.learners.report import Change, Check
 from minigrad.testing.learners.sandbox import Crash, Unwritten
@@ -24,15 +30,47 @@ def repair(convention: Convention, check: Check) -> list[Change]:
         convention = best_layout(convention, problem)
         if not forward_fault(convention, problem):
             twice = "mutates-input" in check.causes or any(STALE in line for line in check.lines)
-            bench = Bench([probe(convention, steps, twice) for steps in (1, 2, 4)], lambda: is_right(convention))
-            return find_repair(backward_code(convention.function("forward"), convention.function("backward")), bench)
+            probes = [probe(convention, one, twice) for one in harder_and_harder(convention.cell)]
+            bench = Bench(probes, lambda: is_right(convention), lambda: detached_grads(convention, problem))
+            return find_repair(code_to_edit(convention), bench)
     return []
 
 
-def probe(convention: Convention, steps: int, twice: bool) -> Probe:
-    """A quick test on one problem, whose gradients are large enough to be clipped."""
-    problem = convention.adapt(draw(convention.cell, 2, steps, 5, 3)).scaled(2**10 / SMALL)
+def code_to_edit(convention: Convention) -> list[Editable]:
+    """The backward pass, after the constructors that make the arrays which it fills. Their lines come first."""
+    forward = convention.function("forward")
+    functions = backward_code(forward, convention.function("backward"))
+    if not functions or not isinstance(convention, Book) or not isinstance(forward, FunctionType):
+        return functions
+    methods = [f for value in list(vars(convention.namespace).values()) for f in their_functions(value)]
+    spared = {"params", *(name for function in reachable(forward) for name in names_in(function))}
+    constructors = (editable(f, spared=spared) for f in dict.fromkeys(methods) if f.__name__ == "__init__")
+    return [*filter(None, constructors), *functions]
+
+
+def detached_grads(convention: Convention, problem: Problem) -> set[str]:
+    """The gradients that a model would miss, which collects its layers' `grads` once and then calls backward."""
+    attempt = Attempt(convention, problem)
+    held = arrays_in({"grads": getattr(attempt.cache, "grads", None)})
+    attempt.backward()
+    return detached(held, {"grads": getattr(attempt.cache, "grads", None)})
+
+
+def harder_and_harder(cell: str) -> list[Problem]:
+    """One step carries nothing, and two with the forget gate shut carry only h's gradient. So slips show up apart."""
+    one, two, four = (draw(cell, 2, steps, 5, 3) for steps in (1, 2, 4))
+    if cell != "lstm":
+        return [one, two, four]
+    b = two.b.copy()
+    b[columns("f", len(two.Wh))] = -30
+    return [one, replace(two, b=b), two, four]
+
+
+def probe(convention: Convention, problem: Problem, twice: bool) -> Probe:
+    """A quick test on one problem, whose gradients are made large enough to be clipped."""
+    problem = convention.adapt(problem).scaled(2**10 / SMALL)
     truth = Prediction(convention, problem).gradients()
+    truth = {name: right for name, right in truth.items() if not 0 < np.abs(right).max() < 1e-6}  # a shut gate's
     if convention.name == "book" and "dh" not in names_used(convention.function("backward")):
         del truth["dh"]
 
@@ -51,7 +89,8 @@ def is_right(convention: Convention) -> bool:
     """Whether every gradient is right on problems of other sizes, and nothing is changed that should only be read."""
     problems = [convention.adapt(draw(convention.cell, *size)) for size in FRESH]
     trials = [Attempt(convention, p.scaled(scale)).trial() for p in problems for scale in (1, LARGE[-1] / SMALL)]
-    return not compare(convention, trials)[0] and repeat(convention, problems[0], []) == (None, [])
+    is_wrong = forward_fault(convention, problems[0]) or compare(convention, trials)[0]
+    return not is_wrong and repeat(convention, problems[0], []) == (None, [])
 
 
 def functions_run(convention: Convention) -> set[str]:

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from minigrad.testing.learners.nests import arrays_in, is_data, stacked
 from minigrad.testing.learners.own_forward.guesses import AS_IT_IS, DICTIONARY, compiled, maker
-from minigrad.testing.learners.own_forward.nests import arrays_in, is_data, stacked
 from minigrad.testing.learners.own_forward.pairs import Pair
 from minigrad.testing.learners.sandbox import guarded
 
@@ -18,7 +18,7 @@ from minigrad.testing.learners.sandbox import guarded
 class Slot(NamedTuple):
     """Something that must be guessed."""
 
-    place: str  # "size", "init", "setup", "forward", "key" (of the dict of parameters) or "global"
+    place: str  # "size", "setup" (whether to call one), "key" (of the dict of parameters), "global", or what takes it
     name: str
 
 
@@ -87,8 +87,9 @@ def build(call: Call, seed: int) -> State:
     if pair.owner:
         with running(pair, state):
             state.owner = pair.owner(**dict(arguments("init")))
-            for method in filter(None, call.at("setup").values()):
-                getattr(state.owner, method)()
+            for method in pair.setups:
+                if call.at("setup")[place := f"{method.__name__}()"]:
+                    method(state.owner, **dict(arguments(place)))
     return state
 
 

@@ -7,11 +7,11 @@ from contextlib import suppress
 from inspect import Parameter
 from typing import Any, NamedTuple
 
-from minigrad.testing.learners.functions import has_loop, reachable, their_functions
+from minigrad.testing.learners.functions import has_loop, reachable
+from minigrad.testing.learners.nests import arrays_in
 from minigrad.testing.learners.own_forward import guesses
 from minigrad.testing.learners.own_forward.calls import Call, Run, Slot, build
-from minigrad.testing.learners.own_forward.guesses import AS_IT_IS, DEFAULT_SIZES, DICTIONARY, Role, role_of
-from minigrad.testing.learners.own_forward.nests import arrays_in
+from minigrad.testing.learners.own_forward.guesses import AS_IT_IS, CALLED, DEFAULT_SIZES, DICTIONARY, Role, role_of
 from minigrad.testing.learners.own_forward.pairs import Pair
 from minigrad.testing.learners.sandbox import Crash
 from minigrad.testing.learners.tracing import Trace
@@ -88,34 +88,34 @@ class Fitter:
         self.options |= {Slot("size", name): [str(size)] for name, size in DEFAULT_SIZES.items()}
         self.options |= {Slot("size", name): [guess] for name, guess in restriction.items()}
         self.options[Slot("size", "G")] = ["H", "4 * H", "3 * H"]  # the width of the gates together
-        for place in ("init", "forward"):
+        setups = {f"{method.__name__}()": is_needed for method, is_needed in self.pair.setups.items()}
+        for place in ("init", *setups, "forward"):
             for position, parameter in enumerate(self.pair.parameters[place]):
                 options = self.options_for(parameter, place, position)
                 self.options[Slot(place, parameter.name)] = list(dict.fromkeys(options))
                 for key in self.pair.unpacked.get(parameter.name, []) if DICTIONARY in options else ():
                     self.add(Slot("key", key))
-        if self.pair.owner:
-            methods = [f for f in their_functions(self.pair.owner) if f.__code__.co_argcount == 1]
-            setups = [f.__name__ for f in methods if re.match(r"_?(init|build|reset|setup)", f.__name__)]
-            self.options[Slot("setup", "")] = ["", *setups]
+        for place, is_needed in setups.items():  # last, so that a setup is dropped only if no argument makes it run
+            self.options[Slot("setup", place)] = [CALLED, ""] if is_needed else ["", CALLED]
         return Call(self.pair, {slot: options[0] for slot, options in self.options.items()})
 
     def options_for(self, parameter: Parameter, place: str, position: int) -> list[str]:
-        """The guesses for one parameter of the constructor or of the forward pass, the likeliest first."""
+        """The guesses for one parameter of the constructor, a setup or the forward pass, the likeliest first."""
         name, role, namespace = parameter.name, role_of(parameter.name), self.pair.forward.__globals__
-        # A constructor's `hidden` or `inputs` is usually a count.
-        is_size = role is Role.SIZE or (place == "init" and role in (Role.STATE, Role.INPUT, Role.TARGET, Role.UNKNOWN))
-        if name == self.input_name() and not (place == "init" and guesses.size_hint(name) and len(name) > 3):
+        is_building = place != "forward"  # then `hidden` or `inputs` is usually a count
+        is_size = role is Role.SIZE or (is_building and role in (Role.STATE, Role.INPUT, Role.TARGET, Role.UNKNOWN))
+        if name == self.input_name() and not (is_building and guesses.size_hint(name) and len(name) > 3):
             return [self.inputs]
-        counts = guesses.sizes(name, position) if is_size or place == "init" else []
+        counts = guesses.sizes(name, position) if is_size or is_building else []
+        shapes = ["(T, D)"] if "shape" in name else []
         if parameter.default is not parameter.empty:
             options = self.options_beside_default(name, parameter.default, is_size)
-            return options + counts if parameter.default is None else options
+            return options + counts + shapes if parameter.default is None else options
         options = guesses.made_by_their_code(name, namespace)
+        if place not in ("init", "forward") and role is Role.UNKNOWN:
+            options.append("Mock()")  # for a helper, such as an optimizer. It fails where a number is needed.
         by_name = guesses.options(name, role, self.inputs)
-        options += counts + by_name if is_size else by_name + counts
-        if "shape" in name:
-            options.append("(T, D)")
+        options += (counts + by_name if is_size else by_name + counts) + shapes
         if name in namespace:
             is_their_model = role is Role.PARAMETERS and not isinstance(namespace[name], dict | list | tuple)
             options.insert(0 if is_their_model else len(options), AS_IT_IS)

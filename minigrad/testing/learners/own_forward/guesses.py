@@ -10,6 +10,7 @@ from enum import Enum, auto
 from functools import cache
 from types import CodeType, SimpleNamespace
 from typing import Any
+from unittest.mock import Mock
 
 import numpy as np
 
@@ -94,6 +95,7 @@ TARGETS = [
     "1",
 ]
 DICTIONARY, AS_IT_IS = "{}", "..."  # a dict whose keys are learnt by running; the default or the global of that name
+CALLED = "()"  # of a method that sets an object up
 
 
 @cache
@@ -191,6 +193,7 @@ def maker(size: dict[str, int], rng: np.random.Generator, namespace: dict[str, A
     classes = max(2, min(size["D"], size["Y"]))
     names = size | {
         "theirs": SimpleNamespace(**{name: value for name, value in namespace.items() if callable(value)}),
+        "Mock": Mock,
         "stack": np.stack,
         "normal": lambda *shape: rng.normal(0, 0.6, shape),
         "index_array": lambda *shape: rng.integers(classes, size=shape),

@@ -4,12 +4,13 @@ import re
 import time
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import chain
 
 import numpy as np
 
 from minigrad.testing.checking import gradcheck
+from minigrad.testing.learners.nests import detached
 from minigrad.testing.learners.own_forward.calls import Call, Slot
 from minigrad.testing.learners.own_forward.fitting import RESTRICTIONS, Fitter, loops_over_time
 from minigrad.testing.learners.own_forward.guesses import DEFAULT_SIZES
@@ -40,7 +41,7 @@ class Search:
 
     pair: Pair
     restriction: str = ""
-    has_gradients: bool = False
+    unproven: list[Comparison] = field(default_factory=list)  # those that gave gradients, and no right one
     crash: tuple[int, Crash] | None = None  # of the backward pass, with the number of lines that it got through
 
     def run(self) -> Comparison:
@@ -59,7 +60,7 @@ class Search:
                 if proven := list(filter(is_proven, comparisons)):
                     return max(proven, key=lambda comparison: (len(comparison.right()), len(comparison.places)))
                 unproven += comparisons
-            self.has_gradients |= bool(unproven)
+            self.unproven += unproven
             closest = sorted(unproven, key=lambda comparison: -comparison.closeness())[:MOST_UNPROVEN]
             # A wrong reading can be close by chance, so the plainest ones, which came first, get a hearing too.
             heard = {id(c): c for c in [*closest, *unproven[:MOST_UNPROVEN]]}.values()
@@ -68,7 +69,11 @@ class Search:
         crash = self.crash if has_run else fitter.furthest
         if crash and crash[1].is_placeholder:
             raise Unwritten(f"it still holds a placeholder\n  {crash[1]}")
-        if self.has_gradients:
+        if stub := self.pair.stub(with_steps=bool(crash and "NoneType" in str(crash[1].error))):
+            raise Unwritten(f"{stub.__qualname__} is still a stub")
+        if self.unproven and all(comparison.is_blank() for comparison in self.unproven):
+            raise Unwritten("every gradient that it gives is still zero")
+        if self.unproven:
             raise Uncallable(
                 "it runs, but none of its gradients is right for any usual loss, so its loss is not known."
             )
@@ -150,6 +155,8 @@ def judge(pair: Pair) -> tuple[Check, set[str]]:
         functions, meant = switch_off(functions)
         search = Search(pair)
         found = search.run()
+        if found.is_blank() and (stub := pair.stub(with_steps=True)):
+            raise Unwritten(f"{stub.__qualname__} is still a stub")
         comparison = variation(found, [{}], 0) or found
         if not comparison.wrong() and (larger := variation(found, FRESH_SIZES, 2)) and larger.wrong():
             comparison = larger  # with few units, a ReLU that is off can hide a slip
@@ -274,5 +281,11 @@ def repair(functions: list[Editable], comparison: Comparison) -> list[Change]:
         fresh = variation(comparison, FRESH_SIZES, 1)
         return fresh is not None and not fresh.wrong()
 
+    def lost() -> set[str]:
+        state = comparison.slopes.start.copy()
+        held = state.arrays()
+        backward(comparison.slopes, comparison.reading, with_locals=False, state=state)
+        return detached(held, state.values())
+
     shorter = [variation(comparison, [{"T": steps}], 0) for steps in (1, 2)]
-    return find_repair(functions, Bench([probe(start) for start in [*shorter, comparison] if start], confirm))
+    return find_repair(functions, Bench([probe(start) for start in [*shorter, comparison] if start], confirm, lost))

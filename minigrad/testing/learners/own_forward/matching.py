@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from minigrad.testing.learners.own_forward.calls import Run, named
-from minigrad.testing.learners.own_forward.nests import arrays_in
+from minigrad.testing.learners.nests import arrays_in
+from minigrad.testing.learners.own_forward.calls import Run, State, named
 from minigrad.testing.learners.own_forward.objectives import GRADIENT, Kind, Reading
 from minigrad.testing.learners.own_forward.slopes import DIRECTIONS, Slopes
 from minigrad.testing.learners.tracing import variables_at_return
@@ -41,10 +41,10 @@ class Place(NamedTuple):
 Found = dict[Place, np.ndarray]
 
 
-def backward(slopes: Slopes, reading: Reading, with_locals: bool = True) -> Found:
-    """Runs both passes, and gives every array that could be a gradient."""
+def backward(slopes: Slopes, reading: Reading, with_locals: bool = True, state: State | None = None) -> Found:
+    """Runs both passes, by default on a copy of the starting state, and gives every array that could be a gradient."""
     pair = slopes.call.pair
-    state = slopes.start.copy()
+    state = state or slopes.start.copy()
     run = None if pair.is_joint else Run(pair, state)
     arguments = {name: argument.value(run) for name, argument in reading.arguments.items() if run}
     if run and pair.loss:
@@ -161,6 +161,10 @@ class Comparison:
         """Those that are right and not zero, which is evidence that the reading is the true one."""
         wrong = self.wrong()
         return [name for name in self.places if name not in wrong and np.linalg.norm(self.measured[name]) > self.floor]
+
+    def is_blank(self) -> bool:
+        """Whether every gradient is all zeros."""
+        return not any(np.any(self.found.get(place, 0)) for place in self.places.values())
 
     def closeness(self) -> float:
         """How nearly the claims point along the truth: the sum of their squared cosines."""

@@ -13,9 +13,9 @@ from typing import Any
 
 import numpy as np
 
+from minigrad.testing.learners.nests import stacked
 from minigrad.testing.learners.own_forward.calls import Run
 from minigrad.testing.learners.own_forward.guesses import Role, role_of, size_hint
-from minigrad.testing.learners.own_forward.nests import stacked
 from minigrad.testing.learners.own_forward.pairs import LOSS
 from minigrad.testing.learners.own_forward.slopes import Arrays, Slopes
 
@@ -127,7 +127,9 @@ def arguments_for(name: str, is_required: bool, slopes: Slopes, run: Run) -> Ite
         yield from upstreams(name, slopes, run)
         yield Argument("zero", lambda run: 0.0)
     else:
-        alike = [argument for argument in inputs if role_of(argument.label) is role]
+        # What backward takes under forward's own name for it is not taken again under another.
+        spare = [a for a in inputs if a.label not in [p.name for p in run.pair.parameters["backward"]]]
+        alike = [argument for argument in spare if role_of(argument.label) is role]
         whole = [Argument("result", lambda run: run.result)] if len(results) > 1 else []
         arrays = [argument for argument in results if stacked(returned[argument.label]) is not None]
         caches = [argument for argument in results if argument not in arrays]
@@ -142,8 +144,8 @@ def arguments_for(name: str, is_required: bool, slopes: Slopes, run: Run) -> Ite
             yield from chain(arrays, caches[::-1], whole, alike, upstreams(name, slopes, run))
         else:
             yield from chain(caches[::-1], arrays, whole, alike)
-            if role is Role.UNKNOWN:
-                yield from chain(upstreams(name, slopes, run), targets(name, slopes, run), inputs)
+            if role is Role.UNKNOWN or not (alike or role in (Role.STATE, Role.CACHE)):  # its name told us nothing
+                yield from chain(upstreams(name, slopes, run), targets(name, slopes, run), spare)
 
 
 def result_named(name: str) -> Argument:
@@ -193,7 +195,7 @@ def upstreams(name: str, slopes: Slopes, run: Run) -> Iterator[Argument]:
         objectives = tuple(
             Objective(Kind.UPSTREAM, t, {key: placed(m, index, slopes.outputs[key])}) for t, m in meanings.items()
         )
-        for form, value in forms(g):
+        for form, value in forms(g, slopes):
             yield array_argument(f"gradient {form}", value, objectives)
 
 
@@ -209,15 +211,21 @@ def targets(name: str, slopes: Slopes, run: Run) -> Iterator[Argument]:
                 Objective(Kind.GUESSED_LOSS, loss.format(text), {key: placed(g, index, slopes.outputs[key])})
                 for loss, g in losses(part, wanted, axis)
             )
-            indices = [] if is_single else [("indices", np.squeeze(wanted.argmax(axis)))]
-            for form, value in [*indices, *forms(wanted)]:
+            indices = [] if is_single else squeezed(wanted.argmax(axis), slopes)
+            for form, value in [*((f"indices {form}", value) for form, value in indices), *forms(wanted, slopes)]:
                 yield array_argument(f"targets {axis} {form}", value, objectives)
 
 
-def forms(array: np.ndarray) -> Iterator[tuple[str, np.ndarray]]:
+def squeezed(array: np.ndarray, slopes: Slopes) -> list[tuple[str, np.ndarray]]:
+    """The array without its axes of length 1. In a sequence of one step, any one of them may be time, and stay."""
+    ones = {axis for axis, size in enumerate(array.shape) if size == 1}
+    choices = [ones, *(ones - {axis} for axis in ones if slopes.call.sizes["T"] == 1)]
+    return [(f"without axes {sorted(axes)}", np.squeeze(array, tuple(axes))) for axes in choices]
+
+
+def forms(array: np.ndarray, slopes: Slopes) -> Iterator[tuple[str, np.ndarray]]:
     yield "as it is", array
-    if 1 in array.shape:
-        yield "squeezed", np.squeeze(array)
+    yield from ((form, value) for form, value in squeezed(array, slopes) if value.ndim < array.ndim)
     if array.ndim == 1:
         yield "as a column", array[:, None]
 

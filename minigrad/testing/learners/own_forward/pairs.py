@@ -11,16 +11,18 @@ from types import FunctionType
 from typing import Any
 
 from minigrad.testing.learners.functions import (
+    attributes_made,
     definition,
     globals_of,
+    is_stub,
     members_of,
     names_in,
     reachable,
     returned_names,
     their_functions,
 )
+from minigrad.testing.learners.nests import is_data
 from minigrad.testing.learners.own_forward.call_sites import handed_on
-from minigrad.testing.learners.own_forward.nests import is_data
 from minigrad.testing.learners.repair.functions import runs_backwards
 
 WRITTEN_FOR_US = "minigrad_check"  # the function that a learner adds when we cannot find out what to call
@@ -93,6 +95,31 @@ class Pair:
         """The parameters of backward that the learner's own calls fill with a result of forward, with its position."""
         return handed_on(self.forward, self.backward, [p.name for p in self.parameters["backward"]])
 
+    @cached_property
+    def setups(self) -> dict[FunctionType, bool]:
+        """The other methods that make something which the forward pass reads, and whether nothing else makes it."""
+        methods = list(filter(self.takes_self, their_functions(self.owner)))
+        starts = [self.forward, *(method for method in methods if method.__name__ == "__init__")]
+        running = [function for start in starts for function in reachable(start) if function in methods]
+        read = {name for function in reachable(self.forward) for name in names_in(function)}
+        lacking = read.difference(*map(attributes_made, running))
+        others = [f for f in methods if f not in running and not {self.forward, self.backward} & set(reachable(f))]
+        setups = {}
+        # One that takes the least comes first, so that `initialize()` is preferred to `load(path)`.
+        for method in sorted(others, key=lambda method: (len(argument_names(method)), -len(attributes_made(method)))):
+            made = attributes_made(method)
+            if made & lacking or (made & read and len(argument_names(method)) == 1):
+                setups[method] = bool(made & lacking)
+                lacking -= made
+        return setups
+
+    def stub(self, with_steps: bool) -> FunctionType | None:
+        """A pass that is yet to be written, or a step of one. An abstract method would have raised, had it run."""
+        steps = [f for f in self.functions if FORWARD.match(f.__name__) or BACKWARD.match(f.__name__)]
+        steps = [f for f in steps if with_steps and "NotImplementedError" not in names_in(f)]
+        passes = [] if self.is_written_for_us else [self.forward, self.backward]
+        return next(filter(is_stub, [*passes, *steps]), None)
+
     def takes_self(self, function: object) -> bool:
         """Whether a function is a method of the owner, and not a static one."""
         return self.owner is not None and any(function is member for member in members_of(self.owner))
@@ -109,9 +136,10 @@ class Pair:
 
     @cached_property
     def parameters(self) -> dict[str, list[inspect.Parameter]]:
-        """What "init", "forward" and "backward" each take, without `self`."""
+        """What "init", "forward", "backward" and each of the `setups` take, without `self`."""
         init = inspect.getattr_static(self.owner, "__init__") if self.owner else None
         functions = {"init": init, "forward": self.forward, "backward": self.loss or self.backward}
+        functions |= {f"{setup.__name__}()": setup for setup in self.setups}
         return {place: self._parameters_of(function) for place, function in functions.items()}
 
     def _parameters_of(self, function: object) -> list[inspect.Parameter]:
@@ -151,7 +179,11 @@ def pairs_among(owner: type | None, functions: list[FunctionType]) -> Iterator[l
                 losses = [f for f in functions if LOSS.search(f.__name__) and len(argument_names(f)) > 1]
                 pairs += [Pair(owner, pairs[0].forward, backward, loss=loss) for loss in losses[:1]]
             yield [*pairs, joint] if count_loops(backward) > 1 or not pairs else pairs
-        elif BACKWARD.match(name) or holds_backward_pass(backward):
+        elif (
+            BACKWARD.match(name)
+            or holds_backward_pass(backward)
+            or (not owner and LOSS.search(name) and is_stub(backward))
+        ):
             yield [joint, *(Pair(owner, forward, backward) for forward in forwards_for(backward, functions))]
 
 
@@ -163,6 +195,7 @@ def forwards_for(backward: FunctionType, functions: list[FunctionType]) -> list[
         return twins
     forwards = [function for function in others if FORWARD.match(function.__name__)]
     forwards.sort(key=lambda function: -SequenceMatcher(None, name, function.__name__.lower()).ratio())
+    forwards.sort(key=lambda function: function.__name__ not in names_in(backward))  # first one that it calls itself
     losses = [f for f in others if LOSS.search(f.__name__) and argument_names(f) == argument_names(backward)]
     return [*forwards[:1], *losses, *forwards[1:2]]
 

@@ -7,15 +7,16 @@ import ast
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from itertools import combinations, permutations, product
+from itertools import combinations, pairwise, permutations, product
 
 import numpy as np
 
 from minigrad.testing.learners.repair.functions import Edit, Span
 from minigrad.testing.learners.repair.intended import clipped_value, is_clipping_statement
-from minigrad.testing.learners.repair.sites import Site, shape_of
+from minigrad.testing.learners.repair.sites import Shape, Site, shape_of
 
 VARIABLES = ast.Name | ast.Attribute | ast.Subscript
+LOOPS = ast.For | ast.While
 CLIPPED = "Return the true gradients, and clip them in the training loop.", "clipped-inside-backward"
 SUMMED = "Each example and each step adds its whole share, so a sum belongs here, not a mean.", "mean-for-sum"
 HANDED_BACK = "Each step must hand this gradient to the one before."
@@ -47,6 +48,8 @@ def assignments(site: Site) -> Iterator[Edit]:
         if isinstance(statement.op, ast.Add):
             yield site.replace(statement, f"{target} = {target} + {site.source(statement.value)}", why, "mutates-input")
             yield operator("=", f"{target} must be set afresh, not added to.")
+            why = f"{target} must be filled afresh, not added to. With [...] it stays the array that others hold."
+            yield Edit((site.function.span(first, f"{target}[...]"), *operator("=", why).spans), why)
             yield operator("-=", "The sign is wrong.")
         else:
             yield operator("+=", "The shares must be added.")
@@ -171,6 +174,23 @@ def steps(site: Site) -> Iterator[Edit]:
         yield site.replace(statement.iter, f"reversed({site.source(statement.iter)})", bounds[0])
 
 
+def indents(site: Site) -> Iterator[Edit]:
+    """The last line of a loop that belongs after it, or the other way round."""
+    statement, parent = site.statement, site.function.parents[site.statement]
+
+    def beside(other: ast.stmt, why: str) -> Edit:
+        start, end, _ = site.function.span(statement)
+        start, old, new = start - statement.col_offset, site.indent(statement), site.indent(other)
+        text = re.sub(f"(?m)^{old}", new, site.function.text[start:end].decode())
+        return Edit(((start, end, text),), why)
+
+    if isinstance(parent, LOOPS) and statement is parent.body[-1]:
+        yield beside(parent, "This belongs after the loop, not within it.")
+    for earlier, later in pairwise(ast.iter_child_nodes(parent)):
+        if later is statement and isinstance(earlier, LOOPS):
+            yield beside(earlier.body[-1], "This belongs within the loop, so that it is done at each turn.")
+
+
 def formulas(site: Site) -> Iterator[Edit]:
     """A term, a sign or a square that is wrong."""
     for node in site.reads:
@@ -218,6 +238,16 @@ def orders(site: Site) -> Iterator[Edit]:
 def swapped(site: Site, one: ast.expr, other: ast.expr) -> Edit:
     spans = site.function.span(one, site.atom(other)), site.function.span(other, site.atom(one))
     return Edit(spans, f"{site.source(one)} and {site.source(other)} are in each other's places.")
+
+
+def stray_globals(site: Site) -> Iterator[Edit]:
+    """Globals, left over from a demo, where the weights of those names are at hand. One edit mends them all."""
+    at_hand = {re.findall(r"\w+", text)[-1]: text for text in site.arrays if not text.isidentifier()}
+    own = {*site.function.function.__code__.co_varnames, *site.function.function.__code__.co_cellvars}
+    strays = [n for n in ast.walk(site.function.tree) if isinstance(n, ast.Name) and n.id in at_hand.keys() - own]
+    if strays and min(strays, key=site.function.span) in site.nodes:
+        why = "A name that the function never sets is a global, and not the weight that the forward pass used."
+        yield Edit(tuple(site.function.span(node, at_hand[node.id]) for node in strays), why)
 
 
 def wrong_reads(site: Site) -> Iterator[Edit]:
@@ -371,8 +401,36 @@ def missing_lines(site: Site) -> Iterator[Edit]:
     names += [node for node in ast.walk(getattr(site.loop, "target", site.loop)) if isinstance(node, ast.Name)]
     only_read = {node.id for node in names} - {node.id for node in names if isinstance(node.ctx, ast.Store)}
     for name in sorted(only_read & set(site.arrays)):
-        for new in carries(site, name) if is_gradient(name) or not site.value(name).any() else ():
+        for new in carries(site, site.at_hand[name], name) if is_gradient(name) or not site.value(name).any() else ():
             yield site.append(f"{name} = {new}", HANDED_BACK, carry_cause(name))
+
+
+def idle_carries(site: Site) -> Iterator[Edit]:
+    """A carry that is started at zero, and that the loop neither adds nor sets."""
+    for node, name in extensions(site):
+        if name in site.idle and not site.value(name).any():
+            yield from threaded(site, node, name, carry_cause(name))
+
+
+def absent_carries(site: Site) -> Iterator[Edit]:
+    """A carry that has no variable at all."""
+    for node in dict.fromkeys(node for node, _ in extensions(site) if site.loop):
+        text = site.target if node is getattr(site.statement, "value", None) else site.source(node)
+        cause = carry_cause(text)
+        name = "dc_later" if cause == "cell-carry-dropped" else "dh_later"
+        if site.loop and is_gradient(text) and name not in site.scope:
+            start = site.function.span(site.loop)[0]
+            started = start, start, f"{name} = 0\n{site.indent(site.loop)}"
+            yield from (edit._replace(spans=(started, *edit.spans)) for edit in threaded(site, node, name, cause))
+
+
+def threaded(site: Site, node: ast.expr, name: str, cause: str) -> Iterator[Edit]:
+    """Adds a carry to the node, and sets it at the end of the loop. It is one edit, since neither half helps alone."""
+    assert site.loop
+    why = f"{name} is the gradient from the later step. Each step must add it, and set it for the step before."
+    added = site.function.span(node, f"({site.source(node)} + {name})")
+    for new in carries(site, site.shape(node), name) if not is_operand(site, node, ast.Add) else ():
+        yield Edit((added, site.line_after(site.loop.body[-1], f"{name} = {new}")), why, cause)
 
 
 def missing_gates(site: Site) -> Iterator[Edit]:
@@ -404,13 +462,12 @@ def wrong_carries(site: Site) -> Iterator[Edit]:
     """A carry that is worked out from the wrong things."""
     statement = site.statement
     if isinstance(statement, ast.Assign) and site.loop and site.target in site.arrays:
-        for new in carries(site, site.target) if is_set_before(site, site.target) else ():
+        for new in carries(site, site.at_hand[site.target], site.target) if is_set_before(site, site.target) else ():
             yield site.replace(statement.value, new, HANDED_BACK, carry_cause(site.target))
 
 
-def carries(site: Site, target: str) -> Iterator[str]:
-    """The usual ways to work out a carry, where they have the target's shape."""
-    shape = site.at_hand[target]
+def carries(site: Site, shape: Shape, target: str) -> Iterator[str]:
+    """The usual ways to work out a carry of this shape."""
     alike = [name for name in site.arrays if site.at_hand[name] == shape and name != target]
     yield from alike
     yield from (f"{one} * {other}" for one, other in combinations(alike, 2))
@@ -437,17 +494,19 @@ def with_repeats(edits: Sequence[tuple[Site, Edit]]) -> Iterator[tuple[Site, Edi
 
 
 Kind = Callable[[Site], Iterator[Edit]]
-PLAINEST: list[Kind] = [assignments, transposes, calls, other_slopes, steps, other_ends, orders]
+PLAINEST: list[Kind] = [assignments, transposes, calls, other_slopes, steps, other_ends, orders, indents, stray_globals]
 UNSET: list[Kind] = [unused_targets, missing_lines, zero_carries]  # for a carry that is never handed on
 LATER: list[list[Kind]] = [
     [likely_reads],
     [missing_carries, ungated_carries, unused_terms],
+    [idle_carries],
     [formulas],
     [missing_slopes],
     [wrong_reads, wrong_targets],
     [missing_factors, missing_gates],
     [missing_terms],
     [whole_lines, wrong_carries],
+    [absent_carries],
 ]
 
 

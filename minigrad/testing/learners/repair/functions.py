@@ -5,14 +5,15 @@ import __future__
 import ast
 import linecache
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Set
 from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import accumulate
 from types import FunctionType
 from typing import Any, NamedTuple
 
-from minigrad.testing.learners.functions import definition, reachable, with_nested
+from minigrad.testing.learners.functions import attributes_in, definition, reachable, stores, with_nested
 from minigrad.testing.learners.report import Change
 from minigrad.testing.learners.sandbox import source_name
 
@@ -27,13 +28,15 @@ class Edit(NamedTuple):
     cause: str | None = None
 
 
+@dataclass(eq=False)
 class Editable:
     """One version of a function's text. `install` makes the function itself run it, wherever it is called from."""
 
-    def __init__(self, function: FunctionType, text: bytes, origins: list[int], whole: bool = True) -> None:
-        self.function, self.text = function, text
-        self.origins = origins  # the line of the file that each line of the text comes from
-        self.whole = whole  # or else the function begins with a forward pass, which is left alone
+    function: FunctionType
+    text: bytes
+    origins: list[int]  # the line of the file that each line of the text comes from
+    whole: bool = True  # or else the function begins with a forward pass, which is left alone
+    spared: Set[str] = frozenset()  # a statement that sets one of these attributes is left alone too
 
     @cached_property
     def tree(self) -> ast.FunctionDef:
@@ -54,6 +57,7 @@ class Editable:
         loops = [node for node in nodes if isinstance(node, ast.For | ast.While) and not self.whole]
         start = min((loop.lineno for loop in loops if runs_backwards(loop)), default=0)
         start = max((end for loop in loops if (end := loop.end_lineno or 0) < start), default=0)
+        nodes = [node for node in nodes if not any(attributes_in(target) & self.spared for target, _ in stores(node))]
         return sorted((node for node in nodes if node.lineno > start), key=lambda node: node.lineno)
 
     @cached_property
@@ -88,16 +92,21 @@ class Editable:
 
     def apply(self, edit: Edit) -> tuple["Editable", list[Change]]:
         """The version after an edit, and the lines that differ."""
-        spans = [self.without_needless_brackets(span) for span in edit.spans]
-        text = self.edited(spans)
+        version, changes = self, list[Change]()
+        for span in sorted(map(self.without_needless_brackets, edit.spans), reverse=True):
+            version, lines = version.apply_span(span, edit)
+            changes = merged(changes, lines)
+        return version, changes
+
+    def apply_span(self, span: Span, edit: Edit) -> tuple["Editable", list[Change]]:
+        """The same for one of an edit's spans."""
+        text = self.edited([span])
         old, new = self.text.decode().split("\n"), text.decode().split("\n")
-        differing = [k for k, (a, b) in enumerate(zip(old, new)) if a != b]
         origins = self.origins
         if len(old) == len(new):
-            parts = [(k, old[k : k + 1], new[k : k + 1]) for k in differing]
+            parts = [(k, [a], [b]) for k, (a, b) in enumerate(zip(old, new)) if a != b]
         else:
-            first = self.text.count(b"\n", 0, min(spans)[0])
-            kept = self.text.count(b"\n", max(spans)[1])
+            first, kept = self.text.count(b"\n", 0, span[0]), self.text.count(b"\n", span[1])
             parts = [(first, old[first : len(old) - kept], new[first : len(new) - kept])]
             origins = origins[:first] + [origins[first]] * len(parts[0][2]) + origins[len(old) - kept :]
         file, name = source_name(self.function.__code__), self.function.__name__
@@ -105,7 +114,7 @@ class Editable:
             Change(file, self.origins[k], "\n".join(before), "\n".join(after), edit.why, edit.cause, name)
             for k, before, after in parts
         ]
-        return Editable(self.function, text, origins, self.whole), changes
+        return replace(self, text=text, origins=origins), changes
 
     def without_needless_brackets(self, span: Span) -> Span:
         """Edits put brackets around what they write, to be safe. They are shown only where they matter."""
@@ -116,6 +125,20 @@ class Editable:
         except SyntaxError:
             return span
         return bare if same and new.startswith("(") else span
+
+
+def merged(earlier: list[Change], later: list[Change]) -> list[Change]:
+    """The changes from top to bottom, with two edits of one line shown as one."""
+    changes = {(change.file, change.line): change for change in earlier}
+    for change in later:
+        if first := changes.get((change.file, change.line)):
+            change = first._replace(
+                after=first.after.replace(change.before, change.after),
+                why=first.why if change.why in first.why else f"{first.why} {change.why}",
+                cause=change.cause if change.cause == first.cause else None,
+            )
+        changes[change.file, change.line] = change
+    return sorted(changes.values(), key=lambda change: change[:2])
 
 
 def runs_backwards(loop: ast.For | ast.While) -> bool:
@@ -130,24 +153,30 @@ def backward_code(forward: Any, backward: Any) -> list[Editable]:
     if not isinstance(forward, FunctionType) or not isinstance(backward, FunctionType):
         return []
     shared = [] if forward is backward else reachable(forward)
-    found = []
-    for function in reachable(backward):
-        tree, code = definition(function), function.__code__
-        is_forward = function is not backward and (function in shared or re.match(r"(?!.*back).*forward", code.co_name))
-        if tree and not is_forward and set(code.co_freevars) <= {"__class__"}:
-            lines = linecache.getlines(code.co_filename)[tree.lineno - 1 : tree.end_lineno]
-            # A method is compiled within its class, and every line keeps its number, for messages.
-            header = f"class {function.__qualname__.split('.')[0]}:" if tree.col_offset else ""
-            text = header + "\n" * (tree.lineno - 1) + "".join(lines)
-            origins = list(range(1, text.count("\n") + 2))
-            found.append(Editable(function, text.encode(), origins, function is not forward))
-    return found
+    own = [
+        function
+        for function in reachable(backward)
+        if function is backward or not (function in shared or re.match(r"(?!.*back).*forward", function.__name__))
+    ]
+    return [version for function in own if (version := editable(function, whole=function is not forward))]
+
+
+def editable(function: FunctionType, whole: bool = True, spared: Set[str] = frozenset()) -> Editable | None:
+    """The function as it was written, unless its source is not to be had or it reads another function's variables."""
+    tree, code = definition(function), function.__code__
+    if tree is None or not set(code.co_freevars) <= {"__class__"}:
+        return None
+    lines = linecache.getlines(code.co_filename)[tree.lineno - 1 : tree.end_lineno]
+    # A method is compiled within its class, and every line keeps its number, for messages.
+    header = f"class {function.__qualname__.split('.')[0]}:" if tree.col_offset else ""
+    text = header + "\n" * (tree.lineno - 1) + "".join(lines)
+    return Editable(function, text.encode(), list(range(1, text.count("\n") + 2)), whole, spared)
 
 
 @contextmanager
 def restoring(functions: Sequence[Editable]) -> Iterator[None]:
     """Gives the functions their present code back afterwards."""
-    originals = [(editable.function, editable.function.__code__) for editable in functions]
+    originals = [(version.function, version.function.__code__) for version in functions]
     try:
         yield
     finally:

@@ -3,6 +3,7 @@
 import ast
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from minigrad.testing.learners.repair.functions import Edit, Editable
@@ -27,7 +28,7 @@ def switch_off(functions: Sequence[Editable]) -> tuple[list[Editable], list[tupl
                 (start, end, new + "\n" * (function.text.count(b"\n", start, end) - new.count("\n")))
                 for ((start, end, new),) in (edit.spans for edit in edits)
             ]  # each line keeps its number
-            function = Editable(function.function, function.edited(spans), function.origins, function.whole)
+            function = replace(function, text=function.edited(spans))
             function.install(function.text)
         versions.append(function)
         file = Path(source_name(function.function.__code__)).name

@@ -7,7 +7,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from minigrad.testing.learners.repair.edits import tiers
-from minigrad.testing.learners.repair.functions import Edit, Editable, restoring
+from minigrad.testing.learners.repair.functions import Edit, Editable, merged, restoring
 from minigrad.testing.learners.repair.sites import Site
 from minigrad.testing.learners.report import Change
 from minigrad.testing.learners.sandbox import guarded
@@ -15,7 +15,7 @@ from minigrad.testing.learners.tracing import Trace
 
 SECONDS = 9.0  # of processor time, for one backward pass
 PATIENCE = 3.0  # how long to hope for a single edit before settling for one that mends a part
-MOST_EDITS = 8
+MOST_EDITS = 16
 
 Probe = Callable[[], set[str]]  # runs the code as it now is on one problem, and names what is wrong
 Faults = set[str] | None  # None if the code does not run
@@ -24,8 +24,9 @@ Faults = set[str] | None  # None if the code does not run
 class Bench(NamedTuple):
     """The tests that an edit must pass."""
 
-    probes: list[Probe]  # on longer and longer sequences. One step has nothing to carry, so slips show up apart.
+    probes: list[Probe]  # on harder and harder problems. One step has nothing to carry, so slips show up apart.
     confirm: Callable[[], bool]  # on problems that the search has not seen
+    detached: Probe  # names the gradients and weights that a reference from before the call no longer shows
 
 
 def find_repair(functions: Sequence[Editable], bench: Bench) -> list[Change]:
@@ -65,6 +66,7 @@ class Search:
         self.limit = 20 * trace.steps + 2000
         start = {probe: faults for probe in self.bench.probes if (faults := self.faults(probe)) is not None and runs}
         first = next((probe for probe in start if start[probe]), self.bench.probes[-1])
+        detached = self.faults(self.bench.detached)
         best, fewest = None, float("inf")
         for tier in tiers(self.sites(trace, strict=runs), lambda site: self.is_suspect(site, first, start)):
             for site, edit in tier:
@@ -74,9 +76,11 @@ class Search:
                 with restoring([site.function]), suppress(SyntaxError, ValueError):
                     site.function.install(site.function.edited(edit.spans))
                     left = self.left_over(first, start)
+                    if left >= fewest or not self.keeps_references(site, edit, detached):
+                        continue
                     if left == 0 and self.is_confirmed():
                         return site.function, edit
-                    if 0 < left < fewest:  # with none left and no confirmation, it was right by accident
+                    if left:  # with none left and no confirmation, it was right by accident
                         best, fewest = (site.function, edit), left
             if best and hurry:
                 break
@@ -94,6 +98,13 @@ class Search:
             left += len(faults)
         return left
 
+    def keeps_references(self, site: Site, edit: Edit, before: Faults) -> bool:
+        """An optimizer holds on to the arrays that it was given, so an edit may not put new ones in their places."""
+        if before is None and not site.moves_store(edit):
+            return True  # the code did not run, and whatever it now detaches it was written to detach
+        after = self.faults(self.bench.detached)
+        return after is not None and after <= (before or set())
+
     def is_suspect(self, site: Site, first: Probe, start: dict[Probe, set[str]]) -> bool:
         """A line that feeds a right gradient is right itself. Spoiling the line shows whether it does."""
         statement = site.statement
@@ -108,9 +119,9 @@ class Search:
         return faults is None or faults <= start[probe]
 
     def sites(self, trace: Trace, strict: bool) -> list[Site]:
-        """The statements that ran."""
+        """The statements that ran. A constructor's slip is often a wrong shape, which need not make the code fail."""
         return [
-            Site(function, statement, scope, strict)
+            Site(function, statement, scope, strict and function.tree.name != "__init__")
             for function in self.functions
             for statement in function.statements
             if (scope := trace.scopes.get((function.function.__code__, statement.lineno)))
@@ -125,17 +136,3 @@ class Search:
         with suppress(Exception), guarded(), Trace(100 * self.limit):
             return not self.bench.probes[-1]() and self.bench.confirm()
         return False
-
-
-def merged(earlier: list[Change], later: list[Change]) -> list[Change]:
-    """The changes from top to bottom, with two edits of one line shown as one."""
-    changes = {(change.file, change.line): change for change in earlier}
-    for change in later:
-        if first := changes.get((change.file, change.line)):
-            change = first._replace(
-                after=first.after.replace(change.before, change.after),
-                why=" ".join(dict.fromkeys([first.why, change.why])),
-                cause=change.cause if change.cause == first.cause else None,
-            )
-        changes[change.file, change.line] = change
-    return sorted(changes.values(), key=lambda change: change[:2])

@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from minigrad.testing.learners.repair.functions import Edit, Editable
+from minigrad.testing.learners.nests import is_data
+from minigrad.testing.learners.repair.functions import Edit, Editable, Span
 from minigrad.testing.learners.tracing import Scope
 
 ATOMS = ast.Name | ast.Attribute | ast.Subscript | ast.Call | ast.Constant
@@ -58,12 +59,23 @@ class Site:
     def replace(self, node: ast.AST, new: str, why: str, cause: str | None = None) -> Edit:
         return Edit((self.function.span(node, f"({new})" if isinstance(node, ast.expr) else new),), why, cause)
 
+    def indent(self, statement: ast.stmt) -> str:
+        line = self.function.text[self.function.line_starts[statement.lineno - 1] :]
+        return re.split(rb"\S", line, maxsplit=1)[0].decode()
+
+    def line_after(self, statement: ast.stmt, line: str) -> Span:
+        """A new line, indented like the statement."""
+        end = self.function.text.index(b"\n", self.function.span(statement)[1])
+        return end, end, f"\n{self.indent(statement)}{line}"
+
     def append(self, line: str, why: str, cause: str | None = None) -> Edit:
-        """A new line after the statement, indented like it."""
-        text, start = self.function.text, self.function.line_starts[self.statement.lineno - 1]
-        end = text.index(b"\n", self.function.span(self.statement)[1])
-        indent = re.split(rb"\S", text[start:], maxsplit=1)[0].decode()
-        return Edit(((end, end, f"\n{indent}{line}"),), why, cause)
+        return Edit((self.line_after(self.statement, line),), why, cause)
+
+    def moves_store(self, edit: Edit) -> bool:
+        """Whether an edit changes what an assignment stores into, or how, as against the value that it stores."""
+        if not isinstance(self.statement, ast.Assign | ast.AugAssign):
+            return False
+        return min(edit.spans)[0] < self.function.span(self.statement.value)[0]
 
     @cached_property
     def nodes(self) -> list[ast.expr]:
@@ -83,6 +95,16 @@ class Site:
         """The outermost loop around the statement."""
         loops = (node for node in self.function.statements if isinstance(node, ast.For | ast.While))
         return next((loop for loop in loops if loop.lineno < self.statement.lineno <= (loop.end_lineno or 0)), None)
+
+    @cached_property
+    def idle(self) -> set[str]:
+        """The variables that are set before the loop, and that nothing in it mentions or after it sets."""
+        if not self.loop:
+            return set()
+        names = [node for node in ast.walk(self.function.tree) if isinstance(node, ast.Name)]
+        stores = [node for node in names if isinstance(node.ctx, ast.Store)]
+        busy = [*ast.walk(self.loop), *(node for node in stores if node.lineno > self.loop.lineno)]
+        return {node.id for node in stores} - {node.id for node in busy if isinstance(node, ast.Name)}
 
     @cached_property
     def target(self) -> str:
@@ -107,9 +129,9 @@ class Site:
             if isinstance(node, ast.Subscript | ast.Attribute | ast.Name) and "(" not in (text := self.source(node)):
                 yield re.sub(r"\.T$", "", text)
         for name, value in self.locals.items():
-            if name == "self":
-                yield from (f"self.{attribute}" for attribute in getattr(value, "__dict__", ()))
-            elif isinstance(value, dict):
+            if isinstance(value, dict):
                 yield from (f'{name}["{key}"]' for key in value if isinstance(key, str))
+            elif is_data(value):
+                yield from (f"{name}.{attribute}" for attribute in getattr(value, "__dict__", ()))
         if not self.function.whole:  # a script's weights are global
             yield from (name for name in self.function.function.__globals__ if isinstance(self.scope[name], np.ndarray))

@@ -48,6 +48,13 @@ def arrays_in(values: Mapping[str, Any], stacks: bool = False) -> dict[str, np.n
     return found
 
 
+def detached(held: Mapping[str, np.ndarray], values: Mapping[str, Any]) -> set[str]:
+    """Of the arrays that `arrays_in(values)` once gave, those that no longer show what stands under their names."""
+    now = arrays_in(values)
+    replaced = (name for name, array in held.items() if array is not now.get(name))
+    return {name for name in replaced if not np.array_equal(held[name], now.get(name, []))}
+
+
 def stacked(value: Any) -> np.ndarray | None:
     """A number, an array, or a list or numbered dict of like ones, as one array. None for anything else."""
     if isinstance(value, dict) and value and all(isinstance(key, int | np.integer) for key in value):
