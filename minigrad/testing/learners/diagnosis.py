@@ -95,15 +95,15 @@ class Examination:
         for check in self.checks:
             self.name_the_line(check)
         notes = [*self.notes, *notes_on_loading]
-        notes += [instructions(pair) for pair in self.uncallable[:1]]
+        advice = [instructions(pair) for pair in self.uncallable[:1]]
         if self.checks:
-            return Diagnosis(self.checks, notes)
-        if self.uncallable:
-            heading = f"{name} could not be checked."
+            return Diagnosis(self.checks, [*notes, *advice])
+        if not is_whole:  # the other troubles may only follow from what was left out
+            heading, notes = f"{name} could not be checked. Mend its syntax first.", [*notes_on_loading, *self.notes]
+        elif self.uncallable:
+            heading, notes = f"{name} could not be checked.", [*notes, *advice]
         elif self.notes:
             heading = f"{name} has no finished backward pass to check."
-        elif not is_whole:
-            heading = f"{name} could not be checked. Mend its syntax first."
         else:
             heading, notes = f"No backward pass was found in {name}.", [*notes, instructions(None)]
         raise InputError(printable("\n".join([heading, *notes])))

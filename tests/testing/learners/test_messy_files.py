@@ -246,11 +246,25 @@ def test_a_malformed_result_is_described(old, new, words):
         ("if 1:\nx = 1\n", "a.py", "line 2: IndentationError"),
         (b"\x93NUMPY\x01\x00v\x00", "a.py", "not text"),
         ("def backward(dh):\n    return dh dh", "a.py", "(?s)syntax first(?!.*add these)"),
+        (
+            "def forward(x):\n    return x x\ndef backward(dh, cache):\n    return dh @ cache.W",
+            "a.py",
+            r"(?s)syntax first.\nPython cannot read(?!.*add these)",
+        ),
         ('{"cells": [\n<<<<<<< HEAD', "a.ipynb", "breaks at line 2"),
         ("{}", "a.ipynb", "not a whole notebook"),
         ("", "a.py", "No backward pass was found"),
     ],
-    ids=["syntax", "indent", "binary", "syntax in backward", "merge conflict", "notebook", "empty"],
+    ids=[
+        "syntax",
+        "indent",
+        "binary",
+        "syntax in backward",
+        "syntax in forward",
+        "merge conflict",
+        "notebook",
+        "empty",
+    ],
 )
 def test_a_file_that_cannot_be_checked_says_why(write, content, name, words):
     with pytest.raises(InputError, match=words):

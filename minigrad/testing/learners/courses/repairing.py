@@ -18,7 +18,7 @@ from minigrad.testing.learners.repair.functions import Editable, backward_code, 
 from minigrad.testing.learners.repair.search import Bench, Probe, find_repair
 from minigrad.testing.learners.report import Change, Check
 from minigrad.testing.learners.sandbox import Crash, Unwritten
-from minigrad.testing.learners.tracing import Trace
+from minigrad.testing.learners.watching import Watch
 
 FRESH = [(3, 7, 5, 4), (5, 2, 3, 7)]  # N, T, D, H
 
@@ -95,6 +95,6 @@ def is_right(convention: Convention) -> bool:
 
 def functions_run(convention: Convention) -> set[str]:
     """The qualified names of the functions that a check of this implementation covers."""
-    with Trace() as trace, suppress(Crash, Malformed, Unwritten):
+    with Watch() as watch, suppress(Crash, Malformed, Unwritten):
         Attempt(convention, convention.adapt(draw(convention.cell, 2, 2, 3, 3))).backward()
-    return trace.functions
+    return watch.functions

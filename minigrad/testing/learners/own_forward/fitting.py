@@ -14,7 +14,7 @@ from minigrad.testing.learners.own_forward.calls import Call, Run, Slot, build
 from minigrad.testing.learners.own_forward.guesses import AS_IT_IS, CALLED, DEFAULT_SIZES, DICTIONARY, Role, role_of
 from minigrad.testing.learners.own_forward.pairs import Pair
 from minigrad.testing.learners.sandbox import Crash
-from minigrad.testing.learners.tracing import Trace
+from minigrad.testing.learners.watching import Watch
 
 # Sizes are made alike, or 1, only if the code runs in no other way, because that can hide a slip.
 RESTRICTIONS = {
@@ -197,15 +197,15 @@ class Fitter:
 
     def attempt(self, call: Call) -> tuple[Call, Progress]:
         """Runs the forward pass, adding a slot for each key or global that it misses."""
-        trace = Trace()
+        watch = Watch()
         try:
-            with trace:
+            with watch:
                 Run(self.pair, build(call, 0))
         except Crash as crash:
             if (slot := missing_slot(call, crash)) and slot not in call.guesses:
                 self.add(slot)
                 return self.attempt(call.having({slot: self.options[slot][0]}))
-            progress = Progress(False, len(trace.visits), crash.where.tb_lasti if crash.where else 0)
+            progress = Progress(False, len(watch.visits), crash.where.tb_lasti if crash.where else 0)
             if self.furthest is None or progress > self.furthest[0]:
                 self.furthest = progress, crash
             return call, progress
@@ -243,7 +243,7 @@ def loops_over_time(call: Call) -> bool:
     for steps in (call.sizes["T"], call.sizes["T"] + 1):
         with suppress(Crash):
             state = build(call.having({Slot("size", "T"): str(steps)}), 0)
-            with Trace() as trace:
+            with Watch() as watch:
                 Run(call.pair, state)
-            lines.append(trace.steps)
+            lines.append(watch.steps)
     return len(lines) == 2 and lines[1] > lines[0]

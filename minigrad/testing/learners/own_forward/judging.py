@@ -23,7 +23,7 @@ from minigrad.testing.learners.repair.intended import switch_off
 from minigrad.testing.learners.repair.search import Bench, Probe, find_repair
 from minigrad.testing.learners.report import Change, Check, listed, rounded
 from minigrad.testing.learners.sandbox import Crash, Unwritten
-from minigrad.testing.learners.tracing import Trace
+from minigrad.testing.learners.watching import Watch
 from minigrad.testing.verdicts import GradientMismatch, Inconclusive
 
 MOST_UNPROVEN = 12
@@ -36,7 +36,7 @@ class Uncallable(Exception):
 
 
 @dataclass
-class Search:
+class CallSearch:
     """Tries calls and readings until one is convincing."""
 
     pair: Pair
@@ -153,16 +153,16 @@ def judge(pair: Pair) -> tuple[Check, set[str]]:
     functions = backward_code(pair.forward, pair.backward)
     with restoring(functions):
         functions, meant = switch_off(functions)
-        search = Search(pair)
+        search = CallSearch(pair)
         found = search.run()
         if found.is_blank() and (stub := pair.stub(with_steps=True)):
             raise Unwritten(f"{stub.__qualname__} is still a stub")
         comparison = variation(found, [{}], 0) or found
         if not comparison.wrong() and (larger := variation(found, FRESH_SIZES, 2)) and larger.wrong():
             comparison = larger  # with few units, a ReLU that is off can hide a slip
-        with Trace() as trace:
+        with Watch() as watch:
             backward(comparison.slopes, comparison.reading, with_locals=False)
-        covered = trace.functions
+        covered = watch.functions
         check = report(pair, comparison)
         check.lines += [note for function, note in meant if function.function.__qualname__ in covered]
         # An optimizer's memory moves the weights that a joint pass leaves behind, but not its loss.

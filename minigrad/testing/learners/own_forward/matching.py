@@ -14,7 +14,7 @@ from minigrad.testing.learners.nests import arrays_in
 from minigrad.testing.learners.own_forward.calls import Run, State, named
 from minigrad.testing.learners.own_forward.objectives import GRADIENT, Kind, Reading
 from minigrad.testing.learners.own_forward.slopes import DIRECTIONS, Slopes
-from minigrad.testing.learners.tracing import variables_at_return
+from minigrad.testing.learners.watching import variables_at_return
 
 TOLERANCE, COARSE_TOLERANCE = 1e-4, 1e-3  # of a gradient's size. The second is for a forward pass in float32.
 CONTAINERS = re.compile(r"(?i)self|result|model|net|p|.*param(eter)?s?|weights?|d?grad(ient)?s?|deriv\w*|steps|sums")

@@ -11,7 +11,7 @@ from minigrad.testing.learners.repair.functions import Edit, Editable, merged, r
 from minigrad.testing.learners.repair.sites import Site
 from minigrad.testing.learners.report import Change
 from minigrad.testing.learners.sandbox import guarded
-from minigrad.testing.learners.tracing import Trace
+from minigrad.testing.learners.watching import Watch
 
 SECONDS = 9.0  # of processor time, for one backward pass
 PATIENCE = 3.0  # how long to hope for a single edit before settling for one that mends a part
@@ -61,14 +61,14 @@ class Search:
         """The first edit that leaves no fault, or else the one that mends the most and breaks nothing."""
         for function in self.functions:
             function.install(function.text)  # so that traced line numbers are those of this text
-        trace = Trace(scopes=True)
-        runs = self.faults(self.bench.probes[-1], trace) is not None
-        self.limit = 20 * trace.steps + 2000
+        watch = Watch(scopes=True)
+        runs = self.faults(self.bench.probes[-1], watch) is not None
+        self.limit = 20 * watch.steps + 2000
         start = {probe: faults for probe in self.bench.probes if (faults := self.faults(probe)) is not None and runs}
         first = next((probe for probe in start if start[probe]), self.bench.probes[-1])
         detached = self.faults(self.bench.detached)
         best, fewest = None, float("inf")
-        for tier in tiers(self.sites(trace, strict=runs), lambda site: self.is_suspect(site, first, start)):
+        for tier in tiers(self.sites(watch, strict=runs), lambda site: self.is_suspect(site, first, start)):
             for site, edit in tier:
                 elapsed = time.thread_time() - self.began
                 if elapsed > SECONDS or (best and elapsed > PATIENCE and not hurry):
@@ -118,21 +118,21 @@ class Search:
             faults = self.faults(probe)
         return faults is None or faults <= start[probe]
 
-    def sites(self, trace: Trace, strict: bool) -> list[Site]:
+    def sites(self, watch: Watch, strict: bool) -> list[Site]:
         """The statements that ran. A constructor's slip is often a wrong shape, which need not make the code fail."""
         return [
             Site(function, statement, scope, strict and function.tree.name != "__init__")
             for function in self.functions
             for statement in function.statements
-            if (scope := trace.scopes.get((function.function.__code__, statement.lineno)))
+            if (scope := watch.scopes.get((function.function.__code__, statement.lineno)))
         ]
 
-    def faults(self, probe: Probe, trace: Trace | None = None) -> Faults:
-        with suppress(Exception), guarded(), trace or Trace(self.limit):
+    def faults(self, probe: Probe, watch: Watch | None = None) -> Faults:
+        with suppress(Exception), guarded(), watch or Watch(self.limit):
             return probe()
         return None
 
     def is_confirmed(self) -> bool:
-        with suppress(Exception), guarded(), Trace(100 * self.limit):
+        with suppress(Exception), guarded(), Watch(100 * self.limit):
             return not self.bench.probes[-1]() and self.bench.confirm()
         return False

@@ -10,7 +10,7 @@ import numpy as np
 
 from minigrad.testing.learners.nests import is_data
 from minigrad.testing.learners.repair.functions import Edit, Editable, Span
-from minigrad.testing.learners.tracing import Scope
+from minigrad.testing.learners.watching import Scope
 
 ATOMS = ast.Name | ast.Attribute | ast.Subscript | ast.Call | ast.Constant
 HARMLESS = re.compile(

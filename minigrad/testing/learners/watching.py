@@ -12,7 +12,7 @@ from minigrad.testing.learners.sandbox import TooSlow, is_theirs
 Scope = dict[str, Any]
 
 
-class Trace:
+class Watch:
     """A context manager that stops the code after `limit` lines. With `scopes`, it keeps variables line by line."""
 
     def __init__(self, limit: int = 100_000, scopes: bool = False) -> None:
