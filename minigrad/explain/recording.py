@@ -18,7 +18,7 @@ Role = str | tuple[int, str]  # of a nest in a step, or in the call of that numb
 Parts = dict[Place, np.ndarray]  # the floating-point arrays of a nest
 
 
-class Step(NamedTuple):
+class StepArrays(NamedTuple):
     """The values at one step, or their gradients. `state` is the one that enters the step."""
 
     state: Parts
@@ -39,7 +39,7 @@ class Call(NamedTuple):
 class Gradients(NamedTuple):
     """The result of a backward pass. `calls[t][i]` is the dy and the ds of layer i at step t."""
 
-    steps: list[Step]
+    steps: list[StepArrays]
     calls: list[list[tuple[np.ndarray, Nest]]]
 
 
@@ -48,7 +48,7 @@ class Recording:
 
     def __init__(self, cell: Cell, state: Nest, xs: Nest, params: tuple[Nest, ...], step_loss: StepLoss) -> None:
         self.cell, self.params = cell, tree_map(_detached, params)
-        self.steps: list[Step] = []
+        self.steps: list[StepArrays] = []
         self.states: list[Parts] = []  # the state after each step
         self.gates: list[list[np.ndarray]] = []  # the result of each sigmoid in each step
         self.calls: list[list[Call]] = []  # of a built-in cell in each step, one for each layer
@@ -89,7 +89,7 @@ class Recording:
             return dy, refill(after, gradients(t, (i, "after"), float_parts(after)).values())
 
         steps = [
-            Step(*[gradients(t, role, parts) for role, parts in step._asdict().items()])
+            StepArrays(*[gradients(t, role, parts) for role, parts in step._asdict().items()])
             for t, step in enumerate(self.steps)
         ]
         calls = [[of_call(t, i, call.after) for i, call in enumerate(calls)] for t, calls in enumerate(self.calls)]
@@ -104,7 +104,7 @@ class Recording:
             raise TypeError(f"a cell must return a pair (state, y), got {type(result).__name__}")
         new, y = result
         tapped_y = self._tapped("y", y, zero)
-        self.steps.append(Step(*map(float_parts, (state, x, self.params, y))))
+        self.steps.append(StepArrays(*map(float_parts, (state, x, self.params, y))))
         self.states.append(float_parts(new))
         self.gates.append(gates)
         self.outputs_in_state.append(

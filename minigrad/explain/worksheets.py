@@ -13,7 +13,7 @@ import numpy as np
 from minigrad.explain.equations import EQUATIONS, Line, Passes, meeting
 from minigrad.explain.labels import Labels, gate_names, name_of, state_names
 from minigrad.explain.layers import built_in_name
-from minigrad.explain.recording import Gradients, Place, Recording, Step
+from minigrad.explain.recording import Gradients, Place, Recording, StepArrays
 from minigrad.explain.triangles import LossByLoss
 from minigrad.tree import leaves
 
@@ -97,7 +97,7 @@ def _layer(recording: Recording, whole: Gradients, kind: str, i: int, names: lis
 
 
 def _any_state(
-    recording: Recording, whole: list[Step], split: LossByLoss, place: Place, name: str, gates: list[str]
+    recording: Recording, whole: list[StepArrays], split: LossByLoss, place: Place, name: str, gates: list[str]
 ) -> Worksheet:
     def passes(t: int) -> Passes:
         after, found, same = recording.states[t].get(place), recording.gates[t], recording.outputs_in_state[t]
@@ -121,10 +121,10 @@ def _any_state(
     return Worksheet(name, [Rail(name)], [passes(t) for t in range(len(whole))])
 
 
-def _other_outputs(recording: Recording, whole: list[Step]) -> list[Worksheet]:
+def _other_outputs(recording: Recording, whole: list[StepArrays]) -> list[Worksheet]:
     """The parts of y that are not also parts of the state."""
 
-    def passes(place: Place, step: Step, gradients: Step) -> Passes:
+    def passes(place: Place, step: StepArrays, gradients: StepArrays) -> Passes:
         output = Line("output", name_of(place, "y"), "the output", step.y.get(place))
         return [output], [Line("dy", "dy", "from this step’s loss", gradients.y.get(place))]
 

@@ -86,7 +86,12 @@ if (run().weights.length) {
     const kept = all.filter(([t, k]) => isKept(t, k));
     const overflowed = kept.filter(([t, k]) => !Number.isFinite(norms[t][k]));
     const added = (some) => number(sum(some.map(([t, k]) => values[t][k])), 4);
-    say("cut-words", CUTS[view.cut].words(count(cutLength(), "step")));
+    const isNeverCut = run().model && run().decoderStart;
+    say(
+      "cut-words",
+      CUTS[view.cut].words(count(cutLength(), "step")),
+      isNeverCut && "This model was trained on whole pairs, with no cut.",
+    );
     say(
       "triangle-readout",
       `A gradient reaches ${name} along ${count(all.length, "path")}, of which this cut keeps ${kept.length.toLocaleString("en")}.`,
