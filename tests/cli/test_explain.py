@@ -2,7 +2,9 @@ import numpy as np
 import pytest
 from click.testing import CliRunner
 
+import minigrad as mg
 from minigrad.cli.main import main
+from minigrad.handwritten import TimeLSTM
 from minigrad_models import predict
 from minigrad_models.corpus.datasets import Lines
 from minigrad_models.corpus.reading import Reading
@@ -22,7 +24,7 @@ def folder(tmp_path, monkeypatch):
 def saved(folder, task, **settings):
     """A checkpoint of random weights that claims to be trained, in model.npz."""
     (folder / "data.txt").write_text(LINES if task == "pairs" else LINES.replace("\t", "\n"), encoding="utf-8")
-    checkpoint, _ = start("data.txt", Reading(task), hidden_size=6, wordvec_size=4, **settings)
+    checkpoint, _ = start("data.txt", Reading(task), **{"hidden_size": 6, "wordvec_size": 4} | settings)
     checkpoint.history += [(0, 1.0), (1, 0.5)]
     checkpoint.save("model.npz")
     return checkpoint
@@ -94,6 +96,24 @@ def test_a_model_of_pairs_shows_its_own_loss_and_gradient(folder, cell, model):
     data = data_of(result.html())
     assert "".join(data["tokens"]).startswith("no tac\n")
     check_whole_gradient(data, checkpoint.model)
+
+
+def test_the_lower_of_two_layers_gets_its_dy_from_the_upper(folder):
+    checkpoint = saved(folder, "text", model="BetterRnnlm", wordvec_size=6)
+    model, ids = checkpoint.model, checkpoint.encode("\nbob\nAnna")[None]
+    model.forward(ids[:, :-1], ids[:, 1:], train_flg=False)
+    model.backward(ids.size - 1)
+    data = data_of(explain(folder, "--model", "model.npz", "--text", "bob\nAnna"))
+    check_whole_gradient(data, model)
+    for weight, g in zip(data["weights"], model.grads[1:7], strict=True):
+        assert weight["total"] == pytest.approx(g[tuple(map(int, weight["element"]))], rel=1e-3)
+
+    E, lower, upper = model.params[0], TimeLSTM(*model.params[1:4]), TimeLSTM(*model.params[4:7])
+    hs = upper.forward(lower.forward(E[ids[:, :-1]]))
+    dy = upper.backward((mg.softmax(hs @ E.T + model.params[-1]) - np.eye(len(E))[ids[:, 1:]]) @ E)
+    sheet = data["worksheets"][0]
+    assert (sheet["name"], sheet["feeds"], sheet["backward"][0]["key"]) == ("h1", "layer 2", "dy")
+    np.testing.assert_allclose(sheet["backward"][0]["values"], dy[0], atol=1e-4)
 
 
 def test_an_attention_model_shows_its_weights_beside_its_two_states(folder):

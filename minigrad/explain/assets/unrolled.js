@@ -125,7 +125,7 @@ function inputAndLoss(t) {
         ? "A unit’s index is its sequence in the batch, and then its place in the row."
         : "A unit is named by its index in the array.",
       units.length < size ? `The menus offer the first ${units.length} of ${size.toLocaleString("en")} units.` : "",
-      isText
+      isText && !sheet().feeds
         ? "Above a step is the probability that it gave to the next token. Its loss is minus the log of that."
         : "",
     );
