@@ -71,11 +71,12 @@ def stores(statement: ast.AST) -> Iterator[tuple[ast.expr, ast.expr]]:
                 yield target, value
 
 
-def attributes_made(function: FunctionType) -> set[str]:
-    """The attributes that a function gives a value of their own. An update gives none, nor does `None` or `{}`."""
+def attributes_made(function: FunctionType, with_blanks: bool = False) -> set[str]:
+    """The attributes that a function gives a value of their own. An update gives none. `None` and `{}` are blanks."""
     tree = definition(function)
     pairs = [pair for node in ast.walk(tree) for pair in stores(node)] if tree else []
-    filled = [(target, value) for target, value in pairs if ast.unparse(value) not in ("None", "{}", "[]")]
+    blanks = () if with_blanks else ("None", "{}", "[]")
+    filled = [(target, value) for target, value in pairs if ast.unparse(value) not in blanks]
     return {name for target, value in filled for name in attributes_in(target) - attributes_in(value)}
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from difflib import ndiff
 from html import escape
 from pathlib import Path
 from textwrap import dedent, indent
@@ -37,11 +38,8 @@ class Change(NamedTuple):
     def difference(self) -> str:
         """The lines, with - before those that go and + before those that come."""
         both, count = dedent(f"{self.before}\n{self.after}").split("\n"), self.before.count("\n") + 1
-        before, after = both[:count], both[count:]
-        kept = before if after[: len(before)] == before else []  # lines are only added
-        shown = [f"{' ' if kept else '-'} {line}" for line in before]
-        shown += [f"+ {line}" for line in after[len(kept) :] if line != "pass"]
-        return "\n".join(shown)
+        lines = ndiff(both[:count], [line for line in both[count:] if line != "pass"])
+        return "\n".join(line for line in lines if not line.startswith("?"))
 
     def __str__(self) -> str:
         return f"Change {self.place}:\n" + indent(f"{self.difference}\n{self.why}", "    ")

@@ -71,7 +71,7 @@ class Throwaway:
         self.is_copying = True
         try:
             with unguarded():
-                if real != twin and make_empty(twin, real):
+                if twin.is_relative_to(self.root) and real != twin and make_empty(twin, real):
                     if real.is_file() and not twin.stat().st_size:
                         self._copy(real, twin)
                     for name in os.listdir(real) if with_entries else ():

@@ -93,6 +93,17 @@ def check(tmp_path):
 
 
 HABITS = {
+    "a list that a method must start": changed(
+        SHARES,
+        ("    def forward", "    def begin(self):\n        self.seen = []\n\n    def forward"),
+        ("        for row in x:", "        self.seen.append(1)\n        for row in x:"),
+    ),
+    "a setting that may stay None": changed(
+        SHARES,
+        ("\n    def forward", "        self.mask = None\n\n    def forward"),
+        ("    def forward", "    def hide(self, mask):\n        self.mask = mask\n\n    def forward"),
+        ("return self.hs[-1]", "return self.hs[-1] * (1 if self.mask is None else self.mask)"),
+    ),
     "weights that a later method makes": LATE,
     "inputs and targets that are named like weights": changed(
         TRUNCATED,

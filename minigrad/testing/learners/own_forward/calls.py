@@ -11,7 +11,7 @@ import numpy as np
 
 from minigrad.testing.learners.nests import arrays_in, is_data, stacked
 from minigrad.testing.learners.own_forward.guesses import AS_IT_IS, DICTIONARY, compiled, maker
-from minigrad.testing.learners.own_forward.pairs import Pair
+from minigrad.testing.learners.own_forward.pairs import Pair, setup_place
 from minigrad.testing.learners.sandbox import guarded
 
 
@@ -88,7 +88,7 @@ def build(call: Call, seed: int) -> State:
         with running(pair, state):
             state.owner = pair.owner(**dict(arguments("init")))
             for method in pair.setups:
-                if call.at("setup")[place := f"{method.__name__}()"]:
+                if call.at("setup").get(place := setup_place(method)):
                     method(state.owner, **dict(arguments(place)))
     return state
 

@@ -12,7 +12,7 @@ from minigrad.testing.learners.nests import arrays_in
 from minigrad.testing.learners.own_forward import guesses
 from minigrad.testing.learners.own_forward.calls import Call, Run, Slot, build
 from minigrad.testing.learners.own_forward.guesses import AS_IT_IS, CALLED, DEFAULT_SIZES, DICTIONARY, Role, role_of
-from minigrad.testing.learners.own_forward.pairs import Pair
+from minigrad.testing.learners.own_forward.pairs import Pair, setup_place
 from minigrad.testing.learners.sandbox import Crash
 from minigrad.testing.learners.watching import Watch
 
@@ -54,7 +54,7 @@ class Fitter:
         timeless, has_yielded = [], False
         for inputs in forms if self.input_name() else [""]:
             self.inputs = inputs
-            call = None if self.is_hopeless() else self.climb(self.first_call(RESTRICTIONS[restriction]))
+            call = self.fit(RESTRICTIONS[restriction])
             if call and (is_step or loops_over_time(call)):
                 has_yielded = True
                 yield call
@@ -62,6 +62,13 @@ class Fitter:
                 timeless.append(call)
         if not has_yielded:
             yield from sorted(timeless, key=lambda call: not is_one_step(call))
+
+    def fit(self, restriction: dict[str, str]) -> Call | None:
+        """A call that runs with the object as its constructor leaves it, or else after the setups that it lacks."""
+        for with_setups in (False, True) if any(self.pair.setups.values()) else (False,):
+            if not self.is_hopeless() and (call := self.climb(self.first_call(restriction, with_setups))):
+                return call
+        return None
 
     def is_hopeless(self) -> bool:
         """Whether time is up, or the code lacks a name, which no argument can mend."""
@@ -79,7 +86,7 @@ class Fitter:
                 return likely[0]
         return None
 
-    def first_call(self, restriction: dict[str, str]) -> Call:
+    def first_call(self, restriction: dict[str, str], with_setups: bool) -> Call:
         """Sets the options, and gives the first of each."""
         self.options = {}
         if not arrays_in(read := self.globals_read()):  # then no weights hold a global size to its large value
@@ -88,15 +95,20 @@ class Fitter:
         self.options |= {Slot("size", name): [str(size)] for name, size in DEFAULT_SIZES.items()}
         self.options |= {Slot("size", name): [guess] for name, guess in restriction.items()}
         self.options[Slot("size", "G")] = ["H", "4 * H", "3 * H"]  # the width of the gates together
-        setups = {f"{method.__name__}()": is_needed for method, is_needed in self.pair.setups.items()}
-        for place in ("init", *setups, "forward"):
+        places = ["init", "forward"]
+        for method, is_lacking in self.pair.setups.items():
+            place = setup_place(method)
+            if is_lacking and with_setups:
+                self.options[Slot("setup", place)] = [CALLED]
+                places.append(place)
+            elif not self.pair.parameters[place]:
+                self.options[Slot("setup", place)] = ["", CALLED]
+        for place in places:
             for position, parameter in enumerate(self.pair.parameters[place]):
                 options = self.options_for(parameter, place, position)
                 self.options[Slot(place, parameter.name)] = list(dict.fromkeys(options))
                 for key in self.pair.unpacked.get(parameter.name, []) if DICTIONARY in options else ():
                     self.add(Slot("key", key))
-        for place, is_needed in setups.items():  # last, so that a setup is dropped only if no argument makes it run
-            self.options[Slot("setup", place)] = [CALLED, ""] if is_needed else ["", CALLED]
         return Call(self.pair, {slot: options[0] for slot, options in self.options.items()})
 
     def options_for(self, parameter: Parameter, place: str, position: int) -> list[str]:

@@ -97,7 +97,7 @@ class Pair:
 
     @cached_property
     def setups(self) -> dict[FunctionType, bool]:
-        """The other methods that make something which the forward pass reads, and whether nothing else makes it."""
+        """The other methods that set something which the forward pass reads, and whether it would lack it without."""
         methods = list(filter(self.takes_self, their_functions(self.owner)))
         starts = [self.forward, *(method for method in methods if method.__name__ == "__init__")]
         running = [function for start in starts for function in reachable(start) if function in methods]
@@ -107,9 +107,10 @@ class Pair:
         setups = {}
         # One that takes the least comes first, so that `initialize()` is preferred to `load(path)`.
         for method in sorted(others, key=lambda method: (len(argument_names(method)), -len(attributes_made(method)))):
-            made = attributes_made(method)
-            if made & lacking or (made & read and len(argument_names(method)) == 1):
-                setups[method] = bool(made & lacking)
+            made = attributes_made(method) & lacking
+            is_reset = attributes_made(method, with_blanks=True) & read or "setattr" in names_in(method)
+            if made or (is_reset and len(argument_names(method)) == 1):
+                setups[method] = bool(made)
                 lacking -= made
         return setups
 
@@ -139,7 +140,7 @@ class Pair:
         """What "init", "forward", "backward" and each of the `setups` take, without `self`."""
         init = inspect.getattr_static(self.owner, "__init__") if self.owner else None
         functions = {"init": init, "forward": self.forward, "backward": self.loss or self.backward}
-        functions |= {f"{setup.__name__}()": setup for setup in self.setups}
+        functions |= {setup_place(setup): setup for setup in self.setups}
         return {place: self._parameters_of(function) for place, function in functions.items()}
 
     def _parameters_of(self, function: object) -> list[inspect.Parameter]:
@@ -151,6 +152,11 @@ class Pair:
             keys = dict.fromkeys(re.findall(rf"\b{every[-1].name}\['([A-Za-z]\w*)'\]", ast.unparse(tree)))
             plain += [inspect.Parameter(key, inspect.Parameter.KEYWORD_ONLY) for key in keys]
         return plain
+
+
+def setup_place(method: FunctionType) -> str:
+    """Its key in `Pair.parameters`, which cannot be taken for "init"."""
+    return f"{method.__name__}()"
 
 
 def find_pairs(namespace: dict[str, Any]) -> list[list[Pair]]:
