@@ -21,7 +21,7 @@ RULES = {
     np.reshape: [lambda g, out, x, shape: np.reshape(g, x.shape)],
     np.sum: [lambda g, out, x, axis=None, keepdims=False: spread(g, x.shape, axis)],
 }
-numbers = count()  # tensors and tapes are numbered in the order in which they are made
+births, tapes = count(), count(1)  # both are numbered in the order in which they are made
 
 
 class Tensor(np.lib.mixins.NDArrayOperatorsMixin):  # the mixin turns a * b into np.multiply(a, b), and so on
@@ -29,7 +29,7 @@ class Tensor(np.lib.mixins.NDArrayOperatorsMixin):  # the mixin turns a * b into
 
     def __init__(self, value, tape, edges=()):
         self.value, self.tape, self.edges = value, tape, edges
-        self.shape, self.birth = getattr(value, "shape", ()), next(numbers)
+        self.shape, self.birth = getattr(value, "shape", ()), next(births)
 
     # NumPy hands a call over to one of these two whenever an operand is a tensor.
     def __array_ufunc__(self, function, method, *operands):
@@ -82,7 +82,7 @@ def spread(g, shape, axis):
 
 def gradients(f, *values):
     """The gradient of the number `f(*values)` for each of the values."""
-    tape = next(numbers)
+    tape = next(tapes)
     leaves = [Tensor(value, tape) for value in values]
     result = f(*leaves)
     grads = backward(result) if is_on(tape, result) else {}
