@@ -29,8 +29,8 @@ def modules_with_doctests():
 
 @pytest.mark.parametrize("name", [*modules_with_doctests()])
 def test_the_examples_give_what_they_show(name, tmp_path, monkeypatch):
-    if name == "minigrad.interop":
-        pytest.importorskip("torch")
+    if name.startswith("minigrad.interop.with_"):
+        pytest.importorskip(name.removeprefix("minigrad.interop.with_"))
     monkeypatch.chdir(tmp_path)
     result = doctest.testmod(import_module(name), extraglobs={"np": np, "mg": mg})
     assert result.attempted and not result.failed

@@ -1,11 +1,8 @@
-"""minigrad inside torch: our functions as torch layers, and recurrent weights in both directions.
-
-torch is imported only when one of these functions is called.
-"""
+"""minigrad inside torch: our functions as torch layers, and recurrent weights in both directions."""
 
 from collections.abc import Callable, Sequence
 from functools import cache
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any, NoReturn, cast
 
 import numpy as np
 
@@ -18,8 +15,6 @@ from minigrad.tree import Nest, leaves, refill, tree_map
 
 if TYPE_CHECKING:
     import torch
-
-__all__ = ["as_torch", "weights_from_torch", "weights_to_torch"]
 
 # For each of our blocks of gates, its place among torch's. Our LSTM has f, g, i, o where torch's has i, f, g, o.
 GATE_ORDER = {"RNN_TANH": [0], "GRU": [0, 1, 2], "LSTM": [1, 2, 0, 3]}
@@ -51,9 +46,10 @@ class _TorchFunction(Wrapper):
     def __call__(self, /, *args: Nest, **keywords: Nest) -> Nest:
         import torch
 
+        _check_not_recording()
         given = leaves((args, keywords))
         arrays = [_array(x) if torch.is_tensor(x) else x for x in given]
-        varied = [i for i, x in enumerate(given) if torch.is_tensor(x) and x.requires_grad and torch.is_grad_enabled()]
+        varied = [i for i, x in enumerate(given) if torch.is_tensor(x) and _needs_derivative(x)]
 
         def of_varied(*values: Array) -> Nest:
             new = dict(zip(varied, values))
@@ -69,6 +65,25 @@ class _TorchFunction(Wrapper):
             return tree_map(_tensor, of_varied())
         out, pullback = mg.vjp(of_varied, *[arrays[i] for i in varied])
         return refill(out, _bridge().apply(out, pullback, *[given[i] for i in varied]))
+
+
+def _check_not_recording() -> None:
+    """torch's tracers see nothing of what NumPy does, and would take our result for a constant."""
+    import torch
+    from torch.fx.experimental.proxy_tensor import get_proxy_mode
+
+    if torch.jit.is_tracing() or get_proxy_mode() is not None:
+        raise RuntimeError(
+            "torch cannot trace or export a layer of as_torch, since it would keep this one result for every input. "
+            "Call the model as it is, or write this layer in torch."
+        )
+
+
+def _needs_derivative(x: "torch.Tensor") -> bool:
+    """Whether torch will ask for a gradient or, in its forward mode, for a tangent."""
+    import torch
+
+    return (x.requires_grad and torch.is_grad_enabled()) or torch.autograd.forward_ad.unpack_dual(x).tangent is not None
 
 
 @cache
@@ -92,6 +107,12 @@ def _bridge() -> Any:
                 )
             grads = ctx.pullback(refill(ctx.nest, [None if g is None else _array(g) for g in upstream]))
             return None, None, *map(_tensor, grads)
+
+        @staticmethod
+        def jvp(ctx: Any, *tangents: "torch.Tensor | None") -> NoReturn:
+            raise RuntimeError(
+                "as_torch does not follow torch's forward mode. Use mg.jvp inside the function that as_torch wraps."
+            )
 
     return Minigrad
 

@@ -12,6 +12,7 @@ import minigrad as mg
 from minigrad.interop import as_torch, weights_from_torch, weights_to_torch
 
 torch = pytest.importorskip("torch")
+pytest.importorskip("torch.fx.experimental.proxy_tensor")
 
 CELLS = {"RNN": mg.rnn_cell, "GRU": mg.gru_cell, "LSTM": mg.lstm_cell}
 each_kind = pytest.mark.parametrize("kind", CELLS)
@@ -30,8 +31,8 @@ def recurrent(kind, **options):
     return getattr(torch.nn, kind)(3, 4, batch_first=True, dtype=torch.float64, **options)
 
 
-def test_importing_does_not_load_torch():
-    code = "import sys, minigrad.interop; sys.exit('torch' in sys.modules)"
+def test_importing_loads_neither_torch_nor_jax():
+    code = "import sys, minigrad.interop; sys.exit('torch' in sys.modules or 'jax' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 
 
@@ -188,7 +189,7 @@ def test_weights_that_do_not_fit_leave_the_module_as_it_was():
 
 def test_the_examples_in_the_docs_run():
     """They are fenced as `py`, since the `python` blocks must run without torch."""
-    page = (Path(__file__).parents[1] / "docs" / "torch.md").read_text(encoding="utf-8")
+    page = (Path(__file__).parents[2] / "docs" / "torch.md").read_text(encoding="utf-8")
     scope = {}
     exec("\n".join(re.findall(r"```py\n(.*?)```", page, re.DOTALL)), scope)
     assert scope["model"].decay.grad.any() and scope["ours"].shape == (4, 20, 10)
@@ -212,3 +213,19 @@ def test_a_layer_can_be_pickled_with_its_model():
 def test_torch_inside_the_function_gets_advice_that_keeps_the_gradient(f):
     with pytest.raises((RuntimeError, TypeError), match="Inside as_torch"):
         as_torch(f)(torch.ones(2, requires_grad=True))
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")  # torch's forward mode loads `torch.jit.script`
+@pytest.mark.parametrize("mode", [torch.enable_grad, torch.no_grad])
+def test_a_tangent_is_never_dropped(mode):
+    with torch.autograd.forward_ad.dual_level(), mode():
+        assert tripled(torch.ones(2)).tolist() == [3, 3]
+        with pytest.raises(RuntimeError, match="forward mode"):
+            tripled(torch.autograd.forward_ad.make_dual(torch.ones(2), torch.ones(2)))
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+@pytest.mark.parametrize("record", [torch.jit.trace, lambda f, x: torch.fx.experimental.proxy_tensor.make_fx(f)(x)])
+def test_a_trace_is_refused_and_never_frozen(record):
+    with pytest.raises(RuntimeError, match="cannot trace or export"):
+        record(lambda x: tripled(x) + 0, torch.ones(2))
