@@ -21,7 +21,7 @@ from minigrad.explain.worksheets import Series, at_units, first_units, worksheet
 from minigrad.tree import tree_map
 
 SHARED_SCRIPTS = "common", "charts", "chain"
-SECTION_SCRIPTS = "one-unit", "descent", "small-rnn", "unrolled", "triangle", "influence", "decay", "clipping"
+SECTION_SCRIPTS = "one-unit", "descent", "small-rnn", "unrolled", "triangle", "path", "influence", "decay", "clipping"
 
 
 class WholeModel(NamedTuple):

@@ -38,11 +38,11 @@ class Triangle:
 
     def summary(self) -> dict[str, object]:
         """The triangle, and for each kind and length of truncation how far it is from the full gradient."""
-        full = self.gradient
+        full, length = self.gradient, norm(self.gradient)
         truncated = {
             kind: {
                 "angle": [angle(g, full) for g in sums],
-                "error": [np.divide(norm(g - full), norm(full)) for g in sums],
+                "error": [np.divide(norm(g - full), length) for g in sums],
             }
             for kind, sums in self.kept.items()
         }

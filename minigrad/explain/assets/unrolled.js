@@ -56,13 +56,12 @@ function inputAndLoss(t) {
     return null;
   }
 
-  /** The three units that the most gradient passes through, in their own order. */
+  /** The three units that the most gradient passes through, the busiest first. */
   function firstUnits() {
     const rows = (lineOf("past_c") ?? lineOf("past") ?? lineOf("dy"))?.values ?? [];
     const traffic = range(sheet()?.units.length ?? 0).map((u) => sum(rows.map((row) => Math.abs(row?.[u] || 0))));
     const best = range(traffic.length).sort((a, b) => traffic[b] - traffic[a] || 0);
-    const chosen = best.slice(0, 3).sort((a, b) => a - b);
-    return Object.fromEntries(UNIT_KEYS.map((key, i) => [key, chosen[i] ?? 0]));
+    return Object.fromEntries(UNIT_KEYS.map((key, i) => [key, best[i] ?? 0]));
   }
 
   function drawModelChain() {
