@@ -66,9 +66,7 @@ class LossByLoss:
         self.from_future: list[Parts] = [{place: np.zeros(g.shape) for place, g in s.state.items()} for s in whole]
         self.influence_on = "x" if whole[0].x else "weights"  # token ids have no gradient of their own
         self.influence = np.zeros((T, T))
-        self.dy = np.zeros(
-            (T, T)
-        )  # not 0 before the loss's own step if a later step reads that output, as in attention
+        self.dy = np.zeros((T, T))  # off the diagonal where a later step reads that output, as in attention
         self.leaving = np.zeros((T, T))  # the length of what the step sends to the past
         self.after_tanh = np.zeros((T, T)) if recording.cell is mg.rnn_cell else None
         for t in range(T):
