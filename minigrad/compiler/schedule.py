@@ -10,6 +10,7 @@ from minigrad.compiler.lowering.steps import Step
 from minigrad.compiler.lowering.views import Buffer, Content, View, dense_strides
 from minigrad.compiler.passes.arrange import arrange
 from minigrad.compiler.passes.machine import Machine
+from minigrad.compiler.passes.orders import Orders
 from minigrad.compiler.passes.simplify import simplify
 
 
@@ -32,6 +33,6 @@ def schedule(graph: Graph, machine: Machine, transposed: Sequence[int] = ()) -> 
         strides = dense_strides(x.shape, range(len(x.shape))[:: -1 if k in transposed else 1])
         # What the caller can see is a content of a scope outside the program, so writing it is never in vain.
         views.append(View(Buffer(x.size, x.dtype, argument=k), 0, strides, frozenset([Content(-1), Content(0)])))
-    scope = Scope(machine)
+    scope = Scope(machine, Orders(graph))
     lower(scope, graph, views[: len(graph.inputs)], [*map(Target, views[len(graph.inputs) :])])
     return finish(scope)

@@ -16,6 +16,7 @@ from minigrad.ops import (  # noqa: F401
     indexing,
     joining,
     linear_systems,
+    multiplying,
     nondifferentiable,
     norms,
     products,

@@ -1,4 +1,4 @@
-"""Running sums, products and extremes, and the methods that every ufunc has: `reduce`, `accumulate` and `outer`."""
+"""Running sums and extremes, and the methods that every ufunc has: `reduce`, `accumulate` and `outer`."""
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -9,7 +9,7 @@ from minigrad.engine.op import ArrayType, Kind, Op
 from minigrad.engine.refusals import Unsupported, name_of
 from minigrad.ops.define import cast, implements, rules
 from minigrad.ops.indexing import sliced
-from minigrad.ops.reductions import logsumexp, widened
+from minigrad.ops.reductions import logsumexp
 from minigrad.ops.shapes import flat_if_none
 
 _cumsum: Op = Op(
@@ -36,11 +36,6 @@ def _by_doubling(combine: Function, a: Array, axis: int | None) -> Array:
         combined = combine(sliced(a, axis, None, -reach), sliced(a, axis, reach, None))
         a, reach = np.concatenate([sliced(a, axis, None, reach), combined], axis), 2 * reach
     return a
-
-
-@implements(np.cumprod)
-def cumprod(a: Array, axis: int | None = None, dtype: DTypeLike | None = None) -> Array:
-    return _by_doubling(np.multiply, widened(a, dtype), axis)
 
 
 REDUCTIONS: dict[np.ufunc, Function] = {

@@ -1,4 +1,4 @@
-"""Ops that combine elements along axes: sums, products and extremes, and the softmaxes that are made of them."""
+"""Ops that combine elements along axes: sums and extremes, and the softmaxes that are made of them."""
 
 import math
 
@@ -115,18 +115,6 @@ def _extreme(op: Op, of_two: np.ufunc) -> Function:
 
 implements(np.max, np.amax)(_extreme(_max, np.maximum))
 implements(np.min, np.amin)(_extreme(_min, np.minimum))
-
-
-@implements(np.prod)
-def prod(a: Array, axis: Axis = None, dtype: DTypeLike | None = None, *, keepdims: bool = False) -> Array:
-    """Multiplies neighbours until one is left. With no division, every derivative is right at zeros too."""
-    factors = as_rows(widened(a, dtype), axes_of(a, axis), keepdims)
-    while (n := factors.shape[-1]) != 1:
-        if n == 0 or n % 2:
-            factors = np.concatenate([factors, np.ones((*factors.shape[:-1], 1), factors.dtype)], -1)
-        else:
-            factors = factors[..., 0::2] * factors[..., 1::2]
-    return factors[..., 0]
 
 
 # The softmaxes make two passes over x: one for the peak, and one for the sum of the exponentials. All else is done once

@@ -1,13 +1,17 @@
 """Trading time for memory: forget a function's intermediate values, and compute them again in backward.
 
 The function runs as usual, while a watcher logs the ops that it performs. Its results are then given a new history: one
-compound op, which replays the log when its gradient is needed. The first graph is then freed.
+compound op, which replays the log when its gradient is needed. The first graph is then freed. In a function that is
+being traced there is a graph already, which `compiler/graphs/recomputing.py` marks to the same effect.
 """
 
 from collections.abc import Callable, Sequence
 from functools import wraps
 from typing import NamedTuple, ParamSpec, TypeVar
 
+from minigrad.compiler.graphs.graph import next_birth
+from minigrad.compiler.graphs.recomputing import recomputed
+from minigrad.compiler.graphs.symbols import Symbol
 from minigrad.engine import mode
 from minigrad.engine.arraylike import Array
 from minigrad.engine.batching import Example
@@ -26,7 +30,7 @@ def checkpoint(f: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
     """f, keeping only its inputs, constants and outputs for backward.
 
     What is run again is the list of ops that f performed, not f itself. So dropout masks and closed-over values are
-    the same as in the forward pass. Inside `jit` and `scan` it is just f: the compiler chooses what to keep.
+    the same as in the forward pass. A `scan` over a checkpointed cell keeps only its state at each step.
 
     >>> block = mg.checkpoint(lambda x: np.sin(np.sin(x)))
     >>> mg.grad(block)(0.0)
@@ -35,14 +39,17 @@ def checkpoint(f: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
 
     @wraps(f)
     def forgetful(*args: Arguments.args, **options: Arguments.kwargs) -> Result:
-        log, now = _Log(), mode.current()
+        log, now, start = _Log(), mode.current(), next_birth()
         with mode.using(now._replace(watchers=(*now.watchers, log))):
             result = f(*args, **options)
-        made = {y.node: y for y in map(_unbatched, leaves(result)) if type(y) is Tensor and y.node in log.steps}
-        renewed: dict[Node | None, Array] = {}
-        for tape in dict.fromkeys(y.level for y in made.values()):
-            outputs = [y for y in made.values() if y.level is tape]
-            renewed.update(zip([y.node for y in outputs], log.as_one_op(outputs)))
+        ys = {id(y): y for y in map(_unbatched, leaves(result))}.values()
+        tensors = [y for y in ys if type(y) is Tensor and y.node in log.steps]
+        symbols = [y for y in ys if type(y) is Symbol and y.value.birth > start]
+        renewed: dict[int, Array] = {}  # by the ids of what they replace
+        for level in dict.fromkeys(y.level for y in (*tensors, *symbols)):
+            outputs: list[Array] = [y for y in (*tensors, *symbols) if y.level is level]
+            again = recomputed(outputs, start) if type(outputs[0]) is Symbol else log.as_one_op(outputs)
+            renewed.update(zip(map(id, outputs), again))
         return tree_map(lambda y: _replaced(y, renewed), result) if renewed else result
 
     return forgetful
@@ -52,10 +59,10 @@ def _unbatched(y: Array) -> Array:
     return _unbatched(y.batch) if type(y) is Example else y
 
 
-def _replaced(y: Array, renewed: dict[Node | None, Array]) -> Array:
+def _replaced(y: Array, renewed: dict[int, Array]) -> Array:
     if type(y) is Example:
         return Example(_replaced(y.batch, renewed), y.level)
-    return renewed.get(y.node, y) if type(y) is Tensor else y
+    return renewed.get(id(y), y)
 
 
 class _Slot(NamedTuple):

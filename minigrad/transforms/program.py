@@ -3,10 +3,13 @@
 from collections.abc import Callable, Sequence
 from functools import cached_property
 
+import numpy as np
+
 from minigrad.compiler.graphs.graph import Graph, Value, apply_op, type_of
 from minigrad.compiler.graphs.linearize import Form, Linearization, flatten, form_of, unflatten
 from minigrad.compiler.graphs.symbols import Symbol
 from minigrad.compiler.graphs.tracing import Trace, retrace
+from minigrad.compiler.passes.orders import Orders
 from minigrad.engine.arraylike import Array
 from minigrad.engine.batching import vmap
 from minigrad.engine.compound import Compound, Gradients, Linearized
@@ -79,7 +82,8 @@ class Derivative:
         tapes = [value for value in self._computed if value not in behind_outputs]
         plain = Graph(inputs, [*outputs, *tapes])
         optimised = Executable(plain).optimised(threads := get_threads())
-        orders = [*map(Rearrangement, optimised.outputs[len(outputs) :])]
+        best = Orders(optimised)
+        orders = [Rearrangement(y, best) for y in optimised.outputs[len(outputs) :]]
 
         def forward(trace: Trace, *operands: Array) -> list[Array]:
             results = trace.inline(plain, *operands)
@@ -112,13 +116,17 @@ class Derivative:
 
 
 class Rearrangement:
-    """The reshapes and transposes by which a value comes from its `source`."""
+    """The reshapes and transposes by which a value comes from its `source`, which may be put in the best order."""
 
-    def __init__(self, value: Value) -> None:
+    def __init__(self, value: Value, best: Orders | None = None) -> None:
         self._steps: list[Value] = []  # the last one first
         while value.op.name in ("reshape", "transpose"):
             self._steps.append(value)
             value = value.args[0]
+        if best and (order := best.of_value(value)) != sorted(order):
+            (back,) = retrace(lambda _, x: [x.transpose(order).transpose(*np.argsort(order))], [value.type]).outputs
+            self._steps.append(back)
+            value = back.args[0].with_args([value])
         self.source = value
 
     def do(self, x: Array) -> Array:

@@ -1,7 +1,9 @@
 """The accuracy of the compiler's own maths functions, in units in the last place (ulp)."""
 
 import math
+from functools import cache
 
+import mpmath
 import numpy as np
 import pytest
 
@@ -14,10 +16,18 @@ UNARY = {
     "sigmoid": lambda x: 1 / (1 + np.exp(-x)),
     "softplus": lambda x: np.logaddexp(x, 0),
     "erf": lambda x: np.array([*map(math.erf, x.astype(float))]),
-    "erfc": lambda x: np.array([*map(math.erfc, x.astype(float))]),
+    "erfc": np.vectorize(lambda x: exact_erfc(float(x)), [np.longdouble]),
 }
 BINARY = {name: getattr(np, name) for name in ("power", "hypot", "arctan2")}
-ALLOWED = {"erfc": 6}  # and 4 for the others
+ALLOWED = {"erfc": 5}  # and 4 for the others
+
+
+@cache
+def exact_erfc(x):
+    """The C library's is itself off by 2 units in the last place. Beyond 30, it is 0 or 2 in any dtype."""
+    with mpmath.workprec(80):
+        return np.longdouble(str(mpmath.erfc(min(max(x, -30), 30)))) if x == x else x
+
 
 each_dtype = pytest.mark.parametrize("dtype", [np.float32, np.float64])
 each_target = pytest.mark.parametrize("target", TARGETS)

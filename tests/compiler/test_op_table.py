@@ -31,6 +31,7 @@ VIEWS = [
 
 
 def check(row, f, args, dtype, rng):
+    """False, if NumPy itself refuses the example."""
     views = [rng.choice(VIEWS) for _ in args]
     args = [x.astype(dtype) if x.dtype.kind == "f" else x for x in args]
     args = [rng.choice(LAYOUTS)(np.asarray(stored(x))) for x, (stored, _) in zip(args, views)]
@@ -46,10 +47,20 @@ def check(row, f, args, dtype, rng):
     try:
         eager(args)
     except (ValueError, TypeError):  # NumPy refuses, as with the maximum of nothing or an inverse in float16
-        return
+        return False
     with thresholds.lowered(*thresholds.draw(rng)), np.errstate(all="ignore"), compiled(times=row.differentiable):
         got = mg.jit(partial(with_gradients, viewing, wanted))(*args)
     assert_agrees(got, eager, args, dtype)
+    return True
+
+
+def draw(row, rng, count):
+    """A function, its arguments, and a dtype. It is the last of so many examples, since the first are mostly zeros."""
+    sizes = {name: rng.choice([0] * (name in "ABCK") + [1, 1, 2, 2, 3, 3, 4, 5, 9]) for name in row.size_names}
+    examples = []
+    keep = given(row.examples(sizes))(lambda example: examples.append(example))
+    settings(max_examples=count, phases=[Phase.generate])(keep)()
+    return *examples[-1], rng.choice(["f8", "f8", "f8", "f4", "f4", "f2"])
 
 
 @pytest.mark.parametrize("row", [row for row in ROWS if row.compiles], ids=lambda row: row.id)
@@ -57,8 +68,5 @@ def test_row(row, pytestconfig):
     """One example of each row, and more with `--random-cases`."""
     for k in range(-(-(pytestconfig.getoption("random_cases") or 1) // 200)):
         rng = random.Random(f"{row.id} {k}")
-        sizes = {name: rng.choice([0] * (name in "ABCK") + [1, 1, 2, 2, 3, 3, 4, 5, 9]) for name in row.size_names}
-        examples = []
-        keep = given(row.examples(sizes))(lambda example: examples.append(example))  # noqa: B023
-        settings(max_examples=3 + k % 3, phases=[Phase.generate])(keep)()  # the first examples are mostly zeros
-        check(row, *examples[-1], rng.choice(["f8", "f8", "f8", "f4", "f4", "f2"]), rng)
+        is_checked = any(check(row, *draw(row, rng, 3 + k % 3), rng) for _ in range(20))
+        assert is_checked, "NumPy refused every example, so nothing was compiled"

@@ -65,6 +65,12 @@ NESTINGS = {
     "inside scan": lambda keep: mg.grad(total(looped(keep(block)))),
     "around jit": lambda keep: mg.grad(total(keep(mg.jit(block)))),
     "inside jit": lambda keep: mg.jit(mg.grad(total(keep(block)))),
+    "around jit's trace": lambda keep: mg.hessian(mg.jit(total(keep(block)))),
+    "around vmap's trace": lambda keep: mg.grad(mg.jit(total(mg.vmap(keep(np.sin))))),
+    "as a cell": lambda keep: mg.hessian(
+        lambda x: mg.scan(keep(lambda h, t: (block(h) * t, h[0])), x, x, axis=0)[1].sum()
+    ),
+    "with a large solve": lambda keep: mg.grad(mg.jit(keep(lambda x: np.linalg.det(np.eye(40) * x[1]) * x[0]))),
     "inside itself": lambda keep: mg.hessian(total(keep(lambda x: keep(block)(keep(block)(x)) * x))),
 }
 

@@ -75,6 +75,11 @@ class Value:
 SEVERAL = ArrayType((), np.dtype(object))  # the type of a compound op, whose RESULTs have types of their own
 
 
+def next_birth() -> int:
+    """A number above the `birth` of every value so far, and below that of every later one."""
+    return next(_births)
+
+
 def new_input(kind: ArrayType) -> Value:
     return Value(INPUT, (), {}, kind)
 

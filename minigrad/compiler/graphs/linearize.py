@@ -7,7 +7,7 @@ from enum import Enum, auto
 
 import numpy as np
 
-from minigrad.compiler.graphs.graph import Graph, Value, needed_for
+from minigrad.compiler.graphs.graph import Graph, Value, needed_for, next_birth
 from minigrad.compiler.graphs.lines import LINE, NO_LINE, LineKeeper
 from minigrad.compiler.graphs.record import record_of
 from minigrad.compiler.graphs.symbols import Symbol
@@ -60,7 +60,7 @@ class Linearization:
             self.inputs = [x.value for x in symbols]
             self.outputs = [self._trace.value(y) for y in self._results]
         self.varies = [self._recording.node_of(y) is not None for y in self._results]
-        self._end_of_forward = self._trace.input(ArrayType((), np.dtype(bool))).value.birth
+        self._end_of_forward = next_birth()
 
     def backward(self, forms: Sequence[Form]) -> tuple[list[Value], list[Gradient | None]]:
         """New inputs for the outputs' gradients, flat; and the gradient of each input, made of symbols."""

@@ -1,6 +1,9 @@
 """Giving each buffer its place in one arena. Buffers that are never needed at the same time get the same place."""
 
+import sys
+from bisect import bisect_left
 from collections.abc import Hashable, Sequence
+from heapq import heappop, heappush
 
 from minigrad.buffers import LINE, round_up
 from minigrad.compiler.lowering.steps import Parallel, Repeat, Step, reads, writes
@@ -37,14 +40,19 @@ def room_for(buffer: Buffer) -> int:
 def place(spans: dict[Hashable, range], sizes: dict[Hashable, int]) -> dict[Hashable, int]:
     """In the order in which they are first needed, each takes the lowest gap that is large enough."""
     offsets: dict[Hashable, int] = {}
-    live: list[Hashable] = []
+    live: list[tuple[int, int, int]] = []  # a heap: when each is last needed, and where it begins and ends
+    edges = [0, sys.maxsize]  # where each gap begins and ends, in order
     for thing, span in spans.items():
-        live = sorted([other for other in live if spans[other].stop > span.start], key=offsets.__getitem__)
-        offset = 0
-        for other in live:
-            if offsets[other] - offset >= sizes[thing]:
-                break
-            offset = max(offset, offsets[other] + sizes[other])
-        offsets[thing] = offset
-        live.append(thing)
+        while live and live[0][0] <= span.start:
+            _flip(edges, heappop(live)[1:])
+        offsets[thing] = start = next(a for a, b in zip(edges[::2], edges[1::2]) if b - a >= sizes[thing])
+        _flip(edges, (start, start + sizes[thing]))
+        heappush(live, (span.stop, start, start + sizes[thing]))
     return offsets
+
+
+def _flip(edges: list[int], ends: Sequence[int]) -> None:
+    """Turn a stretch of memory from taken to free, or back. Where there was an edge, there is then none."""
+    for end in ends:
+        k = bisect_left(edges, end)
+        edges[k : k + 1] = [] if edges[k] == end else [end, edges[k]]

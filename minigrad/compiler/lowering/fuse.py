@@ -18,6 +18,7 @@ from minigrad.compiler.lowering.scope import Scope
 from minigrad.compiler.lowering.share_loops import shared
 from minigrad.compiler.lowering.steps import Body, Loop, Parallel, Statement, Step, inner_steps, reads, writes
 from minigrad.compiler.lowering.views import Buffer, Content, View
+from minigrad.engine.arraylike import Shape
 
 LONGEST = 96  # loops that become one, at most. LLVM's time grows faster than a function's length.
 
@@ -97,26 +98,28 @@ def _split(loop: Loop, sizes: tuple[int, ...]) -> Loop:
 
 
 def _dependencies(steps: Sequence[Step], depth: int) -> Edges:
-    writers = defaultdict[Content, dict[int, dict[Hashable, View]]](dict)  # for each step, its stores by their places
-    sizes = [step.sizes if isinstance(step, Loop) and _is_plain(step) else None for step in steps]
+    # For each content and each size of plain loop: the last step that wrote each place. It follows the earlier ones.
+    writers = defaultdict[Content, dict[Shape | None, dict[Hashable, tuple[int, View]]]](dict)
     edges: Edges = []
     for k, step in enumerate(steps):
-        edges.append({})
+        edges.append(earlier := dict[int, bool]())
+        sizes = step.sizes if isinstance(step, Loop) and _is_plain(step) else None
         loads, stores = _accesses(step, "load"), _accesses(step, "store")
         for number, (view, is_plain) in enumerate((*loads, *stores)):
-            is_whole = number >= len(loads) or all(view.strides)  # a reduction can be added to, but not read
-            for content in view.holds:
-                for j, stored in writers[content].items():
-                    if not is_plain or (own := sizes[k]) is None or own != sizes[j]:
-                        edges[k][j] = False
-                    elif view.place in stored:
-                        edges[k][j] = edges[k].get(j, True) and is_whole
-                    elif not all(view.is_apart_from(other, own) for other in stored.values()):
-                        edges[k][j] = False
+            place, is_whole = view.place, number >= len(loads) or all(view.strides)  # a reduction can only be added to
+            for theirs, places in [pair for content in view.holds for pair in writers[content].items()]:
+                if not is_plain or sizes is None or sizes != theirs:
+                    earlier |= {j: False for j, _ in places.values()}
+                    continue
+                if place in places:
+                    earlier[places[place][0]] = earlier.get(places[place][0], True) and is_whole
+                if sizes:  # single elements are either the same or apart
+                    others = [writer for other, writer in places.items() if other != place]
+                    earlier |= {j: False for j, other in others if not view.is_apart_from(other, sizes)}
         for view, _ in stores:
             for content in view.holds:
                 if content.depth == depth:
-                    writers[content].setdefault(k, {})[view.place] = view
+                    writers[content].setdefault(sizes, {})[view.place] = k, view
     return edges
 
 
@@ -204,6 +207,7 @@ def _merged(loops: list[Loop]) -> Loop:
     return replace(
         max(loops, key=lambda loop: (isinstance(loop.line, BackwardLine), loop.instructions)),
         statements=[*body.statements, *stores.values()],
+        is_unrolled=any(loop.is_unrolled for loop in loops),
     )
 
 

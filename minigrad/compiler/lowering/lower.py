@@ -35,9 +35,14 @@ class Lowering:
         for target in self.routes.copies.get(value, ()):
             self.scope.copy(self.views[value], value.shape, target)
 
-    def target(self, value: Value, order: Sequence[int] | None = None) -> Target:
-        """Where the value is to be computed: where it was routed, or else in a buffer of its own."""
-        target = self.routes.targets.get(value) or Target(self.scope.allocate(value.shape, value.dtype, order))
+    def target(self, value: Value, like: Sequence[int] | None = None, order: Sequence[int] | None = None) -> Target:
+        """Where the value is to be computed: where it was routed, or else in a buffer of its own.
+
+        The axes of that lie in this `order`. Without one they lie `like` this, unless vectors would then be short.
+        """
+        if (target := self.routes.targets.get(value)) is None:
+            order = order or self.scope.orders.of(value.shape, self.scope.rounds, like)
+            target = Target(self.scope.allocate(value.shape, value.dtype, order))
         self.views[value] = target.view
         return target
 

@@ -52,17 +52,25 @@ class Contraction:
         rows, columns = self.letters(x, y, False, True), self.letters(y, x, False, True)
         if self.value.dtype not in (np.float32, np.float64) or not inner or not self.size([*self.sizes]):
             return False
-        if self.scope.unrolled_axes([*self.sizes.values()]) or (stack and self.size(inner + rows + columns) <= SMALL):
+        if self._is_written_out(rows, inner, columns) or (stack and self.size(inner + rows + columns) <= SMALL):
             return False
         matrix = x if rows else y  # with a vector for the other, the kernel gains only if the matrix is packed once
         return bool(rows and columns) or (bool(rows or columns) and not stack and self.scope.is_steady(matrix.view))
+
+    def _is_written_out(self, *sides: list[str]) -> bool:
+        """Whether, as a loop, the product would be left with at most one of its three sides."""
+        letters = [*self.sizes]
+        short = {letters[axis] for axis in self.scope.unrolled_axes([*self.sizes.values()])}
+        return bool(short) and sum(not short.issuperset(side) for side in sides) <= 1
 
     def as_loop(self, x: Factor, y: Factor, target: Target | None) -> View:
         scope, value, body, letters = self.scope, self.value, Body(), [*self.sizes]
         largest = max((x, y), key=lambda factor: self.size(factor.letters))
         follows = set(self.result) <= set(largest.letters) and not scope.is_steady(largest.view)
         order = [self.result.index(c) for c in largest.in_order(self.result)] if follows else None
-        target = target or Target(scope.allocate(value.shape, value.dtype, order))
+        target = target or Target(
+            scope.allocate(value.shape, value.dtype, scope.orders.of(value.shape, scope.rounds, order))
+        )
         if not self.size(letters) and not target.adds:
             scope.zero_later(target.view, value.shape)
         a, b, c = (f.view.strided(map(f.stride, letters)) for f in (x, y, Factor(target.view, self.result)))

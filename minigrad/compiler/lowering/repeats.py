@@ -19,18 +19,16 @@ def lower_scan(lowering: Lowering, whole: Value, scan: Scan) -> None:
     ]
     results, outputs = scan.results(values), scan.results(scan.body.outputs)
 
-    def order(y: Value) -> list[int]:
-        return scope.best_order(y.shape, y.dtype, scan.length)
-
+    order = scope.orders.of_value
     carries = [_carry(lowering, result, order(y)) for result, y in zip(results.carries, outputs.carries)]
     for first, carry, result in zip(operands.carries, carries, results.carries):
         scope.copy(first, result.shape, Target(carry))
         lowering.views[result] = carry
     stacks = [
-        lowering.target(result, [0, *[axis + 1 for axis in order(y)]])
+        lowering.target(result, order=[0, *[axis + 1 for axis in order(y)]])
         for result, y in zip(results.sequences, outputs.sequences)
     ]
-    sums = [lowering.target(result, order(y)) for result, y in zip(results.others, outputs.others)]
+    sums = [lowering.target(result, order=order(y)) for result, y in zip(results.others, outputs.others)]
     if scan.tasks:
         return _lower_tasks(scope, scan, operands, stacks, sums)
 

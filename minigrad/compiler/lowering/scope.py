@@ -12,9 +12,9 @@ from minigrad.compiler.lowering.steps import Body, Loop, Step, reads, writes
 from minigrad.compiler.lowering.unroll import unrolled
 from minigrad.compiler.lowering.views import Buffer, Content, View, dense_strides, order_of
 from minigrad.compiler.passes.machine import Machine
+from minigrad.compiler.passes.orders import Orders
 from minigrad.engine.arraylike import Shape
 
-MANY_ROUNDS = 256  # from which a repeat's values are laid out to suit its vectors, and not as the user wrote them
 MOST_SCALARS = 4000  # elements of a loop that is written out whole
 SHARED_BYTES = 1 << 19  # a rearranged weight that is larger is made once for all tasks, and not by each
 
@@ -30,8 +30,8 @@ class Target(NamedTuple):
 
 
 class Scope:
-    def __init__(self, machine: Machine, outer: "Scope | None" = None, rounds: int = 1) -> None:
-        self.machine, self.outer = machine, outer
+    def __init__(self, machine: Machine, orders: Orders, outer: "Scope | None" = None, rounds: int = 1) -> None:
+        self.machine, self.orders, self.outer = machine, orders, outer
         self.is_task = self.in_registers = False
         self.depth: int = outer.depth + 1 if outer else 0
         self.rounds: int = rounds * (outer.rounds if outer else 1)  # how often its steps run in one call
@@ -42,7 +42,7 @@ class Scope:
 
     def inside(self, scan: Scan) -> "Scope":
         """The scope of the scan's body."""
-        inner = Scope(self.machine._replace(threads=1) if scan.tasks else self.machine, self, scan.length)
+        inner = Scope(self.machine._replace(threads=1) if scan.tasks else self.machine, self.orders, self, scan.length)
         inner.is_task, inner.in_registers = scan.tasks, scan.in_registers
         return inner
 
@@ -69,18 +69,8 @@ class Scope:
         return view._replace(holds=frozenset([Content(self.depth), *[c for c in view.holds if c.depth < self.depth]]))
 
     def allocate(self, shape: Shape, dtype: np.dtype, order: Sequence[int] | None = None) -> View:
-        strides = dense_strides(shape, self.best_order(shape, dtype) if order is None else order)
+        strides = dense_strides(shape, self.orders.of(shape, self.rounds) if order is None else order)
         return View(Buffer(prod(shape), dtype, self.depth), 0, strides, frozenset([Content(self.depth)]))
-
-    def best_order(self, shape: Shape, dtype: np.dtype, rounds: int = 1) -> list[int]:
-        """The axes in the user's order, unless the last is so short that vectors had better run along the longest."""
-        axes = [axis for axis, size in enumerate(shape) if size > 1]
-        order = list(range(len(shape)))
-        if axes and self.rounds * rounds >= MANY_ROUNDS:
-            longest, last = max(reversed(axes), key=shape.__getitem__), shape[axes[-1]]
-            if last * dtype.itemsize <= 64 and shape[longest] >= 4 * last:
-                order.append(order.pop(longest))
-        return order
 
     def is_steady(self, view: View) -> bool:
         """Whether the view holds the same in several rounds of this scope."""
@@ -118,7 +108,9 @@ class Scope:
 
     def unrolled_axes(self, sizes: Sequence[int]) -> list[int]:
         """The axes that a loop of these sizes has written out."""
-        return list(range(len(sizes))) if self.in_registers and prod(sizes) <= MOST_SCALARS else []
+        if self.in_registers:
+            return list(range(len(sizes))) if prod(sizes) <= MOST_SCALARS else []
+        return self.orders.written_out(sizes)
 
     def loop(self, shape: Shape, body: Body, sequential: int | None = None) -> None:
         """Add a loop over the shape. The body's carries, if it has any, go along the axis `sequential`."""
@@ -141,7 +133,7 @@ class Scope:
         self.add(loop)
 
     def _nesting(self, loop: Loop) -> list[int]:
-        """The loop's axes in the order in which its largest view lies, and none of size 1."""
+        """The loop's axes in the order in which its largest view lies, if that suits vectors, and none of size 1."""
         axes = [axis for axis, size in enumerate(loop.sizes) if size > 1]
         if len(axes) < 2:
             return axes
@@ -150,7 +142,7 @@ class Scope:
         widest = max([*changing, *views], key=lambda view: prod([loop.sizes[i] for i in axes if view.strides[i]]))
         order = [axis for axis in order_of(widest) if axis in axes and widest.strides[axis]]
         order[-1:-1] = [axis for axis in axes if axis not in order]
-        return order
+        return self.orders.of(loop.sizes, given=order)
 
     def _along_rows(self, view: View, sizes: Shape) -> View:
         """The view; or a copy in a better order, if vectors would pick its elements one by one in many rounds."""

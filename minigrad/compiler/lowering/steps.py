@@ -100,6 +100,7 @@ class Loop:
     statements: Sequence[Statement]
     line: Line = NO_LINE
     is_sequential: bool = False  # whether the innermost axis must be taken one element at a time
+    is_unrolled: bool = False  # whether it had further axes, which are written out
 
     def with_views(self, change: Callable[[View], View], sizes: Sequence[int]) -> "Loop":
         statements = [

@@ -3,6 +3,7 @@
 Sizes, addresses, most strides and constants are in the table, so one kernel serves many shapes.
 """
 
+from collections import defaultdict
 from collections.abc import Hashable
 from itertools import takewhile
 from math import prod
@@ -27,18 +28,19 @@ def to_kernel(loop: Loop, vector_bytes: int, rounds: int) -> tuple[Kernel, list[
     written = {view.buffer.memory for view in loop.views("store")}
 
     def known(stride: int, axis: int) -> int | None:
-        is_inner = axis == len(loop.sizes) - 1
-        return (
-            stride
-            if stride == 0
-            or (is_inner and stride == 1)
-            or (is_fixed and axis == len(loop.sizes) - 2 and stride in (1, loop.sizes[-1]))
-            else None
-        )
+        if axis == len(loop.sizes) - 1:
+            return stride if 0 <= stride <= (FEW if loop.is_unrolled else 1) else None
+        is_by_row = is_fixed and axis == len(loop.sizes) - 2 and stride in (1, loop.sizes[-1])
+        return stride if stride == 0 or is_by_row else None
+
+    def reach(view: View) -> int:
+        """How far from a stream's start the view may begin, and still share it. That distance is compiled in."""
+        if loop.is_sequential:
+            return FEW * FEW
+        return min(FEW, abs(view.strides[-1]) or FEW) - 1 if loop.is_unrolled else 0
 
     streams: list[Stream] = []
-    # For each view, a stream and its offset. In a loop over time, a value's elements share one.
-    starts: dict[Hashable, tuple[int, int]] = {}
+    starts = defaultdict[Hashable, dict[int, int]](dict)  # for views that differ only in that: each offset's stream
     table: list[int | View] = list(loop.sizes)
     later: list[int | View] = []
     instructions = []
@@ -47,15 +49,16 @@ def to_kernel(loop: Loop, vector_bytes: int, rounds: int) -> tuple[Kernel, list[
             statement.name, statement.args, statement.dtype.str, combine=statement.combine, is_first=statement.is_first
         )
         if view := statement.view:
-            key = (view._replace(offset=0) if loop.is_sequential else view).place
-            if key not in starts or abs(view.offset - starts[key][1]) > FEW * FEW:
-                starts[key] = len(streams), view.offset
+            near, most = starts[view.buffer, view.strides, view.moves], reach(view)
+            start = next((offset for offset in near if abs(view.offset - offset) <= most), view.offset)
+            if start not in near:
+                near[start] = len(streams)
                 strides = tuple(known(stride, axis) for axis, stride in enumerate(view.strides))
                 streams.append(
                     Stream(statement.dtype.str, strides, view.buffer.memory in written, view.buffer.is_range)
                 )
                 table += [view, *[stride for stride, literal in zip(view.strides, strides) if literal is None]]
-            instruction = instruction._replace(stream=starts[key][0], offset=view.offset - starts[key][1])
+            instruction = instruction._replace(stream=near[start], offset=view.offset - start)
             later += [number for pair in statement.tables for number in pair]
         elif statement.name == "number":
             if statement.bits in (bytes(statement.dtype.itemsize), np.ones(1, statement.dtype).tobytes()):

@@ -42,7 +42,9 @@ def unrolled(loop: Loop, axes: Sequence[int], sequential: int | None = None) -> 
     for store, total in zip(stored, totals):
         is_complete = store.is_first and store.view and all(s or n == 1 for s, n in zip(store.view.strides, sizes))
         body.add(store._replace(args=(total, *store.args), combine="" if is_complete else store.combine))
-    return replace(loop, sizes=sizes, statements=body.statements)
+    return replace(
+        loop, sizes=sizes, statements=body.statements, is_unrolled=len(body.statements) > len(loop.statements)
+    )
 
 
 def _with_known_ids(access: Statement, body: Body) -> Statement:

@@ -3,4 +3,5 @@
 simplify, prune     fewer and simpler ops
 invariants          what is the same at every step leaves its scan
 arrange             tasks, tiles and chunks for each scan, by `parallel_axes`, `hoist` and `machine`
+orders              the order of each value's axes in memory
 """

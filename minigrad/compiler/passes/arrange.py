@@ -16,6 +16,7 @@ from minigrad.compiler.graphs.scans import Run, Scan
 from minigrad.compiler.graphs.tracing import retrace
 from minigrad.compiler.passes.hoist import Hoisting
 from minigrad.compiler.passes.machine import Pieces, cut, instructions, tasks_for, work
+from minigrad.compiler.passes.orders import SHORT
 from minigrad.compiler.passes.parallel_axes import Axes, ValueAxis, every_value
 from minigrad.compiler.passes.simplify import rebuilt
 from minigrad.engine.arraylike import Array
@@ -104,15 +105,17 @@ def _tiled(scan: Scan, operands: Sequence[Array], threads: int, then: Run) -> li
     for axis_class, sums in _worth_cutting(axes):
         size = axis_class[0].shape[axis_class[1]]
         largest = max(_of_one_step(axes, axis_class), key=lambda x: x.nbytes)
-        is_innermost = prod(largest.shape[(axes.position(largest, axis_class) or 0) + 1 :]) == 1
+        further_in = largest.shape[(axes.position(largest, axis_class) or 0) + 1 :]
+        is_innermost = prod(further_in) == 1 or (size > SHORT and max(further_in) <= SHORT)  # see orders.py
         smallest = SHORTEST_ROW if is_innermost else FEWEST_ROWS if weights.are_heavy else 1
-        if (count := min(tasks, size // smallest)) > 1:
+        most = _most_pieces(axes, axis_class, sums)
+        if (count := min(tasks, size // smallest, most)) > 1:
             return _in_parts(axes, axis_class, sums, cut(size, count), True, operands, further)
         tile = max(smallest, TILE_BYTES * size // max(1, largest.nbytes))
         if weights.nbytes and not is_innermost:
             tile = max(tile, TILE_ROWS * (4 if weights.are_heavy else 1))
-        if tasks == 1 and size > tile * 3 // 2:
-            return _in_parts(axes, axis_class, sums, cut(size, -(-size // tile)), False, operands, further)
+        if tasks == 1 and size > tile * 3 // 2 and most > 1:
+            return _in_parts(axes, axis_class, sums, cut(size, min(most, -(-size // tile))), False, operands, further)
     return then(scan, operands)
 
 
@@ -131,6 +134,13 @@ def _worth_cutting(axes: Axes) -> Iterator[tuple[ValueAxis, set[Value]]]:
         is_most = 8 * sum(map(instructions, lacking)) <= sum(map(instructions, ops))
         if is_most and (sums := axes.partial_sums(axis_class)) is not None:
             yield axis_class, sums
+
+
+def _most_pieces(axes: Axes, axis_class: ValueAxis, sums: set[Value]) -> int:
+    """Each piece makes its own copy of the results that lack the axis. All those must stay small beside the rest."""
+    copied = [y for y in axes.scan.body.outputs if y not in sums and axes.lack([y], axis_class)]
+    shared_out = [x for x in _passed(axes.scan) if not axes.lack([x], axis_class)]
+    return sum(x.size for x in shared_out) // max(1, 4 * sum(y.size for y in copied))
 
 
 def _of_one_step(axes: Axes, axis_class: ValueAxis) -> list[Value]:

@@ -36,6 +36,9 @@ class Simplifier:
 
     def _apply(self, value: Value, args: list[Array], users: Users) -> Array:
         op, record = value.op, record_of(value)
+        if isinstance(op, Scan) and op.length == 1 and not op.carries + op.sequences_in:  # as a checkpoint is
+            _, ys, sums = op.results(args[0].level.inline(self.rewritten(op.body), *args))
+            return [*[y[None] for y in ys], *sums]
         if isinstance(op, Scan):
             return with_invariants_outside(replace(op, body=self.rewritten(op.body)), args, args[0].level)
         if left_to_numpy(op, value.args):

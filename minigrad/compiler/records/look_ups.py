@@ -61,7 +61,7 @@ class Scatter(Record):
 
     def lower(self, lowering: Lowering, value: Value) -> None:
         body, (rows, *ids) = Body(), value.args
-        target = lowering.target(value, range(len(value.shape)))
+        target = lowering.target(value, order=range(len(value.shape)))
         if not target.adds:
             lowering.scope.zero_later(target.view, value.shape)
         place = look_up(lowering, body, value, rows, ids)

@@ -1,0 +1,107 @@
+"""The order in which the axes of each value lie in memory. Vectors run along the axis that comes last.
+
+People put coordinates and choices last, and `vmap` leaves them there. A vector along such a *short* axis is mostly
+empty. The sizes of a value's other axes are its *space*. Where some op treats the elements of a short last axis
+differently, all the values of that space lie with their short axes first, and loops have those axes written out.
+
+The choice goes by sizes alone, so values that meet in an op agree on it.
+"""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from math import prod
+
+from minigrad.compiler.graphs.graph import RESULT, Graph, Value
+from minigrad.compiler.graphs.record import record_of
+from minigrad.compiler.graphs.scans import Scan
+from minigrad.compiler.passes.parallel_axes import made_by
+from minigrad.engine.arraylike import Shape
+
+SHORT = 7  # elements, at most
+NARROW = 16  # a last axis up to this size gives way to one that is much longer, but is not written out
+MANY_ROUNDS = 256  # from which it does so in any repeat
+MANY_ELEMENTS = 1 << 10  # that an op must work on in one call, for its space to be reordered
+MOST_WRITTEN_OUT = 8000  # instructions for one element of a space. More would take seconds to compile.
+
+
+def space_of(shape: Sequence[int]) -> Shape:
+    return tuple(sorted([size for size in shape if size > SHORT]))
+
+
+class Orders:
+    def __init__(self, graph: Graph) -> None:
+        self._rounds: dict[Value, int] = {}  # how often each is computed. Those of a tiny scan are left out.
+        self._spaces: set[Shape] = set()
+        values = [*self._outside_tiny_scans(graph, 1)]
+        for value in values:
+            for x in value, *value.args:
+                is_large = x.size * self._rounds[value] >= MANY_ELEMENTS
+                if is_large and _ends_short(x.shape) and not _runs_through(value):
+                    self._spaces.add(space_of(x.shape))
+        instructions = Counter[Shape]()
+        for value in values if self._spaces else ():
+            space = max([space_of(x.shape) for x in (value, *value.args)], key=prod)
+            instructions[space] += record_of(value).instructions(value) // prod(space)
+        self._written_out = {space for space in self._spaces if instructions[space] <= MOST_WRITTEN_OUT}
+
+    def _outside_tiny_scans(self, graph: Graph, rounds: int) -> Iterator[Value]:
+        self._rounds |= dict.fromkeys((*graph.inputs, *graph.values), rounds)
+        for value in graph.values:
+            if not isinstance(value.op, Scan):
+                yield value
+            elif not value.op.in_registers:
+                yield from self._outside_tiny_scans(value.op.body, rounds * value.op.length)
+
+    def of(self, shape: Shape, rounds: int = 1, given: Sequence[int] | None = None) -> list[int]:
+        """The axes, from the outermost in. They stay in the `given` order unless that would be slow."""
+        order = list(range(len(shape)) if given is None else given)
+        is_reordered = bool(self._spaces) and space_of(shape) in self._spaces
+        if is_reordered:
+            order = [*sorted(i for i in order if shape[i] <= SHORT), *[i for i in order if shape[i] > SHORT]]
+        if is_reordered or (given is None and rounds >= MANY_ROUNDS):
+            axes = [axis for axis in reversed(order) if shape[axis] > 1]
+            longest = max(axes, key=shape.__getitem__, default=None)
+            if longest is not None and shape[axes[0]] <= min(NARROW, shape[longest] // 4):
+                order.append(order.pop(order.index(longest)))
+        return order
+
+    def of_value(self, value: Value) -> list[int]:
+        """Likewise for a value of the graph. What scans have stacked lies step after step, each as it was made."""
+        step = source = value
+        while source in self._rounds and source.args:
+            if source.op is RESULT and len(source.shape) > len(made_by(source).shape):
+                step = source = made_by(source)
+            elif source.op.name in ("reshape", "transpose", "concatenate"):  # as chunks and tiles are joined
+                source = source.args[0]
+            else:
+                break
+        steps = len(value.shape) - len(step.shape)
+        if step not in self._rounds or steps < 0 or value.shape[-1:] != step.shape[-1:]:
+            return list(range(len(value.shape)))
+        return [*range(steps), *[steps + axis for axis in self.of(step.shape, self._rounds[step])]]
+
+    def written_out(self, sizes: Sequence[int]) -> list[int]:
+        """The axes that a loop of these sizes is not to have."""
+        if not self._written_out or space_of(sizes) not in self._written_out:
+            return []
+        return [axis for axis, size in enumerate(sizes) if size <= SHORT]
+
+
+def _last_axis(shape: Shape) -> int:
+    return max(axis for axis, size in enumerate(shape) if size > 1)
+
+
+def _ends_short(shape: Shape) -> bool:
+    return max(shape, default=0) > SHORT >= shape[_last_axis(shape)] if prod(shape) > 1 else False
+
+
+def _runs_through(value: Value) -> bool:
+    """Whether the op can take the short last axis of its value and arguments as one with the axis before."""
+    members = value, *value.args
+    if value.op.name in ("result", "reshape"):
+        return True
+    labels = record_of(value).ties(value)
+    ends = {
+        of_y[_last_axis(y.shape)] if _ends_short(y.shape) else None for y, of_y in zip(members, labels) if y.size > 1
+    }
+    return len(ends) == 1 and None not in ends

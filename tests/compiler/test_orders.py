@@ -1,0 +1,61 @@
+"""Short last axes: where they lie in memory, that loops have them written out, and that no result changes."""
+
+import numpy as np
+import pytest
+
+import minigrad as mg
+from minigrad.compiler.lowering.steps import Loop, kernel_steps
+from minigrad.compiler.passes.orders import Orders
+from minigrad.runtime.executable import Executable
+from tests.compiler.graphs import graph_of
+from tests.compiler.test_step_passes import steps_of
+from tests.compiler.thresholds import lowered
+from tests.transforms.agreement import assert_jit_equals, assert_scan_equals_unroll, executions, normal
+
+N = 1001
+MIXING = {
+    "a norm": lambda x: x / np.sqrt(np.sum(x * x, -1, keepdims=True)),
+    "a cross product": lambda x: np.cross(x, np.sin(x)),
+    "a softmax of a stack": lambda x: mg.softmax(np.stack([x[:, 0], x[:, 1] * x[:, 2]], -1)),
+    "small matrices": lambda x: (x[:, :, None] * x[:, None]) @ x[:, :, None],
+    "a Jacobian": mg.vmap(mg.jacobian(lambda v: v[::-1] * (v @ v))),
+    "running sums": lambda x: np.cumsum(x, 1) * np.cumprod(x, 1),
+    "constant ids": lambda x: x[:, [2, 0, 0]] * x,
+    "a gradient of slices": mg.grad(lambda x: np.sum(x[:, 1:] * np.sin(x[:, :-1]))),
+}
+
+
+@pytest.mark.parametrize("name", MIXING)
+def test_a_function_of_short_rows_is_one_loop_along_the_long_axis(name):
+    assert [step.sizes for step in steps_of(graph_of(MIXING[name], (N, 3)))] == [(N,)]
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("name", MIXING)
+def test_it_gives_numpys_result(name, dtype):
+    assert_jit_equals(MIXING[name], normal(N * 3, dtype=dtype).reshape(N, 3), tolerance=100 * np.finfo(dtype).eps)
+
+
+def test_rows_that_are_treated_alike_stay_as_they_are():
+    graph = graph_of(lambda x, y: np.sin(x) * y + 1, (N, 3), (N, 3))
+    assert Orders(graph).of((N, 3)) == [0, 1] and [step.sizes for step in steps_of(graph)] == [(3 * N,)]
+
+
+def test_a_function_too_large_to_write_out_still_has_long_vectors():
+    with lowered(thresholds={"passes.orders.MOST_WRITTEN_OUT": 5}):
+        steps = steps_of(graph_of(MIXING["a norm"], (N, 3)))
+    assert len(steps) > 1 and {step.sizes[-1] for step in steps} == {N}
+
+
+def test_the_state_and_the_tape_of_a_scan_have_their_long_axis_last():
+    def cell(q, x):
+        return np.cross(q, np.tanh(q * x)) + q / 2, np.sum(q)
+
+    with lowered(), executions() as ran:
+        assert_scan_equals_unroll(cell, normal(100, 3), normal(20), axis=0)
+    forward, backward = (executable for executable in ran if isinstance(executable, Executable))
+    assert (20, 3, 100) in [y.shape for y in forward.graph.outputs]
+    for executable in forward, backward:
+        loops = [step for step in kernel_steps(executable.steps(1)) if isinstance(step, Loop)]
+        in_steps = [view for loop in loops if any(v.moves for v in loop.views("load")) for view in loop.views("load")]
+        assert in_steps and {view.strides[-1] for view in in_steps if view.strides} <= {0, 1}
