@@ -24,7 +24,8 @@ from minigrad.saving import load, save
 from minigrad.transforms.checkpoint import checkpoint
 from minigrad.transforms.jacobians import hessian, jacobian, jvp
 from minigrad.transforms.jit import jit
-from minigrad.transforms.scan import pure, scan, scan_source
+from minigrad.transforms.scan import scan, scan_source
+from minigrad.transforms.trust.trusted import pure
 from minigrad.transforms.unroll import unroll
 from minigrad.tree import tree_map
 

@@ -4,12 +4,10 @@ import numpy as np
 
 from minigrad.engine.arraylike import Array
 from minigrad.ops.elementwise import sigmoid
-from minigrad.transforms.scan import pure
 
 State = tuple[Array, Array]
 
 
-@pure
 def rnn_cell(state: Array, x: Array, Wx: Array, Wh: Array, b: Array) -> tuple[Array, Array]:
     """One step of a plain RNN, `h = tanh(x @ Wx + state @ Wh + b)`. It gives `(h, h)`: the new state and the output.
 
@@ -24,7 +22,6 @@ def rnn_cell(state: Array, x: Array, Wx: Array, Wh: Array, b: Array) -> tuple[Ar
     return h, h
 
 
-@pure
 def lstm_cell(state: State, x: Array, Wx: Array, Wh: Array, b: Array) -> tuple[State, Array]:
     """One step of an LSTM. It gives `((h, c), h)`: the new state and the output.
 
@@ -46,7 +43,6 @@ def lstm_cell(state: State, x: Array, Wx: Array, Wh: Array, b: Array) -> tuple[S
     return (h, c), h
 
 
-@pure
 def gru_cell(state: Array, x: Array, Wx: Array, Wh: Array, b: Array, bh: Array = 0) -> tuple[Array, Array]:
     """One step of a GRU, as torch defines it. It gives `(h, h)`: the new state and the output.
 

@@ -7,23 +7,13 @@ import numpy as np
 from minigrad.engine import mode
 from minigrad.engine.arraylike import Array, Shape, as_array
 from minigrad.engine.levels import Box
-from minigrad.errors import IdError
 from minigrad.nn.compiling import jit_if_large
-from minigrad.ops.define import elementwise
+from minigrad.ops.checks import checked_ids
 from minigrad.ops.indexing import gather
+from minigrad.transforms.inputs import Maker
+from minigrad.transforms.signatures import is_number
 
 LEVELS = 2**16  # the values that one of dropout's random numbers can take
-
-
-def _checked_ids(ids: np.ndarray, count: int, what: str) -> np.ndarray:
-    # On a few ids, argmin and argmax are far quicker than min and max.
-    if ids.size and not 0 <= ids.item(ids.argmin()) <= ids.item(ids.argmax()) < count:
-        raise IdError(f"{what} must be from 0 to {count - 1}, got {ids.min() if ids.min() < 0 else ids.max()}")
-    return ids
-
-
-# Gives the ids back, if all are from 0 to count - 1. Because it is an op, compiled code makes the check too.
-checked_ids = elementwise(_checked_ids, dtypes=lambda ids, count, what: (np.dtype(ids), np.dtype(ids)))
 
 
 def as_ids(ids: Array, what: str) -> Array:
@@ -82,6 +72,7 @@ def dropout(x: Array, ratio: float = 0.5, rng: np.random.Generator | int | None 
     array([0.  , 1.25])
     """
     x = as_array(x)
+    ratio = float(ratio) if is_number(ratio) else ratio  # at 0 nothing is drawn, so its value chooses the program
     if isinstance(ratio, Box):  # an argument of `jit` or `vmap`, which only an op can check
         level = ratio * LEVELS
         checked = checked_ids(np.floor(level).astype(int), count=LEVELS, what=f"{LEVELS} times the dropout ratio")
@@ -93,10 +84,10 @@ def dropout(x: Array, ratio: float = 0.5, rng: np.random.Generator | int | None 
         return x
     else:
         threshold, scale = min(round(ratio * LEVELS), LEVELS - 1), 1 / (1 - float(ratio))
-    return x * scale * (mode.supply(lambda shape: _draws(shape, rng), x.shape, random=True) >= threshold)
+    return x * scale * (mode.supply(Maker(_draws, rng, np.dtype(np.uint16)), x.shape, random=True) >= threshold)
 
 
-def _draws(shape: Shape, rng: np.random.Generator | int | None) -> np.ndarray:
+def _draws(rng: np.random.Generator | int | None, shape: Shape) -> np.ndarray:
     """Random 16-bit integers. Cutting each 64-bit draw in four is far quicker than drawing floats."""
     generator = np.random.default_rng(np.random.randint(2**32, size=4, dtype=np.uint32) if rng is None else rng)
     size = prod(shape)

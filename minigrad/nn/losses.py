@@ -7,7 +7,8 @@ import numpy as np
 from minigrad.engine.arraylike import Array, Shape, as_array
 from minigrad.engine.op import Kind
 from minigrad.nn.compiling import jit_if_large, size_of_first
-from minigrad.nn.layers import affine, affine_operands, as_ids, checked_ids
+from minigrad.nn.layers import affine, affine_operands, as_ids
+from minigrad.ops.checks import checked_ids
 from minigrad.ops.define import as_float, elementwise
 from minigrad.ops.elementwise import stop_gradient
 

@@ -1,6 +1,7 @@
 """Optimizers. Each has a pure form, `init` and `step`, and a form that works in place, `update`."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import ClassVar, TypedDict
 
 import numpy as np
@@ -13,6 +14,7 @@ from minigrad.nn import weights
 from minigrad.nn.compiling import jit_if_large
 from minigrad.nn.weights import Keyed, Ties, keyed
 from minigrad.ops.define import cast, is_float
+from minigrad.transforms.inputs import Maker
 from minigrad.tree import Nest, map_weights, refill
 
 
@@ -59,7 +61,7 @@ class Optimizer:
         """
         arrays = _checked_params(params)
         moments = {name: map_weights(_zero_moment, params) for name in self._moment_names()}
-        return {"iter": np.zeros((), np.int64), "moments": moments, "ties": weights.ties_among(arrays, "params")}
+        return {"iter": np.int64(0), "moments": moments, "ties": weights.ties_among(arrays, "params")}
 
     def step(self, params: Nest, grads: Nest, state: State) -> tuple[Nest, State]:
         """`(params, state)` after one step. Nothing is changed, so `jit` can take it.
@@ -130,16 +132,10 @@ class Optimizer:
 
     def _settings(self, names: tuple[str, ...]) -> Array:
         """The settings as one array. Under `jit` they are read again at each call, so a new `lr` needs no new trace."""
-
-        def read(_: Shape) -> np.ndarray:
-            if not set(self._moment_names()) <= set(names) <= vars(self).keys():
-                raise ValueError(f"this state was made by another optimizer, or before {self!r} had these settings")
-            return np.array([getattr(self, name) for name in self.SETTINGS], np.float64)
-
         values = [getattr(self, name) for name in self.SETTINGS]
         if any(isinstance(x, Box) for x in values):  # such as a learning rate that `vmap` sweeps
             return np.stack([as_array(x).astype(np.float64) for x in values])
-        return mode.supply(read, (len(values),))
+        return mode.supply(Maker(partial(_read_settings, names), self, np.dtype(np.float64)), (len(values),))
 
     def _advance(
         self, params: Keyed, grads: Keyed, moments: Sequence[Keyed], t: Array, settings: Array
@@ -159,6 +155,12 @@ class Optimizer:
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({', '.join(f'{name}={getattr(self, name)}' for name in self.SETTINGS)})"
+
+
+def _read_settings(names: tuple[str, ...], optimizer: Optimizer, _: Shape) -> np.ndarray:
+    if not set(optimizer._moment_names()) <= set(names) <= vars(optimizer).keys():
+        raise ValueError(f"this state was made by another optimizer, or before {optimizer!r} had these settings")
+    return np.array([getattr(optimizer, name) for name in optimizer.SETTINGS], np.float64)
 
 
 @jit_if_large(lambda p, g, moments, *_: p.size * (1 + len(moments)))

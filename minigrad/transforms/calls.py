@@ -1,194 +1,109 @@
-"""One call of a function, traced to a program that serves every call with the same signature."""
+"""One call of a function, traced to a program that serves every call with the same signature and state."""
 
-from collections.abc import Callable, Hashable, Sequence
-from functools import lru_cache, partial
-from typing import NamedTuple, NoReturn
+from collections.abc import Callable, Sequence
+from enum import Enum
+from functools import lru_cache
+from operator import is_, itemgetter
 
 import numpy as np
 
-from minigrad.compiler.graphs.graph import Graph, NotCompilable, Value, needed_for, type_of
-from minigrad.compiler.graphs.symbols import Number, Symbol
-from minigrad.compiler.graphs.tracing import Trace
-from minigrad.engine import mode
-from minigrad.engine.arraylike import Array, Function, Shape, as_array
+from minigrad.compiler.graphs.graph import Graph, NotCompilable
+from minigrad.compiler.graphs.symbols import Symbol
+from minigrad.engine.arraylike import Array, Function
 from minigrad.engine.copies import snapshot
-from minigrad.engine.levels import Box, Options, place_of
-from minigrad.engine.tensor import Tensor, Weight, outside, value_of
-from minigrad.transforms.guards import Guards
-from minigrad.transforms.impurity import Draws, same_values
+from minigrad.engine.levels import Options
+from minigrad.engine.tensor import outside, value_of
 from minigrad.transforms.program import Program
-from minigrad.transforms.signatures import PLAIN_VALUES, Builder, as_tensors, builder, is_run_time, result_at
-from minigrad.tree import Nest, leaves, tree_map
+from minigrad.transforms.signatures import Builder, Call, as_tensors, builder, result_at
+from minigrad.transforms.traces import CallTrace, FunctionTrace
+from minigrad.transforms.trust.guards import Nodes, is_value
+from minigrad.transforms.trust.reach import Reach
+from minigrad.transforms.trust.trusted import is_trusted
+from minigrad.tree import Nest, leaves
 
-SIGNATURES = 256  # kept for each function
 _program: Callable[[str, Graph], Program] = lru_cache(256)(Program)
 
 
-def changed_in_place(what: str) -> TypeError:
-    return TypeError(
-        f"a function under jit must not change {what} in place. Return the new value: write w = w - g for w -= g, "
-        "params, state = optimizer.step(params, grads, state) for update, and mg.clipped for clip_by_norm"
-    )
+class TracedCall:
+    """Call it with a `Call` and the nodes of its state, for the function's result."""
 
-
-class Supply(NamedTuple):
-    """An operand that is made afresh at each call: see `mode.supply`."""
-
-    make: Callable[[Shape], Array]
-    shape: Shape
-    random: bool
-    value: Value
-
-    def made(self) -> Array:
-        x = as_array(mode.supply(self.make, self.shape, self.random))
-        return x if x.dtype == self.value.dtype else x.astype(self.value.dtype)
-
-
-class CallTrace(Trace):
-    """The trace of a whole function. It has inputs for what is supplied, and follows NumPy in `a += b`."""
-
-    largest_constant = 1024  # the program then does not hold the array, and serves an equal call with other numbers
-
-    def __init__(self, lifts: bool, generators: Sequence[object]) -> None:
-        super().__init__(lifts)
-        self.supplies: list[Supply] = []
-        self.has_drawn = False  # whether the function has used a generator, other than through `supply`
-        self._generators, self._draws = generators, Draws(generators)
-        self._arguments: list[Symbol] = []  # those that must not be changed
-        self._boxed: dict[Value, bool] = {}
-
-    def argument(self, x: Array) -> Symbol:
-        symbol = self.input(type_of(as_array(x)), weak=type(x) in (float, Number))
-        symbol.is_array = isinstance(x, np.ndarray)
-        self._boxed[symbol.value] = isinstance(x, Box)
-        if symbol.is_array or (type(x) is Tensor and type(x.node) is Weight):
-            self._arguments.append(symbol)
-        return symbol
-
-    def call(self, f: Function, args: Sequence[Nest], options: Options) -> Nest:
-        try:
-            with mode.using(mode.current()._replace(watchers=(), jit=self)):
-                return self.run(partial(f, *args, **options))
-        finally:
-            self.has_drawn |= self._draws.were_made()
-
-    def supply(self, make: Callable[[Shape], Array], shape: Shape, random: bool) -> Array:
-        self.has_drawn |= random and self._draws.were_made()
-        first = make(shape) if self.outer is None else self.outer.supply(make, shape, random)
-        if random:
-            self._draws = Draws(self._generators)
-        symbol = self.input(type_of(as_array(first)), weak=type(first) is float)
-        self.captured[symbol.value] = as_array(first)
-        self.supplies.append(Supply(make, shape, random, symbol.value))
-        return symbol
-
-    def update(self, target: Box, result: Array) -> Array:
-        """A symbol that stands for an array takes the new value, so that every name for it sees the change."""
-        assert isinstance(target, Symbol)
-        if place_of(target).memory in [place_of(x).memory for x in self._arguments]:
-            self.write(target)
-        if not (target.shape or target.is_array) or not isinstance(result, Symbol) or self.is_boxed(result.value):
-            return super().update(target, result)
-        if result.level is not self:
-            self.write(target)
-        if result.shape != target.shape or not np.can_cast(result.dtype, target.dtype, "same_kind"):
-            self.refuse("the result of an operator such as += does not fit its array")  # NumPy will say why
-        super().update(target, result)  # its views do not follow
-        target.value = (result if result.dtype == target.dtype else result.astype(target.dtype)).value
-        target.place = None
-        return target
-
-    def write(self, target: Array) -> NoReturn:
-        if any(target is x for x in self._arguments):
-            raise changed_in_place("an argument")
-        super().write(target)
-
-    def stands_for(self, symbol: Symbol) -> type:
-        return Tensor if self.is_boxed(symbol.value) else super().stands_for(symbol)
-
-    def is_boxed(self, value: Value) -> bool:
-        """Whether this would be a tensor without `jit`, and not an array. Comparisons and the like give arrays."""
-        for new in needed_for([value], self._boxed):
-            follows = new.dtype.kind not in "iub" and any(self._boxed[arg] for arg in new.args)
-            self._boxed[new] = follows or isinstance(self.captured.get(new), Box)
-        return self._boxed[value]
-
-
-class Traced:
-    """Call it with the operands that `describe` finds among the arguments, for the function's result."""
-
-    guards: Guards | None = None  # what must still hold for it to be the function's
-
-    def __init__(
-        self, name: str, f: Function, args: Sequence[Nest], options: Options, trace: CallTrace | None = None
-    ) -> None:
-        trace = trace or CallTrace(False, ())
-        given = tree_map(lambda x: trace.argument(x) if is_run_time(x) else x, (tuple(args), options))
-        before = leaves(given)
-        inputs = [x.value for x in before if isinstance(x, Symbol)]
-        result = trace.call(f, *given)
-        if [*map(id, leaves(given))] != [*map(id, before)]:
-            raise changed_in_place("a list or dict among its arguments")
-
-        outputs: list[Symbol] = []
-        self._build = builder(result, lambda y: _output(y, trace, outputs))
-        graph, self.captured = trace.closed(inputs, outputs, keep=[s.value for s in trace.supplies if s.random])
-        places = {value: k for k, value in enumerate(graph.inputs[len(inputs) :])}
-        self.supplies = {places[s.value]: s for s in trace.supplies if s.value in places}  # by place in `captured`
+    def __init__(self, name: str, result: Nest, trace: CallTrace, call: Call, reach: Reach) -> None:
+        """`result` is what the function gave on the symbols of `trace`."""
+        self.results = Results(result, trace, call, reach)
+        graph, self.extras = trace.finished(self.results.take_symbols(), reach)
         self.program, self._gives_tensors = _program(name, graph), trace.met_tensor
         # A program gives only tensors if it is given one. So does `scan`, but a function may give arrays beside them.
         is_mixed = name == "jit" and not trace.met_tensor and any(map(trace.is_boxed, graph.inputs))
         self._plain = [k for k, y in enumerate(graph.outputs) if is_mixed and not trace.is_boxed(y)]
 
-    def __call__(self, operands: list[Array], supplied: bool = False) -> Nest:
-        """With `supplied`, the values that were made during the trace are used, as they must be exactly once."""
-        captured = self.captured
-        if self.supplies and not supplied:
-            captured = captured.copy()
-            for place, supply in self.supplies.items():
-                captured[place] = supply.made()
-        results = self.program(*operands, *captured)
+    def __call__(self, call: Call, nodes: Nodes) -> Nest:
+        results = self.program(*call.operands, *self.extras(nodes))
         for k in self._plain:
             results[k] = snapshot(value_of(results[k]))
-        return self._build(as_tensors(results) if self._gives_tensors else results)
-
-    def is_same_as(self, other: "Traced") -> bool:
-        if self.program.graph != other.program.graph:
-            return False
-        fixed = [k for k in range(len(self.captured)) if k not in self.supplies]
-        return same_values([self.captured[k] for k in fixed], [other.captured[k] for k in fixed])
+        return self.results(as_tensors(results) if self._gives_tensors else results, call, nodes)
 
 
-def _output(y: Array, trace: Trace, outputs: list[Symbol]) -> Builder:
-    """The way from the program's results to this leaf of the function's. Arrays are added to `outputs`."""
-    if isinstance(y, str) and trace.was_formatted:
-        raise NotCompilable("it returns a string, into which it may have written a traced value")
-    if type(y) is float or isinstance(y, (*PLAIN_VALUES, np.generic)):
-        return lambda _: y
-    if not is_run_time(y):
-        raise NotCompilable(
-            f"it returns an object of type {type(y).__name__} (return arrays in lists, tuples or dicts)"
-        )
-    symbol = trace.symbol(y)
-    symbol.is_array = True
-    outputs.append(symbol)
-    return result_at(len(outputs) - 1, y if isinstance(y := outside(y), Symbol) else symbol)
+def call_unchanging(call: Callable[..., Nest], f: Function, args: Sequence[Nest], options: Options, kept: Nest) -> Nest:
+    """`call(f, *args, **options)`, where f has been given a copy of the nest `kept`, and so must leave it as it is."""
+    before = _contents(kept)
+    result = call(f, *args, **options)
+    after = _contents(kept)
+    if before[0] != after[0] or not all(map(is_, before[1], after[1])):
+        raise NotCompilable("it changes a field or an item of one of its arguments (return the new value instead)")
+    return result
 
 
-class Slot:
-    """What is known of the calls with one signature."""
-
-    traced: Traced | None = None
-    refusal: NotCompilable | None = None
-
-    def current(self) -> Traced | None:
-        """The trace, unless it is out of date."""
-        traced = self.traced
-        return traced if traced is None or traced.guards is None or traced.guards.hold() else None
+def _contents(nest: Nest) -> tuple[list[object], list[object]]:
+    call = Call.of(None, [nest], {})
+    return call.signature, [*call.objects, *leaves(nest)]
 
 
-class Calls:
-    """The slots of a function's latest signatures."""
+class Results:
+    """The way from a program's results to the nest that the function gave.
 
-    def __init__(self) -> None:
-        self.slot: Callable[[Hashable], Slot] = lru_cache(SIGNATURES)(lambda signature: Slot())
+    An object in that nest must be one that the function was given or can reach. A later call gives its own.
+    """
+
+    def __init__(
+        self,
+        result: Nest,
+        trace: FunctionTrace,
+        call: Call,
+        reach: Reach,
+        pick: Callable[[int, Symbol], Builder] = result_at,
+    ) -> None:
+        self._symbols: list[Symbol] = []
+        self._objects: list[tuple[bool, int]] = []  # whether each is one of the call's objects or a node, and which
+
+        def build_leaf(y: Array) -> Builder:
+            if type(y) is float or isinstance(y, np.generic):
+                return lambda _: y
+            symbol = trace.symbol(y)
+            symbol.is_array = True
+            self._symbols.append(symbol)
+            return pick(len(self._symbols) - 1, y if isinstance(y := outside(y), Symbol) else symbol)
+
+        def build_object(x: object) -> Builder:
+            if trace.was_formatted and any(isinstance(leaf, str) for leaf in leaves(x)):
+                raise NotCompilable("it returns a string, into which it may have written a traced value")
+            if is_value(x) or is_trusted(x) or isinstance(x, Enum | type):
+                return lambda _: x
+            given = next((k for k, other in enumerate(call.objects) if other is x), None)
+            if (position := reach.node_of(x) if given is None else given) is None:
+                raise NotCompilable(
+                    f"it returns an object of the class {type(x).__name__} (return arrays, in any nest)"
+                )
+            self._objects.append((given is not None, position))
+            return itemgetter(-len(self._objects))
+
+        self._build = builder(result, build_leaf, build_object)
+
+    def take_symbols(self) -> list[Symbol]:
+        """Those for the program's results. They are given up, since they would keep the whole trace alive."""
+        symbols, self._symbols = self._symbols, []
+        return symbols
+
+    def __call__(self, results: Sequence[Array], call: Call, nodes: Nodes) -> Nest:
+        if self._objects:
+            results = [*results, *[(call.objects if is_given else nodes)[k] for is_given, k in self._objects[::-1]]]
+        return self._build(results)

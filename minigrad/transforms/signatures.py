@@ -1,40 +1,28 @@
 """Between a function's nests and a program's flat lists of arrays.
 
-A call's *signature* is all that decides which program it needs: the nesting of its arguments, their shapes and dtypes,
-and whatever among them is not an array or a float.
+A call's *signature* is all that decides which program it needs, as far as that is plain from its arguments: their
+nesting, their shapes and dtypes, and those that are neither arrays nor floats.
 """
 
 from collections.abc import Callable, Iterable, Sequence
 from enum import Enum
 from operator import itemgetter
-from types import EllipsisType, MethodType, NoneType
+from types import EllipsisType, NoneType
 
 import numpy as np
 
+from minigrad.compiler.graphs.graph import NotCompilable
 from minigrad.compiler.graphs.symbols import Number, Symbol
 from minigrad.engine.arraylike import Array, as_array
 from minigrad.engine.batching import Example
-from minigrad.engine.levels import Box
+from minigrad.engine.levels import Box, Options
 from minigrad.engine.tensor import WEIGHTS, Tensor, box
-from minigrad.tree import NESTS, Nest, rebuilt
+from minigrad.hiding import is_array_like
+from minigrad.transforms.trust.guards import is_value
+from minigrad.tree import NESTS, Nest, attributes, is_nest, parts, rebuilt
 
-PLAIN_VALUES = (NoneType, int, str, bytes, complex, range, EllipsisType, np.dtype, type, Enum)  # equal means the same
+_PLAIN = {NoneType, int, bool, str, bytes, range, EllipsisType}  # equal means the same
 Builder = Callable[[Sequence[Array]], Nest]
-
-
-class Same:
-    """Stands for an object in a key, and equals only what stands for that very object."""
-
-    __slots__ = ("target",)
-
-    def __init__(self, target: object) -> None:
-        self.target = target
-
-    def __hash__(self) -> int:
-        return id(self.target)
-
-    def __eq__(self, other: object) -> bool:
-        return type(other) is Same and other.target is self.target
 
 
 def is_run_time(x: object) -> bool:
@@ -44,51 +32,126 @@ def is_run_time(x: object) -> bool:
     return type(x) is float or isinstance(x, Box)
 
 
-def describe(parts: Iterable[Nest], signature: list[object], operands: list[Array]) -> None:
-    """Add to a signature and to a list of operands. This runs at every call, so the usual cases come first."""
-    for x in parts:
-        kind = type(x)
-        if kind is np.ndarray:
-            signature += x.shape, x.dtype
-            operands.append(x)
-        elif kind is Tensor:
-            signature += type(x.node), x.value.shape, x.value.dtype
-            operands.append(x)
-        elif kind is tuple or kind is list:
-            signature += kind, len(x)
-            describe(x, signature, operands)
-        elif kind is float:
-            signature.append(float)
-            operands.append(np.array(x))
-        elif isinstance(x, PLAIN_VALUES):
-            signature += kind, x
-        elif isinstance(x, dict):
-            signature += kind, tuple(x)
-            describe(x.values(), signature, operands)
-        elif isinstance(x, NESTS):
-            signature += kind, len(x)
-            describe(x, signature, operands)
-        elif is_run_time(x):
-            signature += (x.shape, x.dtype) if isinstance(x, np.generic) else (kind, x.shape, x.dtype)
-            operands.append(as_array(x))
-        elif kind is slice:
-            signature += kind, repr(x)
-        else:
-            signature.append(x if kind is MethodType else Same(x))
+class Call:
+    """A function and its arguments, taken apart.
+
+    `operands` are the arrays and floats. `roots` are where the walk over the function's state begins: the function, and
+    each object among the arguments. `objects` are all those that the function might give back as they are.
+    """
+
+    __slots__ = ("_seen", "arguments", "objects", "operands", "roots", "signature")
+
+    def __init__(self, f: object, arguments: Sequence[Nest]) -> None:
+        self.arguments = arguments
+        self.signature: list[object] = []
+        self.operands: list[Array] = []
+        self.roots, self.objects = [f], list[object]()
+        self._seen: dict[int, int] = {}
+
+    @staticmethod
+    def of(f: object, args: Sequence[Nest], options: Options) -> "Call":
+        call = Call(f, args)
+        try:
+            call.add(args)
+            if options:
+                call.signature += dict, *options  # so that keywords differ from a dict that is the last argument
+                call.add(options.values())
+        except RecursionError:
+            raise NotCompilable("one of its arguments is a nest that holds itself") from None
+        return call
+
+    def state(self) -> list[object]:
+        """All that a guard may begin from."""
+        return [*self.roots, *self.operands, self.arguments]
+
+    def add(self, arguments: Iterable[Nest], is_data: bool = False) -> None:
+        """In *data*, such as a loop's state, ints are operands too. Usual cases come first, for speed."""
+        signature, operands, seen = self.signature, self.operands, self._seen
+        for x in arguments:
+            kind = type(x)
+            if kind is np.ndarray:
+                signature += x.shape, x.dtype, is_data or seen.setdefault(id(x), len(seen))
+                operands.append(x)
+            elif kind is Tensor:
+                signature += type(x.node), x.value.shape, x.value.dtype, is_data or seen.setdefault(id(x), len(seen))
+                operands.append(x)
+            elif kind is tuple:
+                signature += kind, len(x)
+                self.add(x, is_data)
+            elif kind is float:
+                signature.append(float)
+                operands.append(np.array(x))
+            elif x is None or (kind in _PLAIN and not is_data):
+                signature += kind, x
+            elif is_nest(x):
+                self._add_nest(x, is_data)
+            elif is_run_time(x) or (is_data and is_array_like(x)):
+                operands.append(array := as_array(x))
+                signature += kind, array.shape, array.dtype
+                signature.append(is_data or isinstance(x, np.generic) or seen.setdefault(id(x), len(seen)))
+            else:
+                self._add_object(x)
+                self.roots.append(x)
+
+    def _add_nest(self, x: Nest, is_data: bool) -> None:
+        kind, inside = type(x), parts(x)
+        self.signature += kind, tuple(inside)
+        self.signature.append(is_data or self._seen.setdefault(id(x), len(self._seen)))
+        if kind is dict:
+            self.signature += map(type, x)  # 1 and True are equal keys
+        self.add(inside.values(), is_data)
+        if kind not in NESTS:
+            for name, attribute in attributes(x).items():
+                self.signature.append(name)
+                self._add_object(attribute)
+            self.roots.append(rebuilt(x, [None] * len(inside)))  # its class and its attributes
+
+    def _add_object(self, x: object) -> None:
+        if is_value(x) or isinstance(x, Enum | type):
+            self.signature += type(x), x if type(x) in _PLAIN or not is_value(x) else repr(x)
+        else:  # the guards tell the rest
+            self.signature.append(getattr(x, "__code__", None) if hasattr(type(x), "__get__") else type(x))
+            self.objects.append(x)
 
 
-def builder(nest: Nest, build_leaf: Callable[[Array], Builder]) -> Builder:
+def with_operands(nest: Nest, replace: Callable[[Array], Array]) -> Nest:
+    """A copy of the nest, with `replace(x)` for each operand, in order. What was one nest twice is still one."""
+    copies: dict[int, Nest] = {}
+
+    def copied(x: Nest) -> Nest:
+        if not is_nest(x):
+            return replace(x) if is_run_time(x) else x
+        copy = rebuilt(x, [*map(copied, parts(x).values())])
+        return copy if type(x) is tuple else copies.setdefault(id(x), copy)
+
+    return copied(nest)
+
+
+def builder(nest: Nest, build_leaf: Callable[[Array], Builder], build_object: Callable[[object], Builder]) -> Builder:
     """A function from a program's results to a nest like this one. It keeps none of the leaves."""
-    if nest is None:
-        return lambda _: None
-    if not isinstance(nest, NESTS):
-        return build_leaf(nest)
-    parts = [builder(part, build_leaf) for part in (nest.values() if isinstance(nest, dict) else nest)]
-    if isinstance(nest, dict):
-        named, make = [*zip(nest, parts)], lambda items: rebuilt(nest, items.values())
-        return lambda results: make({key: part(results) for key, part in named})
-    kind = getattr(type(nest), "_make", type(nest))  # a named tuple is made by `_make`
-    return lambda results: kind([part(results) for part in parts])
+    if not is_nest(nest):
+        return (build_leaf if is_run_time(nest) else build_object)(nest)
+    kind, inside = type(nest), {key: builder(part, build_leaf, build_object) for key, part in parts(nest).items()}
+    builders = [*inside.values()]
+    if kind is tuple or kind is list:
+        return lambda results: kind([build(results) for build in builders])
+    if kind is dict:
+        return lambda results: {key: build(results) for key, build in inside.items()}
+    aliases = {id(part): key for key, part in parts(nest).items() if not is_value(part)}
+    named = {
+        name: inside[aliases[id(x)]] if id(x) in aliases else build_object(x) for name, x in attributes(nest).items()
+    }
+    blank = rebuilt(nest, [None] * len(builders))
+    for name in named:
+        object.__setattr__(blank, name, "")  # a string is no part, and keeps nothing alive
+
+    def build_nest(results: Sequence[Array]) -> Nest:
+        made = rebuilt(blank, [build(results) for build in builders])
+        for name, build in named.items():
+            object.__setattr__(made, name, build(results))
+        return made
+
+    return build_nest
 
 
 def result_at(position: int, like: Symbol) -> Builder:

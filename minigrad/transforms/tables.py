@@ -12,7 +12,8 @@ import numpy as np
 
 from minigrad.engine.arraylike import NUMPY, Array
 from minigrad.engine.levels import Box
-from minigrad.transforms.reach import field_of, names_in
+from minigrad.transforms.trust.guards import field
+from minigrad.transforms.trust.names import names_in
 from minigrad.tree import Nest, leaves, tree_map
 
 T = TypeVar("T")
@@ -49,7 +50,8 @@ def with_tables(f: T, copies: dict[int, Array] | None = None) -> T:
     if id(f) not in copies:
         copies[id(f)] = f  # for a function that names itself
         cells = tuple(_cell_with_tables(cell, copies) for cell in f.__closure__ or ())
-        named = {name: f.__globals__.get(name) for name in names_in(f.__code__).variables}
+        chains = names_in(f.__code__, f.__code__.co_filename).chains
+        named = {name: f.__globals__.get(name) for is_global, name, *_ in chains if is_global}
         variables = {name: with_tables(x, copies) for name, x in named.items() if _is_followed(x, f)}
         if any(new is not f.__globals__[name] for name, new in variables.items()):
             copies[id(f)] = _copy(f, f.__globals__ | variables, cells)
@@ -64,7 +66,7 @@ def _is_followed(x: object, f: FunctionType) -> bool:
 
 
 def _cell_with_tables(cell: CellType, copies: dict[int, Array]) -> CellType:
-    old = field_of(cell, "cell_contents")
+    old = field(cell, "cell_contents")
     new = with_tables(old, copies)
     return cell if new is old else CellType(new)
 

@@ -9,6 +9,7 @@ import numpy as np
 from minigrad.compiler.graphs.symbols import Number, Symbol
 from minigrad.engine.arraylike import NUMPY, Array, Shape, as_array, as_operand
 from minigrad.engine.levels import Box, check_not_overwritten
+from minigrad.hiding import check_are_arrays
 from minigrad.ops.elementwise import stop_gradient
 from minigrad.tree import Nest, leaves, tree_map
 
@@ -39,7 +40,7 @@ def unroll(
     >>> mg.unroll(lambda total, x: (total + x, total), 0.0, np.array([1.0, 2.0, 3.0]), axis=0)
     (np.float64(6.0), array([0., 1., 3.]))
     """
-    return checked_loop(cell, state, xs, params, mask, axis, reverse, length).run()
+    return checked_loop(cell, params, state, xs, mask, axis, reverse, length).run()
 
 
 class Loop(NamedTuple):
@@ -54,14 +55,9 @@ class Loop(NamedTuple):
     steps: range  # in the order in which they run
     reverse: bool
     first_state: Nest
+    filler: Nest  # with a mask, what stands in for the inputs that it skips. xs is then the pair (xs, mask).
+    is_masked: bool
     ys: tuple[Nest, ...] = ()
-
-    @property
-    def users_cell(self) -> Cell:
-        return self.params[0] if self.cell is _masked_cell else self.cell
-
-    def with_users_cell(self, cell: Cell) -> "Loop":
-        return self._replace(params=(cell, *self.params[1:])) if self.cell is _masked_cell else self._replace(cell=cell)
 
     def input_at(self, t: int) -> Nest:
         at = (slice(None),) * self.axis + (t,)
@@ -70,6 +66,8 @@ class Loop(NamedTuple):
     def call(self, state: Nest, x: Nest, t: int) -> tuple[Nest, Nest]:
         """The cell's result for step t."""
         try:
+            if self.is_masked:
+                return _masked_cell(state, x, self.cell, self.filler, *self.params)
             return _pair(self.cell(state, x, *self.params))
         except (ValueError, IndexError) as error:
             error.add_note(self._whereabouts(state, t))
@@ -150,14 +148,15 @@ def _pair(result: Nest) -> tuple[Nest, Nest]:
 
 
 def checked_loop(
-    cell: Cell, state: Nest, xs: Nest, params: Sequence[Nest], mask: Array, axis: int, reverse: bool, length: int | None
+    cell: Cell, params: Sequence[Nest], state: Nest, xs: Nest, mask: Array, axis: int, reverse: bool, length: int | None
 ) -> Loop:
-    """Check the shapes, and turn a masked run into an unmasked run of another cell."""
-    state, xs = tree_map(as_operand, _joined(state)), tree_map(as_array, _joined(xs))
+    """The loop, once its shapes have been checked."""
+    check_are_arrays((state, xs), "carried through a loop", lambda x: isinstance(x, Box))
+    state, xs = tree_map(as_operand, joined(state)), tree_map(as_array, joined(xs))
     for param in leaves(params):
         if isinstance(param, np.ndarray):
             as_array(param)  # refuses a masked array
-    mask = None if mask is None else as_array(_joined(mask))
+    mask = None if mask is None else as_array(joined(mask))
     shapes = [x.shape for x in leaves(xs)]
     if shapes:
         time, T = _time_axis_and_length(shapes, axis)
@@ -169,21 +168,23 @@ def checked_loop(
         raise ValueError(f"with no xs, give the number of steps as length=, which is 0 or more; got length={length}")
     else:
         time, T = axis if mask is None else time_axis(axis, max(mask.ndim, axis + 1)), length
+    filler = None
     if mask is not None:
         _check_mask(mask.shape, shapes, time, T)
         mask = mask if mask.dtype == bool else mask != 0
-        cell, xs, params = _masked_cell, (xs, mask), (cell, tree_map(lambda x: _filler(x, mask), xs), *params)
-    return Loop(cell, state, xs, params, time, axis, range(T)[::-1] if reverse else range(T), bool(reverse), state)
+        xs, filler = (xs, mask), tree_map(lambda x: _filler(x, mask), xs)
+    steps = range(T)[::-1] if reverse else range(T)
+    return Loop(cell, state, xs, params, time, axis, steps, bool(reverse), state, filler, mask is not None)
 
 
-def _joined(nest: Nest) -> Nest:
+def joined(nest: Nest) -> Nest:
     """Nested lists of numbers as one array, and any other nest as it is."""
     if type(nest) is not list or not nest:
         return nest
     kinds = set(map(type, leaves(nest)))
     if not kinds or not kinds <= {int, float, bool, Number}:
         return nest
-    return np.stack([*map(_joined, nest)]) if Number in kinds else np.asarray(nest)
+    return np.stack([*map(joined, nest)]) if Number in kinds else np.asarray(nest)
 
 
 def _time_axis_and_length(shapes: Sequence[Shape], axis: int) -> tuple[int, int]:

@@ -50,7 +50,6 @@ def check_finite(peaks: np.ndarray) -> None:
         raise mg.InputError("the model's scores are not finite. Its weights have diverged: train it again.")
 
 
-@mg.pure
 def _drawing_cell(
     carried: tuple[Nest, Array],
     draw: Array,

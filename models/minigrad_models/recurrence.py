@@ -51,7 +51,6 @@ def run_layer(
     return as_pair(last), hs
 
 
-@mg.pure
 def _layer_step(state: Nest, inputs: tuple[Array, Array], cell: Cell, *weights: Array) -> tuple[Nest, Array]:
     """`cell` on x, which is vectors (N, D) or ids (N,). A row whose `keep` (N, 1) is 0 starts from a zero state."""
     x, keep = inputs

@@ -4,7 +4,7 @@ from contextlib import ExitStack, contextmanager
 from unittest.mock import patch
 
 import minigrad as mg
-from minigrad.transforms import steps
+from minigrad.transforms import calls, loops, steps
 
 NEVER = 1 << 60
 LOWERED = {
@@ -50,6 +50,7 @@ def lowered(threads=1, thresholds=()):
         mg.set_threads(threads)
         for name, value in dict(thresholds).items():
             stack.enter_context(patch(f"minigrad.compiler.{name}", value))
-        steps._repetition.cache_clear()  # it holds programs that were planned with other thresholds
-        stack.callback(steps._repetition.cache_clear)
+        for cache in steps._repeated, loops._slot, calls._program:  # they hold what was planned with other thresholds
+            cache.cache_clear()
+            stack.callback(cache.cache_clear)
         yield

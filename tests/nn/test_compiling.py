@@ -6,7 +6,7 @@ import pytest
 import minigrad as mg
 from minigrad.runtime.executable import Executable
 from minigrad.tree import leaves
-from tests.transforms.agreement import assert_same, normal
+from tests.transforms.agreement import assert_same, normal, trace_counter
 
 
 @pytest.fixture
@@ -37,7 +37,7 @@ def test_only_large_arrays_are_compiled(f, compiled_runs):
 
 
 def test_a_whole_training_step_with_tied_weights_and_a_changing_rate(compiled_runs):
-    adam, traces, ids = mg.Adam(), [], np.array([[0, 4, 2], [1, 1, 3]])
+    adam, (note, traces), ids = mg.Adam(), trace_counter(), np.array([[0, 4, 2], [1, 1, 3]])
 
     def run(wrap):
         rng, E = np.random.default_rng(0), normal(5, 3)
@@ -47,29 +47,32 @@ def test_a_whole_training_step_with_tied_weights_and_a_changing_rate(compiled_ru
 
         @wrap
         def step(params, state, ids):
-            traces.append(1)
+            note()
             return adam.step(params, mg.clipped(mg.grad(loss)(params, ids), 0.1)[0], state)
 
         params, state = [E, E], adam.init([E, E])
         for adam.lr in 0.1, 0.01, 0.5:
             params, state = step(params, state, ids)
-        with pytest.raises(IndexError, match="token ids must be from 0 to 4, got 5"):
-            step(params, state, ids + 1)
         return leaves([params, state])
 
     compiled = run(mg.jit)
-    assert len(traces) == 1 and len(compiled_runs) == 4
+    assert len(traces) == 2 and len(compiled_runs) == 3  # E is one array only in the first call
     assert_same(compiled, run(lambda f: f))
     np.testing.assert_array_equal(compiled[0], compiled[1])
 
 
-def test_an_update_under_jit_names_the_pure_form():
+def test_a_bad_id_under_jit_is_named():
+    with pytest.raises(IndexError, match="token ids must be from 0 to 4, got 5"):
+        mg.jit(mg.embed)(normal(5, 3), np.array([0, 5]))
+
+
+def test_an_update_under_jit_runs_uncompiled_and_names_the_pure_form():
     w = np.ones(2)
-    with pytest.raises(TypeError, match=r"optimizer\.step"):
-        mg.jit(lambda x: mg.SGD().update([w], [w]))(1.0)
-    with pytest.raises(TypeError, match=r"mg\.clipped"):
-        mg.jit(lambda g: mg.clip_by_norm([g], 1))(w)
-    assert w.tolist() == [1, 1]
+    with pytest.warns(mg.NotCompiledWarning, match=r"optimizer\.step"):
+        mg.jit(lambda x: mg.SGD(0.5).update([w], [w]))(1.0)
+    with pytest.warns(mg.NotCompiledWarning, match=r"mg\.clipped"):
+        mg.jit(lambda g: mg.clip_by_norm([g], 0.5**1.5))(w)
+    np.testing.assert_allclose(w, 0.25)
 
 
 def test_the_dropout_ratio_may_be_an_argument():

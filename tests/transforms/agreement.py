@@ -1,6 +1,8 @@
 """Holding `scan` to `unroll` and `jit(f)` to f, and making sure that compiled code gave the result."""
 
+import logging
 from contextlib import contextmanager, nullcontext
+from functools import partial
 from unittest.mock import patch
 
 import numpy as np
@@ -40,6 +42,14 @@ def compiled(times=1):
     assert len(ran) >= times, f"compiled code ran {len(ran)} times, not {times}"
 
 
+def trace_counter():
+    """A function to call in a traced one, and a list that grows at each trace. Logging acts only during a trace."""
+    log, traces = logging.Logger("traces"), []
+    log.addFilter(traces.append)
+    return partial(log.warning, "traced"), traces
+
+
+@mg.pure
 def normal(*shape, seed=0, dtype=np.float64):
     """Scaled so that a product with a matrix of this shape stays near 1."""
     values = np.random.default_rng([seed, *shape]).normal(size=shape)

@@ -212,7 +212,7 @@ def by_slot(patch):
 @case
 def by_a_cached_function(patch):
     gains = np.array([0.5])
-    table = cache(lambda: gains)
+    table = mg.pure(cache(lambda: gains))
     return lambda: table()[0], lambda: gains.fill(0.7)
 
 

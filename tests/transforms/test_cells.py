@@ -13,6 +13,7 @@ from tests.transforms.agreement import (
     executions,
     lstm_arguments,
     normal,
+    trace_counter,
 )
 
 
@@ -151,12 +152,11 @@ def test_gradients_that_nobody_wants_are_left_out_harmlessly(wanted):
     assert_same([got], [expected])
 
 
-def test_a_pure_cell_is_traced_only_for_new_shapes():
-    calls = []
+def test_a_cell_is_traced_only_for_new_shapes():
+    note, calls = trace_counter()
 
-    @mg.pure
     def cell(state, x, W, activation):
-        calls.append(1)
+        note()
         return {"a": activation(state["a"] @ W), "b": x}, state["b"]
 
     def check(keys, activation, T):

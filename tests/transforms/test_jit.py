@@ -7,8 +7,10 @@ import numbers
 import pickle
 import random
 import tracemalloc
+from argparse import Namespace
 from collections import namedtuple
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from functools import partial
 from types import SimpleNamespace
 
 import numpy as np
@@ -18,7 +20,15 @@ import minigrad as mg
 from minigrad.compiler.graphs.graph import NotCompilable
 from minigrad.transforms.program import Program
 from minigrad.tree import leaves
-from tests.transforms.agreement import assert_jit_equals, assert_same, compiled, compiled_grad, executions, normal
+from tests.transforms.agreement import (
+    assert_jit_equals,
+    assert_same,
+    compiled,
+    compiled_grad,
+    executions,
+    normal,
+    trace_counter,
+)
 from tests.transforms.changes import CHANGES
 
 X, W = normal(3, 4), normal(4, 4)
@@ -28,8 +38,8 @@ Pair = namedtuple("Pair", "a b")
 
 def counted(f):
     """`jit(f)`, and a list that grows each time that it is traced."""
-    traces = []
-    return mg.jit(lambda *args, **options: traces.append(1) or f(*args, **options)), traces
+    note, traces = trace_counter()
+    return mg.jit(lambda *args, **options: note() or f(*args, **options)), traces
 
 
 def test_nests_of_any_kind_go_in_and_come_out():
@@ -143,12 +153,19 @@ def test_methods_and_objects_as_arguments():
             assert_same([model.forward(X), other.forward(X)], [X @ model.W, X @ W])
 
 
-def test_a_table_of_pandas_is_watched_too():
-    table = pytest.importorskip("pandas").DataFrame({"a": [1.0, 2.0, 3.0, 4.0]})
-    jitted = mg.jit(lambda x: x * table["a"].to_numpy())
+def test_a_table_of_pandas_is_read_at_each_call_unless_the_function_is_pure():
+    table = pytest.importorskip("pandas").DataFrame({"a": [1.0, 2.0, 3.0, 4.0], "name": list("abcd")})
+
+    def f(x, table):
+        return x * table["a"].to_numpy()
+
+    jitted = mg.jit(f)
     for table.loc[0, "a"] in 5.0, 6.0:
-        with compiled():
-            assert_same(jitted(X), X * table["a"].to_numpy())
+        with pytest.warns(mg.NotCompiledWarning, match="table, from the library pandas.*@mg.pure"):
+            assert_same(jitted(X, table), f(X, table))
+    jitted = mg.jit(mg.pure(f))
+    for given in table, table, table.assign(a=2.0):
+        assert_jit_equals(f, X, given, jitted=jitted)
 
 
 def test_closed_over_weights_get_gradients_and_need_no_new_trace():
@@ -238,19 +255,23 @@ WRITES = [
 
 @pytest.mark.parametrize("write", WRITES)
 @pytest.mark.parametrize("is_argument", [True, False])
-def test_a_change_in_place_is_an_error_that_names_the_pure_form_and_changes_nothing(write, is_argument):
-    w = W.copy()
-    with pytest.raises(TypeError, match=r"in place.*(step|clipped)"):
-        mg.jit(write)(w, W + 1) if is_argument else mg.jit(lambda g: write(w, g))(W + 1)
-    np.testing.assert_array_equal(w, W)
+@pytest.mark.filterwarnings("ignore::minigrad.NotCompiledWarning")
+def test_a_change_in_place_happens_at_each_call(write, is_argument):
+    def run(jit):
+        w = W.copy()
+        f = partial(jit(write), w) if is_argument else jit(lambda g: write(w, g))
+        return [f(W + k) is None or w.copy() for k in range(3)], w
+
+    assert_same(run(mg.jit), run(lambda f: f))
 
 
-def test_so_is_assigning_a_weight_or_an_item_of_an_argument():
+def test_so_does_assigning_a_weight_or_an_item_of_an_argument():
     weight, params = mg.tensor(W, requires_grad=True), {"W": W}
-    for f in lambda p: weight.assign(p["W"] + 1), lambda p: p.update(W=p["W"] + 1):
-        with pytest.raises(TypeError, match="in place"):
-            mg.jit(f)(params)
-    assert params["W"] is W and (weight.data == W).all()
+    for f in lambda p: weight.assign(weight.data + 1), lambda p: p.update(W=p["W"] + 1):
+        jitted = mg.jit(f)
+        with pytest.warns(mg.NotCompiledWarning, match="changes"):
+            jitted(params), jitted(params)
+    assert_same([params["W"], weight.data], [W + 2, W + 2])
 
 
 def aliased(x):
@@ -271,9 +292,9 @@ def test_an_operator_in_place_on_a_local_array_does_what_numpy_does():
 def test_a_new_closure_or_object_at_each_call_needs_no_new_program():
     jitted = mg.jit(lambda x, config, act: act(x * config.gain))
     with executions() as ran:
-        for gain in 0.1, 0.2, 0.3:
+        for gain in 0.1, 0.2, 0.3, 0.4:
             assert_same(jitted(X, SimpleNamespace(gain=gain), lambda x, gain=gain: x + gain), X * gain + gain)
-    assert len(ran) == 3 and len(set(ran)) == 1
+    assert len(ran) == 4 and len(set(ran[1:])) == 1
 
 
 def through_a_view(x):
@@ -306,9 +327,9 @@ def into_zeros(x):
         (lambda x: np.fft.fft(x).real, "fft"),
         (lambda x: x.view(np.int64), r"\.view"),
         (lambda x: (x * 1j).imag, "complex"),
-        (lambda x: SimpleNamespace(y=x * 2), "of type SimpleNamespace"),
+        (lambda x: Namespace(y=x * 2), "of the class Namespace"),
         (lambda x: MODEL.E[x.argmax(1)], "mg.embed"),
-        (lambda x: mg.dropout(x, 0.5, np.random.default_rng(0)), "makes a generator"),
+        (mg.pure(lambda x: mg.dropout(x, 0.5, np.random.default_rng(0))), "makes a generator"),
         (through_a_view, "another name"),
         (under_a_view, "another name"),
         (lambda x: under_a_view(x, np.sin), "another name"),
@@ -418,19 +439,26 @@ GENERATOR = np.random.default_rng(0)
     [
         lambda x: x + np.random.rand(4),
         lambda x: x + GENERATOR.normal(),
-        lambda x: x + np.random.default_rng().normal(size=(400, 1, 4)),
+        lambda x: x + np.random.default_rng(GENERATOR.integers(99)).normal(),
+        lambda x: np.random.seed(3) or x + np.random.rand(),
+        lambda x: mg.dropout(x, 0.5, GENERATOR) + GENERATOR.normal(),
         lambda x: x if random.random() < 2 else -x,
         lambda x: mg.dropout(x + GENERATOR.normal(), 0.5, GENERATOR),
         lambda x, draw=GENERATOR.normal: x + draw(),
     ],
 )
-def test_other_randomness_is_an_error(f):
-    with pytest.raises(TypeError, match=r"random numbers.*pass them in"):
-        mg.jit(f)(X)
+def test_other_randomness_is_drawn_as_without_jit(f):
+    def run(f):
+        random.seed(0), np.random.seed(0)
+        GENERATOR.bit_generator.state = np.random.PCG64(0).state
+        return [[f(X), np.random.rand()] for _ in range(4)], random.random(), GENERATOR.random()
+
+    with pytest.warns(mg.NotCompiledWarning, match="random"):
+        assert_same(run(mg.jit(f)), run(f))
 
 
-def test_numbers_from_a_fixed_seed_are_constants():
-    assert_jit_equals(lambda x: x + np.random.default_rng(0).normal(size=4), X)
+def test_numbers_from_a_fixed_seed_are_constants_of_a_pure_function():
+    assert_jit_equals(mg.pure(lambda x: x + np.random.default_rng(0).normal(size=4)), X)
 
 
 def test_results_are_the_callers_own():
@@ -498,6 +526,7 @@ def test_memory_stays_flat_while_shapes_change():
 
     def held_after(sizes):
         for size in sizes:
+            jitted(X)
             jitted(np.ones(size))
         gc.collect()
         return tracemalloc.get_traced_memory()[0]

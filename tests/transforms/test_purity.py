@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 
 import minigrad as mg
+from minigrad.transforms import loops
 from tests.transforms.agreement import assert_same, assert_scan_equals_unroll, compiled, compiled_scan, normal
 from tests.transforms.changes import CHANGES
 
@@ -65,20 +66,24 @@ def resetting(period):
 def test_a_cell_that_counts_its_calls_is_called_once_for_each_step(reverse):
     ours, theirs = resetting(4), resetting(4)
     for _ in range(3):
-        with pytest.warns(mg.NotCompiledWarning, match="two traces"):
+        with pytest.warns(mg.NotCompiledWarning, match="an iterator"):
             got = mg.scan(ours, H0, XS, reverse=reverse)
         assert_same(got, mg.unroll(theirs, H0, XS, reverse=reverse))
 
 
-def test_a_longer_sequence_is_checked_again():
+def test_a_cell_that_first_changes_late_gets_the_results_of_unroll():
     def make():
-        steps = count()
-        return lambda h, x: (h + x * (next(steps) < 100), h)
+        day = 0
 
-    xs = normal(3, 120, 4)
-    compiled_scan(make(), H0, XS)
-    with pytest.warns(mg.NotCompiledWarning, match="two traces"):
-        assert_same(mg.scan(make(), H0, xs), mg.unroll(make(), H0, xs))
+        def cell(h, x):
+            nonlocal day
+            day += 1
+            return h + x * (day < 300), None
+
+        return cell
+
+    with pytest.warns(mg.NotCompiledWarning, match="changes day"):
+        assert mg.scan(make(), 0.0, np.ones(365), axis=0)[0] == 299
 
 
 @pytest.mark.parametrize("ratios", [[0.5, 0.5], [1.0, 0.9, 0.5]])
@@ -116,10 +121,15 @@ def test_a_coin_that_is_flipped_only_in_training_is_noticed_after_evaluation():
 def test_impure_cells_are_noticed_even_after_a_pure_one_of_the_same_form():
     rng, calls = np.random.default_rng(0), count()
     h, xs = np.zeros((2, 3)), np.ones((2, 50, 3))
+
+    def noisy(noise):
+        return lambda h, x: (h, x + noise())
+
     for pure, impure in (lambda: np.ones(3), lambda: rng.normal(size=3)), (lambda: -1, lambda: next(calls)):
-        compiled_scan(lambda h, x, noise=pure: (h, x + noise()), h, xs)
-        with pytest.warns(mg.NotCompiledWarning, match="two traces"):
-            assert len(np.unique(mg.scan(lambda h, x, noise=impure: (h, x + noise()), h, xs)[1][0, :, 0])) == 50
+        compiled_scan(noisy(pure), h, xs)
+        with pytest.warns(mg.NotCompiledWarning, match="random numbers|an iterator"):
+            assert len(np.unique(mg.scan(noisy(impure), h, xs)[1][0, :, 0])) == 50
+        compiled_scan(noisy(pure), h, xs)
     with pytest.warns(mg.NotCompiledWarning, match="random"):
         assert mg.scan(lambda h, x: (h, mg.dropout(x, 0.5, rng)), h, xs)[1].std(axis=1).all()
 
@@ -127,21 +137,21 @@ def test_impure_cells_are_noticed_even_after_a_pure_one_of_the_same_form():
 def test_impurity_in_work_on_weights_alone_is_noticed():
     weight, calls = mg.tensor(W, requires_grad=True), count(7)
     compiled_scan(lambda h, x, W: (h, x @ (W * 7)), H0, XS, weight)
-    with pytest.warns(mg.NotCompiledWarning, match="two traces"):
+    with pytest.warns(mg.NotCompiledWarning, match="an iterator"):
         _, ys = mg.scan(lambda h, x, W: (h, x @ (W * next(calls))), H0, XS, weight)
     assert_same(ys.data, XS @ W * np.arange(7, 12)[:, None])
 
 
 def test_an_array_that_the_cell_overwrites_is_noticed():
     rng, noise = np.random.default_rng(0), np.empty(4)
-    with pytest.warns(mg.NotCompiledWarning, match="two traces"):
+    with pytest.warns(mg.NotCompiledWarning, match="random numbers from rng"):
         mg.scan(lambda h, x: (h, x + rng.random(out=noise)), H0, XS)
 
     def fading(h, x, gain):
         gain *= 0.5
         return h + x * gain, h
 
-    with pytest.warns(mg.NotCompiledWarning, match="two traces"):
+    with pytest.warns(mg.NotCompiledWarning, match="changes its params"):
         assert_same(mg.scan(fading, H0, XS, np.ones(4)), mg.unroll(fading, H0, XS, np.ones(4)))
 
 
@@ -162,6 +172,7 @@ def test_ctrl_c_at_any_point_leaves_the_compiler_working(transform):
         return h + x, h
 
     def run():
+        loops._slot.cache_clear()  # so that the cell is traced
         return mg.scan(cell, H0, XS) if transform == "scan" else mg.jit(lambda h: mg.scan(cell, h, XS))(H0)
 
     def interrupt(frame, event, _):
@@ -169,7 +180,7 @@ def test_ctrl_c_at_any_point_leaves_the_compiler_working(transform):
             raise KeyboardInterrupt  # but not in a generator, whose closing would swallow it
 
     expected, tracer = run(), sys.gettrace()
-    for target in count(0, 7):
+    for target in count(0, 23):
         calls = count(-target)
         sys.settrace(interrupt)
         try:

@@ -17,8 +17,8 @@ def dose(t):
 
 
 def test_a_look_up_in_a_dict_finds_its_key_or_is_an_error():
-    with pytest.warns(mg.NotCompiledWarning, match="dict or a set"):
-        assert mg.jit(dose)(1.0) == 10
+    with compiled():
+        assert [*map(mg.jit(dose), [1.0, 2.0, 1.0])] == [10, 0, 10]
     with pytest.warns(mg.NotCompiledWarning, match="dict or a set"):
         assert mg.scan(lambda total, t: (total + dose(t), None), 0.0, np.arange(3), axis=0)[0] == 10
     assert mg.grad(dose)(1.0) == 10
@@ -45,19 +45,18 @@ def test_a_cell_that_stores_what_it_is_given_runs_as_under_unroll():
     assert vars(cell) == {"last": 3, "calls": 3, "log": [1, -3, 5]}
 
 
-def test_a_value_that_a_checked_cell_stores_later_is_an_error_to_use():
+def test_a_cell_that_stores_only_in_a_later_call_stores_numbers():
     stored = []
 
     def cell(h, x, stores):
         stored.extend([x] * stores)
         return h + x, None
 
-    for stores in False, True:
-        mg.scan(cell, 0.0, np.ones(3), stores, axis=0)
-    with pytest.raises(TypeError, match="a cell stored it"):
-        np.array(stored)
-    with pytest.raises(TypeError, match="a cell stored it"):
-        mg.scan(lambda h, x: (h + x * stored[0], None), 0.0, np.ones(3), axis=0)
+    with compiled():
+        mg.scan(cell, 0.0, np.ones(3), False, axis=0)
+    with pytest.warns(mg.NotCompiledWarning, match="stores a traced value in stored"):
+        mg.scan(cell, 0.0, np.arange(3.0), True, axis=0)
+    assert stored == [0, 1, 2]
 
 
 def test_jit_sees_what_a_constructor_reads():
@@ -87,10 +86,11 @@ def test_jit_sees_into_a_librarys_containers(wrap):
             assert f(1.0) == 4 << k
 
 
-def test_a_spawned_generator_is_refused_like_any_other():
+def test_a_generator_is_spawned_at_each_call():
     rng = np.random.default_rng(0)
-    with pytest.raises(TypeError, match="random numbers"):
-        mg.jit(lambda x: x + rng.spawn(1)[0].normal())(1.0)
+    jitted = mg.jit(lambda x: x + rng.spawn(1)[0].normal())
+    with pytest.warns(mg.NotCompiledWarning, match="spawn"):
+        assert jitted(1.0) != jitted(1.0)
 
 
 def test_a_product_is_rounded_before_it_is_added():

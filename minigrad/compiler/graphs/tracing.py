@@ -24,7 +24,7 @@ from minigrad.compiler.graphs.graph import (
 )
 from minigrad.compiler.graphs.lines import LINE, NO_LINE, Line, LineKeeper, current_line
 from minigrad.compiler.graphs.record import left_to_numpy, refusal
-from minigrad.compiler.graphs.symbols import Number, Symbol
+from minigrad.compiler.graphs.symbols import NeedsNumbers, Number, Symbol
 from minigrad.engine import mode
 from minigrad.engine.arraylike import Array, Function, Shape, Unsupported, as_array
 from minigrad.engine.batching import Batch
@@ -42,17 +42,14 @@ class Trace(Level):
 
     Boxes of outer levels that the function reaches become further inputs, and are listed in `captured`. If the trace
     `lifts`, so do arrays and floats; the graph then serves whatever numbers they hold. Otherwise those are constants.
-    `steady` has the ids of arrays that will not change while the function runs, so that no view of them is copied.
     """
 
     largest_constant = inf  # elements. A larger array is captured, even if the trace does not lift.
 
-    def __init__(
-        self, lifts: bool = False, notes_lines: bool = True, steady: Sequence[int] = (), is_inner: bool = False
-    ) -> None:
+    def __init__(self, lifts: bool = False, is_inner: bool = False) -> None:
         super().__init__()
         self.is_inner = is_inner  # whether the graph is to stand inside an op, as the step of a scan does
-        self.lifts, self.notes_lines, self.steady = lifts, notes_lines, steady
+        self.lifts = lifts
         self.outer = mode.current().enclosing
         self.met_tensor = False  # whether the function used a tensor of the caller's, even a constant one
         self.captured: dict[Value, Array] = {}
@@ -65,6 +62,8 @@ class Trace(Level):
 
     def input(self, kind: ArrayType, weak: bool = False) -> Symbol:
         self._check(kind.dtype)
+        if weak and kind.dtype.kind == "u":
+            self.refuse("it is given an integer that does not fit in 64 bits")
         return (Number if weak else Symbol)(new_input(kind), self)
 
     def graph(self, inputs: Sequence[Symbol | Value], outputs: Sequence[Array]) -> Graph:
@@ -89,10 +88,12 @@ class Trace(Level):
 
     def check_is_running(self) -> None:
         if self.has_returned:
-            raise TypeError("this value has no numbers, since a cell stored it while scan traced it. Return it as y")
+            raise TypeError("this value has no numbers, since a traced function stored it. Return it instead")
 
-    def refuse(self, reason: str, kind: type[NotCompilable] = NotCompilable) -> NoReturn:
-        self.refused = kind(reason, current_line())
+    def refuse(self, reason: str, needs: Value | None = None) -> NoReturn:
+        """Give up. `needs` is the value whose numbers the function asked for, if that is the reason."""
+        line = current_line()
+        self.refused = NotCompilable(reason, line) if needs is None else NeedsNumbers(reason, line, needs)
         raise self.refused
 
     def stands_for(self, symbol: Symbol) -> type:
@@ -127,14 +128,14 @@ class Trace(Level):
     def apply_compound(self, op: Compound, operands: Sequence[Array]) -> list[Array]:
         if not isinstance(op, Typed):
             return op.expand(*map(self.symbol, operands))
-        whole = Value(op, [self.value(x) for x in operands], {}, SEVERAL, self._line())
+        whole = Value(op, [self.value(x) for x in operands], {}, SEVERAL, current_line())
         results = [Value(RESULT, [whole], {"position": k}, kind, whole.line) for k, kind in enumerate(op.result_types)]
         symbols = [Symbol(value, self) for value in results]
         return [*map(held_constant, symbols)] if self.depth < mode.current().paused_below else symbols
 
     def supply(self, make: Callable[[Shape], Array], shape: Shape, random: bool) -> Array:
         if random:
-            self.refuse("it draws random numbers (make the dropout masks outside, and pass them in with xs)")
+            self.refuse("it draws random numbers in a primitive (make the dropout masks outside, and pass them in)")
         return make(shape) if self.outer is None else self.outer.supply(make, shape, random)
 
     def symbol(self, x: Array) -> Symbol:
@@ -173,7 +174,7 @@ class Trace(Level):
     def _capture(self, x: Array) -> Value:
         if isinstance(x, Symbol):
             x.level.check_is_running()
-        is_steady = isinstance(x, Box) or id(x) in self.steady or id(x.base) in self.steady
+        is_steady = isinstance(x, Box)
         _, value = self._by_id.get(id(x), (None, None))
         if value is None or not (is_steady or np.array_equal(self.captured[value], x)):
             value = new_input(type_of(x))
@@ -202,18 +203,15 @@ class Trace(Level):
     def _emit(self, op: Op, args: Sequence[Value], options: Options, kind: ArrayType) -> Value:
         key = (op, *args, *options.values())
         if (value := self._made.get(key)) is None:
-            value = self._made[key] = Value(op, args, options, kind, self._line())
+            value = self._made[key] = Value(op, args, options, kind, current_line())
         return value
-
-    def _line(self) -> Line:
-        return current_line() if self.notes_lines else NO_LINE
 
     def run(self, f: Function, *args: Array) -> Array:
         """`f(*args)`. Whatever it could not do with a symbol comes out as `NotCompilable`."""
         try:
-            result = mode.run_inside(self, _keeping_lines(f) if self.notes_lines else f, *args)
+            result = mode.run_inside(self, _keeping_lines(f), *args)
         except Unsupported as error:
-            raise NotCompilable(f"it uses {error.call}", _line_of(error)) from error
+            raise NotCompilable(f"it uses {error.call}", line_of(error)) from error
         except Exception:
             if self.refused is None:
                 raise
@@ -224,7 +222,7 @@ class Trace(Level):
         return result
 
     def subtrace(self) -> "Trace":
-        return Trace(self.lifts, self.notes_lines, self.steady, is_inner=True)
+        return Trace(self.lifts, is_inner=True)
 
 
 def _keeping_lines(f: Function) -> Function:
@@ -258,6 +256,8 @@ def _kind_of(x: Array) -> Kind:
 @lru_cache(4096, typed=True)
 def _signature(op: Op, *kinds: Kind, **options: Option) -> tuple[list[np.dtype], ArrayType, str | None]:
     """The dtypes that the op's operands are to have and the type of its result, or why it does not compile."""
+    if op.dtypes and len(kinds) > 1 and all(kind is int for kind in kinds):  # NumPy would compare them as objects
+        kinds = (ArrayType((), np.dtype(int)), *kinds[1:])
     types = [kind if isinstance(kind, ArrayType) else ArrayType((), np.dtype(kind)) for kind in kinds]
     if op.dtypes:
         dtypes = op.dtypes(*[kind.dtype if isinstance(kind, ArrayType) else kind for kind in kinds], **options)
@@ -273,7 +273,7 @@ def _is_uniform(array: np.ndarray) -> bool:
     return bool(bits.flat[0] == bits.flat[-1] and (bits == bits.flat[0]).all())
 
 
-def _line_of(error: Exception) -> Line:
+def line_of(error: Exception) -> Line:
     frames, traceback = [], error.__traceback__
     while traceback:
         frames.append((traceback.tb_frame.f_code.co_filename, traceback.tb_lineno))

@@ -1,0 +1,113 @@
+"""The variables and attributes that a piece of code names, read from its instructions."""
+
+import dis
+from collections.abc import Sequence
+from functools import lru_cache
+from itertools import takewhile
+from types import CodeType
+from typing import NamedTuple
+
+_BY_NAME = {"getattr", "hasattr", "setattr"}
+_FILLERS = {"EXTENDED_ARG", "PUSH_NULL", "PRECALL", "NOP"}
+_ON_ATTRIBUTES = {"LOAD_ATTR", "LOAD_METHOD", "STORE_ATTR", "DELETE_ATTR"}
+
+
+class Chain(NamedTuple):
+    """An outer variable and the attributes that are written straight after it, as in `np.linalg.norm`."""
+
+    is_global: bool
+    variable: str
+    attributes: tuple[str, ...]
+    is_only_tested: bool  # whether it is the class in a call of `isinstance`, which does not make an object of it
+    asked: str  # for `getattr(np, name)`, the global variable that comes first among the arguments
+
+
+class Names(NamedTuple):
+    chains: dict[Chain, int]  # each with the first line that has it
+    attributes: set[str]  # those of anything else, such as of an argument
+    of_new_object: set[str]  # in a constructor, those of `self` and of `super()`. They are not an older object's.
+    imports: dict[str, int]  # with a dot in front for each level of a relative one
+    rebinds: bool  # whether it assigns to a global or nonlocal variable
+
+
+@lru_cache(4096)
+def names_in(code: CodeType, file: str = "") -> Names:
+    """The names in this code and in the functions that it defines. `file` only tells equal code apart."""
+    steps = [step for step in dis.get_instructions(code) if step.opname not in _FILLERS or step.is_jump_target]
+    chains: dict[Chain, int] = {}
+    attributes, imports, rebinds, chained = set[str](), dict[str, int](), False, -1
+    of_new_object, is_constructor = set[str](), code.co_name in ("__init__", "__post_init__") and code.co_argcount > 0
+    for k, step in enumerate(steps):
+        line = (step.positions and step.positions.lineno) or code.co_firstlineno
+        is_global = "GLOBAL" in step.opname or step.opname == "LOAD_NAME"
+        if is_global or ("DEREF" in step.opname and step.argval in code.co_freevars):
+            rebinds |= not step.opname.startswith("LOAD")
+            if is_global and step.argval in _BY_NAME and (name := _constant_name(steps[k + 1 : k + 12])):
+                attributes.add(name)
+                continue
+            following = _attributes_at(steps, k + 1) if step.opname.startswith("LOAD") else ()
+            if step.argval.isidentifier():  # other names are those by which pytest explains a failed assert
+                is_asking = step.argval in _BY_NAME and steps[k + 1].opname == "LOAD_GLOBAL"
+                asked = steps[k + 1].argval if is_asking and not _attributes_at(steps, k + 2) else ""
+                chains.setdefault(
+                    Chain(is_global, step.argval, following, _is_tested(steps, k, following), asked), line
+                )
+            chained = k + len(following)
+        elif step.opname == "IMPORT_NAME":
+            imports["." * steps[k - 2].argval + step.argval] = line
+        elif step.opname == "MATCH_CLASS":  # a pattern may name its attributes by position
+            attributes.add("__dict__")
+        elif step.opcode in dis.hasname and k > chained and "NAME" not in step.opname:
+            is_on_local = steps[k - 1].opname.startswith("LOAD_FAST") and not step.is_jump_target
+            owner = _last(steps[k - 1].argval) if is_on_local else None
+            is_new = is_constructor and (owner == code.co_varnames[0] or step.argval == code.co_name)
+            (of_new_object if is_new else attributes).add(step.argval)
+    for inner in [names_in(x, file) for x in code.co_consts if isinstance(x, CodeType)]:
+        attributes |= inner.attributes
+        imports |= inner.imports
+        for chain, line in inner.chains.items():
+            if chain.is_global or chain.variable in code.co_freevars:
+                chains.setdefault(chain, line)
+                rebinds |= inner.rebinds
+            else:  # one of this code's own variables
+                attributes.update(chain.attributes)
+    return Names(chains, attributes, of_new_object, imports, rebinds)
+
+
+def _last(variables: str | tuple[str, ...]) -> str:
+    """Some instructions load two variables."""
+    return variables if isinstance(variables, str) else variables[-1]
+
+
+def _attributes_at(steps: Sequence[dis.Instruction], start: int) -> tuple[str, ...]:
+    """The attributes that are looked up, one on another, from this instruction on."""
+    found = []
+    for step in takewhile(lambda step: step.opname in _ON_ATTRIBUTES and not step.is_jump_target, steps[start:]):
+        found.append(step.argval)
+        if not step.opname.startswith("LOAD"):
+            break
+    return tuple(found)
+
+
+def _constant_name(steps: Sequence[dis.Instruction]) -> str | None:
+    """The name, if these instructions are the arguments of a call such as `getattr(self.config, "rate", 0)`."""
+    if not steps or not _loads_one_thing(steps[0]):
+        return None
+    rest = steps[1 + len(_attributes_at(steps, 1)) :]
+    if len(rest) < 3 or rest[0].opname != "LOAD_CONST" or not isinstance(rest[0].argval, str):
+        return None
+    call, count = (rest[2], 3) if _loads_one_thing(rest[1]) else (rest[1], 2)
+    is_straight = not any(step.is_jump_target for step in (rest[0], rest[1], call))
+    return rest[0].argval if is_straight and call.opname == "CALL" and call.argval == count else None
+
+
+def _is_tested(steps: Sequence[dis.Instruction], k: int, following: Sequence[str]) -> bool:
+    """Whether instruction k loads the class in a call such as `isinstance(layer, Dense)`."""
+    if k < 2 or steps[k - 2].argval != "isinstance" or not all(map(_loads_one_thing, steps[k - 2 : k])):
+        return False
+    call = steps[k + 1 + len(following)]
+    return call.opname == "CALL" and call.argval == 2
+
+
+def _loads_one_thing(step: dis.Instruction) -> bool:
+    return step.opname.startswith("LOAD") and step.opname.count("LOAD") == 1 and step.opname not in _ON_ATTRIBUTES
