@@ -28,8 +28,9 @@ def numbers(pattern, output):
     return [float(found) for found in re.findall(pattern, output)]
 
 
-@pytest.mark.parametrize("name", sorted(path.stem for path in EXAMPLES.glob("*.py")))
+@pytest.mark.parametrize("name", sorted({path.stem for path in EXAMPLES.glob("*.py")} - {"data_parallel"}))
 def test_each_example_has_a_test_and_is_in_the_course(name):
+    """The one that is left out belongs to docs/jax.md, and tests/interop runs it in several processes."""
     assert f"test_{name}" in globals()
     assert f"examples/{name}.py" in (ROOT / "docs/bptt.md").read_text(encoding="utf-8")
 

@@ -1,6 +1,6 @@
 """Running a graph as JAX's ops. Those that have a graph inside them are here, and the rest are in `jax_ops.py`."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 
 import jax
@@ -14,10 +14,16 @@ from minigrad.compiler.graphs.scans import Scan
 from minigrad.engine.arraylike import Array
 from minigrad.engine.op import Op
 from minigrad.interop.jax_ops import FAILS, OPS
+from minigrad.tree import Nest
 
 
 def replay(graph: Graph, args: Sequence[Array]) -> list[Array]:
     """The graph's outputs. If an id was out of range, every float among them is NaN, and so is every gradient."""
+    meshes = [jax.typeof(x).sharding.mesh for x in args]
+    if mesh := next((mesh for mesh in meshes if mesh.explicit_axes), None):
+        # Such a mesh wants each op to say how its result is shared out. NumPy cannot, so JAX chooses.
+        with jax.sharding.use_abstract_mesh(mesh):
+            return jax.sharding.auto_axes(lambda *args: replay(graph, args), out_sharding=jax.P())(*args)
     run = _Run()
     outputs = run(graph, args)
     if not run.failures:
@@ -59,17 +65,26 @@ class _Run:
         return _as_jax_has_it(OPS[op.name](*operands, **value.options), value.dtype)
 
     def _scan(self, scan: Scan, operands: list[Array]) -> list[Array]:
-        first, xs, constants = scan.operands(operands)
+        (first, xs, constants), typed = scan.operands(operands), _varying_like(operands)
         zeros = [_as_jax_has_it(np.zeros(y.shape), y.dtype) for y in scan.results(scan.body.outputs).others]
 
         def step(state: tuple[list[Array], list[Array]], x: list[Array]) -> tuple[object, object]:
             run, (carries, sums) = _Run(), state
             carries, ys, terms = scan.results(run(scan.body, [*carries, *x, *constants]))
-            return (carries, [*map(jnp.add, sums, terms)]), (ys, run.failures)
+            return typed((carries, [*map(jnp.add, sums, terms)])), (ys, run.failures)
 
-        (last, sums), (ys, failures) = lax.scan(step, (first, zeros), xs, scan.length, scan.reverse)
+        (last, sums), (ys, failures) = lax.scan(step, typed((first, zeros)), xs, scan.length, scan.reverse)
         self.failures += map(jnp.any, failures)
         return [*last, *ys, *sums]
+
+
+def _varying_like(operands: Sequence[Array]) -> Callable[[Nest], Nest]:
+    """A function that changes no numbers, but lets arrays differ between devices wherever one of the operands does.
+
+    Under `jax.shard_map` that is a part of an array's type, and a loop's state must keep its type from step to step.
+    """
+    never = jnp.any(jnp.array([jnp.any(x.ravel()[:0]) for x in operands], bool))
+    return partial(jax.tree.map, lambda x: jnp.where(never, jnp.zeros_like(x), x))
 
 
 def _with_users_rules(operands: list[Array], forward: Graph, rules: Sequence[Graph | None]) -> Array:

@@ -11,12 +11,13 @@ from minigrad.compiler.graphs.record import RECORDS
 from minigrad.compiler.graphs.symbols import Number, Symbol
 from minigrad.compiler.graphs.tracing import Trace
 from minigrad.engine import mode
-from minigrad.engine.arraylike import Array, Shape
+from minigrad.engine.arraylike import Array, Function, Shape
 from minigrad.engine.levels import Box, Options
 from minigrad.engine.op import Op
 from minigrad.engine.tensor import value_of
 from minigrad.ops.elementwise import held_constant
 from minigrad.ops.primitive import UserOp
+from minigrad.transforms.tables import with_tables
 from minigrad.transforms.wrapper import Wrapper
 from minigrad.tree import Nest, leaves, refill, tree_map
 
@@ -40,24 +41,34 @@ def as_jax(f: Callable[P, Nest]) -> Callable[P, Nest]:
 
 class _JaxFunction(Wrapper):
     def __call__(self, /, *args: Nest, **keywords: Nest) -> Nest:
-        import jax
-
-        from minigrad.interop.jax_replay import replay
-
-        trace, given = _JaxTrace(), leaves((args, keywords))
-        arrays = {k: jax.numpy.asarray(x) for k, x in enumerate(given) if isinstance(x, jax.Array | np.ndarray)}
-        symbols = {k: trace.argument(x) for k, x in arrays.items()}
-        inputs = [symbol.value for symbol in symbols.values()]  # taken now, since f may write into its arguments
-        positional, named = refill((args, keywords), [symbols.get(k, x) for k, x in enumerate(given)])
+        f = self.__wrapped__
         try:
-            result = trace.run(lambda: self.__wrapped__(*positional, **named))
-            graph, captured = trace.closed(inputs, [y for y in leaves(result) if _is_array(y)])
-            results = iter(replay(graph, [*arrays.values(), *[np.asarray(value_of(x)) for x in captured]]))
+            try:
+                return _carried_over(f, args, keywords)
+            except NotCompilable:  # perhaps because f looks traced ids up in a plain array
+                if (with_lookups := with_tables(f)) is f:
+                    raise
+                return _carried_over(with_lookups, args, keywords)
         except NotCompilable as refusal:
-            name = getattr(self, "__name__", "this function")
+            name = getattr(f, "__name__", "this function")
             where = " See {}, line {}.".format(*refusal.line) if refusal.line[0] else ""
             raise TypeError(f"as_jax cannot carry {name} over, because {refusal.reason}.{where}") from None
-        return tree_map(lambda y: next(results) if _is_array(y) else y, result)
+
+
+def _carried_over(f: Function, args: Sequence[Nest], keywords: Options) -> Nest:
+    import jax
+
+    from minigrad.interop.jax_replay import replay
+
+    trace, given = _JaxTrace(), leaves((args, keywords))
+    arrays = {k: jax.numpy.asarray(x) for k, x in enumerate(given) if isinstance(x, jax.Array | np.ndarray)}
+    symbols = {k: trace.argument(x) for k, x in arrays.items()}
+    inputs = [symbol.value for symbol in symbols.values()]  # taken now, since f may write into its arguments
+    positional, named = refill((args, keywords), [symbols.get(k, x) for k, x in enumerate(given)])
+    result = trace.run(lambda: f(*positional, **named))
+    graph, captured = trace.closed(inputs, [y for y in leaves(result) if _is_array(y)])
+    results = iter(replay(graph, [*arrays.values(), *[np.asarray(value_of(x)) for x in captured]]))
+    return tree_map(lambda y: next(results) if _is_array(y) else y, result)
 
 
 def _is_array(y: object) -> bool:
