@@ -8,6 +8,7 @@ from benchmarks import loops
 from benchmarks.cells import BUILT_IN, CELLS
 from benchmarks.problems import Dino, Function, Generate, Layer, Loop, Mamba, Model, Problem, Step
 from benchmarks.processes import Busy, FirstCall, Memory, Rounding, Train
+from benchmarks.short_axes import SHORT
 from benchmarks.steps import STEPS
 
 Sizes = tuple[int, int, int, int]  # N, T, D, H
@@ -86,6 +87,7 @@ def families(sizes: Sequence[Sizes] = SIZES, phase: str = "both") -> dict[str, F
         "loops": Family("Loops of sequence models", [*map(Loop, loops.MEMORY)], JAX_LOOPS, WITH_JIT),
         "small": Family("Small loops of science", small, JAX_LOOPS, WITH_JIT),
         "steps": Family("Whole functions under jit", steps, JAX_LOOPS),
+        "short": Family("Short last axes, under jit", [Step(f, dtype=dtype) for f, dtype in SHORT], JAX_LOOPS),
         "models": Family("Model steps", MODELS, TORCH | JAX),
         "generate": Family("Generation", GENERATION, TORCH),
         "dino": Family("The dinosaur model", [Dino(300, dtype="float64")], JAX_LOOPS),

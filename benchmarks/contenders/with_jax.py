@@ -54,7 +54,8 @@ class Jax(Library):
             grad=jax.grad,
             value_and_grad=jax.value_and_grad,
             vmap=jax.vmap,
-            scan=self._scan_batch_first,
+            jacobian=jax.jacobian,
+            scan=self._scan,
         )
 
     def constant(self, array: Nest) -> Nest:
@@ -64,9 +65,11 @@ class Jax(Library):
         step = jax.checkpoint(step, prevent_cse=False) if self.checkpoint else step
         return jax.lax.scan(step, state, xs, unroll=self.unroll, **options)
 
-    def _scan_batch_first(self, cell: Callable[..., Any], state: Nest, xs: Nest, *params: Nest) -> tuple[Nest, Array]:
-        state, ys = self.repeat(lambda state, x: cell(state, x, *params), state, _time_first(xs, 1))
-        return state, _time_first(ys, 1)
+    def _scan(
+        self, cell: Callable[..., Any], state: Nest, xs: Nest, *params: Nest, axis: int = 1, **options: Any
+    ) -> Nest:
+        state, ys = self.repeat(lambda state, x: cell(state, x, *params), state, _time_first(xs, axis), **options)
+        return state, _time_first(ys, axis)
 
     def differentiate(self, f: Callable[..., Array], arrays: list[Nest], g: np.ndarray, phase: str = "both") -> Job:
         def both(g: Array, *arrays: Nest) -> list[Nest]:
