@@ -44,10 +44,7 @@ _NAMED_ALIKE = "where broadcast_to reshape transpose cumsum argmax argmin sort i
 
 OPS: dict[str, Function] = {
     **{name: getattr(jnp, name) for name in _UFUNCS + _NAMED_ALIKE},
-    **{
-        name: getattr(special, name)
-        for name in "erf erfc erfinv gamma gammaln beta betaln logit ndtri log_ndtr".split()
-    },
+    **{name: getattr(special, name) for name in "erf erfc erfinv gamma gammaln beta betaln logit ndtri".split()},
     # Other elementwise ops
     "astype": lambda x, dtype: x,  # every result is cast to its value's dtype
     "stop_gradient": jax.lax.stop_gradient,

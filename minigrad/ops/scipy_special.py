@@ -8,7 +8,7 @@ import numpy as np
 
 from minigrad.engine.arraylike import NUMPY, Array, Function, as_array
 from minigrad.ops.activations import softplus
-from minigrad.ops.define import as_float, dtypes_like, elementwise
+from minigrad.ops.define import as_float, cast, dtypes_like, elementwise
 from minigrad.ops.elementwise import sigmoid
 from minigrad.ops.error_function import SLOPE_AT_0, erf, erfc
 
@@ -39,7 +39,6 @@ _from_scipy("logit", lambda g, x: g / (x * (1 - x)))
 _from_scipy("erfinv", lambda g, out: g / SLOPE_AT_0 * np.exp(out * out))
 _from_scipy("erfcinv", lambda g, out: -g / SLOPE_AT_0 * np.exp(out * out))
 _from_scipy("ndtri", lambda g, out: g * np.exp(-_normal_log_density(out)))
-_from_scipy("log_ndtr", lambda g, x, out: g * np.exp(_normal_log_density(x) - out))
 
 
 def _symmetric(name: str, rule: Function) -> None:
@@ -52,12 +51,30 @@ def _symmetric(name: str, rule: Function) -> None:
 _symmetric("betaln", lambda g, x, y, out: g * (_psi(x) - _psi(x + y)))
 _symmetric("beta", lambda g, x, y, out: g * out * (_psi(x) - _psi(x + y)))
 
+
+def _ndtr(x: Array) -> Array:
+    return 0.5 * erfc(as_float(x) * -math.sqrt(0.5))
+
+
+def _log_ndtr(x: Array) -> Array:
+    """Far to the left, where `ndtr` would underflow, it is the density over -x, times a series in 1/x²."""
+    x = as_float(x)
+    wide = cast(x, np.float64)
+    is_far, is_left = wide < -20, wide < 0
+    far, near = np.where(is_far, wide, -20), np.where(is_far, -20, wide)
+    series = np.polyval([-135135, 10395, -945, 105, -15, 3, -1, 1], np.square(1 / far))
+    tail = _ndtr(np.where(is_left, near, -near))  # the smaller side, which has all its digits
+    nearer = np.where(is_left, np.log(np.where(is_left, tail, 1)), np.log1p(-tail))
+    return cast(np.where(is_far, _normal_log_density(far) + np.log(series) - np.log(-far), nearer), x.dtype)[()]
+
+
 COMPOSED: dict[str, Function] = {  # these need nothing of SciPy, and compile
     "expit": sigmoid,
-    "log_expit": lambda x: -softplus(-x),
+    "log_expit": lambda x: -softplus(-as_float(x)),
     "erf": erf,
     "erfc": lambda x: erfc(as_float(x)),
-    "ndtr": lambda x: 0.5 * erfc(x * -math.sqrt(0.5)),
+    "ndtr": _ndtr,
+    "log_ndtr": _log_ndtr,
     "xlogy": lambda x, y: x * np.log(_unless_zero_times_infinity(x, y, pole=0)),
     "xlog1py": lambda x, y: x * np.log1p(_unless_zero_times_infinity(x, y, pole=-1)),
 }
