@@ -52,6 +52,7 @@ class Linker:
         self._rounds: dict[Counter, range] = {}  # the values that each counter takes here
         self._moves: dict[Counter, list[int]] = {}  # for each open repeat: entries, each with what a round adds to it
         self._tasks = 1
+        self._kernels: dict[Loop, tuple[int, list[int | View]]] = {}  # tasks have the same loops
 
         arena = Arena(steps)
         with self._timing(self.whole):
@@ -63,7 +64,7 @@ class Linker:
         self.arena_bytes = table_bytes + arena.size
         pairs = [number for pair in self._addresses for number in pair]
         self.template = np.array([len(self._table), len(self._addresses), *self._table, *pairs], np.int64)
-        del self._table, self._addresses, self._in_arena
+        del self._table, self._addresses, self._in_arena, self._kernels
 
     @contextmanager
     def _stage(self, kernel: int) -> Iterator[int]:
@@ -172,11 +173,12 @@ class Linker:
 
     def _check_bounds(self, view: View, extents: Sequence[tuple[int, int]]) -> None:
         """Kernels check nothing, so no view may reach outside its buffer. `extents` are sizes with their strides."""
-        ends = [(0, (size - 1) * stride) for size, stride in extents]
-        ends += [
-            (self._rounds[counter][0] * stride, self._rounds[counter][-1] * stride) for counter, stride in view.moves
-        ]
-        low, high = view.offset + sum(map(min, ends)), view.offset + sum(map(max, ends))
+        low = high = view.offset
+        for size, stride in extents:
+            low, high = (low, high + (size - 1) * stride) if stride > 0 else (low + (size - 1) * stride, high)
+        for counter, stride in view.moves:
+            first, last = sorted((self._rounds[counter][0] * stride, self._rounds[counter][-1] * stride))
+            low, high = low + first, high + last
         assert 0 <= low <= high < view.buffer.size, f"elements {low} to {high} of a buffer of {view.buffer.size}"
 
     def _loop(self, loop: Loop, rounds: int) -> None:
@@ -185,8 +187,11 @@ class Linker:
                 self._check_bounds(
                     statement.view, [*zip(loop.sizes, statement.view.strides, strict=True), *statement.tables]
                 )
-        kernel, entries = to_kernel(loop, self.machine.vector_bytes, rounds)
-        with self._stage(loop_kernel(kernel)):
+        if loop not in self._kernels:
+            kernel, entries = to_kernel(loop, self.machine.vector_bytes, rounds)
+            self._kernels[loop] = loop_kernel(kernel), entries
+        address, entries = self._kernels[loop]
+        with self._stage(address):
             self._entry_address(job_layout.ALARM)
             for entry in entries:
                 self._address(entry) if isinstance(entry, View) else self._table.append(entry)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from contextvars import copy_context
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import count
 from math import prod
 from operator import attrgetter
@@ -12,7 +12,7 @@ import numpy as np
 from minigrad.compiler.graphs.lines import LINE, NO_LINE, Line
 from minigrad.engine.arraylike import Array
 from minigrad.engine.compound import Compound
-from minigrad.engine.levels import Options
+from minigrad.engine.levels import Option, Options
 from minigrad.engine.op import ArrayType, Op
 
 INPUT = Op("input", NotImplemented)
@@ -171,8 +171,13 @@ class Graph:
                 compound = value.args[0].op
                 assert isinstance(compound, Typed) and value.type == compound.result_types[value.options["position"]]
             elif isinstance(value.op, Op) and value.op.infer:
-                expected = value.op.infer(*[arg.type for arg in value.args], **value.options)
+                expected = _inferred(value.op.infer, *[arg.type for arg in value.args], **value.options)
                 assert value.type == expected, f"{value.op.name} has type {value.type}, but its rule gives {expected}"
+
+
+@lru_cache(4096, typed=True)
+def _inferred(infer: Callable[..., ArrayType], *types: ArrayType, **options: Option) -> ArrayType:
+    return infer(*types, **options)
 
 
 class Typed(Compound):

@@ -61,9 +61,15 @@ class Linearization:
             self.outputs = [self._trace.value(y) for y in self._results]
         self.varies = [self._recording.node_of(y) is not None for y in self._results]
         self._end_of_forward = next_birth()
+        self._backward: dict[tuple[Form, ...], tuple[list[Value], list[Gradient | None]]] = {}
 
     def backward(self, forms: Sequence[Form]) -> tuple[list[Value], list[Gradient | None]]:
         """New inputs for the outputs' gradients, flat; and the gradient of each input, made of symbols."""
+        if (key := tuple(forms)) not in self._backward:
+            self._backward[key] = self._traced_backward(forms)
+        return self._backward[key]
+
+    def _traced_backward(self, forms: Sequence[Form]) -> tuple[list[Value], list[Gradient | None]]:
         with self._lock, mode.using(self._mode):
             seeds = [self._seed(y.type, form) for y, form in zip(self.outputs, forms, strict=True)]
             whole = [Masked(g[0], np.broadcast_to(g[1], g[0].shape)) if isinstance(g, Masked) else g for g in seeds]

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -69,11 +70,11 @@ class Scan(Typed):
         stacked = [ArrayType((self.length, *x.shape), x.dtype) for x in values.sequences]
         return [*[x.type for x in values.carries], *stacked, *[x.type for x in values.others]]
 
-    @property
+    @cached_property
     def operand_types(self) -> list[ArrayType]:
         return self._outside(self.operands(self.body.inputs))
 
-    @property
+    @cached_property
     def result_types(self) -> list[ArrayType]:
         return self._outside(self.results(self.body.outputs))
 
@@ -187,7 +188,7 @@ class Scan(Typed):
 
     def in_chunks(self, operands: Sequence[Array], steps: int, run: "Run", recomputes: bool = False) -> list[Array]:
         """The results, from a scan over chunks of about so many steps, whose body has `run` scan one chunk."""
-        near = [n for n in range(steps * 3 // 4, steps * 3 // 2 + 1) if n and self.length % n == 0]
+        near = [n for n in range(steps * 2 // 3, 2 * steps + 1) if n and self.length % n == 0]
         steps = min(near, key=lambda n: abs(n - steps), default=steps)
         chunks, left_over = divmod(self.length, steps)
         inner = replace(self, length=steps, outer_steps=self.outer_steps * chunks)

@@ -18,8 +18,7 @@ class Arena:
         spans: dict[Hashable, range] = {}  # the steps during which something is needed
         sizes: dict[Hashable, int] = {}
         for k, step in enumerate(steps):
-            for view in (*reads(step), *writes(step)):
-                buffer = view.buffer.memory
+            for buffer in dict.fromkeys([view.buffer.memory for view in (*reads(step), *writes(step))]):
                 if buffer.depth == depth and buffer.is_in_arena:
                     spans[buffer] = range(spans.get(buffer, range(k, k))[:0].start, k + 1)
                     sizes[buffer] = room_for(buffer)

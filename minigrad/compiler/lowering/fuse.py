@@ -69,6 +69,8 @@ def _accesses(step: Step, name: str) -> list[tuple[View, bool]]:
 def _split_alike(steps: Sequence[Step]) -> list[Step]:
     """The steps, with some loops' axes split to match those of a loop on the other side of a reshape."""
     result = list(steps)
+    if len({len(step.sizes) for step in steps if isinstance(step, Loop)}) < 2:
+        return result
     for order in range(len(steps)), reversed(range(len(steps))):
         finest: dict[tuple[Buffer, int], tuple[tuple[int, ...], View]] = {}  # the last whole pass over some elements
         for k in order:
@@ -273,10 +275,10 @@ def keeping(loop: Loop, roots: Sequence[int]) -> Loop | None:
     for k in reversed(range(len(loop.statements))):
         if k in live:
             live.update(loop.statements[k].args)
+    if len(live) == len(loop.statements):
+        return loop
     positions = {k: new for new, k in enumerate(sorted(live))}
-    statements = [
-        loop.statements[k]._replace(args=tuple([positions[arg] for arg in loop.statements[k].args])) for k in positions
-    ]
+    statements = [loop.statements[k].with_args(positions) for k in positions]
     return replace(loop, statements=statements) if any(statement.name == "store" for statement in statements) else None
 
 
@@ -288,4 +290,4 @@ def collapsed(loop: Loop) -> Loop:
         if all(view.strides[axis] == view.strides[axis + 1] * loop.sizes[axis + 1] for view in views):
             sizes[axis + 1] *= sizes[axis]
             kept.remove(axis)
-    return loop.with_views(lambda view: view.transposed(kept), [sizes[axis] for axis in kept])
+    return replace(loop, sizes=tuple(sizes)).along(kept)

@@ -8,7 +8,7 @@ import numpy as np
 
 from minigrad.compiler.graphs.lines import NO_LINE, Line
 from minigrad.compiler.graphs.scans import Scan
-from minigrad.compiler.lowering.steps import Body, Loop, Step, reads, writes
+from minigrad.compiler.lowering.steps import Body, Loop, Statement, Step, reads, writes
 from minigrad.compiler.lowering.unroll import unrolled
 from minigrad.compiler.lowering.views import Buffer, Content, View, dense_strides, order_of
 from minigrad.compiler.passes.machine import Machine
@@ -74,12 +74,13 @@ class Scope:
 
     def is_steady(self, view: View) -> bool:
         """Whether the view holds the same in several rounds of this scope."""
-        return self.rounds > self._home(view).rounds
+        return self.rounds > 1 and self.rounds > self._home(view).rounds
 
     def _home(self, view: View) -> "Scope":
         """The outermost scope in which a rearranged copy of the view could be made."""
         scope, is_large = self, view.buffer.size * view.dtype.itemsize > SHARED_BYTES
-        while scope.outer and scope.depth > view.depth and (is_large or not scope.is_task):
+        depth = view.depth
+        while scope.outer and scope.depth > depth and (is_large or not scope.is_task):
             scope = scope.outer
         return scope
 
@@ -123,13 +124,10 @@ class Scope:
             loop = unrolled(loop, short, sequential)
             kept = [axis for axis in range(len(shape)) if axis not in short]
             sequential = kept.index(sequential) if sequential in kept else None
-        order = sorted(self._nesting(loop), key=lambda axis: axis == sequential)
-        loop = loop.with_views(lambda view: view.transposed(order), [loop.sizes[axis] for axis in order])
+        loop = loop.along(sorted(self._nesting(loop), key=lambda axis: axis == sequential))
         loop.is_sequential = sequential is not None
-        loop.statements = [
-            s._replace(view=self._along_rows(s.view, loop.sizes)) if s.name == "load" and s.view and not s.args else s
-            for s in loop.statements
-        ]
+        if loop.sizes and self.rounds > 1:
+            loop.statements = [self._along_rows(statement, loop.sizes) for statement in loop.statements]
         self.add(loop)
 
     def _nesting(self, loop: Loop) -> list[int]:
@@ -138,15 +136,19 @@ class Scope:
         if len(axes) < 2:
             return axes
         views = [*loop.views("store"), *loop.views("load")]
-        changing = [view for view in views if not self.is_steady(view)]
-        widest = max([*changing, *views], key=lambda view: prod([loop.sizes[i] for i in axes if view.strides[i]]))
+        extents = [prod([loop.sizes[axis] for axis in axes if view.strides[axis]]) for view in views]
+        largest = [view for view, extent in zip(views, extents) if extent == max(extents)]
+        widest = next((view for view in largest if not self.is_steady(view)), largest[0])
         order = [axis for axis in order_of(widest) if axis in axes and widest.strides[axis]]
         order[-1:-1] = [axis for axis in axes if axis not in order]
         return self.orders.of(loop.sizes, given=order)
 
-    def _along_rows(self, view: View, sizes: Shape) -> View:
-        """The view; or a copy in a better order, if vectors would pick its elements one by one in many rounds."""
-        if not sizes or view.strides[-1] in (0, 1) or view.buffer.is_range or self.rounds < 4 * self._home(view).rounds:
-            return view
+    def _along_rows(self, load: Statement, sizes: Shape) -> Statement:
+        """The statement; or, if vectors would pick its elements one by one in many rounds, a load from a copy."""
+        view = load.view
+        if view is None or load.args or view.strides[-1] in (0, 1) or view.buffer.is_range:
+            return load
+        if self.rounds < 4 * self._home(view).rounds:
+            return load
         shape = tuple(size if stride else 1 for size, stride in zip(sizes, view.strides))
-        return self.copied(view, shape, range(len(shape))).broadcast(shape, sizes)
+        return load._replace(view=self.copied(view, shape, range(len(shape))).broadcast(shape, sizes))

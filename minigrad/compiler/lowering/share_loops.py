@@ -14,6 +14,8 @@ UNIT = 64  # the innermost axis is cut at multiples of this, so that no vector o
 
 def shared(loop: Loop, scope: Scope) -> list[Step]:
     """The loop as tasks, each for a range of one axis. If that is reduced, a second loop combines their results."""
+    if scope.machine.threads == 1:
+        return [loop]
     tasks = tasks_for(  # a loop of its own also waits for memory
         2 * loop.instructions * Record.work_per_instruction, scope.machine.threads
     )
@@ -69,4 +71,4 @@ def _share_of(store: Statement, view: View, loop: Loop, tasks: int, scope: Scope
     body.store(view.strided([0, *view.strides]), body.load(share), store.combine, store.is_first)
     axes = [axis for axis, size in enumerate((tasks, *shape)) if size > 1]
     combining = Loop((tasks, *shape), body.statements, loop.line)
-    return share, combining.with_views(lambda v: v.transposed(axes), [combining.sizes[axis] for axis in axes])
+    return share, combining.along(axes)

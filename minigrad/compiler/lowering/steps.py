@@ -1,7 +1,7 @@
 """The loop form. A program is a list of steps: loops, matrix products, repeats of steps, and steps side by side."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from math import prod
 from typing import NamedTuple
 
@@ -35,9 +35,12 @@ class Statement(NamedTuple):
     combine: str = ""  # "add", "maximum", "minimum" or "last". An axis along which the view's stride is 0 is reduced.
     is_first: bool = True  # whether to ignore what the view held before this loop
 
-    def with_args(self, positions: Sequence[int]) -> "Statement":
+    def with_args(self, positions: Sequence[int] | Mapping[int, int]) -> "Statement":
         """For another list of statements, in which those of this one have these positions."""
-        return Statement(self[0], tuple([positions[arg] for arg in self[1]]), *self[2:]) if self[1] else self
+        return Statement(self.name, tuple([positions[arg] for arg in self.args]), *self[2:]) if self.args else self
+
+    def with_view(self, view: View) -> "Statement":
+        return Statement(self.name, self.args, self.dtype, view, *self[4:])
 
 
 class Body:
@@ -103,11 +106,14 @@ class Loop:
     is_unrolled: bool = False  # whether it had further axes, which are written out
 
     def with_views(self, change: Callable[[View], View], sizes: Sequence[int]) -> "Loop":
-        statements = [
-            statement if statement.view is None else statement._replace(view=change(statement.view))
-            for statement in self.statements
-        ]
-        return replace(self, sizes=tuple(sizes), statements=statements)
+        statements = [s if s.view is None else s.with_view(change(s.view)) for s in self.statements]
+        return Loop(tuple(sizes), statements, self.line, self.is_sequential, self.is_unrolled)
+
+    def along(self, axes: Sequence[int]) -> "Loop":
+        """The loop with these of its axes, in this order."""
+        if list(axes) == list(range(len(self.sizes))):
+            return self
+        return self.with_views(lambda view: view.transposed(axes), [self.sizes[axis] for axis in axes])
 
     def views(self, name: str) -> list[View]:
         return [
@@ -189,17 +195,15 @@ def kernel_steps(steps: Sequence[Step]) -> Iterator[Loop | Product]:
 
 
 def reads(step: Step) -> list[View]:
-    return [
-        view
-        for leaf in kernel_steps([step])
-        for view in (leaf.views("load") if isinstance(leaf, Loop) else filter(None, (leaf.a, leaf.b)))
-    ]
+    if isinstance(step, Product):
+        return [step.b] if step.a is None else [step.a, step.b]
+    return step.views("load") if isinstance(step, Loop) else [v for inner in inner_steps(step) for v in reads(inner)]
 
 
 def writes(step: Step) -> list[View]:
-    return [
-        view for leaf in kernel_steps([step]) for view in (leaf.views("store") if isinstance(leaf, Loop) else [leaf.c])
-    ]
+    if isinstance(step, Product):
+        return [step.c]
+    return step.views("store") if isinstance(step, Loop) else [v for inner in inner_steps(step) for v in writes(inner)]
 
 
 INDICES = "ijklmnopqrs"

@@ -45,9 +45,7 @@ def to_kernel(loop: Loop, vector_bytes: int, rounds: int) -> tuple[Kernel, list[
     later: list[int | View] = []
     instructions = []
     for statement in loop.statements:
-        instruction = Instruction(
-            statement.name, statement.args, statement.dtype.str, combine=statement.combine, is_first=statement.is_first
-        )
+        stream, offset, literal = -1, 0, None
         if view := statement.view:
             near, most = starts[view.buffer, view.strides, view.moves], reach(view)
             start = next((offset for offset in near if abs(view.offset - offset) <= most), view.offset)
@@ -58,14 +56,25 @@ def to_kernel(loop: Loop, vector_bytes: int, rounds: int) -> tuple[Kernel, list[
                     Stream(statement.dtype.str, strides, view.buffer.memory in written, view.buffer.is_range)
                 )
                 table += [view, *[stride for stride, literal in zip(view.strides, strides) if literal is None]]
-            instruction = instruction._replace(stream=near[start], offset=view.offset - start)
+            stream, offset = near[start], view.offset - start
             later += [number for pair in statement.tables for number in pair]
         elif statement.name == "number":
             if statement.bits in (bytes(statement.dtype.itemsize), np.ones(1, statement.dtype).tobytes()):
-                instruction = instruction._replace(literal=int(any(statement.bits)))
+                literal = int(any(statement.bits))
             else:
                 later.append(int.from_bytes(statement.bits.ljust(8, b"\0"), "little", signed=True))
-        instructions.append(instruction)
+        instructions.append(
+            Instruction(
+                statement.name,
+                statement.args,
+                statement.dtype.str,
+                stream,
+                offset,
+                literal,
+                statement.combine,
+                statement.is_first,
+            )
+        )
 
     floats = [statement.dtype.itemsize for statement in loop.statements if statement.dtype.kind == "f"]
     lanes = 1 if loop.is_sequential or _scatters_along_rows(loop) else vector_bytes // max(4, min(floats, default=8))

@@ -127,7 +127,7 @@ def _passed(scan: Scan) -> list[Value]:
 
 def _worth_cutting(axes: Axes) -> Iterator[tuple[ValueAxis, set[Value]]]:
     """The parallel axes, outermost first, with their partial sums. Every piece repeats the work that lacks the axis."""
-    ops = [value for value in axes.values if not isinstance(value.op, Scan) and value.args]
+    ops = [value for scan in axes.scans for value in scan.body.values if not isinstance(value.op, Scan)]
     passed = sorted(_passed(axes.scan), key=lambda x: -x.size)
     for axis_class in dict.fromkeys(axes.class_of((x, i)) for x in passed for i, n in enumerate(x.shape) if n > 1):
         lacking = [value for value in ops if axes.lack([value, *value.args], axis_class)]
@@ -145,8 +145,7 @@ def _most_pieces(axes: Axes, axis_class: ValueAxis, sums: set[Value]) -> int:
 
 def _of_one_step(axes: Axes, axis_class: ValueAxis) -> list[Value]:
     """The values with this axis that one step of an innermost scan works on."""
-    scans = [axes.scan, *[value.op for value in axes.values if isinstance(value.op, Scan)]]
-    bodies = [scan.body for scan in scans if not any(isinstance(value.op, Scan) for value in scan.body.values)]
+    bodies = [scan.body for scan in axes.scans if not any(isinstance(value.op, Scan) for value in scan.body.values)]
     values = [x for body in bodies for x in (*body.inputs, *body.values) if x in body.inputs or record_of(x).computes]
     return [x for x in values if not axes.lack([x], axis_class)] or [axis_class[0]]
 

@@ -9,6 +9,7 @@ The choice goes by sizes alone, so values that meet in an op agree on it.
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from math import prod
 
 from minigrad.compiler.graphs.graph import RESULT, Graph, Value
@@ -35,8 +36,7 @@ class Orders:
         values = [*self._outside_tiny_scans(graph, 1)]
         for value in values:
             for x in value, *value.args:
-                is_large = x.size * self._rounds[value] >= MANY_ELEMENTS
-                if is_large and _ends_short(x.shape) and not _runs_through(value):
+                if _ends_short(x.shape) and x.size * self._rounds[value] >= MANY_ELEMENTS and not _runs_through(value):
                     self._spaces.add(space_of(x.shape))
         instructions = Counter[Shape]()
         for value in values if self._spaces else ():
@@ -91,6 +91,7 @@ def _last_axis(shape: Shape) -> int:
     return max(axis for axis, size in enumerate(shape) if size > 1)
 
 
+@lru_cache(1024)
 def _ends_short(shape: Shape) -> bool:
     return max(shape, default=0) > SHORT >= shape[_last_axis(shape)] if prod(shape) > 1 else False
 

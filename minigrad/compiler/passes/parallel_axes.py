@@ -31,14 +31,15 @@ class Axes:
 
     def __init__(self, scan: Scan) -> None:
         self.scan, self.values = scan, list(every_value(scan.body))
+        self.scans: list[Scan] = []  # it, and all those inside it
         self._parent: dict[ValueAxis, ValueAxis] = {}
         self._blocked: list[ValueAxis] = []
         self._summed: list[tuple[ValueAxis, Value]] = []
         self._tie_scan(scan)
         self.blocked = set(map(self.class_of, self._blocked))
-        for value in self.values:
-            classes = [self.class_of((value, i)) for i in range(len(value.shape))]
-            self.blocked |= {c for c in classes if classes.count(c) > 1}
+        self.classes = {x: [self.class_of((x, i)) for i in range(len(x.shape))] for x in self.values}
+        for classes in self.classes.values():
+            self.blocked.update([c for c in classes if classes.count(c) > 1])
 
     def class_of(self, axis: ValueAxis) -> ValueAxis:
         while axis in self._parent:
@@ -49,7 +50,8 @@ class Axes:
 
     def position(self, value: Value, axis_class: ValueAxis) -> int | None:
         """Which of the value's axes is in this class, if any."""
-        return next((i for i in range(len(value.shape)) if self.class_of((value, i)) == axis_class), None)
+        classes = self.classes[value]
+        return classes.index(axis_class) if axis_class in classes else None
 
     def _tie(self, a: Value, i: int, b: Value, j: int) -> None:
         first, second = self.class_of((a, i)), self.class_of((b, j))
@@ -62,6 +64,7 @@ class Axes:
             self._tie(a, i, b, j)
 
     def _tie_scan(self, scan: Scan) -> None:
+        self.scans.append(scan)
         for before, after in zip(scan.body.inputs[: scan.carries], scan.body.outputs):
             self._tie_ends(before, after)
         for value in scan.body.values:
@@ -83,9 +86,9 @@ class Axes:
             for i, (size, label) in enumerate(zip(x.shape, of_x, strict=True)):
                 if label is None:
                     self._blocked.append((x, i))
-                elif size != 1:
-                    self._tie(*first.setdefault(label, (x, i)), x, i)
-        self._summed += [(axis, value) for label, axis in first.items() if label not in list(labels[0])]
+                elif size != 1 and (axis := first.setdefault(label, (x, i))) != (x, i):
+                    self._tie(*axis, x, i)
+        self._summed += [(first[label], value) for label in first.keys() - set(labels[0])]
 
     def partial_sums(self, axis_class: ValueAxis) -> set[Value] | None:
         """If the class is parallel, the values that are sums over it, of which each part of it would have a share."""
@@ -104,13 +107,13 @@ class Axes:
         return partial if partial.isdisjoint(carried) and self.lack(partial, axis_class) else None
 
     def lack(self, values: Iterable[Value], axis_class: ValueAxis) -> bool:
-        return all(self.position(value, axis_class) is None for value in values)
+        return not any(axis_class in self.classes[value] for value in values)
 
     def resized(self, scan: Scan, axis_class: ValueAxis, size: int) -> Scan:
         """The scan, for `size` elements of a parallel class."""
 
         def shape(value: Value) -> Shape:
-            return tuple(size if self.class_of((value, i)) == axis_class else n for i, n in enumerate(value.shape))
+            return tuple(size if c == axis_class else n for c, n in zip(self.classes[value], value.shape))
 
         def apply(value: Value, operands: list[Array]) -> Array:
             if isinstance(value.op, Scan):

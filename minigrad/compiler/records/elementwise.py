@@ -34,10 +34,8 @@ class Elementwise(Record):
     def lower(self, lowering: Lowering, value: Value) -> None:
         """The result lies as a whole argument does, so that the two loops can fuse."""
         scope, body, views = lowering.scope, Body(), [lowering.stretched(x, value.shape) for x in value.args]
-        whole = [
-            v for v in views if all(s or n == 1 for s, n in zip(v.strides, value.shape)) and not scope.is_steady(v)
-        ]
-        target = lowering.target(value, order_of(whole[0]) if whole else None)
+        whole = (view for view in views if all(s or n == 1 for s, n in zip(view.strides, value.shape)))
+        target = lowering.target(value, next((order_of(view) for view in whole if not scope.is_steady(view)), None))
         target.store(body, self.element(body, value, [*map(body.load, views)]))
         scope.loop(value.shape, body)
 
