@@ -9,8 +9,13 @@ import numpy as np
 from minigrad.tree import NESTS, Nest, attributes, leaves, nests_in
 
 
-def holds(objects: Iterable[object], test: Callable[[object], bool], known: Collection[int] = ()) -> bool:
-    """Whether anything that these objects hold passes the test. Those whose ids are `known` are not entered."""
+def holds(
+    objects: Iterable[object], test: Callable[[object], bool], known: Collection[int] = (), opaque: type = ModuleType
+) -> bool:
+    """Whether anything that these objects hold passes the test.
+
+    Those whose ids are `known` are left out, and those of the `opaque` class are tested but not entered.
+    """
     waiting, seen = list(objects), set(known)
     while waiting:
         x = waiting.pop()
@@ -23,7 +28,7 @@ def holds(objects: Iterable[object], test: Callable[[object], bool], known: Coll
             waiting += x.__closure__, x.__defaults__, x.__kwdefaults__
         elif type(x) is np.ndarray:
             waiting += x.flat if x.dtype == object else ()
-        else:
+        elif not isinstance(x, opaque):
             waiting += gc.get_referents(x)
     return False
 

@@ -180,11 +180,13 @@ def is_passed_through(field: Nest) -> bool:
 
 def map_weights(f: Callable[[Nest], Nest], tree: Nest, in_field: bool = False) -> Nest:
     """`tree_map` for training, which passes through the fields that hold no floats, such as a count of layers."""
-    if FORMS[type(tree)] is LEAF:
-        return tree if in_field and is_passed_through(tree) else f(tree)
     kind = type(tree)
     if kind is tuple or kind is list:
         return kind([map_weights(f, part, in_field) for part in tree])
+    if FORMS[kind] is LEAF:
+        return tree if in_field and is_passed_through(tree) else f(tree)
+    if kind is dict:
+        return {key: map_weights(f, part, in_field) for key, part in tree.items()}
     if tree is None:
         return None
     in_field = in_field or has_fields(tree)

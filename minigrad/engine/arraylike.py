@@ -1,8 +1,8 @@
 """How our values join NumPy. `np.tanh(t)`, `t + 1` and `t.sum()` all look up our version of a function in one table."""
 
 from collections.abc import Callable, Collection, Iterator, Sequence
-from operator import getitem
-from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias
+from operator import getitem, setitem
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
@@ -45,6 +45,22 @@ def _is_foreign(x: object, ours: "ArrayLike") -> bool:
     return hasattr(x, "__array_ufunc__") or not hasattr(x, "__array__")
 
 
+def _is_narrow(x: Array) -> bool:
+    return hasattr(x, "dtype") and x.dtype.itemsize <= 2
+
+
+def _widened(ufunc: np.ufunc, operands: list[Array]) -> list[Array]:
+    """The operands, with narrow ones in the float dtype that the ufunc computes in. Ours may be made of several ops."""
+    if ufunc.nout > 1 or not any(map(_is_narrow, operands)):
+        return operands
+    kinds = [np.dtype(bool) if type(x) is bool else getattr(x, "dtype", type(x)) for x in operands]
+    dtypes = ufunc.resolve_dtypes((*kinds, None))
+    return [
+        x.astype(dtype) if _is_narrow(x) and dtype.kind == "f" and x.dtype != dtype else x
+        for x, dtype in zip(operands, dtypes)
+    ]
+
+
 def _operator(ufunc: np.ufunc, reflected: bool = False) -> Function:
     def operate(self: Array, other: Array) -> Array:
         if type(other) is not type(self) and type(other) is not float:
@@ -77,13 +93,20 @@ class ArrayLike:
         @property
         def dtype(self) -> np.dtype: ...
 
-    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: object, **options: object) -> Array:
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: object, **options: Array) -> Array:
         if len(args) == 1 and method == "__call__" and not options and ufunc in NUMPY:  # such as np.tanh(t)
             return NUMPY[ufunc](self)
+        if method == "at":  # its index is no operand
+            return NUMPY[np.ufunc.at](ufunc, *args)
         if any(_is_foreign(x, self) for x in args):
             return NotImplemented
-        if "out" in options:
-            raise Unsupported("`array += tensor` or out=", "It would drop the graph. Write `array = array + tensor`")
+        if outs := options.pop("out", None):
+            where = options.pop("where", True) if method == "__call__" else True
+            casting = options.pop("casting", "same_kind")
+            results = getattr(ufunc, method)(*args, **options)
+            if len(outs) == 1:
+                return NUMPY["out"](outs[0], results, where, casting)
+            return tuple(y if out is None else NUMPY["out"](out, y, where, casting) for out, y in zip(outs, results))
         if method != "__call__":  # such as np.add.reduce, which is np.ufunc.reduce with np.add as its first argument
             if (ours := NUMPY.get(getattr(np.ufunc, method))) is None:
                 raise Unsupported(f"{name_of(ufunc)}.{method}")
@@ -92,7 +115,8 @@ class ArrayLike:
             raise Unsupported(name_of(ufunc))
         if options and (ufunc, *options) != (np.vecdot, "axis"):
             raise Unsupported(f"{name_of(ufunc)} with {', '.join(options)}=", "Use np.where or .astype on its result")
-        return ours(*map(as_operand, args), **options)
+        operands = [*map(as_operand, args)]
+        return ours(*operands if getattr(ours, "forward", None) is ufunc else _widened(ufunc, operands), **options)
 
     def __array_function__(
         self, function: Function, types: Collection[type], args: tuple[object, ...], options: dict[str, object]
@@ -100,8 +124,8 @@ class ArrayLike:
         for kind in types:
             if not issubclass(kind, (ArrayLike, np.ndarray)):  # another library gets its turn (NEP 18)
                 return NotImplemented
-        if options.pop("out", None) is not None:
-            raise Unsupported("out=", f"It would drop the graph. Use the result of {name_of(function)} instead")
+        if (out := options.pop("out", None)) is not None:
+            return NUMPY["out"](out, function(*args, **options))
         if function not in NUMPY:
             raise Unsupported(name_of(function))
         return NUMPY[function](*args, **options)
@@ -125,7 +149,7 @@ class ArrayLike:
     __eq__, __ne__ = _operator(np.equal), _operator(np.not_equal)
     __neg__, __pos__ = as_method(np.negative), as_method(np.positive)
     __abs__, __invert__ = as_method(np.absolute), as_method(np.invert)
-    __getitem__ = as_method(getitem)
+    __getitem__, __setitem__ = as_method(getitem), as_method(setitem)
 
     def __len__(self) -> int:
         if not self.shape:
@@ -137,6 +161,3 @@ class ArrayLike:
 
     def __contains__(self, value: Array) -> bool:
         return bool(np.any(self == value))
-
-    def __setitem__(self, index: object, value: Array) -> NoReturn:
-        raise Unsupported("changing a tensor in place", "Use np.where or np.stack, or .assign() on a weight")

@@ -7,12 +7,15 @@ from typing import NoReturn
 import numpy as np
 
 from minigrad.engine import mode
+from minigrad.engine.arguments import Arguments, lent
 from minigrad.engine.arraylike import Array, Shape, as_array
 from minigrad.engine.compound import Compound
 from minigrad.engine.copies import snapshot
 from minigrad.engine.derivatives import P
-from minigrad.engine.levels import Box, Level, Options, check_not_overwritten, is_box
+from minigrad.engine.levels import Box, Level, Options, clock, is_box
+from minigrad.engine.memory import current
 from minigrad.engine.op import Op
+from minigrad.engine.refusals import Unsupported
 from minigrad.engine.tensor import Tensor, outside
 from minigrad.hiding import check_are_arrays
 from minigrad.tree import Nest, has_fields, is_nest, leaves, parts, rebuilt, tree_map
@@ -24,7 +27,7 @@ class Example(Box):
     __slots__ = ("batch",)
 
     def __init__(self, batch: Array, level: Level) -> None:
-        self.batch, self.level, self.place = batch, level, None
+        self.batch, self.level, self.place, self.birth = batch, level, None, next(clock)
 
     @property
     def shape(self) -> Shape:
@@ -34,14 +37,22 @@ class Example(Box):
     def dtype(self) -> np.dtype:
         return self.batch.dtype
 
-    def frozen(self) -> "Example":
-        return Example(snapshot(self.batch), self.level)
+    @property
+    def content(self) -> Array:
+        return self.batch
+
+    def holding(self, content: Array) -> "Example":
+        return Example(content, self.level)
+
+    def frozen(self) -> Array:
+        now = current(self)
+        return now.holding(snapshot(now.content)) if type(now) is Example else now.frozen()
 
     def _has_no_one_value(self, *args: object, **options: object) -> NoReturn:
         raise TypeError(
             "under vmap this value differs from example to example, so it cannot become one plain array or number. "
-            "Use np.where in place of `if`, a dict or a boolean index, np.stack in place of np.array, and "
-            "mg.tensor(table)[i] to index a plain array"
+            "Use np.where in place of `if`, a dict or a boolean index, and mg.tensor(table)[i] to index a plain array. "
+            "For np.array([a, b]), or an array to write into, import minigrad.numpy as np"
         )
 
     __array__ = __hash__ = __bool__ = __float__ = __int__ = __index__ = item = tolist = _has_no_one_value
@@ -85,9 +96,19 @@ class Batch(Level):
         value = make(shape) if self.outer is None else self.outer.supply(make, shape, random)
         return Example(value, self) if random else value
 
+    def check_outer_write(self, root: Box, operands: Sequence[Array]) -> None:
+        for x in operands:
+            while isinstance(x, Box) and x.level is not self:
+                x = x.content
+            if isinstance(x, Box):
+                raise Unsupported(
+                    "a write of one example's values into an array that was made outside vmap",
+                    "Make the array, or a copy of it, inside the function, and return it",
+                )
+
     def results(self, y: Array) -> Array:
         """All the examples of one of f's results."""
-        check_not_overwritten([y])
+        y = current(y)
         y = outside(y) if type(y) is Tensor and y.level.depth > self.depth else y
         if type(y) is Example and y.level is self:
             return snapshot(y.batch)
@@ -117,9 +138,17 @@ def vmap(f: Callable[P, Nest], in_axes: int | Sequence[int | None] = 0) -> Calla
             got = sorted(sizes) or "none"
             raise ValueError(f"vmap needs one number of examples along in_axes={in_axes}, got {got}")
         level = Batch(sizes.pop())
-        examples = tree_map(lambda x: x if _is_number(x) else Example(x, level), moved)
-        given = [arg if axis is None else example for arg, example, axis in zip(args, examples, axes)]
-        result = mode.run_inside(level, partial(f, **options), *given)
+        shared = lent(f, [arg if axis is None else None for arg, axis in zip(args, axes)])
+        level.copied = arguments = Arguments(f, shared, options)
+
+        def example(batch: Array, original: Array) -> Array:
+            return batch if _is_number(batch) else arguments.add(Example(batch, level), original)
+
+        given = [x if y is None else tree_map(example, y, arg) for x, y, arg in zip(shared, moved, args)]
+        try:
+            result = mode.run_inside(level, partial(f, **options), *given)
+        finally:
+            level.copied = None
         check_are_arrays(result, "the result of vmap", is_box)
         return tree_map(level.results, result)
 
@@ -143,7 +172,8 @@ def _batch_first(arg: Nest, axis: int) -> Nest:
                 f"vmap cannot map over axis {axis} of an argument of shape {np.shape(x)}. "
                 "Give None in in_axes for an argument that all the examples share"
             )
-        return np.moveaxis(as_array(x), axis, 0)
+        x = current(as_array(x))
+        return np.moveaxis(x.bare() if isinstance(x, Box) else x, axis, 0)
 
     check_are_arrays(arg, "mapped over", is_box)
     return moved(arg, False)

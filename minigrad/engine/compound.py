@@ -11,7 +11,7 @@ import numpy as np
 
 from minigrad.engine import mode
 from minigrad.engine.arraylike import Array
-from minigrad.engine.levels import check_not_overwritten, innermost
+from minigrad.engine.memory import to_apply
 from minigrad.engine.node import Node, Shares
 from minigrad.engine.op import Op
 from minigrad.engine.sums import Gradient, Share, Sum
@@ -34,11 +34,13 @@ class Compound:
     name: str
 
     def __call__(self, *operands: Array) -> list[Array]:
-        level = innermost(operands)
+        level, current = to_apply(operands)
         if level is None:
             return self.forward(*operands)
-        check_not_overwritten(operands)
-        return level.apply_compound(self, operands)
+        now = mode.current()
+        if now.jit or now.watchers:
+            return level.divert_compound(now, self, current)
+        return level.apply_compound(self, current)
 
     def forward(self, *arrays: Array) -> list[Array]:
         """The outputs, for plain operands."""

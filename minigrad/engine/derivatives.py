@@ -5,16 +5,19 @@ from typing import ParamSpec
 
 import numpy as np
 
+from minigrad.engine import mode
+from minigrad.engine.arguments import Arguments, lent
 from minigrad.engine.arraylike import Array, as_array
 from minigrad.engine.backward import backward
 from minigrad.engine.compound import Gradients, Linearized
 from minigrad.engine.copies import check_kind, own_array, snapshot
-from minigrad.engine.levels import Box, check_not_overwritten
+from minigrad.engine.levels import Box
+from minigrad.engine.memory import current
 from minigrad.engine.node import Node
 from minigrad.engine.sums import Gradient, Share
 from minigrad.engine.tensor import Tape, Tensor, as_seed, box, callers_own, outside
 from minigrad.hiding import is_array_like, not_a_nest
-from minigrad.tree import Nest, is_nest, leaves, map_weights, pairs, refill, tree_map, weights_in
+from minigrad.tree import Nest, is_nest, leaves, map_weights, pairs, refill, tree_map
 
 NestFunction = Callable[..., Nest]
 P = ParamSpec("P")  # the parameters of a function, which its derivative shares
@@ -32,10 +35,11 @@ class Recording:
         return box(value, self.tape, Node(value.shape, value.dtype))
 
     def finish(self) -> None:
-        self.tape.is_finished = True
+        self.tape.is_finished, self.tape.copied = True, None
 
     def node_of(self, y: Array) -> Node | None:
         """The node of a result, or None if it does not depend on the arguments."""
+        y = current(y)
         while type(y) is Tensor and y.level.depth > self.tape.depth:  # it was left over from a `vjp` further in
             y = y.value
         return y.node if type(y) is Tensor and y.level is self.tape else None
@@ -77,10 +81,11 @@ def vjp(f: NestFunction, *args: Nest, has_aux: bool = False) -> tuple[Nest, ...]
     (array([1., 2.]),)
     """
     recording = Recording()
-    inputs = map_weights(lambda x: recording.enter(_own_floats(x)), args)
-    input_nodes, like = [x.node for x in weights_in(inputs)], map_weights(lambda _: 0.0, inputs)
+    recording.tape.copied = arguments = Arguments(f)
+    inputs = map_weights(lambda x: arguments.add(recording.enter(_own_floats(x)), x), args)
+    input_nodes, like = [x.node for x, _ in arguments.wrapped], map_weights(lambda _: 0.0, inputs)
     try:
-        result = f(*inputs)
+        result = mode.run_transformed(True, f, *inputs)
     finally:
         recording.finish()
     if has_aux and not (isinstance(result, tuple | list) and len(result) == 2):
@@ -102,7 +107,6 @@ def vjp(f: NestFunction, *args: Nest, has_aux: bool = False) -> tuple[Nest, ...]
 
 def _own_floats(x: Array) -> Array:
     """A copy of an argument, so that the caller's later changes cannot reach the graph."""
-    check_not_overwritten([x])
     x = outside(x)
     if not isinstance(x, Box):
         if not is_array_like(x):
@@ -114,7 +118,6 @@ def _own_floats(x: Array) -> Array:
 
 def _for_the_caller(y: Array) -> Array:
     """A copy of a result, without the tensor of the finished tape around it."""
-    check_not_overwritten([y])
     inner = outside(y)
     return snapshot(as_array(inner) if inner is not y else y)
 
@@ -123,17 +126,19 @@ def vjp_at(
     f: NestFunction, argnums: Argnums, args: Sequence[Nest], options: dict[str, Nest], has_aux: bool = False
 ) -> tuple[Nest, ...]:
     """`vjp` of f as a function of one argument: `args[argnums]`, or a tuple of those."""
+    is_one = not isinstance(argnums, Sequence)
     positions = [i + len(args) if i < 0 else i for i in leaves(argnums)]
-    if len(set(positions) & set(range(len(args)))) != len(positions):
+    if len({i for i in positions if 0 <= i < len(args)}) != len(positions):
         raise ValueError(f"argnums={argnums} must name distinct positions among the {len(args)} arguments given")
+    others = lent(f, [None if position in positions else x for position, x in enumerate(args)])
 
     def of_chosen(chosen: Nest) -> Nest:
-        every = list(args)
-        for position, value in pairs(argnums, chosen):
+        every = list(others)
+        for position, value in [(positions[0], chosen)] if is_one else pairs(argnums, chosen):
             every[position] = value
         return f(*every, **options)
 
-    return vjp(of_chosen, tree_map(args.__getitem__, argnums), has_aux=has_aux)
+    return vjp(of_chosen, args[positions[0]] if is_one else tree_map(args.__getitem__, argnums), has_aux=has_aux)
 
 
 def _check_is_scalar(value: Nest) -> None:

@@ -4,6 +4,8 @@ At x = 0, `np.where(x > 0, np.sqrt(x), 0)` sends a gradient of 0 to the square r
 times infinity is NaN. So `where` sends a mask, `keep`, along with its gradient. The mask goes back through the graph
 for as long as it is clear which element came from which, and each elementwise op on the way zeroes what was discarded.
 
+What a write overwrites is discarded in the same way.
+
 What indexing leaves out is discarded too. It costs time to say so, so only the ops after a `FRAGILE` one start a mask.
 """
 
@@ -13,7 +15,7 @@ import numpy as np
 
 from minigrad.engine.arraylike import Array
 from minigrad.engine.op import Kind
-from minigrad.engine.sums import Gradient, Masked, Share
+from minigrad.engine.sums import Gradient, Masked, Share, all_kept
 
 
 def through(kind: Kind, rule: Callable[..., Share], gradient: Gradient, saved: Sequence[Array]) -> Share:
@@ -25,8 +27,3 @@ def through(kind: Kind, rule: Callable[..., Share], gradient: Gradient, saved: S
     if kind is Kind.OTHER:  # such as a matrix product, where each element of an operand reaches many of the result
         return share
     return Masked(share, rule(keep, *saved))  # the op only moves or picks elements, so the mask goes the same way
-
-
-def all_kept(like: Array) -> np.ndarray:
-    """The mask that discards nothing."""
-    return np.broadcast_to(like.dtype.type(1), like.shape)

@@ -191,18 +191,52 @@ class ArrayMethods(ArrayLike):
 
     @_same_as(np.astype)
     def astype(self, dtype: DTypeLike, *, copy: bool = True) -> Array:
-        """The same numbers in another `dtype`. Integers and booleans have no gradient. `copy` has no effect.
+        """The same numbers in another `dtype`. Integers and booleans have no gradient. `copy` is as in NumPy.
 
         >>> mg.tensor([1.0]).astype(np.float32).dtype
         dtype('float32')
         """
 
-    @_same_as(np.copy)
     def copy(self, order: str = "C") -> Array:
-        """A tensor with the same value, through which the gradient passes. `order` has no effect.
+        """A tensor with the same value, through which the gradient passes. Writes to either leave the other alone.
+
+        `order` is as in NumPy. It decides whether a `reshape` of the copy is a view.
 
         >>> mg.tensor([1.0, 2.0]).copy()
         tensor([1., 2.])
+        """
+        return NUMPY[np.copy](self, order)
+
+    def fill(self, value: Array) -> None:
+        """Write this `value`, a single number, into every element.
+
+        >>> t = mg.tensor([1.0, 2.0])
+        >>> t.fill(0.0)
+        >>> t
+        tensor([0., 0.])
+        """
+        if np.ndim(value):
+            raise ValueError(f"fill needs a single number, got shape {np.shape(value)}")
+        self[...] = value
+
+    def sort(self, axis: int = -1, kind: str | None = None, *, stable: bool | None = None) -> None:
+        """Sort along `axis`, in place. `kind` and `stable` have no effect.
+
+        >>> t = mg.tensor([2.0, 1.0])
+        >>> t.sort()
+        >>> t
+        tensor([1., 2.])
+        """
+        self[...] = NUMPY[np.sort](self, axis)
+
+    @_same_as(np.put)
+    def put(self, ind: Array, v: Array, mode: str = "raise") -> None:
+        """Write the values `v` at the positions `ind` of the flattened tensor. `mode` is as for `take`.
+
+        >>> t = mg.tensor([1.0, 2.0])
+        >>> t.put([1], [5.0])
+        >>> t
+        tensor([1., 5.])
         """
 
     @_same_as(np.conjugate)
@@ -282,12 +316,12 @@ class ArrayMethods(ArrayLike):
     def reshape(self, *shape: Ints, order: str = "C", copy: bool | None = None) -> Array:
         """The same elements in a new `shape`, given as a tuple or size by size. One size may be -1, for the rest.
 
-        `order` is as for `ravel`, and `copy` has no effect.
+        `order` is as for `ravel`. With `copy`, the result is never a view.
 
         >>> mg.tensor(np.ones(6)).reshape(2, -1).shape
         (2, 3)
         """
-        return NUMPY[np.reshape](self, shape[0] if len(shape) == 1 else shape, order)
+        return NUMPY[np.reshape](self, shape[0] if len(shape) == 1 else shape, order, copy=copy)
 
     def transpose(self, *axes: Ints) -> Array:
         """The tensor with its axes in the order `axes`, given as a tuple or one by one. By default they are reversed.

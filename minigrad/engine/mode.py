@@ -1,19 +1,23 @@
 """What is in force in this thread: whether ops are recorded, who watches them, and which `vmap` or `jit` is running."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar, copy_context
 from functools import partial
 from threading import get_ident
-from typing import NamedTuple, TypeVar
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from minigrad.engine.arraylike import Array, Shape
 from minigrad.engine.levels import Level
-from minigrad.engine.node import Node, Shares
-from minigrad.engine.op import Op
 from minigrad.engine.sums import Gradient
 
-PullBack = Callable[[Node, Gradient], Shares]
+if TYPE_CHECKING:
+    from minigrad.engine.node import Node, Shares
+    from minigrad.engine.op import Op
+
+PullBack = Callable[["Node", Gradient], "Shares"]
 Result = TypeVar("Result")
 
 
@@ -21,6 +25,7 @@ class Watcher:
     """Sees each op on tensors, forward and backward. `profile` and `detect_anomaly` are watchers."""
 
     needs_each_op = False  # whether `scan` and `jit` must run uncompiled, so that it sees their ops
+    keeps_operands = False  # whether it holds on to the operands of ops, so that no write may overwrite one
 
     def forward(self, op: Op, values: Sequence[Array], run: Callable[[], Array]) -> Array:
         """Call `run`, which computes the op on these values, and give its result."""
@@ -45,9 +50,14 @@ class Mode(NamedTuple):
     compiles: bool = True  # if not, `scan` and `jit` run as plain Python
     thread: int = 0  # the one that set this mode
 
+    def keeps_operands(self) -> bool:
+        """Whether the operands of an op may be kept although none of its rules reads them."""
+        return self.jit is not None or any(watcher.keeps_operands for watcher in self.watchers)
+
 
 DEFAULT = Mode()
 _mode = ContextVar("mode", default=DEFAULT)
+_transformed = ContextVar("transformed", default=False)  # kept apart, so that under `grad` alone the mode is DEFAULT
 
 
 def current() -> Mode:
@@ -69,7 +79,19 @@ def run_inside(level: Level | None, f: Callable[..., Result], *args: Array) -> R
     """`f(*args)`, with this level as the enclosing one. Nothing needs undoing, so Ctrl-C cannot leave it in force."""
     context = copy_context()
     context.run(_mode.set, current()._replace(enclosing=level, thread=get_ident()))
+    return context.run(run_transformed, True, f, *args)
+
+
+def run_transformed(is_transformed: bool, f: Callable[..., Result], *args: Array) -> Result:
+    """`f(*args)`, during which `in_transform()` gives this answer."""
+    context = copy_context()
+    context.run(_transformed.set, is_transformed)
     return context.run(f, *args)
+
+
+def in_transform() -> bool:
+    """Whether the function of some transform is running. `minigrad.numpy` then makes arrays that take tensors."""
+    return _transformed.get()
 
 
 @contextmanager

@@ -3,14 +3,18 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
-from functools import partial
 from inspect import signature
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from minigrad.engine import mode
 from minigrad.engine.arraylike import Array, Shape
-from minigrad.engine.levels import Option, check_not_overwritten, innermost, place_of
+from minigrad.engine.levels import Option
+from minigrad.engine.memory import to_apply
+
+if TYPE_CHECKING:
+    from minigrad.engine.node import Node
 
 
 class Rule:
@@ -21,7 +25,7 @@ class Rule:
 
         x, y, z    the first, second and third operand, whichever operand the rule is for
         operands   all the operands
-        ids        all but the first, which for `x[rows, columns]` are the indices
+        ids        those that have no rule, which for `x[rows, columns]` are the indices
         out        the result
         x_shape    the shape of the operand that the rule is for, which need not be the first
         position   that operand's place among the operands, from 0
@@ -68,22 +72,16 @@ class Op:
     # For an elementwise op: (*operands' dtypes, **options) -> those in which NumPy computes it, and then the result's.
     # A Python number is given as its type, `float` or `int`.
     dtypes: Callable[..., Sequence[np.dtype]] | None = None
-    # Whether the result of `forward` shares the memory of its one operand, as a slice does. `overwrites.py` asks.
-    is_view: bool = False
+    node: "type[Node] | None" = None  # the class of its nodes, if they do more than call each rule
 
     def __call__(self, *operands: Array, **options: Option) -> Array:
-        level = innermost(operands)
+        level, current = to_apply(operands)
         if level is None:
             return self.forward(*operands, **options)
-        if not self.is_view:
-            check_not_overwritten(operands)
-            return level.apply(self, operands, options)
-        result = level.apply(self, operands, options)
-        result.place = place_of(operands[0]).through(partial(self.forward, **options))
-        if not result.shape:  # NumPy copies a single element, so it is read now
-            check_not_overwritten([result])
-            result.place = None
-        return result
+        now = mode.current()
+        if now.jit or now.watchers:
+            return level.divert(now, self, current, options)
+        return level.apply(self, current, options)
 
     def rule(self, position: int) -> Rule | None:
         if position < len(self.rules):

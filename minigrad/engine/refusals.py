@@ -5,33 +5,39 @@ from collections.abc import Callable
 
 import numpy as np
 
-_BUILD_A_NEW_ONE = "Use np.where, np.stack or np.concatenate to build a new array"
 INSTEAD = {
-    "numpy.copyto": "Use np.broadcast_to(t, shape) in place of np.full(shape, t), or np.where to choose between values",
-    "numpy.put": _BUILD_A_NEW_ONE,
-    "numpy.place": _BUILD_A_NEW_ONE,
-    "numpy.putmask": _BUILD_A_NEW_ONE,
-    "numpy.put_along_axis": _BUILD_A_NEW_ONE,
-    "numpy.fill_diagonal": "Use np.where(np.eye(n, dtype=bool), value, a)",
-    "numpy.add.at": "Use a product with a matrix of 0s and 1s, such as np.eye(n)[:, ids] @ values",
     "numpy.apply_along_axis": "Use mg.vmap",
     "numpy.linalg.eig": "Use np.linalg.eigh if the matrix is symmetric",
     "numpy.linalg.eigvals": "Use np.linalg.eigvalsh if the matrix is symmetric",
     "numpy.linalg.lstsq": "Use np.linalg.pinv(a) @ b",
 }
 
+_MAKE_IT_WRITABLE = (
+    "make the array inside the function, after `import minigrad.numpy as np`, "
+    "or for backward() as mg.tensor(np.zeros(...))"
+)
+
 # NumPy and SciPy ask a tensor for a plain array or number without saying who wants it, so these cover the usual askers.
 AS_PLAIN_ARRAY = (
-    "converting this tensor to a plain array would drop its graph. Write np.stack([a, b]) for np.array([a, b]) "
-    "and wherever a list stands for an array, np.block([[a, 0], [0, b]]) for a matrix, array @ t for array.dot(t), and "
-    "mg.logsumexp or mg.softmax for SciPy's. In place of out[i] = t, collect the parts in a list and np.stack them. "
-    "Use .item() or .detach() only if no gradient is needed"
+    "converting this tensor to a plain array would drop its graph. For np.array([a, b]) and any other list that stands "
+    f"for an array, use minigrad.numpy. For out[i] = t, {_MAKE_IT_WRITABLE}. Write array @ t for array.dot(t), "
+    "and mg.logsumexp or mg.softmax for SciPy's. Use .item() or .detach() only if no gradient is needed"
 )
 AS_PLAIN_NUMBER = (
-    "converting this tensor to a plain number would drop its graph. Write np.exp(t) for math.exp(t), "
-    "np.stack([a, b]) for np.array([a, b]), and np.block([[a, 0], [0, b]]) for a matrix. In place of out[i] = t, "
-    "collect the parts in a list and np.stack them. Use .item() or .detach() only if no gradient is needed"
+    "converting this tensor to a plain number would drop its graph. Write np.exp(t) for math.exp(t). For "
+    f"np.array([a, b]), use minigrad.numpy. For out[i] = t, {_MAKE_IT_WRITABLE}. "
+    "Use .item() or .detach() only if no gradient is needed"
 )
+
+
+class IntoPlainArray(TypeError):
+    """A write that cannot be followed, because its target is no box."""
+
+    def __str__(self) -> str:
+        return (
+            "writing this tensor into a plain array, as `array += tensor`, out= and np.full do, would drop its graph. "
+            f"Write `array = array + tensor`, or {_MAKE_IT_WRITABLE}"
+        )
 
 
 class Unsupported(TypeError):

@@ -22,14 +22,22 @@ class Masked(NamedTuple):
     keep: Array
 
 
+def all_kept(like: Array) -> np.ndarray:
+    """The mask that discards nothing."""
+    return np.broadcast_to(like.dtype.type(1), like.shape)
+
+
 class Piece:
     """A share that is zero except for `values`, which belong at some index. Each kind of indexing has its own."""
 
     __slots__ = ()
     values: Array
 
-    def add_to(self, target: np.ndarray) -> bool:
-        """Add the values at their index, in place, if they and the index are plain arrays. Says whether it did."""
+    def add_to(self, target: Array) -> bool:
+        """Add the values at their index, in place, unless that would put boxes in a plain array. Says if it did."""
+        raise NotImplementedError
+
+    def with_values(self, values: Array) -> Self:
         raise NotImplementedError
 
     @classmethod
@@ -41,10 +49,11 @@ class Piece:
 class Sum:
     """Shares that are being added up: `dense`, which is an array that nobody else holds or None, and some pieces."""
 
-    __slots__ = ("dense", "pieces")
+    __slots__ = ("dense", "is_written", "pieces")
 
-    def __init__(self, dense: Array = None) -> None:
+    def __init__(self, dense: Array = None, is_written: bool = False) -> None:
         self.dense = dense
+        self.is_written = is_written  # whether it comes from the rule of a write. Then a box too is added to in place.
         self.pieces: list[Piece] = []
 
     def include(self, share: "Share") -> Self:
@@ -67,7 +76,7 @@ class Sum:
         for piece in self.pieces:
             if dense is None and not isinstance(piece.values, Box):
                 dense = buffers.zeros(shape, dtype)
-            if type(dense) is not np.ndarray or not piece.add_to(dense):
+            if not (type(dense) is np.ndarray or self.is_written) or not piece.add_to(dense):
                 boxed.setdefault(type(piece), []).append(piece)
         for kind, pieces in boxed.items():
             whole = kind.assemble(pieces, shape)
@@ -85,6 +94,8 @@ def add(a: Share, b: Share) -> Share:
         return a.include(b)
     if type(a) is Masked and type(b) is Masked:
         return Masked(add(a.gradient, b.gradient), add(a.keep, b.keep))
+    if type(a) is Masked and isinstance(b, Piece) and type(a.keep) is Sum and a.keep.is_written:
+        return Masked(add(a.gradient, b), a.keep.include(b.with_values(all_kept(b.values))))
     a, b = unmasked(a), unmasked(b)  # an element is discarded only if every use discards it
     if isinstance(a, Sum):
         return a.include(b)

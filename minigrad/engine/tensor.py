@@ -4,7 +4,6 @@ import operator
 import warnings
 import weakref
 from collections.abc import Sequence
-from functools import partial
 
 import numpy as np
 import numpy.typing as npt
@@ -14,81 +13,52 @@ from minigrad.engine.arraylike import Array, Function, Shape, as_array
 from minigrad.engine.backward import backward
 from minigrad.engine.compound import Compound, record_compound
 from minigrad.engine.copies import Data, own_array, read_only, snapshot
-from minigrad.engine.levels import Box, Level, Options, innermost
+from minigrad.engine.levels import Box, Level, Options, clock, innermost
+from minigrad.engine.memory import Memory, current
 from minigrad.engine.node import Edge, Node
 from minigrad.engine.op import Op, Rule
+from minigrad.engine.watching import Watchable
+
+Parents = list[Node | None]  # the node of each operand
 
 
-class Tape(Level):
+class Tape(Watchable):
     """The level that records a graph. Each call of `vjp` has one, and all weights share the outermost."""
 
-    def __init__(self) -> None:
-        super().__init__()
-        self.is_finished = False
+    is_finished = False
 
     def apply(self, op: Op, operands: Sequence[Array], options: Options) -> Array:
-        """Run the op on the tensors' values, and record a node with an edge to each operand that needs a gradient.
-
-        A first reading can take `op.forward` for the only way to `out`, and skip the lines about `jit` and watchers.
-        """
+        """Run the op on the tensors' values, which may be boxes of other levels in their turn, and record it."""
         values, parents = self.unbox(operands)
-        now = mode.current()
-        if now.jit and now.jit.depth > self.depth and any(parents):  # a weight that a jitted function closes over
-            return now.jit.apply(op, operands, options)
-        if outer := innermost(values):  # the values are boxes too, so the next level sees the op in its turn
-            out = outer.apply(op, values, options)
-        elif now.watchers and op.rules:
-            out = mode.watched_forward(op, values, partial(op.forward, *values, **options))
-        else:
-            out = op.forward(*values, **options)
+        outer = innermost(values)
+        out = outer.apply(op, values, options) if outer else op.forward(*values, **options)
+        return self.record(op, operands, options, values, parents, out)
+
+    def record(
+        self, op: Op, operands: Sequence[Array], options: Options, values: list[Array], parents: Parents, out: Array
+    ) -> Array:
+        """The op's result as a tensor, whose node has an edge to each operand that needs a gradient."""
         if not op.rules:  # such as a comparison
             return out
         if out.dtype.kind != "f":
             return _not_float(out, self, op)
-
         edges: list[Edge] = []
-        if self.is_recording(now):
+        if self.is_recording():
             for position, parent in enumerate(parents):
                 if parent is not None and (rule := op.rule(position)):
-                    saved = _read(rule, position, operands, values, options, out) if rule.reads else ()
+                    saved = _read(op, rule, position, operands, values, options, out) if rule.reads else ()
                     edges.append((parent, rule.function, saved))
-        if not edges:
-            return box(out, self, None)
-
-        node = Node(out.shape, out.dtype, op, edges)
-        result = box(out, self, node)
-        for watcher in now.watchers:
-            watcher.recorded(node)
-            watcher.applied(partial(op, **options), operands, [result])
-        return result
+        return box(out, self, (op.node or Node)(out.shape, out.dtype, op, edges) if edges else None)
 
     def apply_compound(self, op: Compound, operands: Sequence[Array]) -> list[Array]:
         """The same, for an op with several outputs: see `compound.py`."""
         values, parents = self.unbox(operands)
-        now = mode.current()
-        if now.jit and now.jit.depth > self.depth and any(parents):
-            return now.jit.apply_compound(op, operands)
-        if not self.is_recording(now):
+        if not self.is_recording():
             parents = [None] * len(parents)
         outputs, nodes = record_compound(op, values, parents, lambda k: _kept(operands[k], values[k]))
-        results = [box(y, self, node) if y.dtype.kind == "f" else y for y, node in zip(outputs, nodes)]
-        for watcher in now.watchers:
-            watcher.applied(op, operands, results)
-        return results
+        return [box(y, self, node) if y.dtype.kind == "f" else y for y, node in zip(outputs, nodes)]
 
-    def update(self, target: Box, result: Array) -> Array:
-        """What `target += x` gives. The tensors of `mg.tensor` stand for no array, so old names keep their values."""
-        assert type(target) is Tensor
-        if self is not WEIGHTS:
-            return super().update(target, result)
-        if type(target.node) is not Weight:
-            return result
-        if self.is_recording(mode.current()):  # a new tensor would silently leave the weight itself as it was
-            raise TypeError("a weight cannot be changed in place while recording. Use w.assign(w.data - lr * w.grad)")
-        target.assign(result)
-        return target
-
-    def unbox(self, operands: Sequence[Array]) -> tuple[list[Array], list[Node | None]]:
+    def unbox(self, operands: Sequence[Array]) -> tuple[list[Array], Parents]:
         """The value of each operand, and its node. Anything that is not on this tape is a constant, and has none."""
         values, nodes = [], []
         for x in operands:
@@ -100,9 +70,9 @@ class Tape(Level):
                 nodes.append(None)
         return values, nodes
 
-    def is_recording(self, now: mode.Mode) -> bool:
+    def is_recording(self) -> bool:
         """It is not, under a `no_grad` that began after this tape did, or once the tape's function has returned."""
-        return self.depth >= now.paused_below and not self.is_finished
+        return self.depth >= mode.current().paused_below and not self.is_finished
 
 
 def _not_float(out: Array, tape: Tape, op: Op) -> "Tensor":
@@ -115,7 +85,7 @@ _POSITIONS = {"x": 0, "y": 1, "z": 2}
 
 
 def _read(
-    rule: Rule, position: int, operands: Sequence[Array], values: Sequence[Array], options: Options, out: Array
+    op: Op, rule: Rule, position: int, operands: Sequence[Array], values: list[Array], options: Options, out: Array
 ) -> Sequence[Array]:
     """The values that the rule for the operand at this position asks for. `Rule` lists the names."""
     saved = []
@@ -132,7 +102,7 @@ def _read(
         elif name == "position":
             saved.append(position)
         elif name in ("operands", "ids"):
-            first = 1 if name == "ids" else 0
+            first = len(op.rules) if name == "ids" else 0
             saved.append(tuple(map(_kept, operands[first:], values[first:])))
         else:
             raise TypeError(f"a rule asks for {name}, which is neither an option of its op nor a name that Rule lists")
@@ -144,7 +114,19 @@ def _kept(operand: Array, value: Array) -> Array:
     return value if value is not operand or type(value) is float else snapshot(value)
 
 
-WEIGHTS = Tape()  # the outermost level, which `mg.tensor` and `backward()` use
+class WeightsTape(Tape):
+    """The outermost level, which `mg.tensor` and `backward()` use."""
+
+    def changes_in_place(self, target: Box) -> bool:
+        """After `t += x` its other names keep the old value, but a weight must stay the same tensor."""
+        return is_weight(target)
+
+    def check_write(self, root: Box) -> None:
+        if is_weight(root) and self.is_recording():  # its gradient would be that of another value than it has
+            raise TypeError("a weight cannot be changed in place while recording. Use w.assign(w.data - lr * w.grad)")
+
+
+WEIGHTS = WeightsTape()
 
 
 def _comparison(method: str) -> Function:
@@ -160,7 +142,7 @@ def _comparison(method: str) -> Function:
 class Tensor(Box):
     """An array that remembers how it was made. `Tensor(data, requires_grad, dtype)` is the same as `mg.tensor(...)`.
 
-    NumPy's functions, operators and indexing work on it, and give new tensors. It is never changed in place. A tensor
+    NumPy's functions, operators and indexing work on it, and give new tensors, and `t[i] = v` writes into it. A tensor
     that was made with `requires_grad` is a weight: `backward` fills its `grad`, an array of its shape, and `assign`
     gives it a new value.
 
@@ -170,13 +152,13 @@ class Tensor(Box):
     """
 
     __slots__ = ("__weakref__", "grad", "node", "value")
-    value: Array  # an array that is never written to; or, inside nested transforms, a box of an outer level
+    value: Array  # an array; or, inside nested transforms, a box of an outer level
     node: Node | None  # None if it needs no gradient
     grad: np.ndarray | None  # filled by `backward`, for weights only
 
     def __init__(self, data: npt.ArrayLike, requires_grad: bool = False, dtype: npt.DTypeLike | None = None) -> None:
         self.value = own_array(data, "f" if requires_grad else "fiub", None if dtype is None else np.dtype(dtype))
-        self.level, self.grad, self.place = WEIGHTS, None, None
+        self.level, self.grad, self.place, self.birth = WEIGHTS, None, None, next(clock)
         self.node = Weight(self) if requires_grad else None
 
     def backward(self, grad: npt.ArrayLike | None = None) -> None:
@@ -190,8 +172,8 @@ class Tensor(Box):
         >>> w.grad
         array([ 2., 40.])
         """
-        on_weights = self  # inside a `grad`, the tensor of the weights' tape is wrapped in others
-        while on_weights.level is not WEIGHTS and type(on_weights.value) is Tensor:
+        on_weights = current(self)  # inside a `grad`, the tensor of the weights' tape is wrapped in others
+        while on_weights.level is not WEIGHTS and type(on_weights.content) is Tensor:
             on_weights = on_weights.value
         if on_weights.level is not WEIGHTS or on_weights.node is None:
             raise ValueError(
@@ -220,9 +202,12 @@ class Tensor(Box):
         return type(outside(self)) is Tensor
 
     @property
-    def order(self) -> int | None:
-        """The birth of its node, or None if it has no node. The backward pass visits the highest first."""
-        return None if self.node is None else self.node.birth
+    def content(self) -> Array:
+        """The value that it was made with."""
+        return self.value
+
+    def holding(self, content: Array) -> "Tensor":
+        return box(content, self.level, self.node)
 
     @property
     def data(self) -> np.ndarray:
@@ -239,7 +224,7 @@ class Tensor(Box):
         >>> mg.tensor([1.0, 2.0], requires_grad=True).sum().item()
         3.0
         """
-        return self.value.item()
+        return value_of(self).item()
 
     def tolist(self) -> Array:
         """The elements as nested lists of Python numbers, for a tensor that needs no gradient.
@@ -257,16 +242,20 @@ class Tensor(Box):
         >>> w
         tensor([0.5, 1.5], requires_grad=True)
         """
-        if self.node is not None and type(self.node) is not Weight:
-            origin = f"the result of {self.node.op.name}" if self.node.op else "an argument of a transform"
+        if (node := current(self).node) is not None and type(node) is not Weight:
+            origin = f"the result of {node.op.name}" if node.op else "an argument of a transform"
             raise TypeError(f"this tensor is {origin}; only one made by mg.tensor can be assigned")
         new = own_array(value_of(value), "fiub")
         if new.shape != self.shape:
             raise ValueError(f"assign expected shape {self.shape}, got {new.shape}")
         self.value = new.astype(self.dtype, casting="same_kind", copy=False)
+        if type(self.place) is Memory:
+            self.place.replace(None)
+        else:  # it is no longer a view
+            self.node, self.place = node, None
 
     def frozen(self) -> "Tensor":
-        """A second tensor with this value and graph, which a later `assign` to this one does not reach.
+        """A second tensor with this value and graph, which a later write or `assign` to this one does not reach.
 
         >>> w = mg.tensor([1.0], requires_grad=True)
         >>> before = w.frozen()
@@ -274,13 +263,13 @@ class Tensor(Box):
         >>> before.item()
         1.0
         """
-        return box(self.value, self.level, self.node)
+        return current(self).bare()
 
     def __hash__(self) -> int:
         """A number that `grad` has wrapped must still be found in a dict or a set."""
         if self.level is WEIGHTS or self.shape:
             return object.__hash__(self)
-        return hash(self.value if isinstance(self.value, Box) else self.value.item())
+        return hash(value if isinstance(value := value_of(self), Box) else value.item())
 
     __eq__, __ne__ = _comparison("__eq__"), _comparison("__ne__")
 
@@ -302,11 +291,14 @@ class Tensor(Box):
         return read_only(value_of(self))
 
     def __bool__(self) -> bool:
-        return bool(self.value)
+        return bool(value_of(self))
 
     def __reduce__(self) -> tuple[type, tuple[np.ndarray, bool]]:  # a copy of a weight is a new weight
-        is_weight = type(self.node) is Weight
-        return Tensor, (self.value if is_weight else self.__array__(), is_weight)
+        is_leaf = type(current(self).node) is Weight
+        return Tensor, (value_of(self) if is_leaf else self.__array__(), is_leaf)
+
+    def __copy__(self) -> Array:
+        return Tensor(self.value, requires_grad=True) if is_weight(self) else super().__copy__()
 
     def __format__(self, spec: str) -> str:
         return format(self.item() if self.size == 1 else self.data, spec) if spec else repr(self)
@@ -314,9 +306,9 @@ class Tensor(Box):
     def __repr__(self) -> str:
         value = value_of(self)
         text = repr(value) if isinstance(value, Box) else np.array2string(self.data, separator=", ", prefix="tensor(")
-        if self.node is None:
+        if (node := getattr(current(self), "node", None)) is None:
             return f"tensor({text})"
-        return f"tensor({text}, op={self.node.op.name})" if self.node.op else f"tensor({text}, requires_grad=True)"
+        return f"tensor({text}, op={node.op.name})" if node.op else f"tensor({text}, requires_grad=True)"
 
 
 class Weight(Node):
@@ -341,6 +333,10 @@ class Weight(Node):
         tensor.grad, self.graded_value = gradient, tensor.value
 
 
+def is_weight(x: Array) -> bool:
+    return type(x) is Tensor and type(x.node) is Weight and x.node.tensor() is x
+
+
 def tensor(data: npt.ArrayLike, requires_grad: bool = False, dtype: npt.DTypeLike | None = None) -> Tensor:
     """A tensor that holds a copy of `data`. With `requires_grad` it is a weight, and `backward()` fills its `grad`.
 
@@ -357,20 +353,22 @@ def tensor(data: npt.ArrayLike, requires_grad: bool = False, dtype: npt.DTypeLik
 def box(value: Array, tape: Level, node: Node | None) -> Tensor:
     """A tensor around `value` itself, with no copy."""
     t = object.__new__(Tensor)
-    t.value, t.level = value, tape
+    t.value, t.level, t.birth = value, tape, next(clock)
     t.node, t.grad, t.place = node, None, None
     return t
 
 
 def value_of(x: Array) -> Array:
-    """x without any of the tensors around it."""
+    """The current value of x, without any of the tensors around it."""
+    x = current(x)
     while type(x) is Tensor:
         x = x.value
     return x
 
 
 def outside(x: Array) -> Array:
-    """x without the tensors around it that no longer matter: constants, and those whose `vjp` has returned."""
+    """The current x, without the tensors that no longer matter: constants, and those whose `vjp` has returned."""
+    x = current(x)
     while type(x) is Tensor and (x.node is None or (isinstance(x.level, Tape) and x.level.is_finished)):
         x = x.value
     return x
@@ -378,7 +376,7 @@ def outside(x: Array) -> Array:
 
 def as_seed(gradient: Array, output: Array) -> Array:
     """A caller's gradient for `output`, checked."""
-    gradient = as_array(gradient)
+    gradient = current(as_array(gradient))
     if gradient.shape != output.shape:
         raise ValueError(f"the gradient must have the output's shape {output.shape}, got {gradient.shape}")
     return gradient if gradient.dtype == output.dtype else gradient.astype(output.dtype)

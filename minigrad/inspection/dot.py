@@ -34,7 +34,7 @@ def to_dot(tensor: Tensor) -> str:
     """
     if not isinstance(tensor, Tensor):
         raise TypeError(f"to_dot needs a tensor, got {type(tensor).__name__}")
-    if tensor.node is None:
+    if (tensor := tensor.frozen()).node is None:
         vertices = [Vertex(["constant", str(tensor.shape)], True, [])]
     else:
         vertices = _vertices(tensor.node, _Norms(tensor.node).norms)

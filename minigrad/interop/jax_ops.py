@@ -35,6 +35,14 @@ def _svd(a: Array, part: int | None = None) -> Array:
     return jnp.concatenate([u, vh.mT], -2)
 
 
+def _replaced(old: Array, values: Array, *ids: Array) -> Array:
+    """JAX does not say which of some repeated ids wins, so they are all given the last one's value."""
+    rows = tuple(i.ravel() for i in jnp.broadcast_arrays(*ids))
+    numbers = jnp.arange(rows[0].size)
+    last = jnp.zeros(old.shape[: len(ids)], int).at[rows].max(numbers)[rows]
+    return old.at[rows].set(values.reshape(len(numbers), *old.shape[len(ids) :])[last])
+
+
 def _reduction(function: Function) -> Function:
     return lambda x, axes, keepdims: function(x, axes, keepdims=keepdims)
 
@@ -66,6 +74,8 @@ OPS: dict[str, Function] = {
     "place": _place,
     "gather": lambda x, *ids: x[ids],
     "scatter": lambda values, *ids, shape: jnp.zeros(shape, values.dtype).at[ids].add(values),
+    "updated": lambda old, value, index: old.at[tuple(index)].set(value),
+    "replaced": _replaced,
     "concatenate": lambda *parts, axis, cuts: jnp.concatenate(parts, axis),
     # Sorting. A sorted array is also partitioned.
     "argsort": lambda x, kind, stable: jnp.argsort(x),
@@ -96,4 +106,5 @@ FAILS: dict[str, Function] = {
     "checked_ids": lambda ids, count, what: jnp.any((ids < 0) | (ids >= count)),
     "gather": lambda x, *ids: _is_outside(ids, x.shape),
     "scatter": lambda values, *ids, shape: _is_outside(ids, shape),
+    "replaced": lambda old, values, *ids: _is_outside(ids, old.shape),
 }

@@ -6,6 +6,7 @@ of others, as `statistics.py` shows, and get their derivatives, batching and com
 
 from minigrad.ops import (  # noqa: F401
     activations,
+    assignment,
     cumulative,
     decompositions,
     determinants,

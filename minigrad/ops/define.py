@@ -9,9 +9,11 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from minigrad.engine.arraylike import NUMPY, Array, ArrayLike, Function, as_array
-from minigrad.engine.levels import Box, Option, check_not_overwritten
+from minigrad.engine.levels import Box, Option
+from minigrad.engine.memory import is_followed, view_of
 from minigrad.engine.op import ArrayType, Kind, Op, Rule
 from minigrad.engine.refusals import Unsupported
+from minigrad.engine.writable import writable
 from minigrad.tree import leaves
 
 F = TypeVar("F", bound=Function)
@@ -21,7 +23,7 @@ Dtypes = Callable[..., Sequence[np.dtype]]
 # The NumPy functions whose results may share memory with their arguments.
 _GIVE_VIEWS = """reshape ravel transpose matrix_transpose swapaxes moveaxis rollaxis expand_dims squeeze broadcast_to
 broadcast_arrays split array_split hsplit vsplit dsplit unstack flip fliplr flipud rot90 real real_if_close diagonal
-sliding_window_view einsum astype""".split()
+sliding_window_view einsum astype diag nan_to_num""".split()
 
 
 def rules(*functions: Function | None) -> tuple[Rule | None, ...]:
@@ -95,19 +97,26 @@ def implements(*functions: Function) -> Callable[[F], F]:
 
 
 def _as_new_array(ours: Function) -> Function:
-    """NumPy copies even where `ours` need not, as in a roll by 0. So `+=` on the result must not reach the operand."""
+    return lambda *args, **options: as_new(ours(*args, **options), args)
 
-    def call(*args: Array, **options: Option) -> Array:
-        result = ours(*args, **options)
-        if not isinstance(result, Box):
-            return result
-        if any(result is x for x in leaves(args)):
-            result = result[...]
-        check_not_overwritten([result])
-        result.place = None
+
+def as_new(result: Array, args: Sequence[Array]) -> Array:
+    """NumPy copies even where our function need not, as in a roll by 0. So a write must not reach an argument."""
+    if not isinstance(result, Box):
         return result
+    if is_followed(result) or any(result is x for x in leaves(args)):
+        return writable(result.frozen())
+    result.place = None
+    return result
 
-    return call
+
+def as_view(a: Array, numpys: Function, ours: Function) -> Array:
+    """`ours(a)`, which is to be a view of a exactly where `numpys(a)` is one, although it is computed otherwise."""
+    return view_of(a, lambda x: numpys(x) if type(x) is np.ndarray else _alone(ours(x)))
+
+
+def _alone(x: Array) -> Array:
+    return x.bare() if isinstance(x, Box) else x
 
 
 def if_numpy_has(name: str) -> list[Function]:
@@ -131,14 +140,14 @@ def _in_any_spelling(function: Function, ours: Function) -> Function:
             given |= given.pop("kwargs", {})
             given = {k: v for k, v in given.items() if k in supported or not _is_default(theirs.parameters.get(k), v)}
             args = ()
-        first = next(iter(supported))
+        first, out = next(iter(supported)), given.pop("out", None)
         if first not in given and not args:  # NumPy's name for the array varies between its aliases
             args = (given.pop(next(iter(given))),)
         for name in given.keys() - supported.keys():
             raise Unsupported(f"numpy.{function.__name__} with {name}=", "Write the call without it")
         if supported[first].kind is Parameter.VAR_POSITIONAL:
             args = given.pop(first, args)
-        return ours(*args, **given)
+        return ours(*args, **given) if out is None else NUMPY["out"](out, ours(*args, **given))
 
     return call
 

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from minigrad.engine.arraylike import Array
-from minigrad.ops.define import implements
+from minigrad.ops.define import as_view, implements
 from minigrad.ops.indexing import Index, place
 
 
@@ -16,6 +16,10 @@ def _flat_diagonal(rows: int, columns: int, offset: int) -> slice:
 
 @implements(np.diagonal)
 def diagonal(a: Array, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Array:
+    return as_view(a, lambda x: x.diagonal(offset, axis1, axis2), lambda x: _diagonal(x, offset, axis1, axis2))
+
+
+def _diagonal(a: Array, offset: int, axis1: int, axis2: int) -> Array:
     matrices = np.moveaxis(a, (axis1, axis2), (-2, -1))
     *stack, rows, columns = matrices.shape
     return matrices.reshape((*stack, rows * columns))[..., _flat_diagonal(rows, columns, offset)]

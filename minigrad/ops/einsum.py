@@ -1,6 +1,7 @@
 """`einsum` and `tensordot`, as a series of products of two operands."""
 
 from collections.abc import Sequence
+from functools import partial
 from string import ascii_letters
 from types import EllipsisType
 
@@ -8,7 +9,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from minigrad.engine.arraylike import Array, Ints, as_array
-from minigrad.ops.define import implements, in_common_dtype
+from minigrad.ops.define import as_new, as_view, implements, in_common_dtype
 from minigrad.ops.products import contract
 
 Labelled = tuple[Array, str]  # an operand, and a letter for each of its axes
@@ -41,11 +42,14 @@ def einsum(subscripts: str | Array, *operands: Array, optimize: object = False) 
                 raise ValueError(f"einsum {subscripts!r}: a diagonal needs equal sizes, not {first} and {n}")
             if n != 1 and sizes.setdefault(label, n) != n:
                 raise ValueError(f"einsum {subscripts!r}: an axis has both size {sizes[label]} and size {n}")
+    if len(operands) == 1 and result and set(terms[0]) == set(result):  # nothing is summed, so NumPy gives a view
+        moved = lambda x: _arrange(_diagonal(x, terms[0], sizes), result)  # noqa: E731
+        return as_view(operands[0], partial(np.einsum, f"{terms[0]}->{result}"), moved)
     labelled = [_diagonal(x, term, sizes) for x, term in zip(operands, terms)]
     total = labelled[0]
     for k in range(1, len(labelled)):
         total = _contract(total, labelled[k], result + "".join(term for _, term in labelled[k + 1 :]))
-    return _arrange(total, result)
+    return as_new(_arrange(total, result), operands)
 
 
 def _from_lists(*args: Array) -> tuple[str, tuple[Array, ...]]:

@@ -7,7 +7,7 @@ from minigrad.engine.arraylike import NUMPY, Array, as_array, as_operand
 from minigrad.engine.levels import is_box
 from minigrad.engine.refusals import Unsupported
 from minigrad.hiding import check_are_arrays
-from minigrad.ops.define import elementwise, implements
+from minigrad.ops.define import as_new, elementwise, implements
 from minigrad.tree import Nest, tree_map
 
 elementwise(np.add, lambda g: g, lambda g: g)
@@ -78,7 +78,7 @@ def _sigmoid(x: Array) -> Array:
     return e / (e + 1)
 
 
-_logistic = elementwise(_sigmoid, lambda g, out: g * out * (1.0 - out))
+_logistic = elementwise(_sigmoid, lambda g, out: g * out * (1.0 - out), dtypes=lambda x: (np.result_type(x, 1.0),) * 2)
 
 
 def sigmoid(x: Array) -> Array:
@@ -111,6 +111,14 @@ to_float = elementwise(_astype, lambda g: g, dtypes=lambda x, dtype: (np.dtype(x
 to_whole = elementwise(_astype, dtypes=to_float.dtypes)  # integers and booleans have no gradient
 
 
+def copied_in_c_order(x: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    return x.astype(dtype, "C")
+
+
+_floats_in_c_order = elementwise(copied_in_c_order, lambda g: g, name="astype", dtypes=to_float.dtypes)
+_whole_in_c_order = elementwise(copied_in_c_order, name="astype", dtypes=to_float.dtypes)
+
+
 @implements(np.astype)
 def astype(x: Array, dtype: DTypeLike, *, copy: bool = True) -> Array:
     dtype = np.dtype(dtype)
@@ -123,17 +131,27 @@ def astype(x: Array, dtype: DTypeLike, *, copy: bool = True) -> Array:
 
 @implements(np.copy)
 def copy(a: Array, order: str = "K") -> Array:
-    return astype(a, a.dtype)
+    """The order matters only to whether a `reshape` of the copy is a view."""
+    if order == "F":
+        return as_new(copy(a.T, "C").T, ())
+    if order != "C" or a.ndim < 2:
+        return astype(a, a.dtype)
+    return (_floats_in_c_order if a.dtype.kind == "f" else _whole_in_c_order)(a, dtype=a.dtype)
 
 
-@implements(np.real, np.real_if_close, np.conjugate)
+@implements(np.real, np.real_if_close)
 def real(val: Array) -> Array:
     return val  # a tensor is always real
 
 
+@implements(np.conjugate)
+def conjugate(x: Array) -> Array:
+    return x.astype(np.int8) if x.dtype == bool else x
+
+
 @implements(np.imag)
 def imag(val: Array) -> Array:
-    return np.zeros_like(val)
+    return np.zeros(val.shape, val.dtype)
 
 
 NUMPY["stop_gradient"] = held_constant = elementwise(lambda x: x, None, name="stop_gradient", dtypes=_unchanged)

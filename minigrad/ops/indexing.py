@@ -6,7 +6,8 @@
 
 import operator
 from collections.abc import Sequence
-from functools import reduce
+from functools import partial, reduce
+from math import prod
 from types import EllipsisType, NoneType
 from typing import Self
 
@@ -14,14 +15,18 @@ import numpy as np
 
 from minigrad import buffers
 from minigrad.engine.arraylike import NUMPY, Array, Shape, as_array
-from minigrad.engine.levels import Box
+from minigrad.engine.copies import snapshot
+from minigrad.engine.levels import Box, innermost
+from minigrad.engine.memory import contents, current, is_far, is_followed, latest, memory_of, read_from_root, view_of
 from minigrad.engine.op import ArrayType, Kind, Op
 from minigrad.engine.sums import Piece
 from minigrad.engine.tensor import value_of
 from minigrad.ops.define import Batched, aligned, all_batched, blank, rules
+from minigrad.ops.masked import Selection
 
 Part = int | slice | EllipsisType | None
 _BASIC = {int, slice, EllipsisType, NoneType}
+_INTEGERS = {int}
 ALL = slice(None)
 
 
@@ -45,11 +50,14 @@ class Sliced(Piece):
     def __init__(self, values: Array, index: Index) -> None:
         self.values, self.index = values, index
 
-    def add_to(self, target: np.ndarray) -> bool:
-        if isinstance(self.values, Box):
+    def add_to(self, target: Array) -> bool:
+        if isinstance(self.values, Box) and type(target) is np.ndarray:
             return False
         target[self.index] += self.values
         return True
+
+    def with_values(self, values: Array) -> "Sliced":
+        return Sliced(values, self.index)
 
     @classmethod
     def assemble(cls, pieces: Sequence[Self], shape: Shape) -> Array:
@@ -75,7 +83,6 @@ getitem: Op = Op(
     Kind.MOVES,
     infer=lambda x, index: ArrayType(np.shape(blank(x.shape)[index]), x.dtype),
     batch=lambda _, x, index: getitem(x, index=Index((ALL, *index))),
-    is_view=True,
 )
 place: Op = Op(  # each piece has exactly the shape that its index selects, and all have one dtype
     "place",
@@ -99,11 +106,17 @@ class Gathered(Piece):
     def __init__(self, values: Array, ids: Sequence[Array]) -> None:
         self.values, self.ids = values, ids
 
-    def add_to(self, target: np.ndarray) -> bool:
-        if any(isinstance(x, Box) for x in (self.values, *self.ids)):
+    def add_to(self, target: Array) -> bool:
+        if isinstance(target, Box):
+            np.add.at(target, tuple(self.ids), self.values)
+        elif innermost([self.values, *self.ids]):
             return False
-        _add_at(target, self.ids, self.values)
+        else:
+            _add_at(target, self.ids, self.values)
         return True
+
+    def with_values(self, values: Array) -> "Gathered":
+        return Gathered(values, self.ids)
 
     @classmethod
     def assemble(cls, pieces: Sequence[Self], shape: Shape) -> Array:
@@ -130,18 +143,18 @@ def _gather_type(x: ArrayType, *ids: ArrayType) -> ArrayType:
     return ArrayType(np.broadcast_shapes(*[i.shape for i in ids]) + x.shape[len(ids) :], x.dtype)
 
 
-def _with_example_numbers(size: int, batched: Batched, ids: Sequence[Array]) -> list[Array]:
+def with_example_numbers(size: int, batched: Batched, ids: Sequence[Array]) -> list[Array]:
     """The ids, after one more that picks each example's own table."""
     return aligned([True, *batched], [np.arange(size), *ids])
 
 
 def _gather_batch(batched: Batched, x: Array, *ids: Array) -> Array:
-    return gather(x, *(_with_example_numbers(len(x), batched[1:], ids) if batched[0] else aligned(batched[1:], ids)))
+    return gather(x, *(with_example_numbers(len(x), batched[1:], ids) if batched[0] else aligned(batched[1:], ids)))
 
 
 def _scatter_batch(batched: Batched, values: Array, *ids: Array, shape: Shape) -> Array:
     values = all_batched(batched, [values, *ids])[0]
-    return scatter(values, *_with_example_numbers(len(values), batched[1:], ids), shape=(len(values), *shape))
+    return scatter(values, *with_example_numbers(len(values), batched[1:], ids), shape=(len(values), *shape))
 
 
 gather: Op = Op(
@@ -178,53 +191,105 @@ def _plain(part: object) -> Part | Array:
     return array if array.dtype.kind in "iub" else array.astype(np.intp)
 
 
-def subscript(x: Array, index: object) -> Array:
-    """`x[index]`, for any index that NumPy takes."""
-    parts = [*map(_plain, index if isinstance(index, tuple) else (index,))]
-    if _BASIC.issuperset(map(type, parts)):
-        return getitem(x, index=Index(parts))
-    return _by_arrays(x, parts)
+def parts_of(index: object) -> list[Array]:
+    return [*map(_plain, index)] if isinstance(index, tuple) else [_plain(index)]
 
 
-def _by_arrays(x: Array, parts: list[Array]) -> Array:
-    """Apply the slices, move the axes that arrays index to the front, gather, and put the result where NumPy does."""
-    picks = [k for k, part in enumerate(parts) if not (part is None or part is ... or type(part) is slice)]
-    are_adjacent = picks[-1] - picks[0] < len(picks)
-    widths = [part.ndim if _is_mask(part) else int(part is not None and part is not ...) for part in parts]
-    if sum(widths) > x.ndim:
-        raise IndexError(f"too many indices: the array has {x.ndim} axes, but {sum(widths)} were indexed")
-
-    slices: list[Part] = []  # for each axis of the sliced array
-    ids: dict[int, Array] = {}  # by those axes
-    masks: dict[int, Shape] = {}
-    for k, part in enumerate(parts):
-        if part is ...:
-            slices += [ALL] * (x.ndim - sum(widths))
-        elif k not in picks:
-            slices.append(part)
-        elif _is_mask(part):  # it stands for the positions at which it is true. One with no axes adds an axis.
-            masks[len(slices)] = part.shape
-            ids.update(enumerate(np.nonzero(np.atleast_1d(np.asarray(part))), len(slices)))
-            slices += [ALL] * part.ndim if part.ndim else [None]
-        else:
-            ids[len(slices)] = as_array(part)
-            slices.append(ALL)
-    if any(part != ALL for part in slices):
-        x = getitem(x, index=Index(slices))
-    for axis, shape in masks.items():
-        if x.shape[axis : axis + len(shape)] != shape:
-            raise IndexError(f"a boolean index of shape {shape} does not match an array of shape {x.shape}")
-
-    first, order = min(ids), [*ids, *[axis for axis in range(x.ndim) if axis not in ids]]
-    result = gather(x if order == sorted(order) else x.transpose(order), *ids.values())
-    gathered = range(result.ndim - (x.ndim - len(ids)))
-    if are_adjacent and first and gathered:  # otherwise NumPy too has the gathered axes in front
-        return np.moveaxis(result, gathered, [first + i for i in gathered])
-    return result
+def is_basic(parts: Sequence[Array]) -> bool:
+    """Whether an index is made only of integers, slices, None and `...`."""
+    return _BASIC.issuperset(map(type, parts))
 
 
 def _is_mask(part: Array) -> bool:
     return isinstance(part, np.ndarray | Box) and part.dtype == bool
+
+
+def subscript(x: Array, index: object) -> Array:
+    """`x[index]`, for any index that NumPy takes."""
+    parts = parts_of(index)
+    kinds = {*map(type, parts)}
+    if not kinds <= _BASIC:
+        if isinstance(x, Box) and (selection := Selection.of(x, parts)) is not None:
+            return Selection(snapshot(selection.whole), snapshot(selection.mask), selection.trailing)
+        return Picks(x, parts).read()
+    if kinds <= _INTEGERS and len(parts) == len(x.shape):  # NumPy copies a single element
+        return _element(x, Index(parts)) if is_followed(x) else getitem(x, index=Index(parts))
+    return view_of(x, partial(getitem, index=Index(parts)))
+
+
+def _element(x: Box, index: Index) -> Array:
+    if is_far(x, 1, through_x=True):
+        return current(x[(*index, ...)])
+    return memory_of(x).shared(getitem(latest(x), index=index))
+
+
+class Picks:
+    """An index with arrays in it, in the form that `gather` takes.
+
+    `table` is a view of x, with the slices applied and the axes that the arrays index in front, and `ids` are those
+    arrays. NumPy may put the axes that they give further back.
+    """
+
+    def __init__(self, x: Array, parts: list[Array]) -> None:
+        picks = [k for k, part in enumerate(parts) if not (part is None or part is ... or type(part) is slice)]
+        widths = [part.ndim if _is_mask(part) else int(part is not None and part is not ...) for part in parts]
+        if sum(widths) > x.ndim:
+            raise IndexError(f"too many indices: the array has {x.ndim} axes, but {sum(widths)} were indexed")
+
+        slices: list[Part] = []  # for each axis of the sliced array
+        ids: dict[int, Array] = {}  # by those axes
+        masks: dict[int, Shape] = {}
+        for k, part in enumerate(parts):
+            if part is ...:
+                slices += [ALL] * (x.ndim - sum(widths))
+            elif k not in picks:
+                slices.append(part)
+            elif _is_mask(part):  # it stands for the positions at which it is true. One with no axes adds an axis.
+                masks[len(slices)] = part.shape
+                ids.update(enumerate(np.nonzero(np.atleast_1d(np.asarray(part))), len(slices)))
+                slices += [ALL] * part.ndim if part.ndim else [None]
+            else:
+                ids[len(slices)] = as_array(part)
+                slices.append(ALL)
+        if any(part != ALL for part in slices):
+            x = view_of(x, partial(getitem, index=Index(slices)))
+        for axis, shape in masks.items():
+            if x.shape[axis : axis + len(shape)] != shape:
+                raise IndexError(f"a boolean index of shape {shape} does not match an array of shape {x.shape}")
+
+        order = [*ids, *[axis for axis in range(x.ndim) if axis not in ids]]
+        self.table, self.ids = x if order == sorted(order) else x.transpose(order), [*ids.values()]
+        are_adjacent = picks[-1] - picks[0] < len(picks)
+        self._first = min(ids) if are_adjacent else 0  # where NumPy has the axes that the ids give
+
+    @property
+    def shape(self) -> Shape:
+        """That of `x[index]`."""
+        try:
+            picked = np.broadcast_shapes(*[i.shape for i in self.ids])
+        except ValueError:
+            raise IndexError(f"indices of the shapes {[i.shape for i in self.ids]} do not broadcast") from None
+        rest = self.table.shape[len(self.ids) :]
+        return (*rest[: self._first], *picked, *rest[self._first :])
+
+    def read(self) -> Array:
+        table, ids = self.table, self.ids
+        if not is_followed(table) or not all(isinstance(contents(i), np.ndarray | np.generic) for i in ids):
+            return self._moved(gather(table, *ids), 0, self._first)
+        if not innermost(ids) and is_far(table, prod(self.shape), through_x=True):
+            return self._moved(read_from_root(table, ids), 0, self._first)
+        return self._moved(gather(latest(table), *ids), 0, self._first)
+
+    def undo(self, values: Array) -> Array:
+        """Values in the shape of `x[index]`, in that of `table[ids]`."""
+        return self._moved(values, self._first, 0)
+
+    def _moved(self, y: Array, source: int, destination: int) -> Array:
+        if source == destination:
+            return y
+        axes = range(y.ndim - (self.table.ndim - len(self.ids)))
+        moved = np.moveaxis(y, [source + i for i in axes], [destination + i for i in axes])
+        return moved.bare() if isinstance(moved, Box) else moved
 
 
 NUMPY[operator.getitem] = subscript

@@ -2,13 +2,14 @@
 
 import operator
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import accumulate, pairwise
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from minigrad.engine.arraylike import Array, Ints, as_array
+from minigrad.engine.memory import Take, view_of
 from minigrad.engine.op import ArrayType, Kind, Op
 from minigrad.ops.define import all_batched, if_numpy_has, implements, in_common_dtype, rules
 from minigrad.ops.indexing import Index, along, getitem
@@ -106,7 +107,7 @@ def _depth(blocks: Nest) -> int:
 def array_split(ary: Array, indices_or_sections: Ints, axis: int = 0) -> list[Array]:
     shape = ary.shape
     axis = normalize_axis_index(axis, len(shape))
-    return [getitem(ary, index=index) for index in _parts(shape[axis], _count_or_cuts(indices_or_sections), axis)]
+    return [view_of(ary, take) for take in _parts(shape[axis], _count_or_cuts(indices_or_sections), axis)]
 
 
 def _count_or_cuts(given: Array) -> float | tuple[int, ...]:
@@ -114,7 +115,7 @@ def _count_or_cuts(given: Array) -> float | tuple[int, ...]:
 
 
 @lru_cache(1024)  # a cell splits its gates alike at every step
-def _parts(length: int, count_or_cuts: float | tuple[int, ...], axis: int) -> list[Index]:
+def _parts(length: int, count_or_cuts: float | tuple[int, ...], axis: int) -> list[Take]:
     if isinstance(count_or_cuts, tuple):
         cuts = [0, *count_or_cuts, length]
     elif count_or_cuts >= 1 and count_or_cuts.is_integer():
@@ -122,7 +123,7 @@ def _parts(length: int, count_or_cuts: float | tuple[int, ...], axis: int) -> li
         cuts = [k * size + min(k, larger) for k in range(int(count_or_cuts) + 1)]
     else:
         raise ValueError(f"cannot split an array into {count_or_cuts:g} parts")
-    return [Index(along(axis, slice(start, stop))) for start, stop in pairwise(cuts)]
+    return [partial(getitem, index=Index(along(axis, slice(start, stop)))) for start, stop in pairwise(cuts)]
 
 
 @implements(np.split)

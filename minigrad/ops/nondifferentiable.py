@@ -7,6 +7,7 @@ from minigrad.engine.arraylike import NUMPY, Array, Axis, Function, Ints, as_arr
 from minigrad.engine.levels import Box, Option
 from minigrad.engine.op import ArrayType, Op
 from minigrad.engine.tensor import value_of
+from minigrad.engine.writable import Writable, writable
 from minigrad.ops.define import elementwise, implements
 from minigrad.ops.reductions import axes_of, reduced_shape
 from minigrad.ops.shapes import flat_if_none
@@ -101,9 +102,26 @@ def _of_type(function: Function) -> Function:
 
 
 OF_NUMBERS: list[Function] = [np.nonzero, np.flatnonzero, np.argwhere]
-OF_TYPE: list[Function] = [np.zeros_like, np.ones_like, np.empty_like, np.result_type, np.size, np.iscomplexobj]
+OF_TYPE: list[Function] = [np.result_type, np.size, np.iscomplexobj]
 NUMPY.update({f: _of_numbers(f) for f in OF_NUMBERS})
 NUMPY.update({f: _of_type(f) for f in OF_TYPE})
+
+
+def _filled_like(function: Function) -> Function:
+    def filled(a: Array, dtype: DTypeLike | None = None, order: str = "K", *, shape: Ints | None = None) -> Array:
+        array = function(
+            a.shape if shape is None else shape, a.dtype if dtype is None else dtype, "F" if order == "F" else "C"
+        )
+        result = writable(array)
+        if type(result) is Writable and order in ("K", "A") and isinstance(a, Box):
+            result.knows_order = a.is_in_c_order()
+        return result
+
+    return filled
+
+
+implements(np.zeros_like, np.empty_like)(_filled_like(np.zeros))
+implements(np.ones_like)(_filled_like(np.ones))
 NUMPY[np.shape] = lambda a: a.shape
 NUMPY[np.ndim] = lambda a: a.ndim
 
@@ -112,4 +130,4 @@ NUMPY[np.ndim] = lambda a: a.ndim
 def full_like(a: Array, fill_value: Array, dtype: DTypeLike | None = None, *, shape: Ints | None = None) -> Array:
     """The result has a gradient only if `fill_value` has."""
     filled = np.broadcast_to(as_array(fill_value), a.shape if shape is None else shape)
-    return filled.astype(a.dtype if dtype is None else dtype)
+    return writable(filled.astype(a.dtype if dtype is None else dtype))

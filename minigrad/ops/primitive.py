@@ -1,11 +1,15 @@
 """Ops that users define."""
 
+from functools import partial
+
 import numpy as np
 
+from minigrad.engine import mode
 from minigrad.engine.arraylike import Array, Function, as_array
 from minigrad.engine.batching import Example
 from minigrad.engine.copies import read_only, snapshot
-from minigrad.engine.levels import Box, Option
+from minigrad.engine.levels import Box, Option, is_box
+from minigrad.engine.memory import current
 from minigrad.engine.op import Op, Rule
 from minigrad.engine.tensor import Tensor, outside, value_of
 from minigrad.tree import NESTS, is_nest, leaves, tree_map
@@ -51,6 +55,7 @@ def primitive(forward: Function, *rules: Function | None) -> Function:
 
 def _as_argument(x: Array) -> Array:
     """Anything like an array as an array, a list as a copy, and settings such as strings as they are."""
+    x = current(x)
     if is_nest(x):
         if not any(map(_needs_gradient, leaves(x))):
             return tree_map(snapshot, x)
@@ -81,7 +86,8 @@ def _guarded(f: Function, what: str, options: dict[str, Option]) -> Function:
     """f, made safe: it sees read-only arrays, and what it returns is copied."""
 
     def guarded(*args: Array) -> Array:
-        result = f(*map(read_only, args), **options)
+        is_transformed = any(map(is_box, args))  # if not, f may hand the arrays that it makes to any library
+        result = current(mode.run_transformed(is_transformed, partial(f, **options), *map(read_only, args)))
         if result is None or isinstance(result, tuple):
             raise TypeError(f"{what} must return one array, got {result!r:.60}")
         return result if isinstance(result, Box) else np.array(as_array(result))

@@ -12,7 +12,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from minigrad.engine.arraylike import NUMPY, Array, Axis, Ints, as_array
 from minigrad.engine.refusals import Unsupported
-from minigrad.ops.define import blank, implements
+from minigrad.ops.define import as_view, blank, implements
 from minigrad.ops.indexing import Index, along, place, sliced
 from minigrad.ops.shapes import flat_if_none, with_ndim
 
@@ -153,7 +153,12 @@ def _padded_with(array: Array, widths: list[tuple[int, int]], values: Array) -> 
 def windows(x: Array, window_shape: Ints, axis: Axis = None) -> Array:
     sliding_window_view(blank(x.shape), window_shape, axis)  # NumPy checks the sizes
     axes = range(x.ndim) if axis is None else normalize_axis_tuple(axis, x.ndim, allow_duplicate=True)
-    for k, width in zip(axes, np.ravel(window_shape).tolist()):
-        count = x.shape[k] - width + 1
-        x = np.stack([sliced(x, k, start, start + count) for start in range(width)], -1)
-    return x
+    widths = np.ravel(window_shape).tolist()
+
+    def stacked(x: Array) -> Array:
+        for k, width in zip(axes, widths):
+            count = x.shape[k] - width + 1
+            x = np.stack([sliced(x, k, start, start + count) for start in range(width)], -1)
+        return x
+
+    return as_view(x, lambda x: sliding_window_view(x, widths, tuple(axes)), stacked)

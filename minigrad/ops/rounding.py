@@ -8,7 +8,7 @@ from minigrad.ops.define import elementwise, implements
 
 
 def _flat(g: Array) -> Array:
-    return np.zeros_like(g)
+    return np.zeros(g.shape, g.dtype)
 
 
 elementwise(np.floor, _flat)

@@ -6,7 +6,6 @@ import numpy as np
 
 from minigrad.engine.arraylike import NUMPY, Array, as_array, as_operand
 from minigrad.engine.op import Kind
-from minigrad.engine.refusals import Unsupported
 from minigrad.ops.define import elementwise, implements
 
 
@@ -77,9 +76,9 @@ def nan_to_num(
     x: Array, copy: bool = True, nan: float = 0.0, posinf: float | None = None, neginf: float | None = None
 ) -> Array:
     if not copy:
-        raise Unsupported("numpy.nan_to_num with copy=False", "Use its result, since a tensor never changes in place")
+        return NUMPY["out"](x, nan_to_num(x, True, nan, posinf, neginf))
     if x.dtype.kind != "f":
-        return x
+        return np.copy(x)
     limits = np.finfo(x.dtype)
     high, low = limits.max if posinf is None else posinf, limits.min if neginf is None else neginf
     return select([np.isnan(x), x == np.inf, x == -np.inf], [x.dtype.type(n) for n in (nan, high, low)], x)

@@ -1,15 +1,17 @@
 """Ops that change an array's shape, or the order of its axes."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Literal
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from minigrad.engine.arraylike import NUMPY, Array, Axis, Function, Ints, Shape, as_array
+from minigrad.engine.memory import view_of
 from minigrad.engine.op import ArrayType, Kind, Op
 from minigrad.engine.refusals import Unsupported
-from minigrad.ops.define import Batched, blank, implements, rules
+from minigrad.ops.define import Batched, as_view, blank, implements, rules
 
 _reshape: Op = Op(
     "reshape",
@@ -18,7 +20,6 @@ _reshape: Op = Op(
     Kind.MOVES,
     infer=lambda x, shape: ArrayType(shape, x.dtype),
     batch=lambda _, x, shape: _reshape(x, shape=(len(x), *shape)),
-    is_view=True,
 )
 _transpose: Op = Op(
     "transpose",
@@ -27,7 +28,6 @@ _transpose: Op = Op(
     Kind.MOVES,
     infer=lambda x, axes: ArrayType(tuple(x.shape[i] for i in axes), x.dtype),
     batch=lambda _, x, axes: _transpose(x, axes=(0, *[i + 1 for i in axes])),
-    is_view=True,
 )
 
 
@@ -43,7 +43,6 @@ _broadcast_to: Op = Op(
     Kind.MOVES,
     infer=lambda x, shape: ArrayType(shape, x.dtype),
     batch=_broadcast_batch,
-    is_view=True,
 )
 
 
@@ -59,16 +58,21 @@ def reshape(
     shape = newshape if shape is None else shape  # its name before NumPy 2.1
     if shape is None:
         raise TypeError("numpy.reshape needs a shape")
+    if copy:
+        return np.copy(reshape(a, shape, order))
     if order == "F":
         return reshape(a.T, tuple(np.ravel(shape).astype(int)[::-1])).T
     if order != "C":
         raise Unsupported(f"numpy.reshape or ravel with order={order!r}", 'Use "C" or "F"')
-    return _reshape(a, shape=blank(a.shape).reshape(shape).shape)
+    return view_of(a, partial(_reshape, shape=blank(a.shape).reshape(shape).shape))
 
 
 @implements(np.ravel)
 def ravel(a: Array, order: str = "C") -> Array:
-    return reshape(a, -1, order)
+    """Unlike `reshape`, it gives a view only of elements that lie side by side."""
+    if order != "C":
+        return ravel(a.T) if order == "F" else reshape(a, -1, order)
+    return as_view(a, np.ravel, partial(_reshape, shape=(a.size,)))
 
 
 @implements(np.transpose)
@@ -76,37 +80,37 @@ def transpose(a: Array, axes: Ints | None = None) -> Array:
     order = tuple(range(a.ndim))[::-1] if axes is None else normalize_axis_tuple(axes, a.ndim)
     if len(order) != a.ndim:
         raise ValueError(f"transpose needs an order for all {a.ndim} axes, got {axes}")
-    return _transpose(a, axes=order)
+    return view_of(a, partial(_transpose, axes=order))
 
 
 @implements(np.swapaxes)
 def swapaxes(a: Array, axis1: int, axis2: int) -> Array:
-    return _transpose(a, axes=_axis_numbers(a).swapaxes(axis1, axis2).shape)
+    return view_of(a, partial(_transpose, axes=_axis_numbers(a).swapaxes(axis1, axis2).shape))
 
 
 @implements(np.moveaxis)
 def moveaxis(a: Array, source: Ints, destination: Ints) -> Array:
-    return _transpose(a, axes=np.moveaxis(_axis_numbers(a), source, destination).shape)
+    return view_of(a, partial(_transpose, axes=np.moveaxis(_axis_numbers(a), source, destination).shape))
 
 
 @implements(np.expand_dims)
 def expand_dims(a: Array, axis: Ints) -> Array:
-    return _reshape(a, shape=np.expand_dims(blank(a.shape), axis).shape)
+    return view_of(a, partial(_reshape, shape=np.expand_dims(blank(a.shape), axis).shape))
 
 
 @implements(np.squeeze)
 def squeeze(a: Array, axis: Axis = None) -> Array:
-    return _reshape(a, shape=blank(a.shape).squeeze(axis).shape)
+    return view_of(a, partial(_reshape, shape=blank(a.shape).squeeze(axis).shape))
 
 
 @implements(np.broadcast_to)
 def broadcast_to(array: Array, shape: Ints) -> Array:
-    return _broadcast_to(array, shape=np.broadcast_to(blank(array.shape), shape).shape)
+    return view_of(array, partial(_broadcast_to, shape=np.broadcast_to(blank(array.shape), shape).shape))
 
 
 @implements(np.rollaxis)
 def rollaxis(a: Array, axis: int, start: int = 0) -> Array:
-    return _transpose(a, axes=np.rollaxis(_axis_numbers(a), axis, start).shape)
+    return view_of(a, partial(_transpose, axes=np.rollaxis(_axis_numbers(a), axis, start).shape))
 
 
 @implements(np.matrix_transpose, np.linalg.matrix_transpose)

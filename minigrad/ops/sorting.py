@@ -12,9 +12,9 @@ from minigrad.ops.shapes import flat_if_none
 def _unsort(g: Array, x: Array, out: Array) -> Array:
     """Send each gradient back to where its element came from. Equal elements share theirs evenly."""
     rows = np.indices((*x.shape[:-1], 1), sparse=True)[:-1]
-    starts = np.concatenate([np.zeros_like(out[..., :1], bool), out[..., 1:] != out[..., :-1]], -1)
+    starts = np.concatenate([np.zeros(out[..., :1].shape, bool), out[..., 1:] != out[..., :-1]], -1)
     run = (*rows, np.cumsum(starts, -1))  # the same index for all the elements of a run of equal ones
-    totals, sizes = (gather(scatter(values, *run, shape=x.shape), *run) for values in (g, np.ones_like(g)))
+    totals, sizes = (gather(scatter(values, *run, shape=x.shape), *run) for values in (g, np.ones(g.shape, g.dtype)))
     return scatter(totals / sizes, *rows, np.argsort(x), shape=x.shape)
 
 

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from minigrad.engine.arraylike import NUMPY, Array
-from minigrad.ops.define import as_float, elementwise, implements
+from minigrad.ops.define import as_float, cast, elementwise, implements
 
 LN2, LN10 = math.log(2), math.log(10)
 
@@ -37,8 +37,8 @@ def _by_one_side(g: Array, side: Array, distance: Array) -> Array:
 elementwise(np.arctan2, _over_squared_distance, lambda g, x, y: -_over_squared_distance(g, y, x))
 elementwise(np.hypot, lambda g, x, out: _by_one_side(g, x, out), lambda g, y, out: _by_one_side(g, y, out))
 
-NUMPY[np.deg2rad] = NUMPY[np.radians] = lambda x: x * (math.pi / 180)
-NUMPY[np.rad2deg] = NUMPY[np.degrees] = lambda x: x * (180 / math.pi)
+NUMPY[np.deg2rad] = NUMPY[np.radians] = lambda x: cast(x, np.result_type(x.dtype, np.float16)) * (math.pi / 180)
+NUMPY[np.rad2deg] = NUMPY[np.degrees] = lambda x: cast(x, np.result_type(x.dtype, np.float16)) * (180 / math.pi)
 NUMPY[np.logaddexp2] = lambda x, y: np.logaddexp(x * LN2, y * LN2) / LN2
 
 

@@ -30,6 +30,7 @@ class Slot:
 
     def __init__(self) -> None:
         self.way, self.memory = Way(), Memory[Any]()
+        self.minds_order = False  # if so, each order of the operands in memory has a slot of its own
 
 
 def slots(count: int = SIGNATURES) -> Callable[[Hashable], Slot]:

@@ -78,6 +78,8 @@ class _Step(NamedTuple):
 
 
 class _Log(mode.Watcher):
+    keeps_operands = True
+
     def __init__(self) -> None:
         self.steps: dict[Node | None, _Step] = {}  # by the nodes that they made, oldest first
         self.sources: dict[_Slot, Tensor] = {}  # the tensors that came from outside

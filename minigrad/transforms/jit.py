@@ -12,7 +12,7 @@ from minigrad.engine.arraylike import Function
 from minigrad.engine.levels import Options
 from minigrad.transforms.attempts import Attempt, Slot, Way, attempt, names_for, slots
 from minigrad.transforms.calls import TracedCall, call_unchanging
-from minigrad.transforms.signatures import Call
+from minigrad.transforms.signatures import Call, is_in_c_order
 from minigrad.transforms.tables import with_tables
 from minigrad.transforms.traces import CallTrace
 from minigrad.transforms.trust.reach import Reach
@@ -66,7 +66,7 @@ class Jitted(Wrapper):
             return f(*args, **options)
         try:
             call = Call.of(f, args, options)
-            slot = self._slot(tuple(call.signature))
+            slot = self._slot_for(call)
             if found := slot.memory.find(call.state()):
                 self._streak = 0
                 return found[0](call, found[1])
@@ -88,6 +88,10 @@ class Jitted(Wrapper):
         warn("jit", f, refusal)
         return result
 
+    def _slot_for(self, call: Call) -> Slot:
+        slot = self._slot(signature := tuple(call.signature))
+        return self._slot((signature, *map(is_in_c_order, call.operands))) if slot.minds_order else slot
+
     def _attempt(self, slot: Slot, call: Call, args: Sequence[Nest], options: Options) -> Attempt[TracedCall]:
         f, memory, state = self.__wrapped__, slot.memory, call.state()
         if refusal := memory.refusal(state):
@@ -104,7 +108,9 @@ class Jitted(Wrapper):
         found = attempt(slot, call, names_for(f, named), lambda: CallTrace(lifts=memory.has_traced), run)
         if found.change is None and found.traced.extras.serve_later_calls:
             self._count_trace(slot, call, named)
-            memory.keep(found.traced, found.reach)
+            if found.traced.minds_order:
+                self._slot(tuple(call.signature)).minds_order = True
+            self._slot_for(call).memory.keep(found.traced, found.reach)
         return found
 
     def _count_trace(self, slot: Slot, call: Call, named: dict[str, Nest]) -> None:

@@ -12,10 +12,12 @@ from types import EllipsisType, NoneType
 import numpy as np
 
 from minigrad.compiler.graphs.graph import NotCompilable
+from minigrad.compiler.graphs.origins import origin_of
 from minigrad.compiler.graphs.symbols import Number, Symbol
 from minigrad.engine.arraylike import Array, as_array
 from minigrad.engine.batching import Example
 from minigrad.engine.levels import Box, Options
+from minigrad.engine.memory import contents, current
 from minigrad.engine.tensor import WEIGHTS, Tensor, box
 from minigrad.hiding import is_array_like
 from minigrad.transforms.trust.guards import is_value
@@ -30,6 +32,20 @@ def is_run_time(x: object) -> bool:
     if isinstance(x, np.ndarray | np.generic):
         return not isinstance(x, np.matrix | str | bytes)  # for a matrix, `*` means something else
     return type(x) is float or isinstance(x, Box)
+
+
+def is_in_c_order(x: Array) -> bool:
+    """Whether the operand is known to lie row by row, with no gaps."""
+    inside = contents(x)
+    is_dense = not isinstance(inside, np.ndarray) or inside.flags.c_contiguous
+    return is_dense and (not isinstance(x, Box) or x.is_in_c_order())
+
+
+def _for_writes(x: Array) -> object:
+    """What decides the meaning of `x += y`."""
+    if type(x) is Tensor and x.place is None:  # the usual case, for speed
+        return x.level is WEIGHTS
+    return origin_of(x), isinstance(x, Box) and x.is_scalar()
 
 
 class Call:
@@ -74,6 +90,7 @@ class Call:
                 operands.append(x)
             elif kind is Tensor:
                 signature += type(x.node), x.value.shape, x.value.dtype, is_data or seen.setdefault(id(x), len(seen))
+                signature.append(_for_writes(x))
                 operands.append(x)
             elif kind is tuple:
                 signature += kind, len(x)
@@ -87,7 +104,7 @@ class Call:
                 self._add_nest(x, is_data)
             elif is_run_time(x) or (is_data and is_array_like(x)):
                 operands.append(array := as_array(x))
-                signature += kind, array.shape, array.dtype
+                signature += kind, array.shape, array.dtype, _for_writes(array)
                 signature.append(is_data or isinstance(x, np.generic) or seen.setdefault(id(x), len(seen)))
             else:
                 self._add_object(x)
@@ -170,9 +187,15 @@ def is_number(x: Array) -> bool:
 
 def as_number(y: Array) -> Array:
     """A 0-d result that was computed from Python numbers alone, as one of them."""
-    while isinstance(y, Tensor | Example):
-        y = y.value if isinstance(y, Tensor) else y.batch[0]
+    y = unboxed(y)
     return Number(y.value, y.level) if isinstance(y, Symbol) else y.item()
+
+
+def unboxed(y: Array) -> Array:
+    """A result that depends on no tensor and no example, without the boxes that a program puts around them all."""
+    while isinstance(y := current(y), Tensor | Example):
+        y = y.value if isinstance(y, Tensor) else y.batch[0]
+    return y
 
 
 def as_scalar(y: Array) -> Array:

@@ -29,7 +29,7 @@ class TracedStep:
 
     def __init__(self, loop: Loop, call: Call, trace: StepTrace, way: Way, reach: Reach) -> None:
         state = tree_map(trace.argument, loop.state)
-        x = tree_map(lambda x: trace.slice_of(ArrayType(without_axis(x.shape, loop.axis), x.dtype)), loop.xs)
+        x = tree_map(lambda x: trace.slice_of(ArrayType(without_axis(x.shape, loop.axis), x.dtype), x), loop.xs)
         was_number, layout = [*map(is_number, leaves(state))], _layout(state)  # the cell may change a list or dict
         counts = len(was_number), len(leaves(x))
         loop = loop._replace(cell=with_tables(loop.cell)) if way.tables else loop
@@ -49,9 +49,13 @@ class TracedStep:
             trace.met_tensor,
         )
         self._results = Results(tree_map(trace.symbol, result), trace, call, reach, lambda k, _: itemgetter(k))
-        self._results.take_symbols()
+        self._results.take_arrays()
         self._stays_number = [*map(is_number, after)]
-        self.repeats = layout == _layout(result[0]) and self._settle(was_number, trace.narrowed, len(loop.steps))
+        self.repeats = (
+            layout == _layout(result[0])
+            and trace.origins.stay(zip(self.graph.inputs[: len(after)], self.graph.outputs))
+            and self._settle(was_number, trace.narrowed, len(loop.steps))
+        )
         # An eager cell may have looked at a tensor's numbers, which no guard watches.
         self.serves_later_calls = self.extras.serve_later_calls and not (way.is_eager and reach.boxes)
 

@@ -7,15 +7,16 @@ from itertools import count
 import numpy as np
 
 from minigrad.compiler.graphs.graph import INPUT, Graph, Value, needed_for, type_of
-from minigrad.compiler.graphs.symbols import NeedsNumbers, Number, Symbol
+from minigrad.compiler.graphs.origins import Origin
+from minigrad.compiler.graphs.symbols import NeedsNumbers, Symbol
 from minigrad.compiler.graphs.tracing import Trace
 from minigrad.engine import mode
 from minigrad.engine.arraylike import Array, Function, Shape, as_array
-from minigrad.engine.levels import Box, place_of
-from minigrad.engine.op import ArrayType, Op
+from minigrad.engine.levels import Box
+from minigrad.engine.op import ArrayType
 from minigrad.engine.tensor import Tensor, Weight
 from minigrad.transforms.inputs import Extras, Maker, Supply
-from minigrad.transforms.signatures import is_number, with_operands
+from minigrad.transforms.signatures import is_in_c_order, is_number, with_operands
 from minigrad.transforms.trust.reach import Reach
 from minigrad.tree import Nest
 
@@ -26,6 +27,8 @@ class FunctionTrace(Trace):
         self.inputs: list[Value] = []  # one for each operand
         self._supplies: dict[Value, Supply] = {}
         self._numbers: dict[Value, int] = {}  # the inputs that stand for plain numbers, and their positions
+        self._arrays: dict[int, int] = {}  # the positions of the caller's arrays, by the births of their symbols
+        self._weights: set[int] = set()  # the births of those that stand for weights
 
     @property
     def draws_masks(self) -> bool:
@@ -33,7 +36,8 @@ class FunctionTrace(Trace):
 
     def argument(self, x: Array) -> Symbol:
         symbol = self.input(type_of(as_array(x)), weak=is_number(x))
-        symbol.is_array = isinstance(x, np.ndarray)
+        symbol.is_array = not x.is_scalar() if isinstance(x, Box) else isinstance(x, np.ndarray)
+        self.origins.note(symbol.value, x)
         self.inputs.append(symbol.value)
         return symbol
 
@@ -43,12 +47,24 @@ class FunctionTrace(Trace):
 
         def symbol_for(x: Array) -> Array:
             position, symbol = next(positions), self.argument(x)
-            if not isinstance(x, float | np.generic):
-                return symbols.setdefault(id(x), symbol)
-            self._numbers[symbol.value] = position
-            return x if position in fixed else symbol
+            if isinstance(x, float | np.generic):
+                self._numbers[symbol.value] = position
+                return x if position in fixed else symbol
+            if symbols.setdefault(id(x), symbol) is symbol:
+                self._arrays[symbol.birth] = len(self.inputs) - 1
+                if type(x) is Tensor and type(x.node) is Weight:
+                    self._weights.add(symbol.birth)
+            return symbols[id(x)]
 
         return with_operands(nest, symbol_for)
+
+    def changes_in_place(self, target: Box) -> bool:
+        return target.birth in self._weights or super().changes_in_place(target)
+
+    def check_write(self, root: Box) -> None:
+        if root.birth in self._weights:
+            self.refuse("it changes a weight in place (return the new value instead)")
+        super().check_write(root)
 
     def numbers_needed(self) -> list[int]:
         """If the trace failed only for want of the values of some numbers among the arguments: their positions."""
@@ -78,47 +94,37 @@ class FunctionTrace(Trace):
 
 
 class CallTrace(FunctionTrace):
-    """The trace of a whole call. It follows NumPy in `a += b`."""
+    """The trace of a whole call."""
 
     largest_constant = 1024  # the program then does not hold the array, and serves an equal call with other numbers
 
     def __init__(self, lifts: bool) -> None:
         super().__init__(lifts)
-        self._arguments: list[Symbol] = []  # those that must not be changed
-        self._boxed: dict[Value, bool] = {}
+        self.written: dict[int, Symbol] = {}  # the arguments that the function writes to, by position
+        self.unshared: set[int] = set()  # those that must share no memory with anything else, for the trace to hold
 
     def argument(self, x: Array) -> Symbol:
         symbol = super().argument(x)
-        self._boxed[symbol.value] = isinstance(x, Box)
-        if symbol.is_array or (type(x) is Tensor and type(x.node) is Weight):
-            self._arguments.append(symbol)
+        self.origins.note_order(symbol.value, is_in_c_order(x))
         return symbol
 
-    def update(self, target: Box, result: Array) -> Array:
-        """A symbol that stands for an array takes the new value, so that every name for it sees the change."""
-        assert isinstance(target, Symbol)
-        if place_of(target).memory in [place_of(x).memory for x in self._arguments]:
-            self.write(target)
-        if not (target.shape or target.is_array) or not isinstance(result, Symbol) or self.is_boxed(result.value):
-            return super().update(target, result)
-        if result.level is not self:
-            self.write(target)
-        if result.shape != target.shape or not np.can_cast(result.dtype, target.dtype, "same_kind"):
-            self.refuse("the result of an operator such as += does not fit its array")  # NumPy will say why
-        super().update(target, result)  # its views do not follow
-        target.value = (result if result.dtype == target.dtype else result.astype(target.dtype)).value
-        target.place = None
-        return target
+    def check_write(self, root: Box) -> None:
+        super().check_write(root)
+        if (position := self._arrays.get(root.birth)) is not None:
+            assert type(root) is Symbol
+            self.written[position] = root
+            self.unshared.add(position)
+
+    def check_is_alone(self, root: Box) -> None:
+        if (position := self._arrays.get(root.birth)) is not None:
+            self.unshared.add(position)
 
     def stands_for(self, symbol: Symbol) -> type:
         return Tensor if self.is_boxed(symbol.value) else super().stands_for(symbol)
 
     def is_boxed(self, value: Value) -> bool:
         """Whether this would be a tensor without `jit`, and not an array. Comparisons and the like give arrays."""
-        for new in needed_for([value], self._boxed):
-            follows = new.dtype.kind not in "iub" and any(self._boxed[arg] for arg in new.args)
-            self._boxed[new] = follows or isinstance(self.captured.get(new), Box)
-        return self._boxed[value]
+        return (value.dtype.kind == "f" or value.op is INPUT) and self.origins.origin(value) is not Origin.PLAIN
 
 
 class StepTrace(FunctionTrace):
@@ -126,33 +132,20 @@ class StepTrace(FunctionTrace):
 
     def __init__(self) -> None:
         super().__init__(lifts=True, is_inner=True)
-        self._params: set[Value] = set()
 
-    def arguments(self, nest: Nest, fixed: Collection[int] = ()) -> Nest:
-        start = len(self.inputs)
-        given = super().arguments(nest, fixed)
-        self._params.update(self.inputs[start:])
-        return given
-
-    def slice_of(self, kind: ArrayType) -> Symbol:
+    def slice_of(self, kind: ArrayType, sequence: Array) -> Symbol:
         """An input for one step of a sequence."""
         symbol = self.input(kind)
         self.inputs.append(symbol.value)
+        self.origins.note(symbol.value, sequence)
         return symbol
+
+    def check_write(self, root: Box) -> None:
+        if root.birth in self._arrays:  # NumPy would change the caller's array
+            self.check_outer_write(root, ())
+        super().check_write(root)
 
     def supply(self, make: Callable[[Shape], Array], shape: Shape, random: bool) -> Array:
         if random:
             self.refuse("it draws random numbers (make the dropout masks outside, and pass them in with xs)")
         return super().supply(make, shape, random)
-
-    def update(self, target: Box, result: Array) -> Array:
-        """A step may be given arrays or tensors, so `h += x` compiles only where it means the same for both."""
-        assert isinstance(target, Symbol)
-        whole = target.value
-        while isinstance(whole.op, Op) and whole.op.is_view:
-            whole = whole.args[0]
-        if type(target) is not Number and (whole in self.captured or whole in self._params):
-            self.write(target)  # NumPy would change the caller's array
-        if target.shape and type_of(result) != target.value.type:
-            self.refuse("an operator such as += would change the shape or dtype of its array (write a = a + b)")
-        return super().update(target, result)

@@ -8,7 +8,8 @@ import numpy as np
 
 from minigrad.compiler.graphs.symbols import Number, Symbol
 from minigrad.engine.arraylike import NUMPY, Array, Shape, as_array, as_operand
-from minigrad.engine.levels import Box, check_not_overwritten
+from minigrad.engine.levels import Box
+from minigrad.engine.writable import writable
 from minigrad.hiding import check_are_arrays
 from minigrad.ops.elementwise import stop_gradient
 from minigrad.tree import Nest, leaves, tree_map
@@ -92,7 +93,7 @@ class Loop(NamedTuple):
             return self._without_steps()
         state, ys = self.state, [*self.ys]
         for t in self.steps:  # the cell gets copies, so that `h += x` changes neither an earlier y nor the caller's h
-            state, y = self.call(tree_map(_own, state), tree_map(_own, self.input_at(t)), t)
+            state, y = self.call(tree_map(_own_state, state), tree_map(_own, self.input_at(t)), t)
             ys.append(tree_map(_own, y))
         return state, self.stacked(ys)
 
@@ -105,7 +106,7 @@ class Loop(NamedTuple):
         """A step on zeros tells the shape of y."""
         x = tree_map(lambda x: np.zeros(without_axis(x.shape, self.axis), x.dtype), self.xs)
         with np.errstate(all="ignore"):
-            _, y = self.call(tree_map(_own, self.state), x, 0)
+            _, y = self.call(tree_map(_own_state, self.state), x, 0)
         ys = tree_map(lambda y: np.moveaxis(as_array(y)[None][:0], 0, time_axis(self.ys_axis, np.ndim(y) + 1)), y)
         return tree_map(_own, self.state), ys
 
@@ -134,10 +135,12 @@ def _own(x: Array) -> Array:
         return x.copy("K")
     if not isinstance(x, Box):
         return x
-    check_not_overwritten([x])
-    if type(x) is not Symbol:
-        return x if type(x) is Number else x.frozen()
-    return x.copy() if x.shape else x.frozen() if x.is_array else x
+    return x if isinstance(x, Symbol) and x.is_scalar() else x.frozen()
+
+
+def _own_state(x: Array) -> Array:
+    """Inside a transform, the cell may write tensors into a state that began as a plain array."""
+    return writable(x.copy("K")) if type(x) is np.ndarray and x.dtype.kind == "f" else _own(x)
 
 
 def _pair(result: Nest) -> tuple[Nest, Nest]:

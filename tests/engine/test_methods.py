@@ -13,7 +13,7 @@ REQUIRED = {"dot": [[1.0, 2.0]], "astype": ["f4"], "swapaxes": [0, 1], "repeat":
 NAMES = [name for name, _ in inspect.getmembers(ArrayMethods, inspect.isfunction) if name[0] != "_"]
 
 
-@pytest.mark.parametrize("name", [name for name in NAMES if name != "detach"])
+@pytest.mark.parametrize("name", [name for name in NAMES if name not in ("detach", "fill", "put", "sort")])
 def test_a_method_with_the_defaults_that_it_shows_equals_numpys(name):
     x, args = np.array([[3.0, 0.0], [1.25, 2.0]]), REQUIRED.get(name, [])
     method = getattr(mg.tensor(x, requires_grad=True), name)

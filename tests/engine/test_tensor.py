@@ -113,12 +113,11 @@ def test_a_forgotten_reset_is_pointed_out():
         ("float(x[0])", "item"),
         ("math.exp(x[0])", "item"),
         ("x.tolist()", "detach"),
-        ("np.array([x[0], x[1]])", r"np\.stack\(\[a, b\]\)"),
+        ("np.array([x[0], x[1]])", "minigrad.numpy"),
         ("array.dot(x)", "array @ t"),
         ("np.linalg.lstsq(np.eye(2), x)", "pinv"),
-        ("np.copyto(array, x)", "np.where"),
+        ("np.copyto(array, x)", "minigrad.numpy"),
         ("mg.tensor(x)", "detach"),
-        ("copy.deepcopy(x * 2)", "detach"),
         ("array[:] = x", "detach"),
         ("array += x", "array = array"),
         ("np.tanh(x, out=array)", "out="),
@@ -156,10 +155,10 @@ def test_whatever_would_drop_or_corrupt_the_graph_raises_with_advice(code, advic
     assert x.data.tolist() == [1, 2]
 
 
-def test_filling_an_array_element_by_element_says_to_stack():
+def test_filling_an_array_element_by_element_says_how_to_make_it():
     with pytest.raises(ValueError) as caught:  # NumPy raises its own error, with ours as the cause
         np.zeros(2)[0] = weight(1, 2)[0]
-    assert "np.stack them" in str(caught.value.__cause__)
+    assert "import minigrad.numpy as np" in str(caught.value.__cause__)
 
 
 def test_printing_and_plain_results():

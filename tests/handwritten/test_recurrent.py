@@ -1,4 +1,8 @@
-"""Four routes to one gradient: the hand-written layer, `unroll`, `scan` and finite differences."""
+"""Five routes to one gradient: the hand-written backward pass, the engine on the hand-written forward pass, `unroll`,
+`scan` and finite differences.
+"""
+
+import sys
 
 import numpy as np
 import pytest
@@ -6,6 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import minigrad as mg
+import minigrad.numpy
 from minigrad.engine.arraylike import NUMPY
 from minigrad.handwritten import TimeGRU, TimeLSTM, TimeRNN
 from minigrad.testing import GradientMismatch, gradcheck, strategies
@@ -70,6 +75,30 @@ def assert_routes_agree(Layer, cell, p, from_zeros=False, runs=(mg.unroll, mg.sc
 @given(data=st.data(), from_zeros=st.booleans())
 def test_hand_written_equals_unroll_equals_scan(Layer, data, from_zeros):
     assert_routes_agree(Layer, CELLS[Layer], data.draw(problems(Layer, 9)), from_zeros)
+
+
+@each_layer
+@settings(max_examples=5)
+@given(data=st.data(), compiles=st.booleans())
+def test_the_hand_written_forward_pass_differentiates_to_its_own_backward_pass(Layer, data, compiles):
+    p = data.draw(problems(Layer, 3))
+    expected = by_hand(started(Layer, p), p["xs"], p["dhs"])
+
+    def run(_, state, xs, *params):
+        layer = Layer(*params)
+        layer.set_state(*leaves(state))
+        hs = layer.forward(xs)
+        return (layer.h, layer.c) if Layer is TimeLSTM else layer.h, hs
+
+    def results(*args):
+        return by_engine(run, None, *args)[1]
+
+    with pytest.MonkeyPatch.context() as patch:
+        for name in Layer.__module__, "minigrad.handwritten.layer", "minigrad.handwritten.activations":
+            patch.setattr(sys.modules[name], "np", minigrad.numpy)
+        found = (mg.jit(results) if compiles else results)(first_state(Layer, p), p["xs"], weights(p), p["dhs"])
+    for ours, theirs in zip(expected, found, strict=True):
+        np.testing.assert_allclose(theirs, ours, 0, 1e-12 * np.abs(ours).max(initial=1), strict=True)
 
 
 @each_layer

@@ -4,7 +4,7 @@ An entry is `op: [(shapes, call), ...]`, and `ROWS` has each as a `Row`: see row
 it is marked `eager` or `needs_numbers`.
 """
 
-from operator import getitem
+from operator import getitem, setitem
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -18,6 +18,12 @@ PAIR = "x: A B C | broadcast, y: A B C | broadcast"
 CUBE = "x: A B C | broadcast"  # 0 to 3 axes
 SOME = "x: ... A B"
 SQUARE = "x: ... N N | -1..1"
+
+
+def after(write, x, *args):
+    """A copy of x, once `write` has changed it."""
+    write(y := x.copy(), *args)
+    return y
 
 
 def unary(op, options=""):
@@ -320,6 +326,24 @@ DIFFERENTIABLE = {
             ("x: A B, keep: A B | bool", lambda x, keep: (x[keep], x[keep.any(1)], x[:, keep.any(0)], x[True]))
         ),
     ],
+    setitem: [
+        (CUBE, lambda x, basic: after(setitem, x[None], (0, *np.index_exp[basic]), np.sin(x[basic]))),
+        (
+            ANY,
+            lambda x, fancy: after(setitem, x, fancy, x[fancy] * np.arange(np.size(x[fancy])).reshape(x[fancy].shape)),
+        ),
+        ("x: V D, i: A B | <V, v: A B D", lambda x, i, v: after(setitem, x + v.sum(), i, v * (1 + i.sum()))),
+        ("x: A B, keep: A | bool, v: B", lambda x, keep, v: after(setitem, x * v * (1 + keep.sum()), keep, v)),
+    ],
+    np.ufunc.at: [("x: V D, i: A | <V, v: A D", lambda x, i, v: after(np.add.at, x * v.sum() + i.sum(), i, v))],
+    np.copyto: [("x: A B, v: B", lambda x, v: after(np.copyto, x * v, v, "same_kind", np.arange(len(v)) % 2 == 0))],
+    np.put: [("x: V V, v: D", lambda x, v: after(np.put, x * v[0], [0, -1, 0], v))],
+    np.putmask: [("x: A B, v: D", lambda x, v: after(np.putmask, x * v[0], np.eye(*x.shape, dtype=bool), v))],
+    np.place: [("x: V V, v: D", lambda x, v: after(np.place, x * v[0], np.eye(*x.shape, dtype=bool), v))],
+    np.put_along_axis: [
+        ("x: A V, i: A B | <V", lambda x, i: after(np.put_along_axis, x + i.sum(), i, x[:, :1] * 2, 1))
+    ],
+    np.fill_diagonal: [("x: V D, v: D", lambda x, v: after(np.fill_diagonal, x * v, v))],
     np.take_along_axis: [
         ("x: A V, i: A B | <V", lambda x, i: np.take_along_axis(x, indices=i, axis=-1)),
         ("x: V 1, i: B A | <V", lambda x, i: (np.take_along_axis(x, i, 0), np.take_along_axis(x, i.ravel(), None))),

@@ -105,7 +105,7 @@ def test_small_dtypes_do_not_overflow_in_reductions():
         (lambda x: x.prod(initial=0), "numpy.prod with initial="),
         (lambda x: np.prod(x, 0, None, None, False, 5), "numpy.prod with initial="),
         (lambda x: np.percentile(x, 50, method="lower"), "numpy.percentile with method="),
-        (lambda x: np.sum(x, 0, None, np.zeros(2)), "numpy.sum with out="),
+        (lambda x: np.sum(x, 0, None, np.zeros(2)), "into a plain array"),
         (lambda x: np.mean(x, dtype=int), "numpy.mean with dtype=int"),
         (lambda x: np.stack([x, x], dtype=np.float32), "numpy.stack with dtype="),
         (lambda x: np.einsum("ij->i", x, dtype=np.float32), "numpy.einsum with dtype="),

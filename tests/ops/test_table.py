@@ -12,7 +12,7 @@ import minigrad as mg
 from minigrad.compiler.graphs.graph import Graph, NotCompilable, type_of
 from minigrad.compiler.graphs.tracing import retrace
 from minigrad.engine.arraylike import NUMPY
-from minigrad.engine.levels import place_of
+from minigrad.engine.memory import memory_of
 from minigrad.engine.op import ArrayType, Rule
 from minigrad.engine.refusals import name_of
 from minigrad.engine.tensor import value_of
@@ -108,17 +108,15 @@ def check_batching(row, f, args):
 
 
 def check_sharing(row, f, args):
-    """A result counts as a view of an argument if NumPy's is one, so that `+=` on it is judged rightly."""
-    if not all(1 <= x.ndim <= 3 for x in args):  # a diagonal of a larger stack is a view only in NumPy
+    """A result counts as a view of an argument if NumPy's is one, so that writes to either reach the other."""
+    if not all(x.ndim for x in args):
         return
     args = [np.array(x, order="C") for x in args]
     inputs = tensors(args)
     for y, wanted in zip(leaves(f(*inputs)), leaves(expected_value(row, f, args))):
-        if isinstance(y, mg.Tensor) and y.ndim and y.size and wanted.flags.writeable and all(wanted.strides):
-            place_of(y).overwrite()
-            changed = [isinstance(x, mg.Tensor) and place_of(x).is_overwritten() for x in inputs]
-            assert changed == [np.shares_memory(wanted, x) for x in args]
-            place_of(y).memory.overwritten = None
+        if isinstance(y, mg.Tensor) and y.ndim and y.size:
+            shared = [isinstance(x, mg.Tensor) and memory_of(x) is memory_of(y) for x in inputs]
+            assert shared == [np.shares_memory(wanted, x) for x in args]
 
 
 def traced(row, f, args):
@@ -183,8 +181,8 @@ def key_of(op):
 
 
 def without_a_row():
-    """`stop_gradient` has none, since finite differences would contradict it."""
-    return {*NUMPY, *public_ops()} - {key_of(row.op) for row in ROWS} - {"stop_gradient"}
+    """`stop_gradient` has none, since finite differences would contradict it. `+=` and `out=` are no functions."""
+    return {*NUMPY, *public_ops()} - {key_of(row.op) for row in ROWS} - {"stop_gradient", "in place", "out"}
 
 
 def test_every_op_has_a_row():

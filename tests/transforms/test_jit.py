@@ -297,20 +297,6 @@ def test_a_new_closure_or_object_at_each_call_needs_no_new_program():
     assert len(ran) == 4 and len(set(ran[1:])) == 1
 
 
-def through_a_view(x):
-    a = x * 2
-    row = a[0]
-    row += 1
-    return a
-
-
-def under_a_view(x, use=lambda row: row):
-    a = x * 2
-    row = a.T[0]
-    a += 1
-    return use(row)
-
-
 def into_zeros(x):
     total = np.zeros(4)
     total += x[0]
@@ -330,9 +316,6 @@ def into_zeros(x):
         (lambda x: Namespace(y=x * 2), "of the class Namespace"),
         (lambda x: MODEL.E[x.argmax(1)], "mg.embed"),
         (mg.pure(lambda x: mg.dropout(x, 0.5, np.random.default_rng(0))), "makes a generator"),
-        (through_a_view, "another name"),
-        (under_a_view, "another name"),
-        (lambda x: under_a_view(x, np.sin), "another name"),
         (into_zeros, "writes into"),
     ],
 )

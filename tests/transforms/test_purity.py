@@ -214,9 +214,9 @@ def with_a_wider_dtype(h, x):
 
 
 @pytest.mark.parametrize("cell", [with_an_alias, with_a_view, with_a_wider_dtype])
-def test_an_operator_in_place_that_a_new_array_cannot_stand_for_gives_what_unroll_does(cell):
+def test_an_operator_in_place_gives_what_unroll_does(cell):
     args = np.ones((2, 3)), np.arange(24.0).reshape(2, 4, 3) / 7
-    with pytest.warns(mg.NotCompiledWarning, match=r"a = a \+ b"):
+    with compiled():
         np.testing.assert_array_equal(mg.scan(cell, *args)[1], mg.unroll(cell, *args)[1], strict=True)
 
 

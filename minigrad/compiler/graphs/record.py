@@ -78,6 +78,7 @@ class Record:
     # Where its result goes
 
     can_add = False  # whether `lower` can be given a target that `adds`
+    overwrites_operand = False  # whether it may take the memory of its first argument, once that has been read
     is_sum = False  # whether it adds up terms, which may as well go into such a target one by one
 
     def passes_sums(self, value: Value) -> bool:

@@ -9,7 +9,8 @@ import numpy as np
 from minigrad.compiler.graphs.graph import NotCompilable, Value
 from minigrad.compiler.graphs.lines import Line
 from minigrad.engine.arraylike import Array, Function, Shape
-from minigrad.engine.levels import Box
+from minigrad.engine.levels import Box, clock
+from minigrad.engine.memory import current
 from minigrad.engine.tensor import Tensor
 from minigrad.errors import PACKAGE
 from minigrad.ops.checks import unless
@@ -41,7 +42,7 @@ class Symbol(Box):
     level: "Trace"
 
     def __init__(self, value: Value, trace: "Trace") -> None:
-        self.value, self.level, self.place = value, trace, None
+        self.value, self.level, self.place, self.birth = value, trace, None, next(clock)
         self.is_array = False  # if it has no axes: whether it stands for an array, and not for one of NumPy's scalars
 
     @property
@@ -57,10 +58,27 @@ class Symbol(Box):
         """`isinstance` asks for this. A function must take the branch that it would on the real value."""
         return type(self) if _is_asked_by_us() else self.level.stands_for(self)
 
-    def frozen(self) -> "Symbol":
-        copy = type(self)(self.level.value(self), self.level)
+    @property
+    def content(self) -> Value:
+        return self.value
+
+    def holding(self, content: Value) -> "Symbol":
+        copy = type(self)(content, self.level)
+        copy.is_array = self.is_array
+        return copy
+
+    def frozen(self) -> Array:
+        if not isinstance(now := current(self), Symbol):
+            return now.frozen()
+        copy = now.bare()
         copy.is_array = True
         return copy
+
+    def is_scalar(self) -> bool:
+        return super().is_scalar() and not self.is_array
+
+    def is_in_c_order(self) -> bool:
+        return self.level.origins.is_in_c_order(self.value)
 
     def __bool__(self) -> NoReturn:
         self._refuse("it branches on a value (use np.where or mg.cond for an if, and mg.while_loop for a while)")
@@ -74,7 +92,7 @@ class Symbol(Box):
             self._refuse(f"{reason} (to look up rows, use mg.embed; for a length that varies, use mg.while_loop)")
         if self.dtype == bool:
             self._refuse(f"{reason} (write np.where(mask, x, 0) in place of x[mask])")
-        self._refuse(f"{reason} (write np.stack or np.block for np.array, @ for .dot, np.exp for math.exp)")
+        self._refuse(f"{reason} (use minigrad.numpy to make arrays, @ for .dot, and np.exp for math.exp)")
 
     def _refuse(self, reason: str) -> NoReturn:
         self.level.check_is_running()
@@ -92,18 +110,8 @@ class Symbol(Box):
                     self._refuse(f"it uses .{name}, which has no compiled form")
         raise AttributeError(f"an array has no attribute {name!r}")
 
-    def __setitem__(self, index: object, value: Array) -> NoReturn:
-        self.level.write(self)
-
-    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: object, **options: Array) -> Array:
-        if "out" in options or method == "at":
-            self.level.write(options.get("out", args)[0])
-        return super().__array_ufunc__(ufunc, method, *args, **options)
-
-    def __copy__(self, memo: object = None) -> Array:
-        return self if type(self) is Number else self.copy()
-
-    __deepcopy__ = __copy__
+    def __copy__(self) -> Array:
+        return self if type(self) is Number else super().__copy__()
 
     def __repr__(self) -> str:
         self.level.was_formatted = True

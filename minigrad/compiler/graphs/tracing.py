@@ -23,14 +23,17 @@ from minigrad.compiler.graphs.graph import (
     type_of,
 )
 from minigrad.compiler.graphs.lines import LINE, NO_LINE, Line, LineKeeper, current_line
+from minigrad.compiler.graphs.origins import Origins
 from minigrad.compiler.graphs.record import left_to_numpy, refusal
 from minigrad.compiler.graphs.symbols import NeedsNumbers, Number, Symbol
 from minigrad.engine import mode
 from minigrad.engine.arraylike import Array, Function, Shape, Unsupported, as_array
 from minigrad.engine.batching import Batch
 from minigrad.engine.compound import Compound
-from minigrad.engine.levels import Box, Level, Option, Options, check_not_overwritten
+from minigrad.engine.levels import Box, Level, Option, Options
+from minigrad.engine.memory import current, root_of
 from minigrad.engine.op import ArrayType, Op
+from minigrad.engine.refusals import IntoPlainArray
 from minigrad.engine.tensor import WEIGHTS, outside
 from minigrad.errors import users_line
 from minigrad.ops.elementwise import held_constant, to_float, to_whole
@@ -57,6 +60,7 @@ class Trace(Level):
         self.narrowed = False  # whether a Number was computed in another dtype than its own
         self.was_formatted = False  # whether a symbol has been written into a string
         self.has_returned = False
+        self.origins = Origins()
         self._by_id: dict[int, tuple[Array, Value]] = {}
         self._made: dict[Hashable, Value] = {}
 
@@ -101,11 +105,14 @@ class Trace(Level):
             return type(symbol.dtype.type().item())
         return np.ndarray if symbol.shape or symbol.is_array else symbol.dtype.type
 
-    def refuse_overwritten(self) -> NoReturn:
-        self.refuse("it changes an array in place while another name for it is in use (write a = a + b for a += b)")
+    def changes_in_place(self, target: Box) -> bool:
+        return not target.is_scalar() and not self.origins.is_on_weights(root_of(target).content)
 
-    def write(self, target: Array) -> NoReturn:
-        self.refuse("it writes into an array (write a = a + b for a += b, and use np.where or np.stack for a[i] = b)")
+    def check_write(self, root: Box) -> None:
+        self.check_is_running()
+
+    def check_outer_write(self, root: Box, operands: Sequence[Array]) -> NoReturn:
+        self.refuse("it writes into an array that was made outside it (write into a copy, and return that)")
 
     def apply(self, op: Op, operands: Sequence[Array], options: Options) -> Array:
         if type(op) is UserOp:
@@ -143,14 +150,19 @@ class Trace(Level):
 
     def value(self, x: Array) -> Value:
         """The graph's value for an operand of any kind."""
-        check_not_overwritten([x])
+        given = x = current(x)
         if isinstance(x, Symbol) and x.level is self:
             return x.value
         if isinstance(x, Box):
             self.met_tensor |= x.level is WEIGHTS
             x = outside(x)
-        if isinstance(x, Box):
-            return x.value if x.level is self else self._capture(x)  # type: ignore[attr-defined]
+        if isinstance(x, Symbol) and x.level is self:
+            return x.value
+        value = self._capture(x) if isinstance(x, Box) else self._plain_value(x)
+        self.origins.note(value, given)
+        return value
+
+    def _plain_value(self, x: Array) -> Value:
         array = as_array(x)
         self._check(array.dtype)
         if self.lifts and (array.ndim or array.dtype.kind == "f"):
@@ -210,6 +222,9 @@ class Trace(Level):
         """`f(*args)`. Whatever it could not do with a symbol comes out as `NotCompilable`."""
         try:
             result = mode.run_inside(self, _keeping_lines(f), *args)
+        except IntoPlainArray as error:
+            reason = "it writes into a plain array (make the array inside it, with minigrad.numpy)"
+            raise NotCompilable(reason, line_of(error)) from error
         except Unsupported as error:
             raise NotCompilable(f"it uses {error.call}", line_of(error)) from error
         except Exception:

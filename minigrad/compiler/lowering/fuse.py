@@ -13,7 +13,7 @@ from math import prod
 from operator import mul
 
 from minigrad.compiler.graphs.lines import BackwardLine
-from minigrad.compiler.lowering.in_place import overwrite_operands
+from minigrad.compiler.lowering.in_place import overwrite_operands, without_needless_copies
 from minigrad.compiler.lowering.scope import Scope
 from minigrad.compiler.lowering.share_loops import shared
 from minigrad.compiler.lowering.steps import Body, Loop, Parallel, Statement, Step, inner_steps, reads, writes
@@ -28,6 +28,7 @@ Edges = list[dict[int, bool]]  # for each step, the earlier ones that it depends
 def finish(scope: Scope) -> list[Step]:
     """The scope's steps: fused, rid of what nothing reads, and with large loops shared among the threads."""
     steps = fuse(scope.steps, scope.depth, len(scope.steps) if scope.in_registers else LONGEST)
+    steps = without_needless_copies(steps, scope.depth)
     if not scope.outer:
         overwrite_operands(steps)
     return [part for step in steps for part in (shared(collapsed(step), scope) if isinstance(step, Loop) else [step])]
@@ -102,6 +103,7 @@ def _split(loop: Loop, sizes: tuple[int, ...]) -> Loop:
 def _dependencies(steps: Sequence[Step], depth: int) -> Edges:
     # For each content and each size of plain loop: the last step that wrote each place. It follows the earlier ones.
     writers = defaultdict[Content, dict[Shape | None, dict[Hashable, tuple[int, View]]]](dict)
+    readers = defaultdict[Content, list[int]](list)
     edges: Edges = []
     for k, step in enumerate(steps):
         edges.append(earlier := dict[int, bool]())
@@ -118,6 +120,11 @@ def _dependencies(steps: Sequence[Step], depth: int) -> Edges:
                 if sizes:  # single elements are either the same or apart
                     others = [writer for other, writer in places.items() if other != place]
                     earlier |= {j: False for j, other in others if not view.is_apart_from(other, sizes)}
+        read = {content for view, _ in loads for content in view.holds if content.depth == depth}
+        if isinstance(step, Loop) and step.takes_over:
+            earlier |= {j: False for content in read for j in readers[content]}
+        for content in read:
+            readers[content].append(k)
         for view, _ in stores:
             for content in view.holds:
                 if content.depth == depth:

@@ -11,7 +11,9 @@ from minigrad.compiler.lowering.views import Buffer, View
 
 def goes_in_step(loop: Loop, old: Buffer, new: Buffer) -> bool:
     """Whether the loop reads each element of `old` only as it writes the same element of `new`."""
-    accesses = [(s.view, s.combine or s.tables) for s in loop.statements if s.view and s.view.buffer in (old, new)]
+    accesses = [
+        (s.view, s.combine or s.tables) for s in loop.statements if s.view and s.view.buffer.memory in (old, new)
+    ]
     places = {View(old, view.offset, view.strides, frozenset()) for view, _ in accesses}
     is_plain = not any(how for _, how in accesses)
     return is_plain and all(a.is_apart_from(b, loop.sizes) for a, b in combinations(places, 2))
@@ -19,12 +21,37 @@ def goes_in_step(loop: Loop, old: Buffer, new: Buffer) -> bool:
 
 def can_overwrite(steps: Sequence[Step], old: Buffer, new: Buffer) -> bool:
     """Whether the two can be one buffer: no element of `old` is read after that of `new` has been written."""
-    first_write = next((k for k, step in enumerate(steps) if any(v.buffer is new for v in writes(step))), len(steps))
+    writers = (k for k, step in enumerate(steps) if any(view.buffer.memory is new for view in writes(step)))
+    first_write = next(writers, len(steps))
     readers = [step for step in steps[first_write:] if any(view.buffer is old for view in reads(step))]
     if not readers:
         return True
     loop = steps[first_write]
     return readers == [loop] and isinstance(loop, Loop) and goes_in_step(loop, old, new)
+
+
+def without_needless_copies(steps: list[Step], depth: int) -> list[Step]:
+    """Where a write begins by copying a whole buffer that nothing uses afterwards, make the two buffers one."""
+    copies = [k for k, step in enumerate(steps) if isinstance(step, Loop) and step.takes_over]
+    if not copies:
+        return steps
+    uses = collections.defaultdict[Buffer, list[int]](list)
+    for k, step in enumerate(steps):
+        for view in (*reads(step), *writes(step)):
+            uses[view.buffer].append(k)
+    needless = set()
+    for k in reversed(copies):  # so that a whole row of buffers points straight at the last
+        loop = steps[k]
+        if not isinstance(loop, Loop) or [statement.name for statement in loop.statements] != ["load", "store"]:
+            continue  # it has been fused with other work
+        old, new = loop.views("load")[0], loop.views("store")[0]
+        is_whole = old.buffer.size == new.buffer.size == prod(loop.sizes) and not old.moves and not new.moves
+        is_free = old.buffer.is_in_arena and old.buffer.depth == new.buffer.depth == depth
+        is_alike = (old.offset, old.strides) == (new.offset, new.strides)
+        if is_whole and is_free and is_alike and uses[old.buffer][-1] == k == uses[new.buffer][0]:
+            old.buffer.shares = new.buffer.memory
+            needless.add(k)
+    return [step for k, step in enumerate(steps) if k not in needless]
 
 
 def overwrite_operands(steps: Sequence[Step]) -> None:

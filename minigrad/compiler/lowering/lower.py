@@ -30,6 +30,7 @@ class Lowering:
         self.scope, self.routes = scope, Routes(scope, graph, targets)
         self.views: dict[Value, View] = dict(zip(graph.inputs, inputs)) | self.routes.views
         self.results = {(v.args[0], v.options["position"]): v for v in graph.values if v.op is RESULT}
+        self.overwritten = {v.args[0] for v in graph.values if record_of(v).overwrites_operand}
 
     def deliver(self, value: Value) -> None:
         for target in self.routes.copies.get(value, ()):

@@ -113,11 +113,12 @@ class Scope:
             return list(range(len(sizes))) if prod(sizes) <= MOST_SCALARS else []
         return self.orders.written_out(sizes)
 
-    def loop(self, shape: Shape, body: Body, sequential: int | None = None) -> None:
+    def loop(self, shape: Shape, body: Body, sequential: int | None = None, takes_over: bool = False) -> None:
         """Add a loop over the shape. The body's carries, if it has any, go along the axis `sequential`."""
         if not prod(shape):
             return
-        loop, short = Loop(shape, body.statements, self.line), self.unrolled_axes(shape)
+        takes_over &= not self.in_registers
+        loop, short = Loop(shape, body.statements, self.line), [] if takes_over else self.unrolled_axes(shape)
         if sequential is not None and shape[sequential] == 1 and sequential not in short:
             short.append(sequential)
         if short:
@@ -125,7 +126,7 @@ class Scope:
             kept = [axis for axis in range(len(shape)) if axis not in short]
             sequential = kept.index(sequential) if sequential in kept else None
         loop = loop.along(sorted(self._nesting(loop), key=lambda axis: axis == sequential))
-        loop.is_sequential = sequential is not None
+        loop.is_sequential, loop.takes_over = sequential is not None, takes_over
         if loop.sizes and self.rounds > 1:
             loop.statements = [self._along_rows(statement, loop.sizes) for statement in loop.statements]
         self.add(loop)

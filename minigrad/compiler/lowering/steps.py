@@ -104,6 +104,7 @@ class Loop:
     line: Line = NO_LINE
     is_sequential: bool = False  # whether the innermost axis must be taken one element at a time
     is_unrolled: bool = False  # whether it had further axes, which are written out
+    takes_over: bool = False  # whether it is a copy that waits for all who read its source, to be given that memory
 
     def with_views(self, change: Callable[[View], View], sizes: Sequence[int]) -> "Loop":
         statements = [s if s.view is None else s.with_view(change(s.view)) for s in self.statements]

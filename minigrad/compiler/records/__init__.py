@@ -10,4 +10,5 @@ from minigrad.compiler.records import (  # noqa: F401
     rearranging,
     reductions,
     running,
+    writing,
 )

@@ -13,7 +13,7 @@ from minigrad.compiler.graphs.symbols import Symbol
 from minigrad.compiler.lowering.lower import Lowering
 from minigrad.compiler.lowering.routes import Routes
 from minigrad.compiler.lowering.scope import Target
-from minigrad.compiler.lowering.views import Buffer, View, dense_strides
+from minigrad.compiler.lowering.views import Buffer, View, dense_strides, order_of
 from minigrad.compiler.records.common import args_of, from_the_end, stretched
 from minigrad.engine.arraylike import Array
 from minigrad.ops.indexing import getitem
@@ -69,6 +69,14 @@ class Picking(Viewing):
 
 @record("getitem")
 class Slice(Picking):
+    def lower(self, lowering: Lowering, value: Value) -> None:
+        """A small part of an array that is going to be written to is read now, so that the write need not copy it."""
+        super().lower(lowering, value)
+        if value.args[0] in lowering.overwritten and 2 * value.size <= value.args[0].size:
+            view, scope = lowering.views[value], lowering.scope
+            lowering.views[value] = scope.allocate(value.shape, value.dtype, order_of(view))
+            scope.copy(view, value.shape, Target(lowering.views[value]))
+
     def view(self, lowering: Lowering, value: Value, x: Value) -> View:
         return lowering.views[x].indexed(x.shape, value.options["index"])
 

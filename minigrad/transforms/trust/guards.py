@@ -16,6 +16,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from minigrad.compiler.graphs.lines import Line
+from minigrad.compiler.graphs.origins import origin_of
 from minigrad.engine.tensor import Tensor, outside, value_of
 
 MISSING = object()
@@ -96,7 +97,7 @@ def box_type(x: Any) -> tuple[object, ...]:
     """All that a trace knows of a tensor or of another box, since its numbers are an input."""
     is_tensor = type(x) is Tensor
     truth = is_tensor and x.size == 1 and isinstance(value := value_of(x), np.ndarray | np.generic) and bool(value)
-    return type(x), type(outside(x)), x.shape, x.dtype, is_tensor and type(x.node), truth
+    return type(x), type(outside(x)), x.shape, x.dtype, is_tensor and type(x.node), origin_of(x), truth
 
 
 def has_box_type(x: object, expected: tuple[object, ...], _: Nodes) -> bool:

@@ -260,8 +260,8 @@ class Reach:
         self.boxes.append(k)
         if type(self.nodes[k]) is Tensor:
             self._own(k)
-            if not isinstance(outside(self.nodes[k]), Box):  # a constant, whose numbers the trace takes as they are
-                self._follow(k, guards.through, value_of)
+        if not isinstance(outside(self.nodes[k]), Box):  # a constant, whose numbers the trace takes as they are
+            self._follow(k, guards.through, value_of)
 
     def _function(self, k: int) -> None:
         f: FunctionType = self.nodes[k]
@@ -412,11 +412,12 @@ class Reach:
     def _instance(self, k: int) -> None:
         x, kind = self.nodes[k], type(self.nodes[k])
         if self._is_sealed(x):
-            if is_ours(kind.__module__) or kinds.is_field(x):
-                return
-            self._refuse(k, kinds.described(x))
-            if "__wrapped__" in getattr(x, "__dict__", ()):
+            if not (is_known := is_ours(kind.__module__) or kinds.is_field(x)):
+                self._refuse(k, kinds.described(x))
+            if "__wrapped__" in getattr(x, "__dict__", ()):  # as each function of `minigrad.numpy` has
                 self._follow(k, getattr, "__wrapped__")
+            if is_known:
+                return
         for name in [name for wrapper, names in _WRAPPERS.items() if isinstance(x, wrapper) for name in names]:
             self._value(self._follow(k, getattr, name))
         if isinstance(x, (*_CONTAINERS, np.ndarray)):
