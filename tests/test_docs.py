@@ -72,6 +72,12 @@ def test_relative_links_lead_somewhere(page):
     assert list(broken_links(page)) == []
 
 
+def test_the_architecture_page_tells_of_each_file_of_the_engine_and_of_no_other():
+    page = (ROOT / "docs/architecture.md").read_text(encoding="utf-8")
+    named = re.findall(r"`(\w+\.py)`", page[page.index("## The real engine") : page.index("## Adding an op")])
+    assert {*named, "__init__.py"} == {path.name for path in ROOT.glob("minigrad/engine/*.py")}
+
+
 def test_these_checks_see_blocks_and_broken_links(tmp_path):
     text = "# A `b`, c\n```python\nx = f[0](y)\n```\n```sh\nls\n```\n- item\n  ```python\n  z = 1\n  ```\n"
     links = '[a](#a-b-c) [b](#d) [c](p.md) ![d](no.png) <img src="nor.png"> [e](https://example.org/x) `f[0](y)`'
