@@ -16,6 +16,7 @@ from minigrad.engine.levels import Box, Level, Options, clock, is_box
 from minigrad.engine.memory import current
 from minigrad.engine.op import Op
 from minigrad.engine.refusals import Unsupported
+from minigrad.engine.scipy_calls import refusal_to_convert
 from minigrad.engine.tensor import Tensor, outside
 from minigrad.hiding import check_are_arrays
 from minigrad.tree import Nest, has_fields, is_nest, leaves, parts, rebuilt, tree_map
@@ -49,7 +50,7 @@ class Example(Box):
         return now.holding(snapshot(now.content)) if type(now) is Example else now.frozen()
 
     def _has_no_one_value(self, *args: object, **options: object) -> NoReturn:
-        raise TypeError(
+        raise refusal_to_convert(
             "under vmap this value differs from example to example, so it cannot become one plain array or number. "
             "Use np.where in place of `if`, a dict or a boolean index, and mg.tensor(table)[i] to index a plain array. "
             "For np.array([a, b]), or an array to write into, import minigrad.numpy as np"

@@ -20,8 +20,8 @@ _MAKE_IT_WRITABLE = (
 # NumPy and SciPy ask a tensor for a plain array or number without saying who wants it, so these cover the usual askers.
 AS_PLAIN_ARRAY = (
     "converting this tensor to a plain array would drop its graph. For np.array([a, b]) and any other list that stands "
-    f"for an array, use minigrad.numpy. For out[i] = t, {_MAKE_IT_WRITABLE}. Write array @ t for array.dot(t), "
-    "and mg.logsumexp or mg.softmax for SciPy's. Use .item() or .detach() only if no gradient is needed"
+    f"for an array, use minigrad.numpy. For out[i] = t, {_MAKE_IT_WRITABLE}. Write array @ t for array.dot(t). "
+    "Use .item() or .detach() only if no gradient is needed"
 )
 AS_PLAIN_NUMBER = (
     "converting this tensor to a plain number would drop its graph. Write np.exp(t) for math.exp(t). For "

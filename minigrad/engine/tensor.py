@@ -17,6 +17,7 @@ from minigrad.engine.levels import Box, Level, Options, clock, innermost
 from minigrad.engine.memory import Memory, current
 from minigrad.engine.node import Edge, Node
 from minigrad.engine.op import Op, Rule
+from minigrad.engine.scipy_calls import refusal_to_convert
 from minigrad.engine.watching import Watchable
 
 Parents = list[Node | None]  # the node of each operand
@@ -287,7 +288,7 @@ class Tensor(Box):
 
     def _plain(self, refusal: str) -> Array:
         if self.requires_grad:
-            raise TypeError(refusal)
+            raise refusal_to_convert(refusal)
         return read_only(value_of(self))
 
     def __bool__(self) -> bool:

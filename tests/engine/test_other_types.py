@@ -55,7 +55,7 @@ def test_comparisons_with_what_is_no_array():
     ("function", "text"),
     [
         (special.zetac, "support scipy.special.zetac"),
-        (special.logsumexp, "mg.logsumexp"),
+        (special.logsumexp, "from minigrad.scipy import special"),
         (np.spacing, "numpy.spacing"),
     ],
 )

@@ -25,7 +25,7 @@ def assert_close(got, expected, program):
 
 def check(program, value_and_grad, x=X, y=Y):
     try:
-        value, (dx, dy) = value_and_grad(program.function())(x.copy(), y.copy())
+        value, (dx, dy) = value_and_grad(program.function())(x.copy("K"), y.copy("K"))
     except (TypeError, mg.NotCompiledWarning) as error:
         if UNKNOWN_ORDER not in str(error):
             raise

@@ -18,7 +18,7 @@ class Program(str):
         return names["f"]
 
     def value(self, x, y):
-        return self.function(np)(x.copy(), y.copy())
+        return self.function(np)(x.copy("K"), y.copy("K"))
 
     def slope(self, x, y, dx, dy):
         """Along a direction, by NumPy alone. A tiny imaginary step goes wherever the real part goes."""
