@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from minigrad.testing.adapters.layers import PureLayer, is_layer
+import minigrad as mg
+from minigrad.testing.adapters.layers import call_of
 from minigrad.testing.adapters.libraries import Library, library_for
 from minigrad.testing.arguments import Arguments, Function, paths_of
 from minigrad.tree import Nest, refill
@@ -26,20 +27,14 @@ class Subject:
         torch: Function | None = None,
         constant: Sequence[int | str] = (),
     ) -> None:
-        self.vjp, self.jax, self.torch, self.layer = vjp, jax, torch, None
+        self.vjp, self.jax, self.torch = vjp, jax, torch
         for name, given in {"vjp": vjp, "torch": torch}.items():
             if not (given is None or callable(given)):
                 raise TypeError(f"{name}= takes a function that you have written, not {given!r:.40}")
         if type(library_for(f, args, None)) is not Library:
             raise TypeError("f and its arguments must be NumPy's. To time a torch version of f too, pass it as torch=")
-        if vjp is None and is_layer(f):
-            self.layer = PureLayer(f, args)
-            call = self.layer.call
-        elif callable(f):
-            call = Library().prepare(f, args)
-        else:
-            raise TypeError(f"expected a function or a layer first, not {type(f).__name__}")
-        self.f = call.f
+        call, self.layer = call_of(f, args, Library(), vjp)
+        self.f = mg.pure(call.f) if self.layer else call.f  # each call works on a new copy of the layer
         self._arguments = Arguments(call.args, call.names, paths_of(constant, call.names) + call.constant)
         self.varied = self._arguments.varied  # for each leaf of the arguments
         self.dtypes = [slot.array.dtype for slot in self._arguments.slots]

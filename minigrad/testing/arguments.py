@@ -69,12 +69,12 @@ def named_leaves(root: str, nest: Any) -> dict[str, Any]:
     return {name_of(root, nest, path): x for path, x in zip(paths(nest), leaves(nest))}
 
 
-def paths_of(constant: Sequence[int | str], names: list[str]) -> list[Path]:
-    """The paths of the arguments that `constant=` gives by name or by position."""
+def paths_of(keys: Sequence[int | str], names: list[str], keyword: str = "constant") -> list[Path]:
+    """The paths of the arguments that a keyword gives by name or by position."""
     found = []
-    for key in [constant] if isinstance(constant, (int, str)) else constant:
+    for key in [keys] if isinstance(keys, (int, str)) else keys:
         if key not in names and key not in range(len(names)):
-            raise ValueError(f"constant= takes names or positions of the arguments ({', '.join(names)}), not {key!r}")
+            raise ValueError(f"{keyword}= takes names or positions of the arguments ({', '.join(names)}), not {key!r}")
         found.append((names.index(key) if isinstance(key, str) else key,))
     return found
 
@@ -92,6 +92,7 @@ class Arguments:
     """The arguments of a function. The floating-point ones make up the vector `x`, unless their paths are `constant`.
 
     An infinite element, such as one in a mask, cannot be moved. x holds 0 for it, and f always gets it as it was.
+    A `symmetric` matrix is built from the symmetric part of its elements in x, so it moves in pairs of elements.
     `arrange` may give the arguments another layout in memory, each time that they are built.
     """
 
@@ -100,9 +101,11 @@ class Arguments:
         args: Sequence[Any],
         names: Sequence[str],
         constant: Collection[Path] = (),
+        symmetric: Collection[Path] = (),
         arrange: Callable[[list[Any]], list[Any]] = list,
     ) -> None:
         self.names, self.tree, self.constant, self._arrange = names, tuple(args), constant, arrange
+        self.symmetric = symmetric
         self._leaves, self._paths = leaves(self.tree), list(paths(self.tree))
         self.slots: list[Slot] = []
         end = 0
@@ -113,6 +116,8 @@ class Arguments:
                 raise Inconclusive(f"{self.name(path)} is complex. Pass its real and imaginary parts separately.")
             if is_float(leaf):
                 array = np.asarray(leaf)
+                if path in symmetric and not _is_symmetric(array):
+                    raise ValueError(f"symmetric= names {self.name(path)}, which is not a symmetric matrix")
                 self.slots.append(Slot(self.name(path), path, array, slice(end, end := end + array.size)))
         if not self.slots:
             raise Inconclusive(
@@ -157,7 +162,7 @@ class Arguments:
         for path, leaf in zip(self._paths, self._leaves):
             if slot := self._slot_at.get(path):
                 array = np.empty_like(slot.array, dtype)
-                array[...] = x[slot.span].reshape(array.shape)
+                array[...] = self._kept_part(slot, x[slot.span].reshape(array.shape))
                 built.append(array if isinstance(leaf, np.ndarray) else array[()])
             elif isinstance(leaf, np.ndarray):
                 built.append(np.array(leaf, dtype if is_float(leaf) else None))
@@ -181,9 +186,12 @@ class Arguments:
                 raise GradientMismatch(message, slot.name) from error
             if grad.shape != slot.array.shape or grad.dtype.kind not in "fiub":
                 raise GradientMismatch(_misshapen(slot, grad), slot.name)
-            flat[slot.span] = grad.ravel()
+            flat[slot.span] = self._kept_part(slot, grad).ravel()
             eps = max(eps, rounding_unit(grad.dtype))
         return flat, eps
+
+    def _kept_part(self, slot: Slot, array: np.ndarray) -> np.ndarray:
+        return array / 2 + array.mT / 2 if slot.path in self.symmetric else array
 
     def _per_argument(self, grads: Any) -> Any:
         """Constants may be left out of the tuple, and a lone gradient needs no tuple."""
@@ -198,6 +206,10 @@ class Arguments:
                 f"but it returned {len(grads)}."
             )
         return grads
+
+
+def _is_symmetric(x: np.ndarray) -> bool:
+    return x.ndim >= 2 and x.shape == x.mT.shape and np.allclose(x, x.mT)
 
 
 def rounding_unit(*dtypes: Any) -> float:

@@ -1,6 +1,6 @@
 """`gradcheck`: from a function and its arguments to a report, or to an error."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -8,14 +8,17 @@ from typing import Any
 import numpy as np
 
 from minigrad.testing.adapters.backward_passes import Linearize, by_hand, by_library, linearize_on_numpy, on_numpy
-from minigrad.testing.adapters.layers import PureLayer, is_layer
-from minigrad.testing.adapters.libraries import Library, Untouched, library_behind, library_for
-from minigrad.testing.arguments import Arguments, Function, Path, is_float, name_of, paths_of
+from minigrad.testing.adapters.layers import call_of
+from minigrad.testing.adapters.libraries import Call, Library, Torch, Untouched, library_behind, library_for
+from minigrad.testing.arguments import Arguments, Function, Path, Slot, is_float, name_of, paths_of, plain
 from minigrad.testing.differences import probes
 from minigrad.testing.differences.flat_function import FlatFunction
+from minigrad.testing.differences.forward_mode import require_right_jvp
 from minigrad.testing.differences.judging import judge
-from minigrad.testing.differences.layouts import Trial, Variation
+from minigrad.testing.differences.layouts import Variation, compare, variations
 from minigrad.testing.differences.reference_values import require_like
+from minigrad.testing.differences.subsets import freeze_arguments, leave_outputs_unused
+from minigrad.testing.differences.trials import Trial
 from minigrad.testing.verdicts import GradientMismatch, Inconclusive, Report, first_few
 from minigrad.tree import leaves, paths, tree_map
 
@@ -31,9 +34,13 @@ def gradcheck(
     vjp: Function | None = None,
     order: int = 1,
     constant: Sequence[int | str] = (),
+    symmetric: Sequence[int | str] = (),
+    weights: Mapping[str, Any] = {},
     like: Function | None = None,
     library: str | None = None,
     layouts: bool = True,
+    subsets: bool = True,
+    sample_above: int = 512,
     names: Sequence[str] = (),
 ) -> Report:
     """Check a gradient of `f` at `args` against finite differences. There is no tolerance to choose.
@@ -51,10 +58,14 @@ def gradcheck(
             result is a tuple with one gradient per argument, shaped like it.
         order: 2 also checks the gradient of the backward pass, and so on.
         constant: The names or positions of float arguments that need no gradient.
+        symmetric: Those of matrices that must stay symmetric. Only the symmetric part of their gradient is checked.
+        weights: Values for a layer's or a module's weights to use in place of its own, by the names in a report.
         like: A function of the same arguments, whose values f must give. It is written in NumPy or in f's library.
         library: "torch" or "jax", to hand NumPy `args` to f as that library's arrays. A torch Function or Module
             needs none.
         layouts: Whether to try transposed, strided and broadcast arguments and upstream gradients too.
+        subsets: Whether to run a torch function with some arguments frozen, and with some outputs unused.
+        sample_above: An array with more elements than this is checked along random directions, and at a sample of them.
         names: What messages call the arguments. By default they use f's own names.
 
     Returns a `Report`. Raises `GradientMismatch` if the gradient is wrong, or `Inconclusive` if that is unclear.
@@ -63,25 +74,22 @@ def gradcheck(
     if type(order) is not int or order < 1:
         raise ValueError(f"order must be 1, 2 or a higher whole number, not {order!r}")
     with np.errstate(all="ignore"):  # steps leave domains and overflow; the results are checked instead
-        chosen, unchecked = library_for(f, args, library), tuple[str, ...]()
-        written: Linearize | None = None
-        if vjp is None and is_layer(f):
-            if order > 1:
-                raise ValueError("a layer's backward pass cannot be differentiated: use order=1, or pass a function")
-            if type(chosen) is not Library:
-                raise TypeError("a layer with its own `backward` is checked on NumPy arrays: pass functions f and vjp=")
-            layer = PureLayer(f, args)
-            call, written, unchecked = layer.call, layer.linearize, layer.unchecked
-        elif callable(f):
-            call = chosen.prepare(f, args)
-            written = by_hand(call.f, vjp) if vjp else None
-        else:
-            raise TypeError(f"gradcheck(f, *args) needs a function or a layer first, not {type(f).__name__}")
+        chosen = library_for(f, args, library)
+        call, layer = call_of(f, args, chosen, vjp)
+        if layer and order > 1:
+            raise ValueError("a layer's backward pass cannot be differentiated: use order=1, or pass a function")
+        written = layer.linearize if layer else by_hand(call.f, vjp) if vjp else None
+        unchecked = layer.unchecked if layer else ()
         names = [*names, *call.names[len(names) :]]
-        declared = paths_of(constant, names)
+        held, paired = paths_of(constant, names) + call.constant, paths_of(symmetric, names, "symmetric")
         try:
-            arguments = Arguments(call.args, names, declared + call.constant)
-            report = Check(call.f, written, chosen, arguments, len(args), like, layouts).to_order(order)
+            arguments = Arguments(call.args, names, held, paired)
+            check = Check(call.f, written, chosen, arguments, len(args), like, layouts, subsets, sample_above)
+            if weights:
+                check.require_like()  # the reference knows only the weights that f came with
+                arguments = Arguments(_with_weights(call, len(args), weights), names, held, paired)
+                check = replace(check, arguments=arguments, like=None)
+            report = check.to_order(order)
         except (GradientMismatch, Inconclusive) as verdict:
             raise verdict.with_traceback(None) from verdict.__cause__  # our own frames would only bury the message
         except Exception as error:
@@ -91,9 +99,23 @@ def gradcheck(
     notes = [
         f"No gradient was found for {name}. List it in `params`, and its gradient in `grads`." for name in unchecked
     ]
-    if held := _held_constant(arguments):
-        notes.append(f"Held constant: {first_few(held)}.")
+    if constants := _held_constant(arguments):
+        notes.append(f"Held constant: {first_few(constants)}.")
+    if matrices := [slot.name for slot in arguments.slots if slot.path in paired]:
+        notes.append(f"Kept symmetric, with only the symmetric part of the gradient checked: {first_few(matrices)}.")
     return report.adding(tuple(notes), unchecked)
+
+
+def _with_weights(call: Call, count: int, weights: Mapping[str, Any]) -> list[Any]:
+    """The call's arguments, with these in place of its own weights, which follow the first `count`."""
+    own = dict(zip(call.names[count:], call.args[count:]))
+    for name, x in weights.items():
+        if name not in own:
+            raise ValueError(f"weights= names {name!r}, but f's weights are: {', '.join(own) or 'none'}")
+        if (new := np.array(x, plain(own[name]).dtype)).shape != np.shape(own[name]):
+            raise ValueError(f"weights[{name!r}] has shape {new.shape}, but f's has shape {np.shape(own[name])}")
+        own[name] = new if isinstance(own[name], np.ndarray) else new[()]
+    return [*call.args[:count], *own.values()]
 
 
 def _held_constant(arguments: Arguments) -> list[str]:
@@ -116,17 +138,23 @@ class Check:
     count: int  # how many of the arguments the caller gave. The others are a layer's weights.
     like: Function | None
     layouts: bool
+    subsets: bool
+    sample_above: int
     is_backward_pass: bool = False
+
+    def require_like(self) -> None:
+        if self.like:
+            linearize = self.written or by_library(self.f, self.library, self.arguments.varied)
+            out = linearize_on_numpy(linearize, self.library)(*self.arguments.build(self.arguments.x))[0]
+            require_like(out, self.like, self.library, self.arguments, self.count)
 
     def to_order(self, order: int) -> Report:
         automatic = by_library(self.f, self.library, self.arguments.varied)
         linearize = self.written or automatic
         f, on_arrays = on_numpy(self.f, self.library), linearize_on_numpy(linearize, self.library)
-        if self.like:
-            out = on_arrays(*self.arguments.build(self.arguments.x))[0]
-            require_like(out, self.like, self.library, self.arguments, self.count)
+        self.require_like()
         ignored = self._outputs_without_gradient(linearize)
-        function = FlatFunction(f, on_arrays, self.arguments, ignored)
+        function = FlatFunction(f, on_arrays, self.arguments, self.sample_above, ignored)
         rng = np.random.default_rng(20)  # fixed, so that a failure can be repeated
         g = probes.signed(rng, function.size).astype(function.dtype).astype(float)
         report = judge(function, g, rng, automatic if self.written and type(self.library) is Library else None)
@@ -134,6 +162,9 @@ class Check:
             report = report.adding((f"f gives {first_few(names)} no gradient, so none was sent back that way.",), names)
         if self.layouts and self.library.has_layouts:
             report = report.adding(self._vary_layouts(Trial(function, g)))
+        if isinstance(self.library, Torch) and not (self.written or self.is_backward_pass):
+            report = report.adding(self._vary_subsets(Trial(function, g)) if self.subsets else ())
+            report = report.adding(self._check_jvp(function, self.library, linearize, rng))
         if order == 1:
             return report
         higher = self._of_backward_pass(linearize, function.upstream(g), order - 1)
@@ -149,9 +180,9 @@ class Check:
 
     def _vary_layouts(self, trial: Trial) -> tuple[str, ...]:
         notes = []
-        for variation in trial.variations(self.count):
+        for variation in variations(trial, self.count):
             try:
-                is_same_function = trial.compare(variation)
+                is_same_function = compare(trial, variation)
             except GradientMismatch:
                 raise
             except Exception:  # refusing is loud, and so does no harm
@@ -162,10 +193,31 @@ class Check:
                 notes.append(f"f gives another output when {variation}. Its gradient is right for that output too.")
         return tuple(notes)
 
+    def _vary_subsets(self, trial: Trial) -> tuple[str, ...]:
+        def linearize_for(slots: Sequence[Slot]) -> Linearize:
+            varied = [any(slot.path == path for slot in slots) for path in paths(self.arguments.tree)]
+            return linearize_on_numpy(by_library(self.f, self.library, varied), self.library)
+
+        leave_outputs_unused(trial)
+        return tuple(freeze_arguments(trial, linearize_for))
+
+    def _check_jvp(
+        self, function: FlatFunction, torch: Torch, linearize: Linearize, rng: np.random.Generator
+    ) -> tuple[str, ...]:
+        args = self.arguments.build(self.arguments.x)
+        with torch.mode(args):
+            if not torch.has_own_jvp(linearize(*tree_map(torch.from_numpy, args))[0]):
+                return ()
+        try:
+            require_right_jvp(function, partial(torch.push_forward, self.f), rng)
+        except NotImplementedError:
+            return ("A jvp was not checked, since another op in f has none.",)
+        return ("The jvp agrees with the backward pass.",)
+
     def _check_anew(self, variation: Variation) -> None:
         """f is another function in this layout, rightly so if it draws a dropout mask in the order of memory."""
-        old = self.arguments
-        arguments = Arguments(old.tree, old.names, old.constant, partial(variation.applied, variation.layout.of))
+        old, arrange = self.arguments, partial(variation.applied, variation.layout.of)
+        arguments = Arguments(old.tree, old.names, old.constant, old.symmetric, arrange)
         try:
             replace(self, arguments=arguments, layouts=False).to_order(1)
         except (GradientMismatch, Inconclusive) as verdict:
@@ -179,8 +231,9 @@ class Check:
             return leaves(linearize(*args[:-1])[1](args[-1]))
 
         old = self.arguments
-        extended = Arguments((*old.tree, g), [*old.names, "g"], old.constant)
-        check = Check(backward, None, self.library, extended, 0, None, layouts=False, is_backward_pass=True)
+        extended = Arguments((*old.tree, g), [*old.names, "g"], old.constant, old.symmetric)
+        plain_check = replace(self, written=None, count=0, like=None, layouts=False, subsets=False)
+        check = replace(plain_check, f=backward, arguments=extended, is_backward_pass=True)
         try:
             return check.to_order(order)
         except (GradientMismatch, Inconclusive) as verdict:

@@ -18,11 +18,14 @@ class GradientMismatch(AssertionError):
     Attributes:
         argument: The name of the argument whose gradient is wrong, or None if the fault is not in one argument.
         index: The wrong element's index in that argument, or None if the fault is not in one element.
+        gap: How far the claimed slope is from the measured one, as a share of the larger. None for other faults.
     """
 
-    def __init__(self, message: str, argument: str | None = None, index: tuple[int, ...] | None = None) -> None:
+    def __init__(
+        self, message: str, argument: str | None = None, index: tuple[int, ...] | None = None, gap: float | None = None
+    ) -> None:
         super().__init__(message)
-        self.argument, self.index = argument, index
+        self.argument, self.index, self.gap = argument, index, gap
 
 
 class Inconclusive(Exception):

@@ -11,7 +11,7 @@ from hypothesis.extra.numpy import arrays
 
 import minigrad as mg
 from minigrad.testing import GradientMismatch, Inconclusive, Report, fuzz, gradcheck
-from minigrad.testing.fuzzing import running
+from minigrad.testing.fuzzing import target
 from tests.testing.corpus import assigned, first_max_vjp, relu, scatter, sort_vjp
 
 
@@ -52,7 +52,7 @@ def test_a_bug_only_where_two_sizes_differ():
 def test_a_bug_only_under_broadcasting():
     shapes = "x: N D, y: N D"
     fuzz(np.add, shapes, lambda g, x, y: (g, g))
-    assert "but y has shape ()" in failure(np.add, f"{shapes} | broadcast", lambda g, x, y: (g, g))
+    assert "The gradient of y has shape (1, 1), but" in failure(np.add, f"{shapes} | broadcast", lambda g, x, y: (g, g))
 
 
 def test_a_bug_only_on_repeated_ids():
@@ -115,9 +115,9 @@ def test_too_many_inconclusive_examples_fail():
 @pytest.mark.parametrize("decidable", [13, 12])
 def test_half_is_the_most_that_may_be_inconclusive(decidable, monkeypatch):
     verdicts = [Report({})] * decidable + [Inconclusive("too noisy")] * (25 - decidable)
-    monkeypatch.setattr(running, "gradcheck", mock.Mock(side_effect=verdicts))
+    monkeypatch.setattr(target, "gradcheck", mock.Mock(side_effect=verdicts))
     with nullcontext() if decidable == 13 else pytest.raises(Inconclusive, match="13 of 25"):
-        assert fuzz(np.sin, "x: N", max_examples=25).inconclusive == 12
+        assert fuzz(np.sin, "x: 3 | 0..1", max_examples=25).inconclusive == 12
 
 
 def test_an_error_in_f_comes_with_its_smallest_example():

@@ -206,3 +206,99 @@ def test_the_numbers_in_a_record_reach_f_as_they_were(library, request):
     request.getfixturevalue(library)
     report = gradcheck(lambda p: p.x**p.n * p.rate, SimpleNamespace(x=x5, n=2, rate=0.5), library=library)
     assert list(report.uncertainty) == ["p.x"] and "Held constant: p.rate." in report.notes
+
+
+def test_a_modules_weights_are_drawn_and_left_as_they_were(torch):
+    class Scale(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.weight, self.op = torch.nn.Parameter(torch.ones(3)), product(torch, lambda g, x, w: (g, g * x))
+
+        def forward(self, x):
+            return self.op.apply(x, self.weight)
+
+    module = Scale()
+    with pytest.raises(GradientMismatch, match=r"gradcheck\(module, x, weights=\{'weight': ") as caught:
+        fuzz(module, "x: 3")
+    with pytest.raises(GradientMismatch):
+        exec(str(caught.value).split("\n\n")[-1], {"module": Scale()})
+    assert module.weight.tolist() == [1, 1, 1] and module.weight.grad is None
+
+
+def sum_and_product(torch, slip):
+    """(x + w, x * w), by an op that looks at what is needed and what is used."""
+
+    class Both(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx, x, w):
+            ctx.set_materialize_grads(False)
+            ctx.save_for_backward(x, w)
+            return x + w, x * w
+
+        @staticmethod
+        def backward(ctx, a, b):
+            x, w = ctx.saved_tensors
+            if slip == "gives up" and b is None:
+                return None, None
+            a, b = (0 * x if g is None and slip != "raises" else g for g in (a, b))
+            return a + b * w, a + b * x if ctx.needs_input_grad[0 if slip == "index" else 1] else None
+
+    return Both.apply
+
+
+@pytest.mark.parametrize(
+    ("slip", "text"),
+    [
+        ("raises", r"(?s)raised TypeError.*no use is made of output\[1\]"),
+        ("gives up", r"(?s)gradient of x is wrong.*no use is made of output\[1\]"),
+        ("index", "(?s)gradient of w is wrong.*no gradient is needed for x"),
+    ],
+)
+def test_unused_outputs_and_frozen_arguments(torch, slip, text):
+    gradcheck(sum_and_product(torch, None), x5, x5)
+    gradcheck(sum_and_product(torch, slip), x5, x5, subsets=False)
+    with pytest.raises(GradientMismatch, match=text):
+        gradcheck(sum_and_product(torch, slip), x5, x5)
+
+
+JVPS = {
+    None: lambda x, w, dx, dw: dx * (x >= 0) * w + dw * x.relu(),  # at 0 it takes the other side than backward
+    "jvp is wrong. Along a random direction in w": lambda x, w, dx, dw: dx * (x > 0) * w + 1.01 * dw * x.relu(),
+    "jvp raised ZeroDivisionError": lambda x, w, dx, dw: 1 / 0,
+}
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+@pytest.mark.parametrize("text", JVPS)
+def test_a_functions_own_jvp(torch, text, dtype):
+    class Gate(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx, x, w):
+            ctx.save_for_backward(x, w)
+            ctx.save_for_forward(x, w)
+            return x.relu() * w
+
+        @staticmethod
+        def backward(ctx, g):
+            x, w = ctx.saved_tensors
+            return g * (x > 0) * w, g * x.relu()
+
+        @staticmethod
+        def jvp(ctx, dx, dw):
+            return JVPS[text](*ctx.saved_tensors, dx, dw)
+
+    args = torch.tensor(np.array([0, 1.5, -1, 0.3], dtype)), torch.tensor(np.array([1, -2, 3, 0.5], dtype))
+    if text:
+        with pytest.raises(GradientMismatch, match=text):
+            gradcheck(lambda x, w: Gate.apply(x, w).sin(), *args)
+    else:
+        assert "The jvp agrees" in str(gradcheck(Gate.apply, *args))
+        other = product(torch, lambda g, x, w: (g * w, g * x))
+        assert "jvp was not checked" in str(gradcheck(lambda x, w: other.apply(Gate.apply(x, w), w), *args))
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+def test_the_zero_slope_of_a_bias_before_a_batch_norm_counts_as_checked(torch, dtype):
+    torch.manual_seed(0)
+    module = torch.nn.Sequential(torch.nn.Linear(3, 3), torch.nn.BatchNorm1d(3))
+    assert gradcheck(module, torch.tensor(w43.astype(dtype))).unchecked == ()

@@ -11,13 +11,24 @@ import numpy as np
 from minigrad.testing.adapters import layer_weights
 from minigrad.testing.adapters.backward_passes import copies, require_unchanged
 from minigrad.testing.adapters.layer_weights import Attribute, Weight
-from minigrad.testing.adapters.libraries import Call, Pullback
-from minigrad.testing.arguments import as_numpy, is_float, names_of, positional_parameters
+from minigrad.testing.adapters.libraries import Call, Library, Pullback
+from minigrad.testing.arguments import Function, as_numpy, is_float, names_of, positional_parameters
 from minigrad.tree import tree_map
 
 
 def is_layer(f: Any) -> bool:
     return not isinstance(f, type) and hasattr(f, "forward") and hasattr(f, "backward")
+
+
+def call_of(f: Any, args: Sequence[Any], library: Library, vjp: Function | None) -> tuple[Call, "PureLayer | None"]:
+    """A function, a layer or a module as a function of arrays: `args`, and then any weights. And the layer, if any."""
+    if vjp is None and is_layer(f):
+        if type(library) is not Library:
+            raise TypeError("a layer with its own `backward` is checked on NumPy arrays: pass functions f and vjp=")
+        return (layer := PureLayer(f, args)).call, layer
+    if not callable(f):
+        raise TypeError(f"this needs a function or a layer first, not {type(f).__name__}")
+    return library.prepare(f, args), None
 
 
 class PureLayer:

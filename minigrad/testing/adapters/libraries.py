@@ -3,6 +3,7 @@
 import re
 import sys
 import traceback
+import warnings
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
@@ -134,6 +135,32 @@ class Torch(Library):
         floats = {p: y for p, y in zip(paths(out), leaves(out)) if self.torch.is_tensor(y) and y.is_floating_point()}
         marked = [path for path, y in floats.items() if not y.requires_grad]
         return marked if len(marked) < len(floats) else []
+
+    def has_own_jvp(self, out: Any) -> bool:
+        """Whether this output came through a `torch.autograd.Function` that defines `jvp`."""
+        nodes, seen = [getattr(y, "grad_fn", None) for y in leaves(out)], set[Any]()
+        while nodes:
+            if (node := nodes.pop()) is not None and node not in seen:
+                seen.add(node)
+                nodes += [parent for parent, _ in node.next_functions]
+        plain = self.torch.autograd.Function
+        return any(getattr(node, "_forward_cls", plain).jvp is not plain.jvp for node in seen)
+
+    def push_forward(self, f: Function, args: Sequence[Any], directions: Sequence[np.ndarray | None]) -> list[Any]:
+        """Forward mode: how fast each of f's outputs moves when the leaves of `args` move in these directions."""
+        forward_ad = self.torch.autograd.forward_ad
+
+        def dual(x: Any, v: np.ndarray | None) -> Any:
+            return x if v is None else forward_ad.make_dual(x, self.from_numpy(v))
+
+        def rate(y: Any) -> np.ndarray:
+            tangent = forward_ad.unpack_dual(y).tangent if self.torch.is_tensor(y) else None
+            return np.zeros(np.shape(y)) if tangent is None else self.to_numpy(tangent)
+
+        with forward_ad.dual_level():
+            with warnings.catch_warnings(action="ignore"):  # at first use, torch warns about its own imports
+                duals = [*map(dual, map(self.from_numpy, leaves(args)), directions)]
+            return [*map(rate, leaves(f(*refill(args, duals))))]
 
 
 class Jax(Library):

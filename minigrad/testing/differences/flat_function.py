@@ -26,11 +26,14 @@ class FlatFunction:
     """`value(x)` is f's floating-point output as one vector, and `claims(x, G)` is what the backward pass says.
 
     An output of minus infinity is taken to be masked out. The vector holds 0 for it, and its upstream gradient is 0.
-    `ignored` has the paths of the outputs that are to be treated like integers.
+    `ignored` has the paths of the outputs that are to be treated like integers. An argument with more elements than
+    `sample_above` is checked by random projections, and at a sample of its elements.
     """
 
-    def __init__(self, f: Function, linearize: Linearize, arguments: Arguments, ignored: Collection[Path] = ()) -> None:
-        self.f, self.linearize, self.arguments = f, linearize, arguments
+    def __init__(
+        self, f: Function, linearize: Linearize, arguments: Arguments, sample_above: int, ignored: Collection[Path] = ()
+    ) -> None:
+        self.f, self.linearize, self.arguments, self.sample_above = f, linearize, arguments, sample_above
         x = arguments.x
         if (i := first_true(~(np.abs(x) < 1e300))) is not None:
             raise Inconclusive(

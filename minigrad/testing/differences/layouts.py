@@ -5,15 +5,13 @@ in order, as a C kernel does, is right in every simple test and wrong inside a m
 """
 
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from minigrad.testing.arguments import is_float
-from minigrad.testing.differences.flat_function import FlatFunction
-from minigrad.testing.differences.probes import signed
+from minigrad.testing.differences.trials import Trial
 from minigrad.testing.verdicts import GradientMismatch
 from minigrad.tree import leaves, tree_map
 
@@ -85,79 +83,50 @@ class Variation(NamedTuple):
         return inputs
 
 
-class Trial:
-    """Runs of the backward pass for one upstream gradient g. `inputs` are f's arguments, followed by g."""
+def variations(trial: Trial, count: int) -> Iterator[Variation]:
+    """Each layout of the upstream gradient, and of each of the first `count` arguments."""
+    inputs, names = trial.inputs(), [*trial.function.arguments.names, "the upstream gradient"]
+    for position in (-1, *range(count)):
+        for layout in LAYOUTS:
+            breaks_symmetry = not layout.keeps_values and (position,) in trial.function.arguments.symmetric
+            if layout.changes(inputs[position]) and not breaks_symmetry:
+                yield Variation(position, names[position], layout)
 
-    def __init__(self, function: FlatFunction, g: np.ndarray) -> None:
-        self.function, self.g = function, g
-        self.usual = self._run(self._inputs())
 
-    def _inputs(self) -> list[Any]:
-        arguments = self.function.arguments
-        return [*arguments.build(arguments.x), self.function.upstream(self.g)]
+def compare(trial: Trial, variation: Variation) -> bool:
+    """Require the usual gradient in this layout. False if f's output changes too, so that there is no usual one.
 
-    def _run(self, inputs: list[Any]) -> tuple[np.ndarray, np.ndarray]:
-        """f's output and the gradient, both flat. Only a failure of the backward pass is a `GradientMismatch`."""
-        out, pullback = self.function.linearize(*inputs[:-1])
-        return self.function.flat_output(out), self.function.run_backward(pullback, inputs[-1])
+    Whatever f raises in this layout passes through.
+    """
+    layout = variation.layout
 
-    def variations(self, count: int) -> Iterator[Variation]:
-        """Each layout of the upstream gradient, and of each of the first `count` arguments."""
-        inputs, names = self._inputs(), [*self.function.arguments.names, "the upstream gradient"]
-        for position in (-1, *range(count)):
-            for layout in LAYOUTS:
-                if layout.changes(inputs[position]):
-                    yield Variation(position, names[position], layout)
+    def same_values() -> list[Any]:
+        return variation.applied(layout.values_of, trial.inputs())
 
-    def compare(self, variation: Variation) -> bool:
-        """Require the usual gradient in this layout. False if f's output changes too, so that there is no usual one.
-
-        Whatever f raises in this layout passes through.
-        """
-        layout = variation.layout
-        y, expected = self.usual
-        if not layout.keeps_values:
-            try:
-                y, expected = self._run(variation.applied(layout.values_of, self._inputs()))
-            except Exception:  # repeated rows may lie outside f's domain, as a singular matrix does
-                return True
+    y, expected = trial.usual
+    if not layout.keeps_values:
         try:
-            other_y, found = self._run(variation.applied(layout.of, self._inputs()))
-        except GradientMismatch as error:
-            error.args = (f"{error}\n{_advice(variation)}",)
-            raise
-        if not np.isfinite(y).all() or not np.isfinite(expected).all():
+            y, expected = trial.run(same_values())
+        except Exception:  # repeated rows may lie outside f's domain, as a singular matrix does
             return True
-        share = max(1e-6, 1e3 * self.function.claim_eps)
-        if not np.all(np.abs(other_y - y) <= share * np.abs(y).max(initial=0)):
-            return not layout.keeps_values  # an f that works in place cannot be given repeated rows
-        for slot in self.function.arguments.slots:
-            gap = np.nan_to_num(np.abs(found - expected)[slot.span], nan=np.inf)
-            size = max(np.abs(claim[slot.span]).max(initial=0) for claim in (expected, self.usual[1]))
-            if gap.max(initial=0) > share * size and gap.max() > 10 * self._noise(variation, slot.span):
-                i = slot.span.start + int(gap.argmax())
-                raise GradientMismatch(
-                    f"The gradient of {slot.name} depends on the memory layout, at {slot.element(i)}:\n"
-                    f"  {'usual layout':19} {expected[i]:.9g}\n  {layout.name:19} {found[i]:.9g}\n{_advice(variation)}",
-                    slot.name,
-                    slot.index(i),
-                )
+    try:
+        other_y, found = trial.run(variation.applied(layout.of, trial.inputs()))
+    except GradientMismatch as error:
+        error.args = (f"{error}\n{_advice(variation)}",)
+        raise
+    if not np.isfinite(y).all() or not np.isfinite(expected).all():
         return True
-
-    def _noise(self, variation: Variation, span: slice) -> float:
-        """How far rounding moves the gradient. Another layout adds in another order, and so may break a tie anew."""
-        rng, reach, rows = np.random.default_rng(0), 4 * self.function.claim_eps, []
-
-        def jiggled(x: Any) -> Any:
-            if not isinstance(x, np.ndarray) or not is_float(x):
-                return x
-            return np.array(x * (1 + reach * signed(rng, x.size).reshape(x.shape)), x.dtype)
-
-        for _ in range(12):
-            with suppress(Exception):  # the inputs may have left f's domain
-                inputs = variation.applied(variation.layout.values_of, self._inputs())
-                rows.append(self._run(tree_map(jiggled, inputs))[1][span])
-        return float(np.nan_to_num(np.ptp(rows, axis=0), nan=np.inf).max()) if rows else np.inf
+    if not trial.is_same_output(other_y, y):
+        return not layout.keeps_values  # an f that works in place cannot be given repeated rows
+    if wrong := trial.difference(found, expected, trial.function.arguments.slots, same_values):
+        slot, i = wrong
+        raise GradientMismatch(
+            f"The gradient of {slot.name} depends on the memory layout, at {slot.element(i)}:\n"
+            f"  {'usual layout':19} {expected[i]:.9g}\n  {layout.name:19} {found[i]:.9g}\n{_advice(variation)}",
+            slot.name,
+            slot.index(i),
+        )
+    return True
 
 
 def _advice(variation: Variation) -> str:

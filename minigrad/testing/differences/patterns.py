@@ -188,8 +188,9 @@ def describe(point: Point, findings: list[Finding]) -> GradientMismatch:
         with suppress(GradientMismatch):
             patterns += _in_upstream(point, finding)
     rows += [f"Pattern: {pattern}." for pattern in patterns]
-    if abs(seen.claimed[p] - seen.measured[p]) < 0.01 * abs(seen.measured[p]):
+    gap = float(abs(seen.claimed[p] - seen.measured[p]) / max(abs(seen.claimed[p]), abs(seen.measured[p])))
+    if gap < 0.01:
         rows.append(f"The gap is below 1%. {SMALL_GAP_CAUSE}")
     if others := [other.line.slot.name for other in findings[1:]]:
         rows.append(f"Also wrong: {', '.join(others)}.")
-    return GradientMismatch("\n".join(rows), slot.name, slot.index(i) if line.is_element else None)
+    return GradientMismatch("\n".join(rows), slot.name, slot.index(i) if line.is_element else None, gap)

@@ -8,7 +8,6 @@ from minigrad.testing.arguments import Slot
 from minigrad.testing.differences.curves import Curve
 from minigrad.testing.differences.flat_function import FlatFunction
 
-MOST_ELEMENTS = 512  # a larger array is checked by random projections, and at a sample of its elements
 BUDGET = 4_000_000  # numbers that one array's lines may read and write before they are thinned out
 
 
@@ -42,7 +41,7 @@ def magnitudes(x: np.ndarray) -> np.ndarray:
 
 
 def is_large(slot: Slot, function: FlatFunction) -> bool:
-    return slot.array.size > min(MOST_ELEMENTS, max(8, BUDGET // (function.arguments.x.size + function.y.size)))
+    return slot.array.size > min(function.sample_above, max(8, BUDGET // (function.arguments.x.size + function.y.size)))
 
 
 def lines(slot: Slot, function: FlatFunction, x: np.ndarray, claim: np.ndarray, rng: np.random.Generator) -> list[Line]:

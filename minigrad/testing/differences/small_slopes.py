@@ -44,11 +44,16 @@ def review(point: Point, findings: list[Finding], engine: Linearize | None) -> t
 
 
 def _is_unseen(point: Point, finding: Finding) -> bool:
-    """A claim of exactly 0 has no size to be measured against, so it counts as seen if the doubt is negligible."""
-    seen = finding.comparison
-    if not finding.line.is_element or finding.is_between_steps or seen.is_resolved:
+    """A claim of 0 has no size to be measured against, so it counts as seen if the doubt is negligible.
+
+    So does a claim that is only what rounding left of terms that cancel. It changes with the arguments' last bits.
+    """
+    seen, line = finding.comparison, finding.line
+    if not line.is_element or finding.is_between_steps or seen.is_resolved:
         return False
-    return bool(seen.claimed.any() or seen.uncertainty[0] > point.function.eps**0.45)
+    if seen.uncertainty[0] > point.function.eps**0.45:
+        return True
+    return bool(seen.claimed.any() and abs(seen.claimed[0]) > np.ptp(point.jiggled(0)[:, line.span]))
 
 
 def _second_opinion(point: Point, engine: Linearize) -> np.ndarray | None:

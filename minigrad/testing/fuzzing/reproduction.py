@@ -8,11 +8,26 @@ import numpy as np
 from hypothesis.vendor.pretty import pretty
 
 import minigrad
-from minigrad.testing.strategies import Example
+from minigrad.testing.arguments import Function
+from minigrad.tree import NESTS
+
+
+class ByName:
+    """f as a function of `names` by position. It gets the first `count` of them so, and the others by name."""
+
+    def __init__(self, f: Function, names: list[str], count: int) -> None:
+        self.f, self.names, self.count = f, names, count
+
+    def __call__(self, *args: Any) -> Any:
+        return self.f(*args[: self.count], **dict(zip(self.names[self.count :], args[self.count :])))
 
 
 def spelling(f: Any, scope: Mapping[str, Any], fallback: str) -> str:
     """How a caller with the variables `scope` would write f."""
+    if isinstance(f, ByName):
+        args = [name if k < f.count else f"{name}={name}" for k, name in enumerate(f.names)]
+        inner = spelling(f.f, scope, fallback)
+        return f"lambda {', '.join(f.names)}: {f'({inner})' if ' ' in inner else inner}({', '.join(args)})"
     modules = {"np.": vars(np), "np.linalg.": vars(np.linalg), "mg.": vars(minigrad)}
     imported = {f"{name}.": vars(module) for name, module in scope.items() if inspect.ismodule(module)}
     for prefix, names in {**modules, "": scope, **imported}.items():
@@ -24,20 +39,33 @@ def spelling(f: Any, scope: Mapping[str, Any], fallback: str) -> str:
     return source if source.startswith("lambda") and "<unknown>" not in source else fallback
 
 
-def reproduction(example: Example, f: str, options: Mapping[str, str]) -> str:
-    """The lines that call `gradcheck` on this example. f and the keyword options are given as source."""
-    rows = ["import numpy as np", *["import minigrad as mg"] * ("mg." in f), "from minigrad.testing import gradcheck"]
-    names = [f"{name}_" if name in (f, *options.values(), "np", "mg") else name for name in example]
-    rows += [f"{name} = {_literal(x)}" for name, x in zip(names, example.values())]
-    keywords = [f"{keyword}={source}" for keyword, source in options.items()]
-    return "\n".join([*rows, f"gradcheck({', '.join([f, *names, *keywords])})"])
+def reproduction(example: Mapping[str, Any], f: Any, options: Mapping[str, Any], scope: Mapping[str, Any]) -> str:
+    """The lines that call `gradcheck` on this example, as a caller with the variables `scope` would write them."""
+    call = spelling(f, scope, "f")
+    sources = {key: spelling(x, scope, key) if callable(x) else _literal(x) for key, x in options.items()}
+    taken = {"np", "mg", *(source.partition(".")[0] for source in (call, *sources.values()))}
+    names = [f"{name}_" if name in taken else name for name in example]
+    rows = [
+        "import numpy as np",
+        *["import minigrad as mg"] * ("mg." in call),
+        "from minigrad.testing import gradcheck",
+    ]
+    for name, x in zip(names, example.values()):
+        rows.append(f"{name} = {_literal(x)}" + (f"  # shape {x.shape}" if isinstance(x, np.ndarray) else ""))
+    keywords = [f"{keyword}={source}" for keyword, source in sources.items()]
+    return "\n".join([*rows, f"gradcheck({', '.join([call, *names, *keywords])})"])
 
 
-def _literal(x: np.ndarray | int) -> str:
-    if isinstance(x, int):
-        return str(x)
-    if not x.size:
-        return f"np.zeros({x.shape}, np.{x.dtype})"
-    numbers = x.astype(str).astype(float) if x.dtype.kind == "f" else x  # 0.1, not 0.10000000149
-    dtype = f", np.{x.dtype}" if x.dtype.kind == "f" and x.dtype != float else ""
-    return f"np.array({numbers.tolist()}{dtype})  # shape {x.shape}"
+def _literal(x: Any) -> str:
+    """Source that gives x again, if it is made of arrays, numbers, strings, lists, tuples and dicts."""
+    if type(x) is dict:
+        return "{" + ", ".join(f"{key!r}: {_literal(part)}" for key, part in x.items()) + "}"
+    if type(x) in NESTS:
+        inside = ", ".join(map(_literal, x))
+        return f"[{inside}]" if type(x) is list else f"({inside}{',' * (len(x) == 1)})"
+    if isinstance(x, np.ndarray):
+        if not x.size:
+            return f"np.zeros({x.shape}, np.{x.dtype})"
+        numbers = x.astype(str).astype(float) if x.dtype.kind == "f" else x  # 0.1, not 0.10000000149
+        return f"np.array({_literal(numbers.tolist())}{f', np.{x.dtype}' * (x.dtype not in (float, int, bool))})"
+    return f"float('{x}')" if isinstance(x, float) and not np.isfinite(x) else repr(x)

@@ -4,7 +4,7 @@ import ast
 import difflib
 import operator
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -17,7 +17,9 @@ OPERATORS: dict[type, Callable[[int, int], int]] = {
     ast.FloorDiv: operator.floordiv,
 }
 DTYPES = ("float16", "float32", "float64", "bool")
-OPTIONS = ("positive", "nonzero", "broadcast", "constant", *DTYPES)
+FLAGS = ("nonzero", "broadcast", "constant", "spd", "optional")  # each sets the field of its name
+OPTIONS = ("positive", *FLAGS, *DTYPES)
+TYPE_NAME = r"(u?int|float|complex)\d*|double|str|scalar"
 NUMBER = r"[-+]?(?:\d+(?:\.\d+)?|\.\d+)(?:e[-+]?\d+)?"
 EXAMPLE = "'x: N T D, W: D 4*H, p: N | positive, ids: N T | <V'"
 
@@ -34,8 +36,14 @@ class Spec:
     dtype: str | None = None
     broadcast: bool = False
     constant: bool = False
+    spd: bool = False  # symmetric and positive definite, in its last two axes
+    optional: bool = False
     axis_of: str | None = None  # for an axis: the name of its array
     sizes: list[str] = field(default_factory=list)  # the names that it uses
+
+    @property
+    def is_float(self) -> bool:
+        return self.axis_of is None and self.below is None and self.dtype != "bool"
 
 
 def evaluate(expression: str, sizes: Mapping[str, int]) -> int:
@@ -60,6 +68,11 @@ def _names_in(expression: str) -> list[str]:
     names = [node.id for node in nodes if isinstance(node, ast.Name)]
     if name := next((name for name in names if name in OPTIONS), None):
         raise ValueError(f"{name!r} is an option, so it goes after a bar: '| {name}'")
+    if name := next((name for name in names if re.fullmatch(TYPE_NAME, name)), None):
+        raise ValueError(
+            f"{name!r} is a type, but sizes go here. A scalar is '()', as in 'eps: () | positive constant'. "
+            "To pass a Python number, fix it in a lambda, or give fuzz a Hypothesis strategy in place of the shapes"
+        )
     return names
 
 
@@ -75,7 +88,7 @@ def _apply(option: str, spec: Spec) -> None:
         spec.between = max(spec.between[0], float(bounds[1])), float(bounds[2])
     elif option == "positive":
         spec.between = max(spec.between[0], 0), spec.between[1]
-    elif option in ("nonzero", "broadcast", "constant"):
+    elif option in FLAGS:
         setattr(spec, option, True)
     elif option in DTYPES:
         spec.dtype = option
@@ -113,6 +126,10 @@ def _parse_one(entry: str) -> Spec:
         raise ValueError("the range of values is empty")
     if spec.below is not None and (spec.dtype or spec.nonzero or np.isfinite(spec.between).any()):
         raise ValueError(f"'<{spec.below}' means integer ids from 0, so it takes no dtype or range")
+    if spec.spd and (len(spec.dims) < 2 or spec.dims[-1] != spec.dims[-2]):
+        raise ValueError(f"'spd' means square matrices, such as '{name}: N N | spd'")
+    if spec.spd and (spec.broadcast or spec.nonzero or np.isfinite(spec.between).any() or not spec.is_float):
+        raise ValueError("'spd' chooses the values itself, so it takes no range and cannot be broadcast")
     if "..." in spec.dims[1:]:
         raise ValueError("'...' stands for leading axes, so it must come first")
     for expression in [*spec.dims, *([] if spec.below is None else [spec.below])]:
@@ -125,17 +142,10 @@ def _entries(shapes: str) -> list[str]:
     return re.split(r",(?![^:]*\))", shapes.strip().removesuffix(","))
 
 
-def in_order_of(parameters: Sequence[str], shapes: str) -> str:
-    """`shapes` in the order of a function's first parameters, if it names just those. Otherwise it is unchanged."""
-    entries = dict(zip((spec.name for spec in parse(shapes)), _entries(shapes)))
-    first = parameters[: len(entries)]
-    return ",".join(entries[name] for name in first) if set(first) == set(entries) else shapes
-
-
 def parse(shapes: str) -> list[Spec]:
     """The arguments that `shapes` describes. Raises ValueError, naming the entry, if it is malformed."""
     if not isinstance(shapes, str):
-        raise TypeError(f"shapes must be a string such as {EXAMPLE}, not {type(shapes).__name__}")
+        raise TypeError(f"shapes must be a strategy, or a string such as {EXAMPLE}, not {type(shapes).__name__}")
     specs: list[Spec] = []
     for entry in _entries(shapes):
         try:
@@ -145,11 +155,11 @@ def parse(shapes: str) -> list[Spec]:
         except ValueError as error:
             raise ValueError(f"In shapes, at {entry.strip()!r}: {error}. Shapes read like {EXAMPLE}.") from None
         specs.append(spec)
-    with_axes = [spec.name for spec in specs if spec.dims]
+    with_axes = [spec.name for spec in specs if spec.dims and not spec.optional]
     for spec in specs:
         if spec.axis_of is not None and spec.axis_of not in with_axes:
             raise ValueError(
-                f"In shapes, {spec.name} is an axis of {spec.axis_of}, which is not among the arguments that have "
-                f"axes ({', '.join(with_axes) or 'there are none'})."
+                f"In shapes, {spec.name} is an axis of {spec.axis_of}, which is not among the arguments that always "
+                f"have axes ({', '.join(with_axes) or 'there are none'})."
             )
     return specs
