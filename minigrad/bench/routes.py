@@ -14,6 +14,7 @@ import minigrad as mg
 from minigrad.bench.memory import peak_bytes
 from minigrad.bench.subject import Subject
 from minigrad.engine import mode
+from minigrad.interop import as_jax
 from minigrad.testing.adapters.backward_passes import by_hand, first_changed
 from minigrad.testing.adapters.libraries import Jax, Library, Pullback, Torch
 from minigrad.testing.arguments import Function
@@ -72,12 +73,7 @@ class Graph(AsWritten):
     """The same with nothing compiled, so that each op is a node of the graph."""
 
     def mode(self) -> AbstractContextManager[Any]:
-        now = mode.current()
-        return mode.using(now._replace(watchers=(*now.watchers, _EachOp())))
-
-
-class _EachOp(mode.Watcher):
-    needs_each_op = True
+        return mode.using(mode.current()._replace(compiles=False))
 
 
 class Jit(AsWritten):
@@ -186,8 +182,8 @@ def route_named(name: str, subject: Subject, again: bool = False) -> Route:
             return Jit(subject)
         case "by hand" if subject.is_by_hand:
             return ByHand(subject, subject.vjp) if subject.vjp else OwnBackward(subject)
-        case "jax" if callable(subject.jax):
-            return WithJax(subject, subject.jax)
+        case "jax" if subject.jax:
+            return WithJax(subject, subject.jax if callable(subject.jax) else as_jax(subject.f))
         case "torch" if subject.torch is not None:
             return WithTorch(subject, subject.torch, again)
     raise ValueError(

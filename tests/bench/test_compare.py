@@ -1,7 +1,6 @@
 """What `compare`, `sweep` and `passes` run, refuse and report. No test here depends on how fast anything is."""
 
 import time
-import warnings
 from dataclasses import dataclass
 
 import numpy as np
@@ -112,10 +111,9 @@ class Affine:
 
 def test_a_layer_is_held_to_the_engine_and_left_as_it_was():
     layer = Affine()
-    with warnings.catch_warnings(action="ignore", category=mg.NotCompiledWarning):
-        assert list(compare(layer, x)) == ["graph", "jit", "by hand"]
-        with pytest.raises(GradientMismatch, match="for W"):
-            compare(Affine(slip=2), x)
+    assert list(compare(layer, x)) == ["graph", "jit", "by hand"]
+    with pytest.raises(GradientMismatch, match="for W"):
+        compare(Affine(slip=2), x)
     assert vars(layer).keys() == {"W", "slip"}
 
 
@@ -163,6 +161,20 @@ def test_another_library_with_nests_integers_and_constants(library):
         compare(lookup, *args, **options, **{library: lambda table, ids, w: lookup(table, ids, 2 * w)})
     with pytest.raises(GradientMismatch, match="shapes"):
         compare(lookup, *args, **options, **{library: lambda table, ids, w: lookup(table, ids[1:], w)})
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+def test_jax_runs_the_same_function_or_layer(dtype):
+    jax = pytest.importorskip("jax")
+
+    def f(E, ids, W):
+        return {"h": mg.scan(lambda h, x: (np.tanh(h + x @ W),) * 2, np.zeros(5, dtype), E[ids], axis=0)[1], "a": ids}
+
+    args = x.astype(dtype), np.array([0, 3, 3]), W.astype(dtype)
+    assert list(compare(f, *args, jax=True)) == ["graph", "jit", "jax"]
+    gradient = bench.passes(f, *args, route="jax")[1]()[0]
+    assert isinstance(gradient, jax.Array) and gradient.dtype == dtype and not jax.config.jax_enable_x64
+    assert "jax" in compare(Affine(), x, jax=True)
 
 
 @pytest.mark.parametrize("route", ["jit", "by hand", "torch", "jax"])

@@ -46,7 +46,7 @@ assert real > 3e7 and 0.8 < measured / real < 1.25 and 0.6 < p.peak_bytes / real
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
-@pytest.mark.parametrize("case", ["chain, np.ones(200_000)"])
+@pytest.mark.parametrize("case", ["chain, np.ones(200_000)", "loop, np.ones((64, 50_000))"])
 def test_both_peaks_are_near_that_of_a_fresh_process(case):
     run(FRESH.format(case=case))
 
