@@ -129,6 +129,8 @@ def test_a_draw_that_is_not_wanted_is_set_aside_and_counted(place):
 def test_a_crash_is_no_refusal_and_nor_may_nearly_everything_be_set_aside():
     with pytest.raises(IndexError, match="has N=1"):
         fuzz(lambda x: x[1], "x: N")
+    with pytest.raises(AssertionError, match="has N=1"):
+        fuzz(lambda x: np.testing.assert_(len(x) > 1) or x, "x: N")
     with pytest.raises(np.linalg.LinAlgError, match=r"(?s)f refused \d+ draws.*spd"):
         fuzz(np.linalg.cholesky, "a: N N", sizes={"N": (3, 4)}, max_examples=3)
     with pytest.raises(Inconclusive, match="failed an `assume`"):

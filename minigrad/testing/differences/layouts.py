@@ -11,7 +11,7 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from minigrad.testing.arguments import is_float
-from minigrad.testing.differences.trials import Trial
+from minigrad.testing.differences.trials import Trial, Wording
 from minigrad.testing.verdicts import GradientMismatch
 from minigrad.tree import leaves, tree_map
 
@@ -118,14 +118,8 @@ def compare(trial: Trial, variation: Variation) -> bool:
         return True
     if not trial.is_same_output(other_y, y):
         return not layout.keeps_values  # an f that works in place cannot be given repeated rows
-    if wrong := trial.difference(found, expected, trial.function.arguments.slots, same_values):
-        slot, i = wrong
-        raise GradientMismatch(
-            f"The gradient of {slot.name} depends on the memory layout, at {slot.element(i)}:\n"
-            f"  {'usual layout':19} {expected[i]:.9g}\n  {layout.name:19} {found[i]:.9g}\n{_advice(variation)}",
-            slot.name,
-            slot.index(i),
-        )
+    wording = Wording("depends on the memory layout", "usual layout", layout.name, _advice(variation))
+    trial.require_same(found, expected, trial.function.arguments.slots, same_values, wording)
     return True
 
 

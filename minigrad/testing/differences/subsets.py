@@ -12,7 +12,7 @@ import numpy as np
 
 from minigrad.testing.adapters.backward_passes import Linearize
 from minigrad.testing.arguments import Slot, named_leaves
-from minigrad.testing.differences.trials import Trial
+from minigrad.testing.differences.trials import Trial, Wording
 from minigrad.testing.verdicts import GradientMismatch, first_few
 from minigrad.tree import refill
 
@@ -73,17 +73,11 @@ def _require_same(
 ) -> None:
     """Require `run` to give these slots the gradient that an ordinary run on the `inputs` does."""
     y, expected = trial.run(inputs())
+    advice = f"This happens only when {when}. {advice}"
     try:
         other_y, found = run()
-        is_comparable = np.isfinite(expected).all() and trial.is_same_output(other_y, y)
-        if is_comparable and (wrong := trial.difference(found, expected, slots, inputs)):
-            slot, i = wrong
-            raise GradientMismatch(
-                f"The gradient of {slot.name} is wrong, at {slot.element(i)}:\n"
-                f"  {'backward pass':19} {found[i]:.9g}\n  {'right value':19} {expected[i]:.9g}",
-                slot.name,
-                slot.index(i),
-            )
     except GradientMismatch as error:
-        error.args = (f"{error}\nThis happens only when {when}. {advice}",)
+        error.args = (f"{error}\n{advice}",)
         raise
+    if np.isfinite(expected).all() and trial.is_same_output(other_y, y):
+        trial.require_same(found, expected, slots, inputs, Wording("is wrong", "right value", "backward pass", advice))

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,7 +10,17 @@ from minigrad.testing.adapters.backward_passes import Linearize
 from minigrad.testing.arguments import Slot, is_float
 from minigrad.testing.differences.flat_function import FlatFunction
 from minigrad.testing.differences.probes import signed
+from minigrad.testing.verdicts import GradientMismatch
 from minigrad.tree import tree_map
+
+
+class Wording(NamedTuple):
+    """How a message tells of two gradients that differ. `expected` and `found` label the two values."""
+
+    fault: str
+    expected: str
+    found: str
+    advice: str
 
 
 class Trial:
@@ -33,16 +43,25 @@ class Trial:
     def is_same_output(self, found: np.ndarray, expected: np.ndarray) -> bool:
         return bool(np.all(np.abs(found - expected) <= self._share * np.abs(expected).max(initial=0)))
 
-    def difference(
-        self, found: np.ndarray, expected: np.ndarray, slots: Iterable[Slot], inputs: Callable[[], list[Any]]
-    ) -> tuple[Slot, int] | None:
-        """Where two gradients differ by more than rounding, if they do. `inputs` makes those that gave `expected`."""
+    def require_same(
+        self,
+        found: np.ndarray,
+        expected: np.ndarray,
+        slots: Iterable[Slot],
+        inputs: Callable[[], list[Any]],
+        wording: Wording,
+    ) -> None:
+        """Require two gradients to differ by no more than rounding. `inputs` makes those that gave `expected`."""
         for slot in slots:
             gap = np.nan_to_num(np.abs(found - expected)[slot.span], nan=np.inf)
             size = max(np.abs(claim[slot.span]).max(initial=0) for claim in (expected, self.usual[1]))
             if gap.max(initial=0) > self._share * size and gap.max() > 10 * self._noise(inputs, slot.span):
-                return slot, slot.span.start + int(gap.argmax())
-        return None
+                i = slot.span.start + int(gap.argmax())
+                rows = f"  {wording.expected:19} {expected[i]:.9g}\n  {wording.found:19} {found[i]:.9g}"
+                message = (
+                    f"The gradient of {slot.name} {wording.fault}, at {slot.element(i)}:\n{rows}\n{wording.advice}"
+                )
+                raise GradientMismatch(message, slot.name, slot.index(i))
 
     def _noise(self, inputs: Callable[[], list[Any]], span: slice) -> float:
         """How far rounding moves the gradient. Another run may add in another order, and so break a tie anew."""

@@ -91,12 +91,13 @@ class Target:
 
 
 def is_refusal(error: Exception) -> bool:
-    """Whether someone meant this error: it comes from a `raise` or an `assert`, or says that a matrix is singular.
+    """Whether someone meant this error: it comes from a `raise` statement, or says that a matrix is singular.
 
-    Any other, such as an index that is out of range, may well be a bug.
+    Any other, such as an index that is out of range, may well be a bug. A failed assertion always says that it is one.
     """
-    line = traceback.extract_tb(error.__traceback__)[-1].line
-    return "LinAlgError" in type(error).__name__ or not line or bool(re.search(r"\b(raise|assert)\b", line))
+    line = traceback.extract_tb(error.__traceback__)[-1].line  # empty if the source cannot be read
+    is_meant = "LinAlgError" in type(error).__name__ or not line or re.search(r"\braise\b", line)
+    return bool(is_meant) and not isinstance(error, AssertionError)
 
 
 def _parameters_of(f: Function) -> dict[str, inspect.Parameter]:
