@@ -60,6 +60,8 @@ class Record:
         """Whether the op may be done on each share of the arguments marked as `shared`, and the results added."""
         return False
 
+    moves_rows = False  # whether it picks whole rows by ids, and so wants each row to lie together
+
     # What it costs
 
     computes = True  # a slice, for one, does not

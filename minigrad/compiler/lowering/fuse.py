@@ -4,7 +4,7 @@ Each step gets a *stage*. A step is in a later stage than those that it depends 
 stage of a loop whose elements it reads one for one. The connected loops of each stage then become one.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from heapq import heapify, heappop, heappush
@@ -21,6 +21,8 @@ from minigrad.compiler.lowering.views import Buffer, Content, View
 from minigrad.engine.arraylike import Shape
 
 LONGEST = 96  # loops that become one, at most. LLVM's time grows faster than a function's length.
+LARGE = 1 << 15  # elements. So many are slower to store and read again than to compute again,
+CHEAP = 4  # with at most this many instructions each
 
 Edges = list[dict[int, bool]]  # for each step, the earlier ones that it depends on, and whether it can fuse with them
 
@@ -35,7 +37,7 @@ def finish(scope: Scope) -> list[Step]:
 
 
 def fuse(steps: Sequence[Step], depth: int, longest: int) -> list[Step]:
-    steps = _split_alike(steps)
+    steps = _recomputing(_split_alike(steps))
     edges = _dependencies(steps, depth)
     groups = _in_order(_groups(steps, edges, _stages(edges)), edges)
     merged: list[Step] = []
@@ -98,6 +100,43 @@ def _splits(fine: Sequence[int], coarse: Sequence[int]) -> bool:
 
 def _split(loop: Loop, sizes: tuple[int, ...]) -> Loop:
     return loop.with_views(lambda view: view.reshaped(loop.sizes, sizes) or view, sizes)  # any split has strides
+
+
+def _recomputing(steps: list[Step]) -> list[Step]:
+    """The steps, in which loops compute for themselves what is large but cheap, such as the differences of all pairs."""
+    if not any(isinstance(step, Loop) and prod(step.sizes) >= LARGE for step in steps):
+        return steps
+    writers = Counter(content for step in steps for content in {c for view in writes(step) for c in view.holds})
+    recipes: dict[Hashable, Loop] = {}  # by the sizes of a loop and a place: a loop that only stores to that
+    result = []
+    for step in steps:
+        if isinstance(step, Loop) and _is_plain(step) and prod(step.sizes) >= LARGE:
+            keys = [(step.sizes, view.place) for view, is_plain in _accesses(step, "load") if is_plain]
+            if used := [recipes[key] for key in dict.fromkeys(keys) if key in recipes]:
+                statements = list(_merged([*used, step]).statements)
+                theirs = {view.place for recipe in used for view in writes(recipe)}
+                own = [s for s in statements if not (s.name == "store" and s.view and s.view.place in theirs)]
+                step = replace(step, statements=own)
+            for k, store in enumerate(step.statements):
+                is_only_store = (
+                    store.name == "store"
+                    and store.view
+                    and not store.combine
+                    and all(writers[c] == 1 for c in store.view.holds)
+                )
+                if is_only_store and store.view and (recipe := keeping(step, [k])) and _is_cheap(recipe):
+                    recipes[step.sizes, store.view.place] = recipe
+        result.append(step)
+    return result
+
+
+def _is_cheap(loop: Loop) -> bool:
+    """Whether the loop makes its elements in a few instructions, from vectors of much smaller arrays."""
+    loads = _accesses(loop, "load")
+    return loop.instructions <= prod(loop.sizes) * (CHEAP + 2 * len(loads) + 2) and all(
+        is_plain and view.strides[-1] in (0, 1) and 8 * view.extent(loop.sizes) <= prod(loop.sizes)
+        for view, is_plain in loads
+    )
 
 
 def _dependencies(steps: Sequence[Step], depth: int) -> Edges:
@@ -224,7 +263,7 @@ def _after(body: Body, first: Statement, second: Statement) -> Statement:
     """One store that does what these two, to one place, do."""
     assert first.view and second.view
     view = first.view._replace(holds=first.view.holds | second.view.holds)
-    if second.is_first:
+    if second.is_first or not second.combine:
         return second._replace(view=view)
     return first._replace(view=view, args=(body.combined(second.combine, first.args[0], second.args[0]),))
 
@@ -232,7 +271,8 @@ def _after(body: Body, first: Statement, second: Statement) -> Statement:
 def _settled(body: Body, store: Statement) -> Statement:
     """A store that reduces no axis, as one that is given the very element that it leaves in memory."""
     assert store.view
-    x = store.args[0] if store.is_first else body.combined(store.combine, body.load(store.view), store.args[0])
+    adds = store.combine and not store.is_first
+    x = body.combined(store.combine, body.load(store.view), store.args[0]) if adds else store.args[0]
     return store._replace(args=(x,), combine="", is_first=True)
 
 

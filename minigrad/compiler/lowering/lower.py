@@ -42,7 +42,7 @@ class Lowering:
         The axes of that lie in this `order`. Without one they lie `like` this, unless vectors would then be short.
         """
         if (target := self.routes.targets.get(value)) is None:
-            order = order or self.scope.orders.of(value.shape, self.scope.rounds, like)
+            order = order or self.scope.orders.of(value.shape, like)
             target = Target(self.scope.allocate(value.shape, value.dtype, order))
         self.views[value] = target.view
         return target

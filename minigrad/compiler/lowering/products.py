@@ -68,9 +68,7 @@ class Contraction:
         largest = max((x, y), key=lambda factor: self.size(factor.letters))
         follows = set(self.result) <= set(largest.letters) and not scope.is_steady(largest.view)
         order = [self.result.index(c) for c in largest.in_order(self.result)] if follows else None
-        target = target or Target(
-            scope.allocate(value.shape, value.dtype, scope.orders.of(value.shape, scope.rounds, order))
-        )
+        target = target or Target(scope.allocate(value.shape, value.dtype, scope.orders.of(value.shape, order)))
         if not self.size(letters) and not target.adds:
             scope.zero_later(target.view, value.shape)
         a, b, c = (f.view.strided(map(f.stride, letters)) for f in (x, y, Factor(target.view, self.result)))
@@ -110,9 +108,7 @@ class Contraction:
 
     def on_kernel(self, x: Factor, y: Factor, target: Target | None) -> View:
         scope, value = self.scope, self.value
-        c = Factor(
-            target.view if target else scope.allocate(value.shape, value.dtype, range(len(value.shape))), self.result
-        )
+        c = Factor(target.view if target else scope.allocate(value.shape, value.dtype), self.result)
         rows, columns = self.letters(x, y, False, True), self.letters(y, x, False, True)
         innermost = c.in_order(rows + columns)[-1]
         along, other = (columns, rows) if innermost in columns else (rows, columns)

@@ -69,7 +69,7 @@ class Scope:
         return view._replace(holds=frozenset([Content(self.depth), *[c for c in view.holds if c.depth < self.depth]]))
 
     def allocate(self, shape: Shape, dtype: np.dtype, order: Sequence[int] | None = None) -> View:
-        strides = dense_strides(shape, self.orders.of(shape, self.rounds) if order is None else order)
+        strides = dense_strides(shape, self.orders.of(shape) if order is None else order)
         return View(Buffer(prod(shape), dtype, self.depth), 0, strides, frozenset([Content(self.depth)]))
 
     def is_steady(self, view: View) -> bool:
@@ -127,7 +127,7 @@ class Scope:
             sequential = kept.index(sequential) if sequential in kept else None
         loop = loop.along(sorted(self._nesting(loop), key=lambda axis: axis == sequential))
         loop.is_sequential, loop.takes_over = sequential is not None, takes_over
-        if loop.sizes and self.rounds > 1:
+        if loop.sizes:
             loop.statements = [self._along_rows(statement, loop.sizes) for statement in loop.statements]
         self.add(loop)
 
@@ -137,7 +137,7 @@ class Scope:
         if len(axes) < 2:
             return axes
         views = [*loop.views("store"), *loop.views("load")]
-        extents = [prod([loop.sizes[axis] for axis in axes if view.strides[axis]]) for view in views]
+        extents = [view.extent(loop.sizes) for view in views]
         largest = [view for view, extent in zip(views, extents) if extent == max(extents)]
         widest = next((view for view in largest if not self.is_steady(view)), largest[0])
         order = [axis for axis in order_of(widest) if axis in axes and widest.strides[axis]]
@@ -145,11 +145,11 @@ class Scope:
         return self.orders.of(loop.sizes, given=order)
 
     def _along_rows(self, load: Statement, sizes: Shape) -> Statement:
-        """The statement; or, if vectors would pick its elements one by one in many rounds, a load from a copy."""
+        """The statement; or, if vectors would pick its elements one by one many times over, a load from a copy."""
         view = load.view
         if view is None or load.args or view.strides[-1] in (0, 1) or view.buffer.is_range:
             return load
-        if self.rounds < 4 * self._home(view).rounds:
+        if self.rounds * prod(sizes) < 4 * self._home(view).rounds * view.extent(sizes):
             return load
         shape = tuple(size if stride else 1 for size, stride in zip(sizes, view.strides))
         return load._replace(view=self.copied(view, shape, range(len(shape))).broadcast(shape, sizes))

@@ -73,6 +73,10 @@ class View(NamedTuple):
         """All but what it holds."""
         return self.buffer, self.offset, self.strides, self.moves
 
+    def extent(self, sizes: Shape) -> int:
+        """How many different elements a loop of these sizes finds here."""
+        return prod([size for size, stride in zip(sizes, self.strides) if stride])
+
     def is_apart_from(self, other: "View", sizes: Shape) -> bool:
         """Whether, in a loop of these sizes, the two are known to share no element."""
         if (self.buffer, self.strides, self.moves) != (other.buffer, other.strides, other.moves):

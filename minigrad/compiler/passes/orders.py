@@ -3,6 +3,7 @@
 People put coordinates and choices last, and `vmap` leaves them there. A vector along such a *short* axis is mostly
 empty. The sizes of a value's other axes are its *space*. Where some op treats the elements of a short last axis
 differently, all the values of that space lie with their short axes first, and loops have those axes written out.
+A *narrow* axis is a little longer, and gives way only where an op sums it or moves data along it.
 
 The choice goes by sizes alone, so values that meet in an op agree on it.
 """
@@ -19,8 +20,7 @@ from minigrad.compiler.passes.parallel_axes import made_by
 from minigrad.engine.arraylike import Shape
 
 SHORT = 7  # elements, at most
-NARROW = 16  # a last axis up to this size gives way to one that is much longer, but is not written out
-MANY_ROUNDS = 256  # from which it does so in any repeat
+NARROW = 16  # a last axis up to this size may give way to one that is much longer, but is not written out
 MANY_ELEMENTS = 1 << 10  # that an op must work on in one call, for its space to be reordered
 MOST_WRITTEN_OUT = 8000  # instructions for one element of a space. More would take seconds to compile.
 
@@ -32,17 +32,21 @@ def space_of(shape: Sequence[int]) -> Shape:
 class Orders:
     def __init__(self, graph: Graph) -> None:
         self._rounds: dict[Value, int] = {}  # how often each is computed. Those of a tiny scan are left out.
-        self._spaces: set[Shape] = set()
         values = [*self._outside_tiny_scans(graph, 1)]
-        for value in values:
-            for x in value, *value.args:
-                if _ends_short(x.shape) and x.size * self._rounds[value] >= MANY_ELEMENTS and not _runs_through(value):
-                    self._spaces.add(space_of(x.shape))
+        busy = [
+            (value, x)
+            for value in values
+            for x in (value, *value.args)
+            if x.size * self._rounds[value] >= MANY_ELEMENTS
+        ]
+        short = {space_of(x.shape) for value, x in busy if _ends_short(x.shape) and not _runs_through(value)}
+        narrow = [(value, x) for value, x in busy if _ends_narrow(x.shape) and _works_along_rows(value, x)]
+        self._spaces = short | self._worth_reordering(narrow, values, graph) if narrow else short
         instructions = Counter[Shape]()
-        for value in values if self._spaces else ():
+        for value in values if short else ():
             space = max([space_of(x.shape) for x in (value, *value.args)], key=prod)
             instructions[space] += record_of(value).instructions(value) // prod(space)
-        self._written_out = {space for space in self._spaces if instructions[space] <= MOST_WRITTEN_OUT}
+        self._written_out = {space for space in short if instructions[space] <= MOST_WRITTEN_OUT}
 
     def _outside_tiny_scans(self, graph: Graph, rounds: int) -> Iterator[Value]:
         self._rounds |= dict.fromkeys((*graph.inputs, *graph.values), rounds)
@@ -52,17 +56,23 @@ class Orders:
             elif not value.op.in_registers:
                 yield from self._outside_tiny_scans(value.op.body, rounds * value.op.length)
 
-    def of(self, shape: Shape, rounds: int = 1, given: Sequence[int] | None = None) -> list[int]:
-        """The axes, from the outermost in. They stay in the `given` order unless that would be slow."""
+    def _worth_reordering(self, narrow: list[tuple[Value, Value]], values: list[Value], graph: Graph) -> set[Shape]:
+        """Reordering rows of a table would cost what it gains. So would the caller's arrays, outside a repeat."""
+        rows = [x for value in values if record_of(value).moves_rows for x in (value, *value.args)]
+        of_rows, of_caller = ({space_of(x.shape) for x in xs} for xs in (rows, (*graph.inputs, *graph.outputs)))
+        spaces = {
+            space_of(x.shape) for value, x in narrow if self._rounds[value] > 1 or space_of(x.shape) not in of_caller
+        }
+        return spaces - of_rows
+
+    def of(self, shape: Shape, given: Sequence[int] | None = None) -> list[int]:
+        """The axes, from the outermost in. They stay in the `given` order, or the user's, unless that would be slow."""
         order = list(range(len(shape)) if given is None else given)
-        is_reordered = bool(self._spaces) and space_of(shape) in self._spaces
-        if is_reordered:
-            order = [*sorted(i for i in order if shape[i] <= SHORT), *[i for i in order if shape[i] > SHORT]]
-        if is_reordered or (given is None and rounds >= MANY_ROUNDS):
-            axes = [axis for axis in reversed(order) if shape[axis] > 1]
-            longest = max(axes, key=shape.__getitem__, default=None)
-            if longest is not None and shape[axes[0]] <= min(NARROW, shape[longest] // 4):
-                order.append(order.pop(order.index(longest)))
+        if not self._spaces or space_of(shape) not in self._spaces:
+            return order
+        order = [*sorted(i for i in order if shape[i] <= SHORT), *[i for i in order if shape[i] > SHORT]]
+        if _ends_narrow(tuple([shape[axis] for axis in order])):
+            order.append(order.pop(order.index(max(order, key=shape.__getitem__))))
         return order
 
     def of_value(self, value: Value) -> list[int]:
@@ -78,7 +88,7 @@ class Orders:
         steps = len(value.shape) - len(step.shape)
         if step not in self._rounds or steps < 0 or value.shape[-1:] != step.shape[-1:]:
             return list(range(len(value.shape)))
-        return [*range(steps), *[steps + axis for axis in self.of(step.shape, self._rounds[step])]]
+        return [*range(steps), *[steps + axis for axis in self.of(step.shape)]]
 
     def written_out(self, sizes: Sequence[int]) -> list[int]:
         """The axes that a loop of these sizes is not to have."""
@@ -94,6 +104,21 @@ def _last_axis(shape: Shape) -> int:
 @lru_cache(1024)
 def _ends_short(shape: Shape) -> bool:
     return max(shape, default=0) > SHORT >= shape[_last_axis(shape)] if prod(shape) > 1 else False
+
+
+@lru_cache(1024)
+def _ends_narrow(shape: Shape) -> bool:
+    return prod(shape) > 1 and SHORT < shape[_last_axis(shape)] <= min(NARROW, max(shape) // 4)
+
+
+def _works_along_rows(value: Value, x: Value) -> bool:
+    """Whether the op sums the last axis of x, its value or an argument, or moves data along it. Products do that well."""
+    record, members = record_of(value), (value, *value.args)
+    if value.op.name in ("result", "reshape") or record.instructions(value) > max(y.size for y in members):
+        return False
+    labels = record.ties(value)
+    label = labels[members.index(x)][_last_axis(x.shape)]
+    return label is None or label not in list(labels[0])
 
 
 def _runs_through(value: Value) -> bool:

@@ -33,7 +33,7 @@ def _labels(table: Value, rows: Value, ids: Sequence[Value]) -> Labels:
 
 @record("gather")
 class Gather(Record):
-    can_add = True
+    can_add = moves_rows = True
 
     def lower(self, lowering: Lowering, value: Value) -> None:
         body, (table, *ids) = Body(), value.args
@@ -57,7 +57,7 @@ class Gather(Record):
 
 @record("scatter")
 class Scatter(Record):
-    can_add = is_sum = True
+    can_add = is_sum = moves_rows = True
 
     def lower(self, lowering: Lowering, value: Value) -> None:
         body, (rows, *ids) = Body(), value.args

@@ -6,7 +6,7 @@ from itertools import count
 
 import numpy as np
 
-BOOL, I32, I64 = np.dtype(bool), np.dtype(np.int32), np.dtype(np.int64)
+BOOL, I32, I64, U64 = np.dtype(bool), np.dtype(np.int32), np.dtype(np.int64), np.dtype(np.uint64)
 F16, F32, F64 = np.dtype(np.float16), np.dtype(np.float32), np.dtype(np.float64)
 
 

@@ -12,7 +12,7 @@ from itertools import count
 import numpy as np
 
 from minigrad.compiler.source import memory
-from minigrad.compiler.source.builder import BOOL, F32, F64, I32, I64, Builder, Vector, select
+from minigrad.compiler.source.builder import BOOL, F32, F64, I32, I64, U64, Builder, Vector, select
 from minigrad.compiler.source.conversions import convert
 from minigrad.compiler.source.elementwise import compute
 from minigrad.compiler.source.kernel import Instruction, Kernel
@@ -207,7 +207,7 @@ class Writer:
         for arg, (size, stride) in zip(_ids(access), self.tables[k]):
             ids, sizes = self.values[arg], builder.splat(size, I64)
             ids = select(ids < 0, ids + sizes, ids)
-            builder.alarms.append(is_outside := (ids < 0) | (ids >= sizes))
+            builder.alarms.append(is_outside := ids.view(U64) >= sizes.view(U64))
             offsets = select(is_outside, 0, ids) * builder.splat(stride, I64)
             if self.depths[arg] == self.kernel.axes and builder.lanes > 1:
                 by_lane.append(offsets)

@@ -1,5 +1,9 @@
 """Instructions that move vectors to and from memory. Strides count elements. Lanes outside a `mask` are not touched."""
 
+from collections.abc import Sequence
+from functools import partial
+from itertools import accumulate
+
 import numpy as np
 
 from minigrad.compiler.source.builder import BOOL, I64, Builder, Vector, element_type, suffix
@@ -75,9 +79,22 @@ def indices(builder: Builder, pointer: str, stride: str | int, offsets: Vector |
     return first + lane_offsets(builder, stride) + (0 if offsets is None else offsets)
 
 
+def _lane_by_lane(builder: Builder, pointers: Sequence[str], dtype: np.dtype, is_constant: bool = False) -> Vector:
+    """The elements at these addresses. This is quicker than the processor's own gather."""
+    stored, name = stored_as(dtype), "poison"
+    for lane, pointer in enumerate(pointers):
+        element = f"{element_type(stored)} {_plain_load(builder, element_type(stored), pointer, is_constant)}"
+        name = builder.emit(f"insertelement {builder.type(stored)} {name}, {element}, i32 {lane}")
+    return _from_memory(Vector(builder, name, stored), dtype)
+
+
 def gather(builder: Builder, pointer: str, offsets: Vector, dtype: np.dtype, mask: Vector | None) -> Vector:
     stored = stored_as(dtype)
-    zeros, mask = builder.constant(0, stored), builder.constant(True, BOOL) if mask is None else mask
+    if mask is None:
+        return _lane_by_lane(
+            builder, [advanced(builder, pointer, offsets.lane(i), dtype) for i in range(builder.lanes)], dtype
+        )
+    zeros = builder.constant(0, stored)
     name = f"llvm.masked.gather.{suffix(stored, builder.lanes)}.v{builder.lanes}p0"
     args = _lane_pointers(builder, pointer, offsets, stored), "i32 1", str(mask), str(zeros)
     return _from_memory(Vector(builder, builder.call(name, builder.type(stored), *args), stored), dtype)
@@ -95,12 +112,9 @@ def load(
     elif stride == 1:
         args = pointer_to(builder, kind, pointer), "i32 1", str(mask), str(builder.constant(0, stored))
         name = builder.call(f"llvm.masked.load.{suffix(stored, builder.lanes)}.p0", kind, *args)
-    elif mask is None:  # lane by lane, which is quicker than the processor's own gather
-        name = "poison"
-        for lane in range(builder.lanes):
-            element = _plain_load(builder, element_type(stored), pointer, is_constant)
-            name = builder.emit(f"insertelement {kind} {name}, {element_type(stored)} {element}, i32 {lane}")
-            pointer = advanced(builder, pointer, stride, dtype)
+    elif mask is None:
+        pointers = accumulate([stride] * (builder.lanes - 1), partial(advanced, builder, dtype=dtype), initial=pointer)
+        return _lane_by_lane(builder, [*pointers], dtype, is_constant)
     else:
         return gather(builder, pointer, lane_offsets(builder, stride), dtype, mask)
     return _from_memory(Vector(builder, name, stored), dtype)
