@@ -11,7 +11,7 @@ from itertools import count
 
 import numpy as np
 
-from minigrad.compiler.source import memory
+from minigrad.compiler.source import interleaving, memory
 from minigrad.compiler.source.builder import BOOL, F32, F64, I32, I64, U64, Builder, Vector, select
 from minigrad.compiler.source.conversions import convert
 from minigrad.compiler.source.elementwise import compute
@@ -215,17 +215,37 @@ class Writer:
                 pointer = memory.advanced(builder, pointer, offsets.lane(0), dtype)
         return pointer, reduce(Vector.__add__, by_lane) if by_lane else None
 
+    def _columns(self, access: Instruction) -> dict[int, int]:
+        """If the access is to one of some interleaved columns, the instruction that does likewise at each offset."""
+        if not interleaving.pays(self.strides[access.stream][-1], self.kernel.lanes):
+            return {}
+        alike = {
+            k: x for k, x in enumerate(self.kernel.instructions) if (x.name, x.stream) == (access.name, access.stream)
+        }
+        is_plain = not any(x.combine or _ids(x) for x in alike.values())
+        return {x.offset: k for k, x in alike.items()} if is_plain else {}
+
     def _load(self, k: int, load: Instruction, mask: Vector | None) -> Vector:
         (pointer, offsets), dtype, stride = self._address(k, load), np.dtype(load.dtype), self.strides[load.stream][-1]
         if self.kernel.streams[load.stream].is_range:
             return memory.indices(self.builder, pointer, stride, offsets)
+        is_constant = not self.kernel.streams[load.stream].is_written
+        if mask is None and (columns := self._columns(load)):
+            first, width = min(columns), max(columns) - min(columns) + 1
+            pointer = memory.advanced(self.builder, self.pointers[load.stream][-1], first, dtype)
+            return interleaving.load(self.builder, pointer, int(stride), dtype, load.offset - first, width, is_constant)
         if offsets is None:
-            is_constant = not self.kernel.streams[load.stream].is_written
             return memory.load(self.builder, pointer, stride, dtype, mask, is_constant)
         return memory.gather(self.builder, pointer, offsets + memory.lane_offsets(self.builder, stride), dtype, mask)
 
     def _store(self, k: int, store: Instruction, x: Vector, mask: Vector | None, vector_number: int) -> None:
-        if self._held_from(store) is None:
+        columns = {} if mask is not None else self._columns(store)
+        if len(columns) == self.strides[store.stream][-1] == max(columns, default=0) - min(columns, default=0) + 1:
+            if k == max(columns.values()):
+                xs = [self.values[self.kernel.instructions[columns[offset]].args[0]] for offset in sorted(columns)]
+                pointer = memory.advanced(self.builder, self.pointers[store.stream][-1], min(columns), x.dtype)
+                interleaving.store(self.builder, xs, pointer)
+        elif self._held_from(store) is None:
             self._to_memory(k, store, x, mask, self.kernel.axes)
         else:
             total = self.held[k][vector_number % len(self.held[k])]
