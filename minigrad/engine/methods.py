@@ -1,7 +1,7 @@
 """The named methods of an ndarray, such as `t.sum()`. Each is the NumPy function of the same name."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import wraps
 from typing import TypeVar, cast
 
@@ -23,6 +23,25 @@ def _same_as(function: Function) -> Callable[[Method], Method]:
         return cast(Method, wraps(method)(as_method(function)))
 
     return decorate
+
+
+class Flat:
+    """`t.flat`: the elements in a row, to read, write or iterate over."""
+
+    def __init__(self, array: Array) -> None:
+        self.array = array
+
+    def __getitem__(self, index: object) -> Array:
+        return self.array.flatten()[index]
+
+    def __setitem__(self, index: Array, values: Array) -> None:
+        self.array.put(np.arange(self.array.size)[index], values)
+
+    def __iter__(self) -> Iterator[Array]:
+        return (self.array[index] for index in np.ndindex(self.array.shape))
+
+    def __len__(self) -> int:
+        return self.array.size
 
 
 class ArrayMethods(ArrayLike):
@@ -348,6 +367,11 @@ class ArrayMethods(ArrayLike):
     def mT(self) -> Array:
         """The tensor with its last two axes swapped: the transpose of each matrix in a stack."""
         return self.swapaxes(-1, -2)
+
+    @property
+    def flat(self) -> Flat:
+        """The elements in a row. Index it to read or write some."""
+        return Flat(self)
 
     @property
     def real(self) -> Array:

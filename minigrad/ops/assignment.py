@@ -20,7 +20,7 @@ from minigrad.engine.refusals import IntoPlainArray, Unsupported
 from minigrad.engine.tensor import is_weight, value_of
 from minigrad.engine.writable import check_takes_tensors, holds_box, to_write_into
 from minigrad.ops.define import blank, cast, implements
-from minigrad.ops.indexing import Index, Picks, getitem, is_basic, parts_of, scatter
+from minigrad.ops.indexing import Index, Picks, gather, getitem, is_basic, parts_of, scatter
 from minigrad.ops.masked import Selection
 from minigrad.ops.writing import last_repeats, replaced, updated
 
@@ -162,11 +162,12 @@ def at(ufunc: np.ufunc, target: Array, index: object, values: Array = None) -> N
     picks = Picks(target, parts)
     table, ids = picks.table, picks.ids
     values = picks.undo(_fitted(values, picks.shape, np.result_type(values.dtype, target.dtype)))
-    if innermost(ids) or 2 * values.size > table.size:
+    if 2 * values.size > table.size:
         return assign(table, ..., ufunc(table, scatter(values, *ids, shape=table.shape)))
-    last, _ = last_repeats(ids, table.shape[: len(ids)])  # so that few values take little time
-    totals = scatter(values, last, shape=(np.size(last), *table.shape[len(ids) :]))[last]
-    return assign(table, tuple(ids), ufunc(table[tuple(ids)], totals))
+    last, own = last_repeats(ids, table.shape[: len(ids)])  # so that few values take little time
+    if last is not own:
+        values = gather(scatter(values, last, shape=(own.size, *table.shape[len(ids) :])), last)
+    return assign(table, tuple(ids), ufunc(table[tuple(ids)], values))
 
 
 NUMPY[np.ufunc.at] = at
@@ -180,6 +181,8 @@ def _cycled(values: Array, size: int) -> Array:
 
 @implements(np.put)
 def put(a: Array, ind: Array, v: Array, mode: str = "raise") -> None:
+    if mode not in ("raise", "wrap", "clip"):
+        raise ValueError(f"mode must be 'raise', 'wrap' or 'clip', got {mode!r}")
     ids = as_array(ind).ravel()
     ids = ids % a.size if mode == "wrap" else np.clip(ids, 0, a.size - 1) if mode == "clip" else ids
     index = []

@@ -7,7 +7,9 @@ The value has exactly the shape that the index selects, and old's dtype. Its gra
 zeros there. That is a write too, so a loop of T writes takes time linear in T backward as well.
 """
 
+import operator
 from collections.abc import Sequence
+from functools import reduce
 from math import prod
 
 import numpy as np
@@ -90,18 +92,23 @@ def _replaced_batch(batched: Batched, old: Array, values: Array, *ids: Array) ->
 def last_repeats(ids: Sequence[Array], sizes: Sequence[int]) -> tuple[Array, np.ndarray]:
     """Number the elements that the ids pick. Gives for each the last number with the same ids, and its own number."""
     picked = np.broadcast_shapes(*[i.shape for i in ids])
-    numbers, table = np.arange(prod(picked)).reshape(picked), np.zeros(sizes, np.intp)
-    if innermost(ids):
-        return gather(replaced(table, numbers, *ids), *ids), numbers
-    table[tuple(np.broadcast_to(i, picked).ravel() for i in ids)] = numbers.ravel()
-    return table[tuple(ids)], numbers
+    numbers = np.arange(prod(picked)).reshape(picked)
+    if numbers.size < 2:
+        return numbers, numbers
+    if numbers.size**2 < prod(sizes):  # comparing each pair takes less time than clearing a table
+        rows = [np.broadcast_to(i.astype(np.intp) % n, picked).ravel() for i, n in zip(ids, sizes)]
+        are_equal = reduce(operator.and_, [row[:, None] == row for row in rows])
+        return np.where(are_equal, numbers.ravel(), 0).max(axis=1).reshape(picked), numbers
+    return gather(replaced(np.zeros(sizes, np.intp), numbers, *ids), *ids), numbers
 
 
 def _of_last_repeats(g: Array, ids: Sequence[Array]) -> Array:
     """Among repeated indices, only the last was written for good."""
     last, own = last_repeats(ids, g.shape[: len(ids)])
-    is_last = np.reshape(last == own, own.shape + (1,) * (g.ndim - len(ids)))
-    return np.where(is_last, g[tuple(ids)] if isinstance(g, Box) else gather(g, *ids), g.dtype.type(0))
+    picked = g[tuple(ids)] if isinstance(g, Box) else gather(g, *ids)
+    if last is own:
+        return picked
+    return np.where(np.reshape(last == own, own.shape + (1,) * (g.ndim - len(ids))), picked, g.dtype.type(0))
 
 
 replaced: Op = Op(

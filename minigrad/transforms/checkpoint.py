@@ -18,6 +18,8 @@ from minigrad.engine.batching import Example
 from minigrad.engine.compound import Compound, Gradients, Linearized
 from minigrad.engine.copies import snapshot
 from minigrad.engine.derivatives import linearized
+from minigrad.engine.levels import Box, clock
+from minigrad.engine.memory import current, root_of
 from minigrad.engine.node import Node
 from minigrad.engine.tensor import Tensor
 from minigrad.tree import leaves, tree_map
@@ -39,10 +41,11 @@ def checkpoint(f: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
 
     @wraps(f)
     def forgetful(*args: Arguments.args, **options: Arguments.kwargs) -> Result:
-        log, now, start = _Log(), mode.current(), next_birth()
+        log, now, start, began = _Log(), mode.current(), next_birth(), next(clock)
         with mode.using(now._replace(watchers=(*now.watchers, log))):
             result = f(*args, **options)
-        ys = {id(y): y for y in map(_unbatched, leaves(result))}.values()
+            values = _new_arrays(leaves(result), began)
+        ys = {id(y): y for y in map(_unbatched, values.values())}.values()
         tensors = [y for y in ys if type(y) is Tensor and y.node in log.steps]
         symbols = [y for y in ys if type(y) is Symbol and y.value.birth > start]
         renewed: dict[int, Array] = {}  # by the ids of what they replace
@@ -50,9 +53,16 @@ def checkpoint(f: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
             outputs: list[Array] = [y for y in (*tensors, *symbols) if y.level is level]
             again = recomputed(outputs, start) if type(outputs[0]) is Symbol else log.as_one_op(outputs)
             renewed.update(zip(map(id, outputs), again))
-        return tree_map(lambda y: _replaced(y, renewed), result) if renewed else result
+        made = {key: _replaced(y, renewed) for key, y in values.items() if id(_unbatched(y)) in renewed}
+        return tree_map(lambda y: made.get(id(y), y), result) if made else result
 
     return forgetful
+
+
+def _new_arrays(results: Sequence[object], began: int) -> dict[int, Array]:
+    """The current values of the results that were made since then, by their ids. A view of an argument stays one."""
+    boxes = {id(y): y for y in results if isinstance(y, Box)}
+    return {key: current(y) for key, y in boxes.items() if root_of(y).birth > began}
 
 
 def _unbatched(y: Array) -> Array:

@@ -72,6 +72,24 @@ def read_by_a_checkpoint(x):
     return kept + a.sum()
 
 
+def filled_in_a_checkpoint(x):
+    def filled(a):
+        b = a * 2
+        b[0] = np.sin(b[1])
+        a[1, 0] = b[0, 0]
+        return b, a[1]
+
+    b, row = mg.checkpoint(filled)(a := x * 3)
+    row[1] = 0
+    return np.sum(a * b)
+
+
+def by_flat(x):
+    a = x.T * 2
+    a.flat[::3] = x.flat[1:3]
+    return sum(element**2 for element in a.flat)
+
+
 def saved_and_then_overwritten(x):
     a = x * 2
     a[0, 0] = 1
@@ -158,6 +176,7 @@ def deep_copies(x):
 
 FOLLOWED = [
     *(by_a_helper, in_a_list, through_a_view, under_views, through_einsum, read_by_a_loop, read_by_an_inner_grad),
+    *(filled_in_a_checkpoint, by_flat),
     *(read_by_a_checkpoint, saved_and_then_overwritten, copies, scalars, with_no_axes, by_out, by_a_mask),
     *(by_a_mask_on_both_sides, by_a_computed_index, in_a_cell, in_a_cell_with_a_plain_state, deep_copies),
 ]

@@ -1,5 +1,7 @@
 """Under `jit` and `scan`, a write has the effect that it has without them, on the caller's arrays too."""
 
+import re
+
 import numpy
 import pytest
 
@@ -184,3 +186,31 @@ def test_a_row_of_writes_copies_the_array_once():
     executable = Executable(graph)
     assert_same(executable(args)[0], mg.grad(f)(*args))
     assert 1 <= executable.text.count("grid(505)") <= 4
+
+
+def test_a_step_that_writes_one_row_of_its_state_touches_no_other():
+    def cell(state, _, w):
+        rows, t = state
+        rows[t + 1] = np.sin(rows[t] * w)
+        return (rows, t + 1), None
+
+    def loss(w, loop):
+        return loop(cell, (numpy.ones((3001, 50)), 0), None, w, length=5, axis=0)[0][0].sum()
+
+    with compiled():
+        assert_same(mg.grad(loss)(normal(50), mg.scan), mg.grad(loss)(normal(50), mg.unroll))
+    source = mg.scan_source(cell, (numpy.ones((3001, 50)), 0), None, normal(50), length=5, axis=0)
+    repeats = re.findall(r"^for t\d.*\n((?: .*\n)+)", source + "\n", re.MULTILINE)
+    assert len(repeats) >= 2 and max(int(n) for steps in repeats for n in re.findall(r"grid\((\d+)", steps)) == 50
+
+
+def test_a_carried_array_keeps_its_value_when_a_copy_of_it_is_written_to():
+    def cell(h, x):
+        h[0] = x[0]
+        other = h.copy()
+        other[1] = x[1] * h[1, 0]
+        return h, np.sum(other * other)
+
+    args = numpy.ones((9, 100)), normal(3, 2, 100)
+    with compiled():
+        assert_same(mg.scan(cell, *args, axis=0), mg.unroll(cell, *args, axis=0))

@@ -46,7 +46,8 @@ def without_needless_copies(steps: list[Step], depth: int) -> list[Step]:
             continue  # it has been fused with other work
         old, new = loop.views("load")[0], loop.views("store")[0]
         is_whole = old.buffer.size == new.buffer.size == prod(loop.sizes) and not old.moves and not new.moves
-        is_free = old.buffer.is_in_arena and old.buffer.depth == new.buffer.depth == depth
+        is_local = all(content.depth == depth for content in old.holds)  # a carry is read in the next round too
+        is_free = old.buffer.is_in_arena and is_local and old.buffer.depth == new.buffer.depth == depth
         is_alike = (old.offset, old.strides) == (new.offset, new.strides)
         if is_whole and is_free and is_alike and uses[old.buffer][-1] == k == uses[new.buffer][0]:
             old.buffer.shares = new.buffer.memory

@@ -20,7 +20,7 @@ def shared(loop: Loop, scope: Scope) -> list[Step]:
         2 * loop.instructions * Record.work_per_instruction, scope.machine.threads
     )
     axis = next((axis for axis in range(len(loop.sizes)) if _can_cut(loop, axis, tasks)), None)
-    if tasks == 1 or axis is None:
+    if tasks == 1 or axis is None or (loop.takes_over and scope.outer):  # the copy of a carry may yet prove needless
         return [loop]
     parts = ranges(loop.sizes[axis], tasks, UNIT if axis == len(loop.sizes) - 1 else 1)
     shares: dict[int, View] = {}  # for each store that reduces the axis, a buffer with a row for each task

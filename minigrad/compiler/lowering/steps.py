@@ -108,7 +108,7 @@ class Loop:
 
     def with_views(self, change: Callable[[View], View], sizes: Sequence[int]) -> "Loop":
         statements = [s if s.view is None else s.with_view(change(s.view)) for s in self.statements]
-        return Loop(tuple(sizes), statements, self.line, self.is_sequential, self.is_unrolled)
+        return Loop(tuple(sizes), statements, self.line, self.is_sequential, self.is_unrolled, self.takes_over)
 
     def along(self, axes: Sequence[int]) -> "Loop":
         """The loop with these of its axes, in this order."""

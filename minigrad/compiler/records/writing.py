@@ -60,5 +60,5 @@ class Replaced(Writing):
         self.copy_old(lowering, value)
         place = look_up(lowering, body, value, rows, ids)
         element = body.load(lowering.stretched(rows, rows.shape))
-        body.add(place._replace(name="store", args=(element, *place.args), is_first=False))
+        body.add(place._replace(name="store", args=(element, *place.args)))
         lowering.scope.loop(rows.shape, body)
