@@ -22,11 +22,13 @@ from minigrad.ops.reductions import logsumexp
 from minigrad.runtime.threads import get_threads, set_threads
 from minigrad.saving import load, save
 from minigrad.transforms.checkpoint import checkpoint
+from minigrad.transforms.cond import cond
 from minigrad.transforms.jacobians import hessian, jacobian, jvp
 from minigrad.transforms.jit import jit
 from minigrad.transforms.scan import scan, scan_source
 from minigrad.transforms.trust.trusted import pure
 from minigrad.transforms.unroll import unroll
+from minigrad.transforms.while_loop import while_loop
 from minigrad.tree import tree_map
 
 __all__ = [
@@ -39,6 +41,7 @@ __all__ = [
     "clip_by_norm",
     "clip_by_value",
     "clipped",
+    "cond",
     "cross_entropy",
     "detect_anomaly",
     "dropout",
@@ -80,4 +83,5 @@ __all__ = [
     "value_and_grad",
     "vjp",
     "vmap",
+    "while_loop",
 ]

@@ -81,6 +81,13 @@ def test_torch_mamba(run):
     assert numbers(r"([\d.]+)% of", run("torch_mamba"))[0] > 95
 
 
+def test_adaptive_ode(run):
+    pytest.importorskip("scipy")
+    output = run("adaptive_ode")
+    truth = numbers(r"true ([\d.]+)", output)
+    assert len(truth) == 4 and numbers(r"fitted ([\d.]+)", output) == pytest.approx(truth, rel=0.05)
+
+
 def test_kalman_fit(run):
     pytest.importorskip("scipy")
     output = run("kalman_fit")

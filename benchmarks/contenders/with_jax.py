@@ -56,6 +56,8 @@ class Jax(Library):
             vmap=jax.vmap,
             jacobian=jax.jacobian,
             scan=self._scan,
+            cond=jax.lax.cond,
+            while_loop=self._while_loop,
         )
 
     def constant(self, array: Nest) -> Nest:
@@ -70,6 +72,14 @@ class Jax(Library):
     ) -> Nest:
         state, ys = self.repeat(lambda state, x: cell(state, x, *params), state, _time_first(xs, axis), **options)
         return state, _time_first(ys, axis)
+
+    def _while_loop(
+        self, goes_on: Callable[[Nest], Array], body: Callable[[Nest], Nest], state: Nest, most: int
+    ) -> Nest:
+        def step(state: Nest, _: None) -> tuple[Nest, None]:
+            return jax.lax.cond(goes_on(state), body, lambda state: state, state), None
+
+        return self.repeat(step, state, None, length=most)[0]
 
     def differentiate(self, f: Callable[..., Array], arrays: list[Nest], g: np.ndarray, phase: str = "both") -> Job:
         def both(g: Array, *arrays: Nest) -> list[Nest]:

@@ -42,11 +42,15 @@ class Level:
         self.depth = next(clock)
 
     def divert(self, now: "Mode", op: "Op", operands: Sequence[Array], options: Options) -> Array:
-        """`apply`, while `jit` traces or someone watches. That matters only to a tape: see `watching.py`."""
-        return self.apply(op, operands, options)
+        """`apply`, while a function is traced or someone watches. A tape has more to do: see `watching.py`."""
+        return self._taker(now).apply(op, operands, options)
 
     def divert_compound(self, now: "Mode", op: "Compound", operands: Sequence[Array]) -> list[Array]:
-        return self.apply_compound(op, operands)
+        return self._taker(now).apply_compound(op, operands)
+
+    def _taker(self, now: "Mode") -> "Level":
+        """A trace takes the ops on the boxes that its function closes over, so that a branch's work stays in it."""
+        return now.jit if now.jit and now.jit.depth > self.depth >= 0 else self
 
     def supply(self, make: Callable[[Shape], Array], shape: Shape, random: bool) -> Array:
         """`make(shape)`, for a value that comes from no operand: see `mode.supply`."""

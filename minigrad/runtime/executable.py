@@ -13,7 +13,7 @@ from minigrad.compiler.lowering import steps
 from minigrad.compiler.schedule import optimise, schedule
 from minigrad.engine import mode
 from minigrad.engine.arraylike import Array
-from minigrad.runtime import job_layout, threads
+from minigrad.runtime import job_layout, room, threads
 from minigrad.runtime.cache import library
 from minigrad.runtime.cpu import cpu
 from minigrad.runtime.linking import Linker
@@ -28,9 +28,10 @@ _Start = ctypes.PYFUNCTYPE(
 class Executable:
     """It is planned and linked on first use, and again for another thread count or for inputs that lie transposed."""
 
-    def __init__(self, graph: Graph) -> None:
+    def __init__(self, graph: Graph, tape_bytes: int | None = None) -> None:
         graph.check()
-        self.graph = graph
+        self.graph, self._tape_bytes = graph, tape_bytes or room.FIRST_TAPE
+        self._roomier: Executable | None = None  # for the calls whose loops take more steps than the tapes hold
         self._types = [(x.shape, x.dtype) for x in graph.inputs]
         self._makers = [
             partial(np.empty if y.nbytes < buffers.SMALL else buffers.empty, y.shape, y.dtype) for y in graph.outputs
@@ -41,7 +42,9 @@ class Executable:
 
     def optimised(self, thread_count: int) -> Graph:
         if thread_count not in self._optimised:
-            self._optimised[thread_count] = optimise(self.graph, cpu().machine._replace(threads=thread_count))
+            self._optimised[thread_count] = optimise(
+                self.graph, cpu().machine._replace(threads=thread_count), self._tape_bytes
+            )
         return self._optimised[thread_count]
 
     def adopt(self, thread_count: int, optimised: Graph) -> None:
@@ -82,6 +85,11 @@ class Executable:
                     observer.ran(timing)
         else:
             linked.run(call)
+        if call[job_layout.TEMPLATE] == job_layout.TAPE_IS_FULL:
+            self._roomier = self._roomier or Executable(
+                self.graph, room.larger_tape(self._tape_bytes, linked.arena_bytes)
+            )
+            return self._roomier(arrays)
         if call[job_layout.TEMPLATE]:  # the alarm. NumPy raises the error, in its own words.
             with np.errstate(all="ignore"):
                 return [np.array(y, order="C") for y in self.graph(*arrays)]

@@ -11,7 +11,8 @@ DEPTH = 352  # a product adds up this many terms at a time
 
 # A repeat. Its stages follow these, and then its moves: pairs of an entry of its job and what each round adds to it.
 # Each round takes ROUND_TIME from the countdown, whose address is COUNTDOWN. When that runs out, it looks for signals.
-ROUNDS, FLUSHES, FIRST_MOVE, END_OF_MOVES, REPEAT_HEADER, COUNTDOWN, ROUND_TIME, REPEATED = range(8)
+# If TEST is not 0, a round is run only while the integer at that address is not 0 either.
+ROUNDS, FLUSHES, FIRST_MOVE, END_OF_MOVES, REPEAT_HEADER, COUNTDOWN, ROUND_TIME, FILLS_TAPE, TEST, REPEATED = range(10)
 BETWEEN_SIGNALS = 10**8  # nanoseconds, as the linker estimates them
 
 # Tasks to share among the threads: each is the kernel, called with the job that follows and the task's number.
@@ -32,4 +33,5 @@ TEMPLATE, ARENA, ARRAYS = range(3)
 # signal's handler has raised one. The last four are the addresses of functions in Python's C API.
 ALARM, STOPPED, CALLER, THREAD_STATE, THIS_THREAD, GIVE_GIL, TAKE_GIL, CHECK_SIGNALS = range(8)
 PYTHON_FUNCTIONS = "PyGILState_GetThisThreadState", "PyEval_SaveThread", "PyEval_RestoreThread", "PyErr_CheckSignals"
-FIRST_COUNTDOWN, FIRST_STAGE = 8, 16
+FIRST_COUNTDOWN, OVERFLOW, FIRST_STAGE = 8, 9, 16  # a repeat sets OVERFLOW, and the alarm, when its tape is too small
+TAPE_IS_FULL = -1  # the alarm that a call then gives back

@@ -11,7 +11,7 @@ import numpy as np
 
 from minigrad.buffers import LINE, round_up
 from minigrad.compiler.lowering.arena import Arena
-from minigrad.compiler.lowering.steps import Loop, Parallel, Product, Repeat, Step
+from minigrad.compiler.lowering.steps import Ending, Loop, Parallel, Product, Repeat, Step
 from minigrad.compiler.lowering.to_kernel import to_kernel
 from minigrad.compiler.lowering.views import Counter, View
 from minigrad.compiler.passes.machine import Machine
@@ -23,10 +23,9 @@ LONG_STEP = 10**6  # nanoseconds. A longer step is a repeat of one round, since 
 
 
 class Timer(NamedTuple):
-    """Ticks that one loop or product took in one task, over all its rounds."""
+    """Ticks that one loop or product took in one task, over all its rounds, and then the number of those."""
 
     step: Loop | Product
-    rounds: int
     tasks: int  # that ran side by side
     ticks: np.ndarray
 
@@ -39,7 +38,7 @@ class Linker:
         self.timers: list[Timer] = []
         self.constants: list[np.ndarray] = []  # the table has their addresses, so they must stay alive
         self.workers = 0
-        self.whole = np.zeros(1, np.int64)  # the ticks of the whole program
+        self.whole = np.zeros(2, np.int64)  # the ticks of the whole program
 
         self._table: list[int] = [0] * job_layout.FIRST_STAGE
         self._table[job_layout.THIS_THREAD : job_layout.FIRST_COUNTDOWN] = _python_functions()
@@ -103,21 +102,25 @@ class Linker:
             else:
                 rounds = prod(map(len, self._rounds.values()))
                 ticks = np.zeros(16 * self.is_timed, np.int64)  # a cache line to itself
-                self.timers += [Timer(step, rounds, self._tasks, ticks)] * self.is_timed
+                self.timers += [Timer(step, self._tasks, ticks)] * self.is_timed
                 is_long = (time := nanoseconds([step], self.machine)) > LONG_STEP
-                with self._repeating(1, time) if is_long else nullcontext(), self._timing(ticks):
+                with (
+                    self._repeating(Repeat(Counter(1), range(1), []), time) if is_long else nullcontext(),
+                    self._timing(ticks),
+                ):
                     self._loop(step, rounds * self._tasks) if isinstance(step, Loop) else self._product(step)
         self._arenas.pop()
 
     @contextmanager
-    def _repeating(self, rounds: int, round_time: int, flushes: bool = False) -> Iterator[list[int]]:
+    def _repeating(self, repeat: Repeat, round_time: int) -> Iterator[list[int]]:
         """The stages that are appended meanwhile are repeated. Gives a list for their moves."""
         moves: list[int] = []
         with self._stage(library("stages", "repeat")) as job:
-            self._table += [rounds, flushes, 0, 0]
+            self._table += [-1 if repeat.ending is Ending.NEVER else len(repeat.rounds), repeat.flushes_denormals, 0, 0]
             self._entry_address(0)
             self._entry_address(self._countdowns[self._task])
-            self._table.append(round_time)
+            self._table += [round_time, repeat.ending is Ending.TAPE_IS_FULL]
+            self._address(repeat.test) if repeat.test else self._table.append(0)
             yield moves
             self._table.append(0)
             self._table[job + job_layout.FIRST_MOVE] = len(self._table) - job
@@ -126,7 +129,7 @@ class Linker:
 
     def _repeat(self, repeat: Repeat, arena: Arena, start: int) -> None:
         round_time = nanoseconds(repeat.steps, self.machine)
-        with self._repeating(len(repeat.rounds), round_time, repeat.flushes_denormals) as moves:
+        with self._repeating(repeat, round_time) as moves:
             self._rounds[repeat.counter], self._moves[repeat.counter] = repeat.rounds, moves
             self._stages(repeat.steps, arena, start)
             del self._rounds[repeat.counter], self._moves[repeat.counter]

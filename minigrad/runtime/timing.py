@@ -18,9 +18,9 @@ def timings(linker: Linker, seconds: float) -> list[Timing]:
     """Those of the call that has just taken so many seconds. The timers are set back to 0."""
     per_tick = seconds / max(1, int(linker.whole[0]))
     found = []
-    for step, rounds, tasks, ticks in linker.timers:
-        found.append(Timing(_what(step), step.line, int(ticks[0]) * per_tick / tasks, step.operations * rounds))
-        ticks[0] = 0
+    for step, tasks, ticks in linker.timers:
+        found.append(Timing(_what(step), step.line, int(ticks[0]) * per_tick / tasks, step.operations * int(ticks[1])))
+        ticks[:] = 0
     linker.whole[0] = 0
     return found
 

@@ -124,11 +124,11 @@ class Jitted(Wrapper):
             return
         if changed := slot.memory.what_changed(call.state()):
             name, line = changed
-            cause = f"{name} keeps changing (pass it as an array, and choose by it only with np.where or mg.cond)"
+            cause = f"{name} keeps changing (pass it in as a float or an array, and only compute with it)"
         elif name := next((name for name, now in self._last_signatures.items() if now != earlier.get(name)), ""):
             line = ("", 0)
             if _without_shapes(self._last_signatures[name]) != _without_shapes(earlier.get(name, [])):
-                cause = f"its argument {name} keeps changing (pass a step number as a float, or as np.array(step))"
+                cause = f"its argument {name} keeps changing (compute outside what depends on it, and pass in a float)"
             elif self._streak >= MANY_SHAPES:
                 cause = f"the shape of its argument {name} keeps changing (pad it to one of a few sizes)"
             else:

@@ -41,6 +41,12 @@ class Arguments(NamedTuple):
         return call
 
 
+def slot_for(call: Call) -> Slot:
+    """Nothing is kept of a loop inside a traced function, since that function's trace is."""
+    now = mode.current()
+    return Slot() if now is not mode.DEFAULT and is_tracing(now) else _slot(tuple(call.signature))
+
+
 class Stopped(Exception):
     """The loop cannot be compiled. `rest` has the steps for which the cell is still to be called."""
 
@@ -56,7 +62,7 @@ def run_loop(name: str, arguments: Arguments) -> tuple[Nest, Nest]:
         return arguments.loop().run()
     try:
         call = arguments.call()
-        slot = Slot() if now is not mode.DEFAULT and is_tracing(now) else _slot(tuple(call.signature))
+        slot = slot_for(call)
         state = call.state()
         if found := slot.memory.find(state):
             traced, nodes = found

@@ -186,9 +186,23 @@ def is_number(x: Array) -> bool:
 
 
 def as_number(y: Array) -> Array:
-    """A 0-d result that was computed from Python numbers alone, as one of them."""
+    """A 0-d result that was computed from Python numbers alone, as one of them.
+
+    If a `cond` or a `while_loop` has made it differ between the examples of a `vmap`, it stays as it is.
+    """
+    if not _is_shared(y):
+        return y
     y = unboxed(y)
     return Number(y.value, y.level) if isinstance(y, Symbol) else y.item()
+
+
+def _is_shared(y: Array) -> bool:
+    """Whether a number is known to be the same for all examples."""
+    while isinstance(y, Tensor | Example):
+        y = y.content
+    if isinstance(y, Symbol):
+        return y.size == 1 or (y.value.op.name == "broadcast_to" and y.value.args[0].size == 1)
+    return y.size == 1 or (y.size > 1 and bool(np.all(y == y.flat[0])))
 
 
 def unboxed(y: Array) -> Array:

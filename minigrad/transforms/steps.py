@@ -30,7 +30,7 @@ class TracedStep:
     def __init__(self, loop: Loop, call: Call, trace: StepTrace, way: Way, reach: Reach) -> None:
         state = tree_map(trace.argument, loop.state)
         x = tree_map(lambda x: trace.slice_of(ArrayType(without_axis(x.shape, loop.axis), x.dtype), x), loop.xs)
-        was_number, layout = [*map(is_number, leaves(state))], _layout(state)  # the cell may change a list or dict
+        was_number, layout = [*map(is_number, leaves(state))], layout_of(state)  # the cell may change a list or dict
         counts = len(was_number), len(leaves(x))
         loop = loop._replace(cell=with_tables(loop.cell)) if way.tables else loop
         if way.is_eager:
@@ -50,9 +50,10 @@ class TracedStep:
         )
         self._results = Results(tree_map(trace.symbol, result), trace, call, reach, lambda k, _: itemgetter(k))
         self._results.take_arrays()
-        self._stays_number = [*map(is_number, after)]
+        self.stays_number = [*map(is_number, after)]
+        self.keeps_form = layout == layout_of(result[0])
         self.repeats = (
-            layout == _layout(result[0])
+            self.keeps_form
             and trace.origins.stay(zip(self.graph.inputs[: len(after)], self.graph.outputs))
             and self._settle(was_number, trace.narrowed, len(loop.steps))
         )
@@ -64,20 +65,20 @@ class TracedStep:
         pairs = [*zip(self.graph.inputs[: len(was_number)], self.graph.outputs)]
         if any(x.shape != y.shape or x.dtype != y.dtype for x, y in pairs):
             return False
-        if was_number == self._stays_number:
+        if was_number == self.stays_number:
             return True
-        if narrowed or any(now and not was for was, now in zip(was_number, self._stays_number)):
+        if narrowed or any(now and not was for was, now in zip(was_number, self.stays_number)):
             return False
         # Some Python numbers have become NumPy's scalars, and so will those that are computed from them.
         for _ in range(steps - 1):
-            scalars = dependents(self.graph, [x for (x, _), stays in zip(pairs, self._stays_number) if not stays])
-            settled = [stays and y not in scalars for (_, y), stays in zip(pairs, self._stays_number)]
-            if settled == self._stays_number:
+            scalars = dependents(self.graph, [x for (x, _), stays in zip(pairs, self.stays_number) if not stays])
+            settled = [stays and y not in scalars for (_, y), stays in zip(pairs, self.stays_number)]
+            if settled == self.stays_number:
                 break
-            self._stays_number = settled
+            self.stays_number = settled
         return True
 
-    def _shared(self, loop: Loop, nodes: Nodes) -> list[Array]:
+    def shared(self, loop: Loop, nodes: Nodes) -> list[Array]:
         """The operands that are the same at every step."""
         params = Call.of(None, () if self._is_eager else (loop.params, loop.filler), {})
         return [*params.operands, *self.extras(nodes)]
@@ -85,8 +86,8 @@ class TracedStep:
     def run_once(self, loop: Loop, call: Call, nodes: Nodes) -> Loop:
         """Take the loop's next step by the graph's ops, without calling the cell again."""
         operands = map(as_array, leaves([loop.state, loop.input_at(loop.steps[0])]))
-        results = self.graph(*operands, *self._shared(loop, nodes), constant=np.array)
-        return loop.after(*self._nested(results, call, nodes))
+        results = self.graph(*operands, *self.shared(loop, nodes), constant=np.array)
+        return loop.after(*self.nested(results, call, nodes))
 
     def program(self, loop: Loop) -> Program:
         """That of all the loop's remaining steps."""
@@ -98,20 +99,21 @@ class TracedStep:
         if loop.ys:
             first = min(loop.steps[0], loop.steps[-1])
             xs = [x[(slice(None),) * loop.axis + (slice(first, first + len(loop.steps)),)] for x in xs]
-        results = self.program(loop)(*map(as_array, leaves(loop.state)), *xs, *self._shared(loop, nodes))
-        state, ys = self._nested(as_tensors(results) if self._gives_tensors else results, call, nodes)
+        results = self.program(loop)(*map(as_array, leaves(loop.state)), *xs, *self.shared(loop, nodes))
+        state, ys = self.nested(results, call, nodes)
         return state, tree_map(partial(_join, loop), ys, loop.stacked(loop.ys)) if loop.ys else ys
 
-    def _nested(self, results: Sequence[Array], call: Call, nodes: Nodes) -> tuple[Nest, Nest]:
-        state = [as_number(y) if stays else as_scalar(y) for y, stays in zip(results, self._stays_number)]
+    def nested(self, results: Sequence[Array], call: Call, nodes: Nodes) -> tuple[Nest, Nest]:
+        results = as_tensors(results) if self._gives_tensors else results
+        state = [as_number(y) if stays else as_scalar(y) for y, stays in zip(results, self.stays_number)]
         return self._results([*state, *results[len(state) :]], call, nodes)
 
 
-def _layout(nest: Nest) -> object:
+def layout_of(nest: Nest) -> object:
     """How a state is nested. A list counts as a tuple."""
     if not is_nest(nest):
         return nest is None
-    inside = tuple([(key, _layout(part)) for key, part in parts(nest).items()])
+    inside = tuple([(key, layout_of(part)) for key, part in parts(nest).items()])
     if type(nest) in NESTS:
         return isinstance(nest, dict), inside
     return (

@@ -22,6 +22,8 @@ from minigrad.tree import Nest
 
 
 class FunctionTrace(Trace):
+    may_not_run = False  # whether it is not yet known that Python would call the function, as for a branch
+
     def __init__(self, lifts: bool, is_inner: bool = False) -> None:
         super().__init__(lifts, is_inner=is_inner)
         self.inputs: list[Value] = []  # one for each operand
@@ -130,8 +132,9 @@ class CallTrace(FunctionTrace):
 class StepTrace(FunctionTrace):
     """The trace of one step of a loop, or of a branch."""
 
-    def __init__(self) -> None:
+    def __init__(self, may_not_run: bool = False) -> None:
         super().__init__(lifts=True, is_inner=True)
+        self.may_not_run = may_not_run
 
     def slice_of(self, kind: ArrayType, sequence: Array) -> Symbol:
         """An input for one step of a sequence."""

@@ -93,8 +93,8 @@ class Loop(NamedTuple):
             return self._without_steps()
         state, ys = self.state, [*self.ys]
         for t in self.steps:  # the cell gets copies, so that `h += x` changes neither an earlier y nor the caller's h
-            state, y = self.call(tree_map(_own_state, state), tree_map(_own, self.input_at(t)), t)
-            ys.append(tree_map(_own, y))
+            state, y = self.call(tree_map(own_state, state), tree_map(own, self.input_at(t)), t)
+            ys.append(tree_map(own, y))
         return state, self.stacked(ys)
 
     def stacked(self, ys: Sequence[Nest]) -> Nest:
@@ -106,9 +106,9 @@ class Loop(NamedTuple):
         """A step on zeros tells the shape of y."""
         x = tree_map(lambda x: np.zeros(without_axis(x.shape, self.axis), x.dtype), self.xs)
         with np.errstate(all="ignore"):
-            _, y = self.call(tree_map(_own_state, self.state), x, 0)
+            _, y = self.call(tree_map(own_state, self.state), x, 0)
         ys = tree_map(lambda y: np.moveaxis(as_array(y)[None][:0], 0, time_axis(self.ys_axis, np.ndim(y) + 1)), y)
-        return tree_map(_own, self.state), ys
+        return tree_map(own, self.state), ys
 
 
 def time_axis(axis: int, ndim: int) -> int:
@@ -130,7 +130,7 @@ def _is_plainly_batch_first(state: Nest, xs: Nest) -> bool:
     return N != T and all(np.ndim(h) > 1 and len(h) == N for h in leaves(state))
 
 
-def _own(x: Array) -> Array:
+def own(x: Array) -> Array:
     if isinstance(x, np.ndarray):
         return x.copy("K")
     if not isinstance(x, Box):
@@ -138,9 +138,9 @@ def _own(x: Array) -> Array:
     return x if isinstance(x, Symbol) and x.is_scalar() else x.frozen()
 
 
-def _own_state(x: Array) -> Array:
+def own_state(x: Array) -> Array:
     """Inside a transform, the cell may write tensors into a state that began as a plain array."""
-    return writable(x.copy("K")) if type(x) is np.ndarray and x.dtype.kind == "f" else _own(x)
+    return writable(x.copy("K")) if type(x) is np.ndarray and x.dtype.kind == "f" else own(x)
 
 
 def _pair(result: Nest) -> tuple[Nest, Nest]:
@@ -235,7 +235,7 @@ def _masked_cell(state: Nest, inputs: tuple[Nest, Array], cell: Cell, filler: Ne
     """`cell` where `keep` is true. Elsewhere the state stays, and y is 0."""
     x, keep = inputs
     x = tree_map(lambda x, filler: _select(keep, x, filler), x, filler)
-    new, y = _pair(cell(tree_map(_own, state), x, *params))
+    new, y = _pair(cell(tree_map(own, state), x, *params))
     new = tree_map(lambda new, old: _select(keep, new, old), new, state)
     return new, tree_map(lambda y: _select(keep, y, False), y)
 

@@ -4,7 +4,7 @@ from contextlib import ExitStack, contextmanager
 from unittest.mock import patch
 
 import minigrad as mg
-from minigrad.transforms import calls, loops, steps
+from minigrad.transforms import calls, cond, loops, steps, while_loop
 
 NEVER = 1 << 60
 LOWERED = {
@@ -51,7 +51,13 @@ def lowered(threads=1, thresholds=()):
         mg.set_threads(threads)
         for name, value in dict(thresholds).items():
             stack.enter_context(patch(f"minigrad.compiler.{name}", value))
-        for cache in steps._repeated, loops._slot, calls._program:  # they hold what was planned with other thresholds
+        for cache in (
+            steps._repeated,
+            loops._slot,
+            calls._program,
+            cond._program,
+            while_loop._program,
+        ):  # they hold what was planned with other thresholds
             cache.cache_clear()
             stack.callback(cache.cache_clear)
         yield

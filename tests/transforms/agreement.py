@@ -42,6 +42,12 @@ def compiled(times=1):
     assert len(ran) >= times, f"compiled code ran {len(ran)} times, not {times}"
 
 
+def python_while(goes_on, body, state):
+    while goes_on(state):
+        state = body(state)
+    return state
+
+
 def trace_counter():
     """A function to call in a traced one, and a list that grows at each trace. Logging acts only during a trace."""
     log, traces = logging.Logger("traces"), []

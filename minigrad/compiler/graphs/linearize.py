@@ -46,6 +46,14 @@ def unflatten(forms: Sequence[Form], arrays: Sequence[Array]) -> list[Gradient |
     ]
 
 
+def in_form(g: Gradient | None, form: Form, kind: ArrayType) -> Gradient | None:
+    """The gradient in a form that is at least as general as its own. One that is absent is zeros, all discarded."""
+    if form is form_of(g):
+        return g
+    mask = np.broadcast_to(kind.dtype.type(g is not None), kind.shape if form is Form.MASKED else ())
+    return Masked(np.broadcast_to(kind.dtype.type(0), kind.shape) if g is None else g, mask)
+
+
 class Linearization:
     """A graph, traced again with a tape on top. Its backward pass can then be traced for any forms of gradient."""
 

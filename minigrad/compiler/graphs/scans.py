@@ -8,14 +8,14 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from minigrad.compiler.graphs.graph import Graph, Typed, Value, dependents
-from minigrad.compiler.graphs.linearize import Form, Linearization, flatten, form_of, unflatten
+from minigrad.compiler.graphs.linearize import Form, Linearization, flatten, form_of, in_form, unflatten
 from minigrad.compiler.graphs.tracing import Trace, retrace
 from minigrad.engine.arraylike import Array
 from minigrad.engine.batching import vmap
 from minigrad.engine.compound import Gradients, Linearized
 from minigrad.engine.derivatives import linearized
 from minigrad.engine.op import ArrayType
-from minigrad.engine.sums import Gradient, Masked
+from minigrad.engine.sums import Masked
 
 T = TypeVar("T")
 LARGE_TAPE = 1 << 22  # bytes. A larger one does not stay in the caches.
@@ -51,6 +51,13 @@ class Scan(Typed):
     @property
     def steps_in_all(self) -> int:
         return self.length * self.outer_steps
+
+    @property
+    def graphs(self) -> Sequence[Graph]:
+        return [self.body]
+
+    def with_graphs(self, body: Graph) -> "Scan":
+        return replace(self, body=body)
 
     def with_body(self, inputs: Parts, outputs: Parts) -> "Scan":
         """A scan over the same steps, whose body goes from these values to those."""
@@ -122,31 +129,41 @@ class Scan(Typed):
         return [*last, *[y.swapaxes(0, 1) for y in ys], *sums]
 
     def linearize(self, wanted: tuple[bool, ...], values: Sequence[Array], keep: Callable[[int], Array]) -> Linearized:
-        """The forward scan also stacks what the backward one will read: that is the *tape*."""
+        return self.linearized_by(as_it_is, wanted, values, keep)
+
+    def linearized_by(
+        self, run: "Run", wanted: tuple[bool, ...], values: Sequence[Array], keep: Callable[[int], Array]
+    ) -> Linearized:
+        """The forward scan also stacks what the backward one will read: that is the *tape*. `run` is given each."""
         floats = [x.dtype.kind == "f" for x in self.body.inputs[: self.carries]]
         step = Linearization(self.body, [*floats, *wanted[self.carries :]])
         inputs, outputs = self.operands(step.inputs), self.results(step.outputs)
         saved = step.to_save({*inputs.sequences, *inputs.others}, self.recomputes)
         taped = [value for value in saved if value not in (*inputs.sequences, *inputs.others)]
-        if self._is_worth_recomputing(taped):
+        if run is as_it_is and self._is_worth_recomputing(taped):
             return linearized(self._in_chunks, wanted, [*map(keep, range(len(values)))])
 
         stacked = [*outputs.sequences, *[value for value in taped if value not in outputs.sequences]]
         taping = self.with_body(inputs, outputs._replace(sequences=stacked))
-        last, stacks, sums = taping.results(taping(*values))
+        last, stacks, sums = taping.results(run(taping, values))
         ys, tapes = stacks[: self.sequences_out], [stacks[stacked.index(value)] for value in taped]
         kept = {x: keep(k) for k, x in enumerate(step.inputs) if k >= self.carries and x in saved}
         by_step = {x: kept[x] for x in inputs.sequences if x in kept} | dict(zip(taped, tapes))
         constants = {x: kept[x] for x in inputs.others if x in kept}
 
         def pull_back(gradients: Gradients) -> Gradients:
-            return self._backward(step, by_step, constants, gradients)
+            return self._backward(run, step, by_step, constants, gradients)
 
         varies = [*floats, *step.varies[self.carries :]]
         return Linearized([*last, *ys, *sums], varies, [*by_step.values(), *constants.values()], pull_back)
 
     def _backward(
-        self, step: Linearization, by_step: dict[Value, Array], constants: dict[Value, Array], gradients: Gradients
+        self,
+        run: "Run",
+        step: Linearization,
+        by_step: dict[Value, Array],
+        constants: dict[Value, Array],
+        gradients: Gradients,
     ) -> Gradients:
         """A scan in the other direction. It carries the carries' gradients, and sums those of the constant operands."""
         given, types = self.results(gradients), self.result_types
@@ -159,15 +176,15 @@ class Scan(Typed):
             carried = settled
 
         shares = self.operands(found)
-        first = flatten([*map(_in_form, given.carries, carried, types)])
-        passed_on = flatten([*map(_in_form, shares.carries, carried, types)])
+        first = flatten([*map(in_form, given.carries, carried, types)])
+        passed_on = flatten([*map(in_form, shares.carries, carried, types)])
         end = len(first) + len(flatten(given.sequences))
         inputs = Parts(seeds[: len(first)], [*seeds[len(first) : end], *by_step], [*seeds[end:], *constants])
         results = passed_on, flatten(shares.sequences), flatten(shares.others)
         outputs = Parts(*[[step.symbol(y).value for y in part] for part in results])
         scan = replace(self.with_body(inputs, outputs), reverse=not self.reverse, recomputes=False, is_backward=True)
         operands = *first, *flatten(given.sequences), *by_step.values(), *flatten(given.others), *constants.values()
-        arrays = scan(*operands)
+        arrays = run(scan, operands)
 
         at_start = [
             None if share is None else g.gradient if isinstance(g, Masked) and not isinstance(share, Masked) else g
@@ -217,11 +234,3 @@ def as_it_is(scan: Scan, operands: Sequence[Array]) -> list[Array]:
 
 def _common_form(a: Form, b: Form) -> Form:
     return a if a is b else Form.MASKED if Form.MASKED in (a, b) else Form.FLAGGED
-
-
-def _in_form(g: Gradient | None, form: Form, kind: ArrayType) -> Gradient | None:
-    """The gradient in a form that is at least as general as its own. One that is absent is zeros, all discarded."""
-    if form is form_of(g):
-        return g
-    mask = np.broadcast_to(kind.dtype.type(g is not None), kind.shape if form is Form.MASKED else ())
-    return Masked(np.broadcast_to(kind.dtype.type(0), kind.shape) if g is None else g, mask)

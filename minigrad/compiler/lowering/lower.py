@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from minigrad.compiler.graphs.graph import RESULT, Graph, Value
+from minigrad.compiler.graphs.graph import RESULT, Graph, Typed, Value
 from minigrad.compiler.graphs.record import record_of
 from minigrad.compiler.lowering.routes import Routes
 from minigrad.compiler.lowering.scope import Scope, Target
@@ -31,6 +31,12 @@ class Lowering:
         self.views: dict[Value, View] = dict(zip(graph.inputs, inputs)) | self.routes.views
         self.results = {(v.args[0], v.options["position"]): v for v in graph.values if v.op is RESULT}
         self.overwritten = {v.args[0] for v in graph.values if record_of(v).overwrites_operand}
+
+    def results_of(self, whole: Value) -> list[Value]:
+        """All those of a compound op. A carry, for one, needs a place even if nothing reads its last value."""
+        assert isinstance(whole.op, Typed)
+        kinds = enumerate(whole.op.result_types)
+        return [self.results.get((whole, k)) or Value(RESULT, [whole], {"position": k}, kind) for k, kind in kinds]
 
     def deliver(self, value: Value) -> None:
         for target in self.routes.copies.get(value, ()):

@@ -1,23 +1,20 @@
 """A scan as steps: a repeat of its body's steps, or tasks that run them side by side."""
 
-from minigrad.compiler.graphs.graph import RESULT, Value
+from minigrad.compiler.graphs.control import While
+from minigrad.compiler.graphs.graph import Value
 from minigrad.compiler.graphs.scans import Parts, Scan
 from minigrad.compiler.lowering.fuse import finish, without_idle_stores
 from minigrad.compiler.lowering.in_place import can_overwrite
 from minigrad.compiler.lowering.lower import Lowering, lower
 from minigrad.compiler.lowering.registers import in_registers
 from minigrad.compiler.lowering.scope import Scope, Target
-from minigrad.compiler.lowering.steps import Body, Parallel, Repeat, Task
-from minigrad.compiler.lowering.views import Buffer, Content, Counter, View, order_of
+from minigrad.compiler.lowering.steps import Body, Ending, Parallel, Repeat, Task
+from minigrad.compiler.lowering.views import Buffer, Counter, View, order_of
 
 
 def lower_scan(lowering: Lowering, whole: Value, scan: Scan) -> None:
     scope, operands = lowering.scope, scan.operands([lowering.views[x] for x in whole.args])
-    values = [  # a carry is needed even if its last value is not
-        lowering.results.get((whole, k)) or Value(RESULT, [whole], {"position": k}, kind)
-        for k, kind in enumerate(scan.result_types)
-    ]
-    results, outputs = scan.results(values), scan.results(scan.body.outputs)
+    results, outputs = scan.results(lowering.results_of(whole)), scan.results(scan.body.outputs)
 
     order = scope.orders.of_value
     carries = [_carry(lowering, result, order(y)) for result, y in zip(results.carries, outputs.carries)]
@@ -33,7 +30,7 @@ def lower_scan(lowering: Lowering, whole: Value, scan: Scan) -> None:
         return _lower_tasks(scope, scan, operands, stacks, sums)
 
     totals = [_running_total(scope, target, y, order(y)) for target, y in zip(sums, outputs.others)]
-    _lower_repeat(scope, scan, operands._replace(carries=carries), stacks, totals)
+    _lower_repeat(scope, scan, operands._replace(carries=carries), stacks, totals, isinstance(whole.op, While))
     for total, target, y in zip(totals, sums, outputs.others):
         if total.view.buffer is not target.view.buffer:
             scope.copy(total.view, y.shape, target)
@@ -61,27 +58,27 @@ def _running_total(scope: Scope, target: Target, y: Value, order: list[int]) -> 
     return target if target.adds else scope.zero_later(target.view, y.shape)
 
 
-def _entering(inner: Scope, view: View) -> View:
-    """A view that holds something else in each round of the inner scope."""
-    return view._replace(holds=view.holds | {Content(inner.depth)})
+def _lower_repeat(
+    scope: Scope, scan: Scan, operands: Parts, stacks: list[Target], sums: list[Target], stops: bool
+) -> None:
+    """The views of the carries, among the operands, hold their first values and get their last.
 
-
-def _lower_repeat(scope: Scope, scan: Scan, operands: Parts, stacks: list[Target], sums: list[Target]) -> None:
-    """The views of the carries, among the operands, hold their first values and get their last."""
+    If it `stops`, the first of them is the test.
+    """
     counter, inner = Counter(scan.length), scope.inside(scan)
-    before = [_entering(inner, view) for view in operands.carries]
+    before = [inner.entering(view) for view in operands.carries]
     after = [
-        _entering(inner, view)._replace(buffer=Buffer(view.buffer.size, view.dtype, inner.depth))
+        inner.entering(view)._replace(buffer=Buffer(view.buffer.size, view.dtype, inner.depth))
         for view in operands.carries
     ]
-    xs = [_entering(inner, view.at_round(counter, scan.reverse)) for view in operands.sequences]
-    ys = [Target(_entering(inner, view.at_round(counter, scan.reverse)), adds) for view, adds in stacks]
-    totals = [Target(_entering(inner, view), True) for view, _ in sums]
+    xs = [inner.entering(view.at_round(counter, scan.reverse)) for view in operands.sequences]
+    ys = [Target(inner.entering(view.at_round(counter, scan.reverse)), adds) for view, adds in stacks]
+    totals = [Target(inner.entering(view), True) for view, _ in sums]
     lower(inner, scan.body, [*before, *xs, *operands.others], [*map(Target, after), *ys, *totals])
 
     steps, inner.steps = finish(inner), []
     carried = {new.buffer: old for old, new in zip(before, after)}
-    if scan.in_registers and (over_time := in_registers(steps, counter, carried)):
+    if scan.in_registers and not stops and (over_time := in_registers(steps, counter, carried)):
         return scope.add(Repeat(Counter(1), range(1), over_time, scan.is_backward))
     for old, new, y in zip(before, after, scan.body.outputs):
         if can_overwrite(steps, old.buffer, new.buffer):
@@ -89,7 +86,10 @@ def _lower_repeat(scope: Scope, scan: Scan, operands: Parts, stacks: list[Target
         else:
             inner.copy(new, y.shape, Target(old))
     steps = [kept for step in steps if (kept := without_idle_stores(step))]
-    scope.add(Repeat(counter, range(scan.length), steps + finish(inner), scan.is_backward))
+    repeat = Repeat(counter, range(scan.length), steps + finish(inner), scan.is_backward)
+    if stops:
+        repeat.test, repeat.ending = operands.carries[0], Ending.TAPE_IS_FULL if stacks else Ending.NEVER
+    scope.add(repeat)
 
 
 def _lower_tasks(scope: Scope, scan: Scan, operands: Parts, stacks: list[Target], sums: list[Target]) -> None:
@@ -100,10 +100,8 @@ def _lower_tasks(scope: Scope, scan: Scan, operands: Parts, stacks: list[Target]
         scope.allocate((scan.length, *y.shape), y.dtype, [0, *[axis + 1 for axis in order_of(target.view)]])
         for y, target in zip(summed, sums)
     ]
-    xs = [_entering(inner, view.at_round(counter, False)) for view in operands.sequences]
-    ys = [
-        Target(_entering(inner, view.at_round(counter, False)), adds) for view, adds in (*stacks, *map(Target, shares))
-    ]
+    xs = [inner.entering(view.at_round(counter, False)) for view in operands.sequences]
+    ys = [Target(inner.entering(view.at_round(counter, False)), adds) for view, adds in (*stacks, *map(Target, shares))]
     lower(inner, scan.body, [*xs, *operands.others], ys)
     steps = finish(inner)
     scope.add(Parallel([Task(steps, {counter: k}) for k in range(scan.length)]))

@@ -46,6 +46,15 @@ class Scope:
         inner.is_task, inner.in_registers = scan.tasks, scan.in_registers
         return inner
 
+    def inside_branch(self) -> "Scope":
+        inner = Scope(self.machine, self.orders, self)
+        inner.in_registers = self.in_registers
+        return inner
+
+    def entering(self, view: View) -> View:
+        """A view of an outer scope, which holds something else in each round of this one."""
+        return view._replace(holds=view.holds | {Content(self.depth)})
+
     def add(self, step: Step) -> None:
         if self._to_zero:
             self.zero_now([content for view in (*reads(step), *writes(step)) for content in view.holds])

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from enum import Enum, auto
 from math import prod
 from typing import NamedTuple
 
@@ -156,14 +157,24 @@ class Product:
         return 0 if self.a is None else 2 * prod(self.sizes)
 
 
+class Ending(Enum):
+    """What it means that a repeat has done all its rounds."""
+
+    DONE = auto()
+    NEVER = auto()  # it goes on all the same, since only its test can stop it
+    TAPE_IS_FULL = auto()  # if its test is still true, the call must be made again with more room
+
+
 @dataclass(eq=False)
 class Repeat:
-    """Its steps, for each of these rounds of the counter."""
+    """Its steps, for each of these rounds of the counter, but only while the int64 at `test` is not 0."""
 
     counter: Counter
     rounds: range
     steps: list["Step"]
     flushes_denormals: bool = False
+    test: View | None = None
+    ending: Ending = Ending.DONE
 
 
 class Task(NamedTuple):
@@ -198,7 +209,10 @@ def kernel_steps(steps: Sequence[Step]) -> Iterator[Loop | Product]:
 def reads(step: Step) -> list[View]:
     if isinstance(step, Product):
         return [step.b] if step.a is None else [step.a, step.b]
-    return step.views("load") if isinstance(step, Loop) else [v for inner in inner_steps(step) for v in reads(inner)]
+    if isinstance(step, Loop):
+        return step.views("load")
+    tests = [step.test] if isinstance(step, Repeat) and step.test else []
+    return [*tests, *[view for inner in inner_steps(step) for view in reads(inner)]]
 
 
 def writes(step: Step) -> list[View]:
@@ -260,7 +274,8 @@ def text(steps: Sequence[Step]) -> str:
             yield f"for {', '.join(INDICES[: len(step.sizes)]) or '_'} in grid({', '.join(map(str, step.sizes))}):"
             inner = [statement_text(k, statement) for k, statement in enumerate(step.statements)]
         elif isinstance(step, Repeat):
-            yield f"for {name(step.counter)} in {step.rounds}:"
+            rounds = "count()" if step.ending is Ending.NEVER else step.rounds
+            yield f"for {name(step.counter)} in {rounds}" + (f", while {place(step.test)}:" if step.test else ":")
         else:
             numbers = [", ".join(f"{name(c)}={n}" for c, n in task.numbers.items()) for task in step.tasks]
             yield f"with threads({len(step.tasks)}):" + f"  # {'; '.join(numbers)}" * any(numbers)

@@ -10,6 +10,7 @@ from math import prod
 
 import numpy as np
 
+from minigrad.compiler.graphs.control import Control, While
 from minigrad.compiler.graphs.graph import Graph, Value, apply_op, dependents
 from minigrad.compiler.graphs.record import record_of
 from minigrad.compiler.graphs.scans import Run, Scan
@@ -38,9 +39,14 @@ def arrange(graph: Graph, threads: int) -> Graph:
 
 
 def _with_each_scan(graph: Graph, run: Run) -> Graph:
-    if not any(isinstance(value.op, Scan) for value in graph.values):
-        return graph
-    return rebuilt(graph, lambda value, xs: run(value.op, xs) if isinstance(value.op, Scan) else apply_op(value, xs))
+    def apply(value: Value, xs: list[Array]) -> Array:
+        op = value.op
+        if isinstance(op, Control):
+            op = op.with_graphs(*[_with_each_scan(inner, run) for inner in op.graphs])
+            return (While(replace(op.scan, in_registers=_is_tiny(op.scan))) if isinstance(op, While) else op)(*xs)
+        return run(op, xs) if isinstance(op, Scan) else apply_op(value, xs)
+
+    return rebuilt(graph, apply) if any(isinstance(value.op, Scan | Control) for value in graph.values) else graph
 
 
 def _arranged(scan: Scan, operands: Sequence[Array], threads: int) -> list[Array]:
@@ -59,7 +65,7 @@ def _finished(scan: Scan, operands: Sequence[Array]) -> list[Array]:
 def _is_tiny(scan: Scan) -> bool:
     """Whether the body is quicker element by element, in one loop, than as a vector loop for each of its ops."""
     ops = [value for value in scan.body.values if record_of(value).computes]
-    if any(isinstance(value.op, Scan) for value in ops):
+    if any(isinstance(value.op, Scan | While) for value in ops):
         return False
     count = sum(map(instructions, ops)) + sum(x.size for x in _passed(scan))
     is_scalar = all(x.size == 1 for x in (*scan.body.inputs, *scan.body.values))

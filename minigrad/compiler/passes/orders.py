@@ -13,10 +13,11 @@ from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from math import prod
 
-from minigrad.compiler.graphs.graph import RESULT, Graph, Value
+from minigrad.compiler.graphs.control import Cond, While
+from minigrad.compiler.graphs.graph import Graph, Value
 from minigrad.compiler.graphs.record import record_of
 from minigrad.compiler.graphs.scans import Scan
-from minigrad.compiler.passes.parallel_axes import made_by
+from minigrad.compiler.passes.parallel_axes import is_from_scan, made_by
 from minigrad.engine.arraylike import Shape
 
 SHORT = 7  # elements, at most
@@ -51,10 +52,14 @@ class Orders:
     def _outside_tiny_scans(self, graph: Graph, rounds: int) -> Iterator[Value]:
         self._rounds |= dict.fromkeys((*graph.inputs, *graph.values), rounds)
         for value in graph.values:
-            if not isinstance(value.op, Scan):
+            op = value.op.scan if isinstance(value.op, While) else value.op
+            if isinstance(op, Cond):
+                for branch in op.graphs:
+                    yield from self._outside_tiny_scans(branch, rounds)
+            elif not isinstance(op, Scan):
                 yield value
-            elif not value.op.in_registers:
-                yield from self._outside_tiny_scans(value.op.body, rounds * value.op.length)
+            elif not op.in_registers:
+                yield from self._outside_tiny_scans(op.body, rounds * op.length)
 
     def _worth_reordering(self, narrow: list[tuple[Value, Value]], values: list[Value], graph: Graph) -> set[Shape]:
         """Reordering rows of a table would cost what it gains. So would the caller's arrays, outside a repeat."""
@@ -79,7 +84,7 @@ class Orders:
         """Likewise for a value of the graph. What scans have stacked lies step after step, each as it was made."""
         step = source = value
         while source in self._rounds and source.args:
-            if source.op is RESULT and len(source.shape) > len(made_by(source).shape):
+            if is_from_scan(source) and len(source.shape) > len(made_by(source).shape):
                 step = source = made_by(source)
             elif source.op.name in ("reshape", "transpose", "concatenate"):  # as chunks and tiles are joined
                 source = source.args[0]

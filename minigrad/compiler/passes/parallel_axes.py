@@ -73,7 +73,7 @@ class Axes:
                 for operand, inside in zip(value.args, value.op.body.inputs):
                     self._tie_ends(operand, inside)
                 self._blocked += [(x, 0) for x in value.op.operands(value.args).sequences]
-            elif value.op is RESULT:
+            elif is_from_scan(value):
                 self._tie_ends(value, inside := made_by(value))
                 self._blocked += [(value, 0)] * (len(value.shape) > len(inside.shape))
             else:
@@ -100,7 +100,7 @@ class Axes:
             shares = [arg in partial for arg in value.args]
             if any(shares) and not (record_of(value).is_linear(value, shares) and self.lack(value.args, axis_class)):
                 return None
-            if any(shares) or (value.op is RESULT and made_by(value) in partial):
+            if any(shares) or (is_from_scan(value) and made_by(value) in partial):
                 partial.add(value)
             if isinstance(value.op, Scan):
                 carried += value.op.body.outputs[: value.op.carries]
@@ -124,6 +124,10 @@ class Axes:
 
         types = [x.type._replace(shape=shape(x)) for x in scan.body.inputs]
         return replace(scan, body=retrace(lambda trace, *xs: scan.body(*xs, constant=trace.symbol, apply=apply), types))
+
+
+def is_from_scan(value: Value) -> bool:
+    return value.op is RESULT and isinstance(value.args[0].op, Scan)
 
 
 def made_by(result: Value) -> Value:

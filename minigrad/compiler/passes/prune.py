@@ -1,15 +1,17 @@
-"""A pass that drops what nothing reads: values, and the carries, operands and results of scans."""
+"""A pass that drops what nothing reads: values, and the carries, operands and results of loops and branches."""
 
 from collections import defaultdict
 from collections.abc import Collection
+from operator import getitem
 from typing import NamedTuple
 
+from minigrad.compiler.graphs.control import Cond, While
 from minigrad.compiler.graphs.graph import RESULT, SEVERAL, Graph, Value
 from minigrad.compiler.graphs.scans import Parts, Scan
 
 
 class Smaller(NamedTuple):
-    scan: Scan
+    op: Scan | While | Cond
     operands: list[int]  # the positions of those that are left
     results: dict[int, int]  # from the old position to the new
 
@@ -20,8 +22,8 @@ def prune(graph: Graph) -> Graph:
     for value in reversed(graph.values):
         if value not in live:
             continue
-        if isinstance(value.op, Scan):
-            smaller[value] = _with_only(value.op, read[value])
+        if isinstance(value.op, Scan | While | Cond):
+            smaller[value] = _smaller(value.op, read[value])
             live.update(value.args[k] for k in smaller[value].operands)
         else:
             live.update(value.args)
@@ -33,7 +35,7 @@ def prune(graph: Graph) -> Graph:
     for value in filter(live.__contains__, graph.values):
         if value in smaller:
             operands = [new[value.args[k]] for k in smaller[value].operands]
-            new[value] = Value(smaller[value].scan, operands, {}, SEVERAL, value.line)
+            new[value] = Value(smaller[value].op, operands, {}, SEVERAL, value.line)
         elif value.op is RESULT:
             whole, position = value.args[0], smaller[value.args[0]].results[value.options["position"]]
             result = Value(RESULT, [new[whole]], {"position": position}, value.type, value.line)
@@ -41,6 +43,21 @@ def prune(graph: Graph) -> Graph:
         else:
             new[value] = value.with_args([new[arg] for arg in value.args])
     return Graph(graph.inputs, [new[y] for y in graph.outputs])
+
+
+def _smaller(op: Scan | While | Cond, read: Collection[int]) -> Smaller:
+    if isinstance(op, Scan):
+        return _with_only(op, read)
+    if isinstance(op, While):
+        scan, operands, results = _with_only(op.scan, {0, *read})  # the test is always needed
+        assert isinstance(scan, Scan)
+        return Smaller(While(scan), operands, results)
+    kept = sorted(read)
+    branches = [prune(Graph(graph.inputs, [graph.outputs[k] for k in kept])) for graph in op.graphs]
+    users = [branch.users() for branch in branches]
+    used = [k for k, both in enumerate(zip(*[b.inputs for b in branches])) if any(map(getitem, users, both))]
+    cond = Cond(*[Graph([branch.inputs[k] for k in used], branch.outputs) for branch in branches])
+    return Smaller(cond, [0, *[k + 1 for k in used]], {k: new for new, k in enumerate(kept)})
 
 
 def _with_only(scan: Scan, read: Collection[int]) -> Smaller:

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from minigrad.compiler.graphs.control import Cond, While
 from minigrad.compiler.graphs.graph import Apply, Graph, Value, apply_op
 from minigrad.compiler.graphs.record import Users, left_to_numpy, record_of
 from minigrad.compiler.graphs.scans import Scan
@@ -41,6 +42,12 @@ class Simplifier:
             return [*[y[None] for y in ys], *sums]
         if isinstance(op, Scan):
             return with_invariants_outside(replace(op, body=self.rewritten(op.body)), args, args[0].level)
+        if isinstance(op, While):  # it takes at least one step, so no work is done that Python would not do
+            return with_invariants_outside(
+                op.scan.with_graphs(self.rewritten(op.scan.body)), args, args[0].level, stops=True
+            )
+        if isinstance(op, Cond):
+            return Cond(*map(self.rewritten, op.graphs))(*args)
         if left_to_numpy(op, value.args):
             return apply_op(value, args)
         if (expanded := record.expand(value, *args)) is not None:

@@ -11,15 +11,19 @@ from minigrad.runtime.job_layout import (
     BETWEEN_SIGNALS,
     COUNTDOWN,
     END_OF_MOVES,
+    FILLS_TAPE,
     FIRST_MOVE,
     FIRST_STAGE,
     FLUSHES,
+    OVERFLOW,
     REPEAT_HEADER,
     REPEATED,
     ROUND_TIME,
     ROUNDS,
     STAGE,
+    TAPE_IS_FULL,
     TEMPLATE,
+    TEST,
 )
 from minigrad.runtime.kernels.jobs import address_of, flush_denormals, run, skip, table_at
 from minigrad.runtime.kernels.signals import enter_python, leave_python, must_stop
@@ -44,17 +48,22 @@ def start(arrays: Any, _: int) -> None:
     leave_python(table)
     _run_stages(skip(table, FIRST_STAGE))
     enter_python(table)
-    arrays[TEMPLATE] = table[ALARM]
+    arrays[TEMPLATE] = TAPE_IS_FULL if table[OVERFLOW] else table[ALARM]
 
 
 def repeat(job: Any, _: int) -> None:
     """Run some stages again and again, moving their addresses on each time. Afterwards those are as they were."""
     flushing = flush_denormals(1) if job[FLUSHES] else 0
-    countdown, done = table_at(job, job[COUNTDOWN]), 0
-    while done < job[ROUNDS]:
+    header, countdown, done = table_at(job, job[REPEAT_HEADER]), table_at(job, job[COUNTDOWN]), 0
+    # After an alarm the numbers are wrong, so a test might stay true for ever.
+    while not job[TEST] or (table_at(job, job[TEST])[0] and not header[ALARM]):
+        if done == job[ROUNDS]:
+            if job[FILLS_TAPE]:
+                header[OVERFLOW] = header[ALARM] = 1
+            break
         countdown[0] -= job[ROUND_TIME]
         if countdown[0] < 0:
-            if must_stop(table_at(job, job[REPEAT_HEADER])):  # the countdown stays run out, so later repeats stop too
+            if must_stop(header):  # the countdown stays run out, so later repeats stop too
                 break
             countdown[0] = BETWEEN_SIGNALS
         _run_stages(skip(job, REPEATED))
@@ -78,7 +87,8 @@ def _ticks(_: Any) -> Any:
 
 
 def timed(job: Any, _: int) -> None:
-    """Run the stages that follow job[0], and add the ticks that they take to the integer at that address."""
+    """Run the stages that follow job[0], add their ticks to the integer at that address, and 1 to the next."""
     before = _ticks()
     _run_stages(skip(job, 1))
+    table_at(job, job[0])[1] += 1
     table_at(job, job[0])[0] += _ticks() - before

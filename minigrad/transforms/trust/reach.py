@@ -376,7 +376,7 @@ class Reach:
             is_asked_for = line is not None or name in getattr(module, "__all__", ())
             return self._follow(k, getattr, name, spelling, line) if is_asked_for and hasattr(module, name) else None
         self._owners.setdefault(k, _Owner(k, set(), set())).absent.add(name)
-        if "__getattr__" in vars(module):
+        if "__getattr__" in vars(module) and (line or not kinds.is_installed(module)):
             self._of_module(k, "__getattr__", line)
         return None
 

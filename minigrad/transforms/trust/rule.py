@@ -21,6 +21,7 @@ class Finished(Protocol):
     """What the rule must know of a finished trace."""
 
     depth: int
+    may_not_run: bool  # it must then have no effects at all
     was_formatted: bool  # whether a symbol has been written into a string
 
     @property
@@ -42,7 +43,9 @@ def traced_once(
     state = State(reach, trace.depth)
     try:
         traced = run()
-        return traced, state.change(trace, operands)
+        if (change := state.change(trace, operands)) and trace.may_not_run:
+            raise change
+        return traced, change
     except BaseException as error:
         state.undo()
         if isinstance(error, NotCompilable) or not isinstance(error, Exception):
@@ -75,7 +78,9 @@ class State:
             if isinstance(old := reach.nodes[k], np.ndarray) and any(_may_share(old, x) for x in operands):
                 raise self._refusal(k, "it changes {}, which is also one of its arguments")
         for k in self._drawn_from():
-            refusal = self._refusal(k, "it draws random numbers from {} (draw them outside, and pass them in)")
+            refusal = self._refusal(
+                k, "it draws random numbers from {} (draw them outside and pass them in, or use mg.dropout)"
+            )
             if trace.draws_masks:  # those would be drawn out of turn
                 raise refusal
             return refusal

@@ -136,4 +136,5 @@ def pure(f: F) -> F:
 
 
 def is_pure(x: object) -> bool:
-    return id(x) in _promised
+    """`lru_cache` may have been applied before the promise, or after it."""
+    return id(x) in _promised or (hasattr(type(x), "cache_info") and is_pure(x.__wrapped__))  # type: ignore[attr-defined]
