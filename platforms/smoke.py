@@ -45,7 +45,7 @@ def compare(cell: Callable[..., Any], dtype: type, tolerance: float, N: int, T: 
 
 
 def minigrad(*arguments: str) -> None:
-    """Run a command in this process, since an emulated Python cannot start another."""
+    """Run a command in this process, since an emulated Python is slow to start another."""
     sys.argv = ["minigrad", *arguments]
     main(standalone_mode=False)
 
