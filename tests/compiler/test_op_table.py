@@ -68,5 +68,5 @@ def test_row(row, pytestconfig):
     """One example of each row, and more with `--random-cases`."""
     for k in range(-(-(pytestconfig.getoption("random_cases") or 1) // 200)):
         rng = random.Random(f"{row.id} {k}")
-        is_checked = any(check(row, *draw(row, rng, 3 + k % 3), rng) for _ in range(20))
+        is_checked = any(check(row, *draw(row, rng, 3 + k % 3 + n), rng) for n in range(20))
         assert is_checked, "NumPy refused every example, so nothing was compiled"

@@ -1,13 +1,17 @@
 """Short last axes: where they lie in memory, that loops have them written out, and that no result changes."""
 
+from contextlib import nullcontext
+
 import numpy as np
 import pytest
 
 import minigrad as mg
+from minigrad.compiler.lowering.arena import Arena
 from minigrad.compiler.lowering.steps import Loop, kernel_steps
 from minigrad.compiler.passes.orders import Orders
 from minigrad.runtime.executable import Executable
 from tests.compiler.graphs import graph_of
+from tests.compiler.guard_zones import can_guard, guard_zones
 from tests.compiler.test_step_passes import steps_of
 from tests.compiler.thresholds import lowered
 from tests.transforms.agreement import assert_jit_equals, assert_scan_equals_unroll, executions, normal
@@ -59,3 +63,37 @@ def test_the_state_and_the_tape_of_a_scan_have_their_long_axis_last():
         loops = [step for step in kernel_steps(executable.steps(1)) if isinstance(step, Loop)]
         in_steps = [view for loop in loops if any(v.moves for v in loop.views("load")) for view in loop.views("load")]
         assert in_steps and {view.strides[-1] for view in in_steps if view.strides} <= {0, 1}
+
+
+@pytest.mark.parametrize("dtype", ["?", "i1", "i4", "f2", "f4", "f8"])
+@pytest.mark.parametrize("columns", [2, 3, 4, 7])
+@pytest.mark.parametrize("rows", [1024, 1025])
+def test_interleaved_columns_are_read_and_written_within_their_arrays(rows, columns, dtype):
+    x = (3 * normal(rows * columns)).round().astype(dtype).reshape(rows, columns)
+    with guard_zones() if can_guard else nullcontext():
+        for _ in range(3):  # the arrays lie against the end of their pages, and then against the start
+            assert_jit_equals(lambda x: (np.maximum(x, np.roll(x, 1, 1)), x[:, -1] > x[:, 1]), x)
+
+
+def test_a_narrow_axis_that_is_summed_gives_way_unless_the_caller_sees_it():
+    def nearest(x, centres):
+        return np.sum((x[:, None] - centres) ** 2, -1).min(1)
+
+    assert Orders(graph_of(nearest, (N, 10), (20, 10))).of((N, 20, 10)) == [1, 2, 0]
+    assert Orders(graph_of(lambda x: np.sum(x * x, -1), (N, 10))).of((N, 10)) == [0, 1]
+    assert_jit_equals(nearest, normal(N, 10), normal(20, 10))
+
+
+def test_the_differences_of_all_pairs_are_never_stored():
+    gradient = mg.grad(lambda x, y: np.sum(np.min(np.sum((x[:, None] - y) ** 2, -1), 1)), 1)
+    assert Arena(steps_of(graph_of(gradient, (300, 40), (50, 40)))).size < 300 * 50 * 40
+    assert_jit_equals(gradient, normal(300, 40), normal(50, 40))
+
+
+def test_a_write_at_constant_ids_among_short_rows():
+    def f(x):
+        y = np.cross(x, np.sin(x))
+        y[:, [2, 0, 2]] = x
+        return y * x
+
+    assert_jit_equals(f, normal(N, 3))

@@ -103,7 +103,7 @@ def _split(loop: Loop, sizes: tuple[int, ...]) -> Loop:
 
 
 def _recomputing(steps: list[Step]) -> list[Step]:
-    """The steps, in which loops compute for themselves what is large but cheap, such as the differences of all pairs."""
+    """The steps, in which loops compute for themselves what is large but cheap, such as all pairs' differences."""
     if not any(isinstance(step, Loop) and prod(step.sizes) >= LARGE for step in steps):
         return steps
     writers = Counter(content for step in steps for content in {c for view in writes(step) for c in view.holds})

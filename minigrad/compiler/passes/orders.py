@@ -117,7 +117,7 @@ def _ends_narrow(shape: Shape) -> bool:
 
 
 def _works_along_rows(value: Value, x: Value) -> bool:
-    """Whether the op sums the last axis of x, its value or an argument, or moves data along it. Products do that well."""
+    """Whether the op, if no product, sums or moves data along the last axis of x, its value or an argument."""
     record, members = record_of(value), (value, *value.args)
     if value.op.name in ("result", "reshape") or record.instructions(value) > max(y.size for y in members):
         return False
