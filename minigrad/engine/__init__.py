@@ -16,9 +16,14 @@ Each of the others holds one complication, and can wait:
     batching.py     `vmap`, the other level that the engine has
     compound.py     ops with several outputs, such as `scan`
     copies.py       keeping the graph's arrays apart from the caller's
-    overwrites.py   why `a += b` through a second name is an error, and not a wrong gradient
+    memory.py       how `a[i] = v` and `a += b` reach every name for `a`, and every view of it
+    layouts.py      which elements a view shows
+    writable.py     the arrays of `minigrad.numpy`, which tensors can be written into
+    arguments.py    when a write to an argument cannot be followed
     arraylike.py    how `np.tanh(t)` and `t + 1` find our ops
     methods.py      `t.sum()` and the other methods of an array
     refusals.py     what cannot work, and what to write instead
+    scipy_calls.py  naming a SciPy call that cannot be followed
     mode.py         `no_grad`, and the watchers behind `profile` and `detect_anomaly`
+    watching.py     how those watchers, and `jit`, come between an op and a tape
 """

@@ -13,12 +13,25 @@ from types import CodeType, FunctionType, MethodType
 import numpy as np
 
 from minigrad.engine.arraylike import Array
+from minigrad.engine.copies import check_kind, own_array
 from minigrad.engine.levels import Box
 from minigrad.engine.memory import Memory, memory_of, probe_of, root_of
 from minigrad.engine.refusals import Unsupported
+from minigrad.engine.tensor import outside
 from minigrad.engine.writable import Writable, holds_box
-from minigrad.hiding import holds
+from minigrad.hiding import holds, is_array_like, not_a_nest
 from minigrad.tree import Nest, tree_map
+
+
+def own_floats(x: Array) -> Array:
+    """A copy of an argument, so that the caller's later changes cannot reach the graph."""
+    x = outside(x)
+    if not isinstance(x, Box):
+        if not is_array_like(x):
+            raise not_a_nest(f"an object of the class {type(x).__name__}", "differentiated")
+        return own_array(x, "f")
+    check_kind(x, "f")
+    return np.positive(x)  # +x is a copy that the outer levels can follow
 
 
 class Arguments:

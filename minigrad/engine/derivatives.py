@@ -6,17 +6,15 @@ from typing import ParamSpec
 import numpy as np
 
 from minigrad.engine import mode
-from minigrad.engine.arguments import Arguments, lent
+from minigrad.engine.arguments import Arguments, lent, own_floats
 from minigrad.engine.arraylike import Array, as_array
 from minigrad.engine.backward import backward
 from minigrad.engine.compound import Gradients, Linearized
-from minigrad.engine.copies import check_kind, own_array, snapshot
-from minigrad.engine.levels import Box
+from minigrad.engine.copies import snapshot
 from minigrad.engine.memory import current
 from minigrad.engine.node import Node
 from minigrad.engine.sums import Gradient, Share
 from minigrad.engine.tensor import Tape, Tensor, as_seed, box, callers_own, outside
-from minigrad.hiding import is_array_like, not_a_nest
 from minigrad.tree import Nest, is_nest, leaves, map_weights, pairs, refill, tree_map
 
 NestFunction = Callable[..., Nest]
@@ -71,7 +69,7 @@ def linearized(f: Callable[..., Sequence[Array]], wanted: Sequence[bool], values
 def vjp(f: NestFunction, *args: Nest, has_aux: bool = False) -> tuple[Nest, ...]:
     """`(output, pullback)` for `f(*args)`. The name is short for vector-Jacobian product.
 
-    Each of `args` is a floating-point array of any shape, or a nest of them: lists, tuples and dicts, to any depth. The
+    Each of `args` is a floating-point array of any shape, or a nest of them: lists, tuples, dicts and dataclasses. The
     output may be a nest too. `pullback(g)` takes the gradient of some number with respect to the output, in the
     output's form and shapes, and gives a tuple with its gradient with respect to each argument. None in g stands for
     zeros. With `has_aux`, f returns `(output, aux)`, and aux comes back third, with no gradient.
@@ -82,10 +80,10 @@ def vjp(f: NestFunction, *args: Nest, has_aux: bool = False) -> tuple[Nest, ...]
     """
     recording = Recording()
     recording.tape.copied = arguments = Arguments(f)
-    inputs = map_weights(lambda x: arguments.add(recording.enter(_own_floats(x)), x), args)
+    inputs = map_weights(lambda x: arguments.add(recording.enter(own_floats(x)), x), args)
     input_nodes, like = [x.node for x, _ in arguments.wrapped], map_weights(lambda _: 0.0, inputs)
     try:
-        result = mode.run_transformed(True, f, *inputs)
+        result = tree_map(current, mode.run_transformed(True, f, *inputs))  # reading a view may add to the graph
     finally:
         recording.finish()
     if has_aux and not (isinstance(result, tuple | list) and len(result) == 2):
@@ -103,17 +101,6 @@ def vjp(f: NestFunction, *args: Nest, has_aux: bool = False) -> tuple[Nest, ...]
 
     output = tree_map(_for_the_caller, out)
     return (output, pullback, tree_map(_for_the_caller, aux)) if has_aux else (output, pullback)
-
-
-def _own_floats(x: Array) -> Array:
-    """A copy of an argument, so that the caller's later changes cannot reach the graph."""
-    x = outside(x)
-    if not isinstance(x, Box):
-        if not is_array_like(x):
-            raise not_a_nest(f"an object of the class {type(x).__name__}", "differentiated")
-        return own_array(x, "f")
-    check_kind(x, "f")
-    return np.positive(x)  # +x is a copy that the outer levels can follow
 
 
 def _for_the_caller(y: Array) -> Array:
@@ -174,7 +161,7 @@ def grad(f: Callable[P, Nest], argnums: Argnums = 0, has_aux: bool = False) -> C
     """A function that takes f's arguments and gives the gradient of f, which must return one number.
 
     The gradient is with respect to the argument at position `argnums`, and has its form, shapes and dtypes. That
-    argument is a float, a floating-point array, or a nest of them: lists, tuples and dicts, to any depth. A tuple of
+    argument is a float, a floating-point array, or a nest of them: lists, tuples, dicts and dataclasses. A tuple of
     positions gives a tuple of gradients. With `has_aux`, f returns `(value, aux)`, where aux is anything else that you
     want back, and the function gives `(gradient, aux)`.
 

@@ -198,6 +198,17 @@ def test_the_value_and_gradient_are_numpys(f, way):
     assert np.isclose(np.sum(gradient * step), (f(X + step) - f(X - step)) / 2, 1e-6, 1e-14)
 
 
+@pytest.mark.parametrize("wrap", [lambda f: f, mg.checkpoint, mg.jit, lambda f: lambda x: mg.vmap(f)(x[None])[0]])
+def test_a_view_that_is_returned_has_the_later_writes(wrap):
+    def f(x):
+        row = (a := x * 2)[1]
+        a[1, :2] = x[0, :2] ** 2
+        return row
+
+    y, pullback = mg.vjp(wrap(f), X)
+    assert np.allclose(y, f(X)) and np.allclose(pullback(np.ones(4))[0], [[*2 * X[0, :2], 0, 0], [0, 0, 2, 2]])
+
+
 @pytest.mark.parametrize("transform", [mg.grad, lambda f: mg.jit(mg.grad(f))])
 def test_what_is_overwritten_contributes_exactly_nothing(transform):
     def f(x):
