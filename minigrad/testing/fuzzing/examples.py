@@ -80,7 +80,7 @@ class Examples:
     def with_long_axes(self, most: int) -> Iterator[tuple[str, Example]]:
         """Examples in which one free size is just past the edge of a block, each with the name of that size."""
         for n, name in sorted([*product(PAST_BLOCKS, self.free)][:most]):
-            if example := self._fixed(np.random.default_rng(n), {name: (n, n)}):
+            if example := self._fixed(np.random.default_rng(n), {name: (n, n)}, "small"):
                 yield name, example
 
     def with_large_values(self, most: int) -> Iterator[tuple[str, list[Example]]]:
@@ -88,17 +88,17 @@ class Examples:
         unbounded = [spec for spec in self.specs if spec.is_float and not (spec.constant or spec.spd)]
         ways = [(spec.name, sign) for spec in unbounded for sign in (1, -1) if sign * np.inf in spec.between]
         for seed, (name, sign) in enumerate(ways[:most]):
-            if example := self._fixed(rng := np.random.default_rng(seed), {}):
+            if example := self._fixed(rng := np.random.default_rng(seed), {}, "normal"):
                 arrays = [values.with_large_elements(rng, example[name], sign * size) for size in (1000, 100)]
                 yield name, [example.holding(example | {name: x}) for x in arrays]
 
-    def _fixed(self, rng: np.random.Generator, ranges: Ranges) -> Example | None:
+    def _fixed(self, rng: np.random.Generator, ranges: Ranges, style: str) -> Example | None:
         """An example that is the same in every run. It has every argument, and is small but for `ranges`."""
         for attempt in range(20):
             small = dict.fromkeys(self.free, (2, 2 if attempt < 5 else LARGEST))
             with suppress(_Unfit):
                 every = self.ranges | small | ranges
-                return self._example(lambda a, b: int(rng.integers(a, b + 1)), every, "normal", is_fixed=True)
+                return self._example(lambda a, b: int(rng.integers(a, b + 1)), every, style, is_fixed=True)
         return None
 
     def _example(self, choose: Choose, ranges: Ranges, style: str, is_fixed: bool = False) -> Example:

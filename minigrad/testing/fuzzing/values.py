@@ -19,6 +19,8 @@ def floats(rng: np.random.Generator, style: str, shape: tuple[int, ...], spec: S
     z = rng.integers(-2, 3, shape) / 2 if style == "round" else rng.standard_normal(shape)
     if style == "wide":
         z = z * 10 ** rng.uniform(-2, 1, shape)
+    elif style == "small":  # for long axes, whose sums would saturate a gate and hide its slopes
+        z = z * 0.4
     if spec.nonzero or np.isfinite(low):
         z = np.where(z == 0, 0.5, z)
     if np.isfinite(high):
