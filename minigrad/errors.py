@@ -1,10 +1,9 @@
 """The errors and warnings that several packages share."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from inspect import currentframe
 from pathlib import Path
-from traceback import walk_stack
 
 import numpy as np
 
@@ -37,12 +36,13 @@ class NotCompiledWarning(UserWarning):
 
 def users_line(frames: Iterable[tuple[str, int]] | None = None) -> tuple[str, int]:
     """The file and line from which the user's code called minigrad or NumPy. `frames` is a stack, innermost first."""
+    if frames is None:  # a trace asks at every op, so this looks up no line number but the one that it gives
+        frame = currentframe()
+        while frame and frame.f_back and frame.f_code.co_filename.startswith(_LIBRARIES):
+            frame = frame.f_back
+        return (frame.f_code.co_filename, frame.f_lineno) if frame else ("", 0)
     line = ("", 0)
-    for line in _stack() if frames is None else frames:
+    for line in frames:
         if not line[0].startswith(_LIBRARIES):
             break
     return line
-
-
-def _stack() -> Iterator[tuple[str, int]]:
-    return ((frame.f_code.co_filename, number) for frame, number in walk_stack(currentframe()))

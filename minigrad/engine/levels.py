@@ -56,6 +56,10 @@ class Level:
         """`make(shape)`, for a value that comes from no operand: see `mode.supply`."""
         raise NotImplementedError
 
+    def shortened(self, inputs: Sequence[Array], outputs: Sequence[Array]) -> Sequence[Array]:
+        """For `vjp` inside this level: the same outputs, by a way from the inputs that is quicker to go back along."""
+        return outputs
+
     # The rest is a level's say in writes: see `memory.py`.
 
     def changes_in_place(self, target: "Box") -> bool:

@@ -12,6 +12,7 @@ from weakref import ref
 import numpy as np
 
 from minigrad.compiler.graphs.lines import BackwardLine
+from minigrad.compiler.rolling.rolling import PythonLoop
 from minigrad.engine import mode
 from minigrad.engine.arraylike import Array
 from minigrad.engine.compound import Hub
@@ -95,13 +96,14 @@ def _blocks_behind(values: Iterable[Array]) -> dict[int, np.ndarray]:
 class Profile(Observer):
     """What `profile()` measured. Print it for tables.
 
-    As data, `rows` has a row for each op, `self[op]` is one of them, `parts` has what ran inside `scan` and `jit`, and
-    `peak_bytes` is the most memory that was held at once.
+    As data, `rows` has a row for each op, `self[op]` is one of them, `parts` has what ran inside `scan` and `jit`,
+    `loops` has the Python loops that `jit` traced, and `peak_bytes` is the most memory that was held at once.
     """
 
     def __init__(self) -> None:
         self._rows: dict[str, Row] = {}
         self._parts: dict[tuple[str, bool, str, int], Part] = {}
+        self._loops: set[PythonLoop] = set()
         self._is_backward = False
         self._by_graphs, self._by_all = Holdings(), Holdings()  # the second counts gradients and compiled code too
         self._inner = 0.0  # seconds already given to ops that ran inside the current one
@@ -115,6 +117,11 @@ class Profile(Observer):
     def parts(self) -> list[Part]:
         """The products and loops of compiled code: the forward ones and then the backward ones, slowest first."""
         return sorted(self._parts.values(), key=lambda part: (part.is_backward, -part.seconds))
+
+    @property
+    def loops(self) -> list[PythonLoop]:
+        """The Python loops in compiled code. Each has `file`, `line`, `steps`, `is_rolled`, and else `why_not`."""
+        return sorted(self._loops)
 
     @property
     def peak_bytes(self) -> int:
@@ -138,6 +145,8 @@ class Profile(Observer):
             yield self._by_op(most_ops)
         if self._parts:
             yield self._inside(most_parts)
+        if self._loops:
+            yield ("Python loop", "steps", "line"), [*map(_loop_cells, self.loops)]
 
     def _by_op(self, most: int) -> Table:
         def cells(name: str, rows: list[Row]) -> list[str]:
@@ -167,6 +176,9 @@ class Profile(Observer):
 
     def holds(self, outputs: Sequence[np.ndarray], scratch: int) -> None:
         self._by_all.add(outputs, scratch)
+
+    def has_loops(self, loops: Sequence[PythonLoop]) -> None:
+        self._loops.update(loops)
 
     def ran(self, timing: Timing) -> None:
         key = timing.what, self._is_backward or isinstance(timing.line, BackwardLine), *timing.line
@@ -209,12 +221,18 @@ class Profile(Observer):
         return result, own
 
 
+def _loop_cells(loop: PythonLoop) -> list[str]:
+    verdict = "rolled into a scan" if loop.is_rolled else f"not rolled, because {loop.why_not}"
+    return [verdict, f"{loop.steps:,}", f"{Path(loop.file).name}:{loop.line}"]
+
+
 @contextmanager
 def profile() -> Iterator[Profile]:
     """Measure the ops that run on tensors within this block, and what runs inside `scan` and `jit`.
 
     Print the result for tables. As data, `p.rows` has each op's `calls`, its `forward` and `backward` seconds and the
     `bytes` held for it, `p[name]` is one of those rows, and `p.parts` has the products and loops of compiled code.
+    `p.loops` says which Python loops under `jit` were rolled into scans, and why any other was not.
     `p.peak_bytes` is the most memory that graphs and compiled code held at once.
 
     >>> with mg.profile() as p:

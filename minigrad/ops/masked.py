@@ -53,7 +53,8 @@ class Selection(NDArrayOperatorsMixin):
         """x as something that broadcasts with the whole, or None if it is not the same for any number of picks."""
         if type(x) is Selection:
             a, b = contents(current(x.mask)), contents(current(self.mask))
-            is_same_mask = a is b or (type(a) is type(b) is np.ndarray and np.array_equal(a, b))
+            is_plain = isinstance(a, np.ndarray | np.generic)  # if not, it is a value of a trace
+            is_same_mask = type(a) is type(b) and (np.array_equal(a, b) if is_plain else a.equals(b))
             is_alike = (x.whole.shape, x.mask.shape, x.trailing) == (self.whole.shape, self.mask.shape, self.trailing)
             return x.whole if is_same_mask and is_alike else None
         if isinstance(x, list | tuple) or np.ndim(x) > self.trailing:

@@ -10,6 +10,7 @@ import numpy as np
 from minigrad import buffers
 from minigrad.compiler.graphs.graph import Graph
 from minigrad.compiler.lowering import steps
+from minigrad.compiler.rolling.rolling import PythonLoop
 from minigrad.compiler.schedule import optimise, schedule
 from minigrad.engine import mode
 from minigrad.engine.arraylike import Array
@@ -104,6 +105,9 @@ class Observer(mode.Watcher):
 
     def holds(self, outputs: Sequence[np.ndarray], scratch: int) -> None:
         """Compiled code is about to fill these new arrays, with this many bytes of memory of its own."""
+
+    def has_loops(self, loops: Sequence[PythonLoop]) -> None:
+        """Compiled code is about to run that was traced from these loops."""
 
 
 class Linked:

@@ -9,11 +9,13 @@ import numpy as np
 
 from minigrad.compiler.graphs.graph import Graph, NotCompilable
 from minigrad.compiler.graphs.symbols import Symbol
+from minigrad.engine import mode
 from minigrad.engine.arraylike import Array, Function
 from minigrad.engine.copies import snapshot
 from minigrad.engine.levels import Box, Options
 from minigrad.engine.tensor import outside, value_of
 from minigrad.ops.masked import Selection
+from minigrad.runtime.executable import Observer
 from minigrad.transforms.program import Program
 from minigrad.transforms.signatures import Builder, Call, as_tensors, builder, result_at
 from minigrad.transforms.traces import CallTrace, FunctionTrace
@@ -35,6 +37,7 @@ class TracedCall:
         returned, symbols = self.results.take_arrays()
         self._write_back = WriteBack(trace, call, reach, returned) if trace.unshared else None
         graph, self.extras = trace.finished([*symbols, *WriteBack.outputs(trace)], reach)
+        self._loops = [*trace.loops.values()]
         self.minds_order = trace.origins.minds_order
         self.program, self._gives_tensors = _program(name, graph), trace.met_tensor
         # A program gives only tensors if it is given one. So does `scan`, but a function may give arrays beside them.
@@ -44,6 +47,9 @@ class TracedCall:
     def __call__(self, call: Call, nodes: Nodes) -> Nest:
         if self._write_back:
             self._write_back.check(call, nodes)
+        for watcher in mode.current().watchers if self._loops else ():
+            if isinstance(watcher, Observer):
+                watcher.has_loops(self._loops)
         results = self.program(*call.operands, *self.extras(nodes))
         for k in self._plain:
             results[k] = snapshot(value_of(results[k]))

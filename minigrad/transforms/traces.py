@@ -9,7 +9,7 @@ import numpy as np
 from minigrad.compiler.graphs.graph import INPUT, Graph, Value, needed_for, type_of
 from minigrad.compiler.graphs.origins import Origin
 from minigrad.compiler.graphs.symbols import NeedsNumbers, Symbol
-from minigrad.compiler.graphs.tracing import Trace
+from minigrad.compiler.rolling.tracing import RollingTrace
 from minigrad.engine import mode
 from minigrad.engine.arraylike import Array, Function, Shape, as_array
 from minigrad.engine.levels import Box
@@ -21,7 +21,7 @@ from minigrad.transforms.trust.reach import Reach
 from minigrad.tree import Nest
 
 
-class FunctionTrace(Trace):
+class FunctionTrace(RollingTrace):
     may_not_run = False  # whether it is not yet known that Python would call the function, as for a branch
 
     def __init__(self, lifts: bool, is_inner: bool = False) -> None:
@@ -87,6 +87,9 @@ class FunctionTrace(Trace):
         self.captured[symbol.value] = None if random else super().supply(make, shape, random)  # masks are drawn later
         self._supplies[symbol.value] = Supply(make, shape, random)
         return symbol
+
+    def numbers(self, value: Value) -> np.ndarray | None:
+        return None if value in self._supplies else super().numbers(value)
 
     def finished(self, outputs: Sequence[Array], reach: Reach) -> tuple[Graph, Extras]:
         """The graph, whose inputs are the operands and then the extras. An unused mask is still drawn."""

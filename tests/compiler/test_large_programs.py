@@ -8,7 +8,7 @@ import pytest
 
 import minigrad as mg
 from minigrad import buffers
-from tests.compiler.thresholds import lowered
+from tests.compiler.thresholds import UNROLLED, lowered
 from tests.transforms.agreement import assert_jit_equals, assert_same, assert_scan_equals_unroll, compiled, normal
 
 
@@ -28,7 +28,8 @@ def test_a_cell_of_a_thousand_ops(shape):
             h = np.tanh(h * w + x)
         return h, h
 
-    assert_scan_equals_unroll(cell, normal(*shape), normal(3, *shape), normal(*shape, seed=1), axis=0)
+    with lowered(thresholds=UNROLLED):
+        assert_scan_equals_unroll(cell, normal(*shape), normal(3, *shape), normal(*shape, seed=1), axis=0)
 
 
 def test_a_biases_gradient_in_float32_is_a_sum_of_short_sums():
@@ -91,10 +92,12 @@ def test_a_scan_over_checkpointed_blocks_keeps_one_state_for_each(wrap):
 
 
 def test_a_chain_longer_than_pythons_stack():
+    length = sys.getrecursionlimit() + 200
+
     def chain(x):
-        for _ in range(sys.getrecursionlimit() + 200):
+        for _ in range(length):
             x = x + 1
         return x
 
-    with lowered(thresholds={"lowering.fuse.LONGEST": 1}):  # each loop's result takes over its operand's memory
+    with lowered(thresholds={"lowering.fuse.LONGEST": 1, **UNROLLED}):  # each result takes over its operand's memory
         assert_jit_equals(chain, np.arange(2.0))

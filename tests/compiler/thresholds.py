@@ -7,6 +7,7 @@ import minigrad as mg
 from minigrad.transforms import calls, cond, loops, steps, while_loop
 
 NEVER = 1 << 60
+UNROLLED = {"rolling.tracing.FEWEST_OPS": NEVER}  # with these thresholds, no Python loop becomes a scan
 LOWERED = {
     "passes.arrange.TILE_BYTES": [16, 64, 512],
     "passes.arrange.TILE_ROWS": [1, 2, 5],

@@ -71,6 +71,18 @@ class Value:
     def with_args(self, args: Sequence["Value"]) -> "Value":
         return Value(self.op, args, self.options, self.type, self.line)
 
+    def equals(self, other: "Value") -> bool:
+        """Whether the two come from the same inputs by the same ops."""
+        seen, stack = set[tuple[Value, Value]](), [(self, other)]
+        while stack:
+            a, b = pair = stack.pop()
+            if a is not b and pair not in seen:
+                if a.op is INPUT or (a.op, a.options, len(a.args)) != (b.op, b.options, len(b.args)):
+                    return False
+                seen.add(pair)
+                stack += zip(a.args, b.args)
+        return True
+
 
 SEVERAL = ArrayType((), np.dtype(object))  # the type of a compound op, whose RESULTs have types of their own
 

@@ -52,6 +52,10 @@ class Origins:
         if isinstance(x, Box):
             self._origins[value] = origin_of(x)
 
+    def note_same(self, value: Value, old: Value) -> None:
+        """This value has been computed in another way, and takes the place of the old one."""
+        self._origins.setdefault(value, self.origin(old))
+
     def note_order(self, value: Value, in_c_order: bool) -> None:
         self._in_c_order[value] = in_c_order
 

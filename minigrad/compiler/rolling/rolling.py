@@ -1,0 +1,121 @@
+"""Every loop of a trace. Inner loops are rolled first, which leaves the steps of an outer one short and alike."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from minigrad.compiler.graphs.graph import Value
+from minigrad.compiler.graphs.lines import Line
+from minigrad.compiler.rolling.copying import Copy
+from minigrad.compiler.rolling.listing import Listing
+from minigrad.compiler.rolling.loop import Loop
+from minigrad.compiler.rolling.repeats import FEWEST_STEPS, Run, ending_at, runs_in, stretches
+from minigrad.compiler.rolling.step import NotRolled, StartsLater
+
+FEWEST_OPS = 48  # in all of a loop's steps. With fewer, a scan gains nothing.
+SHORT = 128  # A loop of fewer ops is better written out in the step of the loop around it, if there is one.
+_ARRANGE = ("concatenate", "reshape", "transpose")
+
+
+class PythonLoop(NamedTuple):
+    """A loop of the user's under `jit`. `line` is the last one of its body that computes anything."""
+
+    file: str
+    line: int
+    steps: int
+    why_not: str = ""  # the reason, if it was not rolled
+
+    @property
+    def is_rolled(self) -> bool:
+        return not self.why_not
+
+
+class Rolling:
+    """The `loops` that can be rolled in one pass over a listing, since none of them lies in another."""
+
+    def __init__(self, listing: Listing) -> None:
+        self.listing = listing
+        self.loops: list[Loop] = []
+        self._refused: list[tuple[Run, str]] = []
+        self._is_taken = bytearray(len(listing.values))
+        runs = [run for run in runs_in(map(listing.kind, range(len(listing.values)))) if self._is_loop(run)]
+        for run in sorted(runs, key=lambda run: (run.size < SHORT, run.period)):
+            if self._is_free(run):
+                self._roll(run)
+
+    def _is_loop(self, run: Run) -> bool:
+        step = self.listing.values[run.start : run.start + run.period]
+        return run.size >= FEWEST_OPS and not all(value.op.name in _ARRANGE for value in step)
+
+    def _is_free(self, run: Run) -> bool:
+        return self._is_taken.find(1, run.start, run.stop) < 0
+
+    def _roll(self, run: Run) -> None:
+        reason = "its steps do not take their operands from the same places"
+        for attempt in self._ways_to_cut(run):
+            loops = []
+            for stretch in attempt:
+                try:
+                    loops.append(self._loop(stretch))
+                except NotRolled as refusal:
+                    reason = str(refusal)
+            if 2 * sum(loop.run.size for loop in loops) >= run.size:
+                self.loops += loops
+                self._is_taken[run.start : run.stop] = bytes([1]) * run.size
+                return
+        self._refused.append((run, reason))
+
+    def _ways_to_cut(self, run: Run) -> Iterator[list[Run]]:
+        """Lists of stretches that are long enough, the most promising first."""
+        even = [*stretches(self.listing, run, evenly=True)]
+        ((usual, count),) = Counter(stretch.steps for stretch in even).most_common(1)
+        if count >= FEWEST_STEPS and run.period < usual * run.period < max(SHORT, FEWEST_STEPS * run.period):
+            yield self._long(ending_at(run.stop, usual * run.period, run.size), True)  # a loop of short loops
+        yield [stretch for stretch in even if stretch.steps >= FEWEST_STEPS]
+        if len(even) > 1:
+            yield self._long(run, False)
+
+    def _long(self, run: Run, evenly: bool) -> list[Run]:
+        return [stretch for stretch in stretches(self.listing, run, evenly) if stretch.steps >= FEWEST_STEPS]
+
+    def _loop(self, run: Run) -> Loop:
+        while run.steps >= FEWEST_STEPS - 1:
+            try:
+                return Loop(self.listing, run)
+            except StartsLater as later:
+                run = run.between(later.steps, run.steps)
+        raise NotRolled("too few of its steps are alike")
+
+    def emit(self, copy: Copy) -> list[Value]:
+        """Fill the new trace, and give its outputs."""
+        position = 0
+        for loop in [*sorted(self.loops, key=lambda loop: loop.run.start), None]:
+            for kept in range(position, loop.run.start if loop else len(self.listing.values)):
+                copy.statement(kept)
+            if loop:
+                loop.emit(copy)
+                position = loop.run.stop
+        return [copy.read(y).value for y in self.listing.outputs]
+
+    def rolled(self) -> list[PythonLoop]:
+        return [PythonLoop(*self._line(loop.run), loop.run.steps) for loop in self.loops]
+
+    def not_rolled(self) -> list[PythonLoop]:
+        """For a listing in which nothing rolls. A loop whose steps differ shows only by its lines coming round."""
+        found = {self._line(run): (run.steps, reason) for run, reason in self._refused}
+        lines: Sequence[Line] = [value.line for value in self.listing.values]
+        changes = [k for k, line in enumerate(lines) if k + 1 == len(lines) or line != lines[k + 1]]
+        by_op = runs_in([(value.op.name, value.line) for value in self.listing.values])
+        by_line = [
+            (Run(changes[run.start], changes[run.stop - 1] + 1 - changes[run.start], 1), run.steps)
+            for run in runs_in([lines[k] for k in changes])
+        ]
+        for run in filter(self._is_loop, by_op):
+            found.setdefault(self._line(run), (run.steps, "its steps differ in their shapes, dtypes or options"))
+        for run, steps in by_line:
+            if self._is_loop(run):
+                found.setdefault(self._line(run), (steps, "its steps differ in their ops"))
+        return [PythonLoop(*line, *rest) for line, rest in found.items()]
+
+    def _line(self, run: Run) -> Line:
+        return self.listing.values[run.stop - 1].line
