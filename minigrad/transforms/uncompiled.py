@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Sequence
+from functools import partial
 from inspect import currentframe
 from traceback import walk_stack
 from types import CodeType, FunctionType, MethodType
@@ -13,12 +14,13 @@ from minigrad.compiler.graphs.lines import NO_LINE, Line
 from minigrad.engine.mode import Mode
 from minigrad.errors import PACKAGE, NotCompiledWarning, users_line
 from minigrad.transforms.trust.kinds import wrapped_by
+from minigrad.transforms.wrapper import Wrapper
 
 # Compiled code raises an error for the call as a whole. The function may handle it, so it then runs uncompiled.
 FAILURES = (NotCompilable, IndexError, np.linalg.LinAlgError)
 
 
-def as_refusal(error: Exception) -> NotCompilable:
+def as_refusal(error: BaseException) -> NotCompilable:
     """With no traceback, which would hold the arguments."""
     if isinstance(error, NotCompilable):
         return NotCompilable(error.reason, error.line)
@@ -61,9 +63,9 @@ def users_code(f: object) -> CodeType | None:
 def parameters_of(f: object, count: int) -> Sequence[str]:
     """What f calls its first so many positional arguments."""
     names, is_bound = (), False
-    while f is not None and not names and not hasattr(f, "keywords"):  # a partial has taken some of them
+    while f is not None and not names and not isinstance(f, partial):  # a partial has taken some of them
         if isinstance(f, FunctionType) and not f.__code__.co_filename.startswith(PACKAGE):
             names = f.__code__.co_varnames[is_bound : f.__code__.co_argcount]  # type: ignore[assignment]
-        is_bound |= isinstance(f, MethodType) or not hasattr(f, "__name__")
+        is_bound |= isinstance(f, MethodType) or not isinstance(f, FunctionType | Wrapper)
         f = wrapped_by(f)
     return [*names, *[f"argument {k}" for k in range(len(names), count)]][:count]

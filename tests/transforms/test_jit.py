@@ -17,6 +17,7 @@ import numpy as np
 import pytest
 
 import minigrad as mg
+from minigrad.compiler.graphs import tracing
 from minigrad.compiler.graphs.graph import NotCompilable
 from minigrad.transforms.program import Program
 from minigrad.tree import leaves
@@ -511,6 +512,7 @@ def test_memory_stays_flat_while_shapes_change():
         for size in sizes:
             jitted(X)
             jitted(np.ones(size))
+        tracing._signature.cache_clear()  # it has a bound of its own, which takes thousands of shapes to reach
         gc.collect()
         return tracemalloc.get_traced_memory()[0]
 

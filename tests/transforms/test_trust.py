@@ -91,6 +91,29 @@ def counting_in_an_array():
     return lambda: np.add(count, 1, out=count).copy()
 
 
+def counting_on_a_function():
+    def count():
+        count.calls = getattr(count, "calls", 0) + 1
+        return count.calls
+
+    return count
+
+
+def counting_in_a_descriptor():
+    class Count:
+        calls = 0
+
+        def __get__(self, instance, owner):
+            self.calls += 1
+            return self.calls
+
+    class Owner:
+        count = Count()
+
+    owner = Owner()
+    return lambda: owner.count
+
+
 def drawing():
     rng = np.random.default_rng(0)
     return lambda: rng.normal(size=3)
@@ -103,6 +126,8 @@ SOURCES = {
     "changes Counter.calls": counting_in_a_class,
     "changes counts": counting_by_name,
     "changes count ": counting_in_an_array,
+    "changes .*\\.calls": counting_on_a_function,
+    "changes owner.count.calls": counting_in_a_descriptor,
     "changes": lambda: [*np.arange(30.0)].pop,
     "random numbers from rng": drawing,
     "an iterator": lambda: functools.partial(next, iter(range(30))),
@@ -218,6 +243,30 @@ def test_pure_waives_what_is_hidden_and_only_that(monkeypatch):
             assert_same(mg.scan(lambda h, x: (h, scaled(x)), X, XS, axis=0)[1], XS * np.arange(3) * scale)
     with pytest.warns(mg.NotCompiledWarning, match="lru_cache"):
         mg.jit(lambda x: scaled(x) + table(3))(X)
+
+
+def test_a_promise_that_comes_after_the_warning_is_heeded():
+    table = functools.lru_cache(np.arange)
+    jitted = mg.jit(lambda x: x * table(3))
+    with pytest.warns(mg.NotCompiledWarning, match="lru_cache"):
+        jitted(X)
+    mg.pure(table)
+    with compiled():
+        assert_same(jitted(X), X * np.arange(3))
+
+
+def test_a_comparison_of_a_type_takes_pythons_branch():
+    for f in (lambda k: 2 if type(k) is float else 1), (lambda k: 1 + (type(k) != np.ndarray)):  # noqa: E721
+        with pytest.warns(mg.NotCompiledWarning, match="isinstance"):
+            assert mg.jit(f)(0.5) == 2
+
+
+def test_a_number_that_is_logged_is_logged_once_and_with_no_complaint(capsys):
+    log = logging.Logger("loss")
+    log.addHandler(logging.StreamHandler())
+    with pytest.warns(mg.NotCompiledWarning):
+        mg.jit(lambda x: log.warning("%.1f", x.sum()))(np.ones(2))
+    assert capsys.readouterr().err == "2.0\n"
 
 
 def test_a_change_that_another_thread_makes_during_a_trace_is_kept():
@@ -485,7 +534,9 @@ def test_ordinary_code_compiles(capsys):
     layers, log = [Dense(3), np.sin], logging.getLogger(__name__)
 
     def f(x, config):
-        assert x.shape == (3,), "one example"
+        from math import sqrt
+
+        assert x.shape == (3,), type(config).__name__
         print("tracing")
         log.debug("%s", x.shape)
         act = {Activation.TANH: np.tanh, Activation.RELU: mg.relu}[config.activation]
@@ -494,7 +545,7 @@ def test_ordinary_code_compiles(capsys):
                 x = act(layer(x)) if isinstance(layer, Dense) else layer(x)
         if config.rate > 0:
             x = getattr(np, config.activation.value)(x) * replace(config, rate=2.0).rate
-        return functools.reduce(np.add, [x, x]) / math.sqrt(sum(config.sizes)), config
+        return functools.reduce(np.add, [x, x]) / sqrt(sum(config.sizes)), config
 
     jitted = mg.jit(f)
     with warnings.catch_warnings(action="error"):

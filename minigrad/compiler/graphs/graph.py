@@ -20,8 +20,11 @@ CONSTANT = Op("constant", lambda array: array.array)
 RESULT = Op("result", lambda results, position: results[position])  # one of the outputs of a compound op
 
 
-class NotCompilable(Exception):
-    """The function does something that the compiler has no form for. The message says what, after "because"."""
+class NotCompilable(BaseException):
+    """The function does something that the compiler has no form for. The message says what, after "because".
+
+    It is no `Exception`, so that it passes the handlers in the traced function, and those of `logging`.
+    """
 
     def __init__(self, reason: str, line: Line = NO_LINE) -> None:
         super().__init__(reason)

@@ -73,6 +73,11 @@ def is_data(x: object) -> bool:
     return is_value(x) or isinstance(x, Enum) or is_array(x) or is_nest(x)
 
 
+def in_class(x: object, name: str) -> object:
+    """What the class of x has under this name, or None. Unlike `getattr`, this runs none of the user's code."""
+    return next((vars(base)[name] for base in type(x).__mro__ if name in vars(base)), None)
+
+
 def is_native(kind: type) -> bool:
     """Whether this class has methods of its own that are not written in Python."""
     methods = [x for x in vars(kind).values() if isinstance(x, WrapperDescriptorType | MethodDescriptorType)]

@@ -8,6 +8,7 @@ from minigrad.compiler.graphs.graph import NotCompilable
 from minigrad.compiler.graphs.lines import Line
 from minigrad.transforms.trust.guards import Guards, Nodes, Where
 from minigrad.transforms.trust.reach import Reach
+from minigrad.transforms.trust.trusted import promises
 
 T = TypeVar("T")
 TRACES = 64  # kept for one signature, each for another state
@@ -25,6 +26,7 @@ class _Refused(NamedTuple):
     guards: Guards
     cause: tuple[str, Line]
     is_final: bool
+    promises: int | None  # if the cause is something hidden, how many `pure` had made by then
     large: list[weakref.ref[object]]
 
 
@@ -49,7 +51,9 @@ class Memory(Generic[T]):
     def refusal(self, roots: Sequence[object]) -> NotCompilable | None:
         """Why the function is not to be traced in the present state, if that is known."""
         last = self._refused
-        return NotCompilable(*last.cause) if last and last.is_final and last.guards.nodes(roots) is not None else None
+        if last and last.is_final and last.promises in (None, promises[0]) and last.guards.nodes(roots) is not None:
+            return NotCompilable(*last.cause)
+        return None
 
     def what_changed(self, roots: Sequence[object]) -> Where | None:
         """Since the latest trace."""
@@ -74,10 +78,11 @@ class Memory(Generic[T]):
     def refuse(self, refusal: NotCompilable, reach: Reach, is_final: bool = True) -> None:
         """Remember a refusal for this state. After a second like it, what differed between them does not count."""
         last, cause = self._refused, (refusal.reason, refusal.line)
-        if last and last.cause == cause:
+        made = promises[0] if reach.opaque else None
+        if last and (last.cause, last.promises) == (cause, made):
             self._refused = last._replace(guards=last.guards.narrowed(reach.nodes[0]), is_final=is_final)
         else:
-            self._refused = _Refused(reach.guards, cause, is_final, self._watch(reach))
+            self._refused = _Refused(reach.guards, cause, is_final, made, self._watch(reach))
 
     def _watch(self, reach: Reach) -> list[weakref.ref[object]]:
         forget = _weakly(self._forget)

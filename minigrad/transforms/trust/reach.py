@@ -5,13 +5,11 @@ code names are followed. The walk leaves a guard on each thing that it reads.
 """
 
 import builtins
-import dataclasses
-import operator
 import sys
 import weakref
 from collections import OrderedDict, defaultdict, deque
 from collections.abc import Sequence
-from enum import Enum, auto
+from enum import Enum
 from functools import cached_property, partial
 from importlib.util import resolve_name
 from operator import getitem
@@ -35,17 +33,12 @@ from minigrad.engine.levels import Box
 from minigrad.engine.tensor import Tensor, outside, value_of
 from minigrad.transforms.trust import guards, kinds
 from minigrad.transforms.trust.guards import MISSING, Guard, Guards, Read, Test, Where, field, is_value
+from minigrad.transforms.trust.mentions import Mentions, Power
 from minigrad.transforms.trust.names import names_in
 from minigrad.transforms.trust.trusted import DRAWS, is_ours, is_pure, is_trusted
 from minigrad.transforms.wrapper import Wrapper
 
 _CONTAINERS = (OrderedDict, dict, list, tuple, set, frozenset, deque, MappingProxyType)
-_CONSTRUCTORS = "__new__", "__init__", "__post_init__"
-_NOT_CALLED_BY_SYNTAX = {
-    *_CONSTRUCTORS,
-    *"""__annotate__ __annotate_func__ __class_getitem__ __del__ __getnewargs__ __getstate__ __init_subclass__
-    __reduce__ __reduce_ex__ __replace__ __repr__ __set_name__ __setstate__ __subclasshook__""".split(),
-}
 _NUMBERS_OF_A_TENSOR = {"data", "item", "value"}  # by these, its numbers get past the trace
 # What an object of each of these classes holds, and uses without any walked code naming it.
 _WRAPPERS: dict[Any, tuple[str, ...]] = {
@@ -61,33 +54,13 @@ _WRAPPERS: dict[Any, tuple[str, ...]] = {
 }
 
 
-class Power(Enum):
-    """A way for code to get at something without naming it. The walk then has to follow more."""
-
-    COMPUTES_NAMES = auto()
-    ASKS_MODULES = auto()  # it computes names, but only of what is in a module
-    LISTS_ATTRIBUTES = auto()
-    CALLS_CLASSES = auto()  # as `type(self)(...)` does
-    REPLACES_FIELDS = auto()  # which calls a dataclass
-
-
-_POWERS = [
-    *[(f, Power.COMPUTES_NAMES) for f in (getattr, hasattr, setattr, operator.attrgetter, operator.methodcaller)],
-    *[(f, Power.LISTS_ATTRIBUTES) for f in (vars, dataclasses.asdict, dataclasses.astuple)],
-    (type, Power.CALLS_CLASSES),
-    (dataclasses.replace, Power.REPLACES_FIELDS),
-]
-_POWERS_OF_ATTRIBUTES = {"__dict__": Power.LISTS_ATTRIBUTES, "__class__": Power.CALLS_CLASSES}
-
-
 class _Opaque(Exception):
     """The walk has met something that is not known to be transparent."""
 
 
 class _Owner(NamedTuple):
-    """Something with attributes, and those that have been followed on it."""
+    """Of something with attributes: those that have been followed, and those of them that it lacks."""
 
-    node: int
     followed: set[str]
     absent: set[str]
 
@@ -112,15 +85,10 @@ class Reach:
         self._by_path: dict[tuple[int, object], int] = {}
         self._waiting, self._promised = deque[int](), deque[int]()
         self._owners: dict[int, _Owner] = {}
-        self._open: list[int] = []  # the owners on which code may look up any of `_attributes`
-        self._attributes: set[str] = set()
-        self._of_new_objects: set[str] = set()  # these can be found only in a class
+        self._open: list[int] = []  # the owners on which code may look up anything that it mentions
+        self._mentions = Mentions()
         self._entries: dict[int, int | None] = {}  # for what is reached through a library, the node that leads into it
         self._entry: int | None = None  # that of the node that is being walked
-        self._strings: set[str] = set()
-        self._instances: dict[type, int] = defaultdict(int)
-        self._handed_about: set[type] = set()
-        self._powers: set[Power] = set()
         promise = kinds.promise_in(roots[0])  # it covers the function's arguments too
         self._package = kinds.package_of(kinds.innermost(roots[0]))
         self._is_waived = promise is not None
@@ -133,28 +101,30 @@ class Reach:
             self._walk()
         except _Opaque as stop:
             self.opaque = NotCompilable(*stop.args)
-        for owner in self._owners.values():
-            if owner.absent:
-                self._note(self._namespace(owner.node), guards.present, frozenset(owner.absent), guards.same_value)
+        for k, owner in self._owners.items():
+            lists = (
+                k in self._open and type(self.nodes[k]).__dictoffset__ and self._mentions.reads_all_of(self.nodes[k])
+            )
+            if lists or owner.absent:
+                self._note(
+                    self._namespace(k), guards.present, None if lists else frozenset(owner.absent), guards.same_value
+                )
         self.guards = Guards(self._guards, self.places, self._distinct)
 
     def node_of(self, x: object) -> int | None:
         return self._by_id.get(id(x))
 
     def _walk(self) -> None:
+        """Until nothing is left to visit, and no owner has an attribute that is mentioned and not yet followed."""
         while True:
             while self._waiting:
                 self._visit(self._waiting.popleft())
-            progress = self._progress()
+            progress = len(self._open), len(self._mentions)
             for k in [*self._open]:
-                for name in sorted(self._named_on(k) - self._owners[k].followed):
+                for name in sorted(self._mentions.on(self.nodes[k]) - self._owners[k].followed):
                     self._attribute(k, name)
-            if not self._waiting and progress == self._progress():
+            if not self._waiting and progress == (len(self._open), len(self._mentions)):
                 return
-
-    def _progress(self) -> list[int]:
-        sets = self._open, self._attributes, self._strings, self._handed_about, self._of_new_objects, self._powers
-        return [len(found) for found in sets]
 
     # Leaving guards
 
@@ -179,7 +149,7 @@ class Reach:
         k = self._note(parent, read, key, test, expected, name)
         self.places[k] = self.places[k]._replace(line=line or self.places[k].line)
         if type(x) is str and x.isidentifier():
-            self._strings.add(x)
+            self._mentions.strings.add(x)
         elif known is None and test is not guards.same_value and x is not MISSING:
             self._by_id[id(x)] = k
             (self._promised if is_pure(x) else self._waiting).append(k)
@@ -235,7 +205,7 @@ class Reach:
             self.arrays.append(x)
             self._own(k)
         elif is_trusted(x):
-            self._powers.update(power for f, power in _POWERS if x is f)
+            self._mentions.add_trusted(x)
         elif isinstance(x, FunctionType):
             self._function(k)
         elif isinstance(x, MethodType | BuiltinMethodType | MethodWrapperType):
@@ -253,7 +223,7 @@ class Reach:
         if isinstance(x, ModuleType):
             self._own(k)
         elif isinstance(x, type) and not is_trusted(x):
-            self._handed_about.add(x)
+            self._mentions.handed_about.add(x)
         return k
 
     def _box(self, k: int) -> None:
@@ -277,25 +247,28 @@ class Reach:
                     self._value(self._follow(cell, field, "cell_contents", name))
             return
         names = names_in(code, code.co_filename)
-        self._attributes |= names.attributes
-        self._of_new_objects |= names.of_new_object
+        self._mentions.add_code(names)
+        if names.type_test and not self._is_waived and not self._entry:
+            raise _Opaque(
+                "it compares type(x) with a class, which a traced value would fail (use isinstance)",
+                (code.co_filename, names.type_test),
+            )
         self.rebinds |= names.rebinds
         for default in "__defaults__", "__kwdefaults__":
             if getattr(f, default):
                 self._follow(k, getattr, default, f"a default of {f.__name__}", (code.co_filename, code.co_firstlineno))
-        if vars(f):
-            self._own(k)
+        self._own(k)
         for (is_global, variable, attributes, is_only_tested, asked), number in names.chains.items():
             line = code.co_filename, number
             if isinstance(f.__globals__.get(asked), ModuleType):
-                self._powers.add(Power.ASKS_MODULES)
+                self._mentions.powers.add(Power.ASKS_MODULES)
                 continue
             if is_global:
                 found = self._global(k, variable, line)
             else:
                 found = self._follow(cells[variable], field, "cell_contents", variable, line)
             if found is None:
-                self._attributes.update(attributes)
+                self._mentions.attributes.update(attributes)
             elif variable != "__class__" and (attributes or not is_only_tested):  # `super()` needs `__class__`
                 self._chain(found, attributes, line)
         for module, number in names.imports.items():
@@ -319,7 +292,7 @@ class Reach:
         self.places[space] = self.places[space]._replace(name="")
         if name in self.nodes[space]:
             return self._follow(space, getitem, name, name, line)
-        self._owners.setdefault(space, _Owner(space, set(), set())).absent.add(name)
+        self._owners.setdefault(space, _Owner(set(), set())).absent.add(name)
         if name not in vars(builtins):
             return None
         return self._follow(self._shared(k, guards.through, _builtins), getitem, name, name, line)
@@ -351,10 +324,10 @@ class Reach:
         for n, name in enumerate(attributes):
             if not isinstance(self.nodes[k], ModuleType):
                 if isinstance(self.nodes[k], Box) or (found := self._own_data(k, name, line)) is None:
-                    self._attributes.update(attributes[n:])
+                    self._mentions.attributes.update(attributes[n:])
                     return
             elif (found := self._of_module(k, name, line)) is None:
-                self._attributes.update(attributes[n + 1 :])
+                self._mentions.attributes.update(attributes[n + 1 :])
                 return
             k = found
         self._value(k)
@@ -364,7 +337,7 @@ class Reach:
         x, kind = self.nodes[k], type(self.nodes[k])
         if isinstance(x, type) or not kind.__dictoffset__ or self._is_sealed(x) or is_trusted(x) or name not in vars(x):
             return None
-        if not is_value(getattr(kind, name, None)) or isinstance(kind.__getattribute__, FunctionType):
+        if not is_value(kinds.in_class(x, name)) or isinstance(kind.__getattribute__, FunctionType):
             return None
         return self._follow(self._namespace(k), getitem, name, f"{self.places[k].name}.{name}", line)
 
@@ -375,7 +348,7 @@ class Reach:
         if kinds.package_of(module) in ("numpy", "minigrad"):  # these load some of their parts on first use
             is_asked_for = line is not None or name in getattr(module, "__all__", ())
             return self._follow(k, getattr, name, spelling, line) if is_asked_for and hasattr(module, name) else None
-        self._owners.setdefault(k, _Owner(k, set(), set())).absent.add(name)
+        self._owners.setdefault(k, _Owner(set(), set())).absent.add(name)
         if "__getattr__" in vars(module) and (line or not kinds.is_installed(module)):
             self._of_module(k, "__getattr__", line)
         return None
@@ -423,7 +396,7 @@ class Reach:
         if isinstance(x, (*_CONTAINERS, np.ndarray)):
             self._contents(k, next(base for base in (*_CONTAINERS, np.ndarray) if isinstance(x, base)))
         if not is_trusted(kind):
-            self._instances[kind] += 1
+            self._mentions.instances[kind] += 1
             self._follow(k, guards.through, type)
         if (kind.__dictoffset__ or not is_trusted(kind)) and not isinstance(x, Wrapper | Enum):
             self._own(k)
@@ -432,7 +405,7 @@ class Reach:
         items = guards.contents(self.nodes[k], base)
         if all(map(is_value, items)):
             self._note(k, guards.contents, base, guards.same_value)
-            self._strings.update(item for item in items[:64] if type(item) is str)
+            self._mentions.strings.update(item for item in items[:64] if type(item) is str)
         else:
             listed = self._note(k, guards.contents, base, guards.has_length, len(items))
             for n in range(len(items)):
@@ -441,51 +414,9 @@ class Reach:
     # Attributes
 
     def _own(self, k: int, is_open: bool = True) -> None:
-        self._owners.setdefault(k, _Owner(k, set(), set()))
+        self._owners.setdefault(k, _Owner(set(), set()))
         if is_open and k not in self._open:
             self._open.append(k)
-
-    def _named_on(self, k: int) -> set[str]:
-        """The attributes that the code may look up on this node."""
-        x, names = self.nodes[k], self._attributes
-        self._powers.update(power for name, power in _POWERS_OF_ATTRIBUTES.items() if name in names)
-        computes = Power.COMPUTES_NAMES in self._powers
-        lists = computes or Power.LISTS_ATTRIBUTES in self._powers
-        lists |= Power.ASKS_MODULES in self._powers and isinstance(x, ModuleType)
-        if isinstance(x, type):
-            return names | self._called_in(x)
-        if isinstance(x, ModuleType) and (kinds.is_installed(x) or kinds.package_of(x) == "minigrad"):
-            return names | self._strings if lists else names
-        if not lists or isinstance(x, Box | FunctionType | PurePath) or kinds.is_array(x) or kinds.is_generator(x):
-            return names | self._compared_in(x) | (self._strings if computes else set())
-        if type(x).__dictoffset__ and (k, guards.present) not in self._by_path:
-            self._by_path[k, guards.present] = self._note(self._namespace(k), guards.present, None, guards.same_value)
-        slots = [name for base in type(x).__mro__ for name, v in vars(base).items() if type(v) is MemberDescriptorType]
-        return names | {name for name in (*slots, *(vars(x) if type(x).__dictoffset__ else ())) if name[:2] != "__"}
-
-    def _called_in(self, kind: type) -> set[str]:
-        """What may be used of a class without being named."""
-        names = {"__call__", *([*_CONSTRUCTORS, *self._of_new_objects] if self._may_be_made(kind) else ())}
-        uses_any = Power.COMPUTES_NAMES in self._powers or any(is_ours(base.__module__) for base in kind.__mro__)
-        for name, x in vars(kind).items():
-            if not name.startswith("__"):
-                names |= {name} if uses_any and name != "_abc_impl" else set()
-            elif name not in _NOT_CALLED_BY_SYNTAX and (callable(x) or hasattr(x, "__func__")):
-                names |= set() if kinds.is_written_by_dataclass(x) else {name}
-        return names
-
-    def _may_be_made(self, kind: type) -> bool:
-        if Power.CALLS_CLASSES in self._powers or (
-            Power.REPLACES_FIELDS in self._powers and dataclasses.is_dataclass(kind)
-        ):
-            return True
-        return any(kind in other.__mro__ for other in self._handed_about)
-
-    def _compared_in(self, x: object) -> set[str]:
-        """The fields that a dataclass's `==` may read. It takes two objects of one class to compare them."""
-        if not dataclasses.is_dataclass(kind := type(x)) or not (self._instances[kind] > 1 or self._may_be_made(kind)):
-            return set()
-        return {name for name in kind.__dataclass_fields__ if kinds.is_data(field(x, name))}
 
     def _attribute(self, k: int, name: str) -> None:
         x, owner = self.nodes[k], self._owners[k]
@@ -513,11 +444,11 @@ class Reach:
                 self._value(found)
         elif name == "__dict__":
             return
-        elif type(getattr(type(x), name, None)) is MemberDescriptorType and not isinstance(x, type | FunctionType):
+        elif type(kinds.in_class(x, name)) is MemberDescriptorType and not isinstance(x, type | FunctionType):
             self._value(self._follow(k, field, name, spelling))
         elif type(x).__dictoffset__ and name in vars(x):
             if isinstance(vars(x)[name], classmethod):  # it is handed the class, or a subclass
-                self._handed_about.update([y for y in self.nodes if isinstance(y, type) and x in y.__mro__])
+                self._mentions.handed_about.update([y for y in self.nodes if isinstance(y, type) and x in y.__mro__])
             self._value(self._follow(self._namespace(k), getitem, name, spelling))
         elif type(x).__dictoffset__:
             owner.absent.add(name)

@@ -110,6 +110,7 @@ def _listed(_modules: int) -> dict[int, object]:
 
 
 _promised: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
+promises = [0]  # how many have been made. Each may lift a refusal.
 
 
 def pure(f: F) -> F:
@@ -132,6 +133,7 @@ def pure(f: F) -> F:
     if not type(f).__weakrefoffset__:
         f = cast(F, update_wrapper(partial(f), f, updated=()))
     _promised[id(f)] = f
+    promises[0] += 1
     return f
 
 

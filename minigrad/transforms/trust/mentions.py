@@ -1,0 +1,121 @@
+"""Which attributes the walked code may look up, on objects that it does not name as it does so.
+
+Of `layer.scale`, where `layer` is an argument, only the name is known. So it is followed on all that was reached.
+"""
+
+import dataclasses
+import operator
+from collections import Counter
+from enum import Enum, auto
+from pathlib import PurePath
+from types import FunctionType, MemberDescriptorType, ModuleType
+from typing import Any
+
+from minigrad.engine.levels import Box
+from minigrad.transforms.trust import kinds
+from minigrad.transforms.trust.guards import field
+from minigrad.transforms.trust.names import Names
+from minigrad.transforms.trust.trusted import is_ours
+
+_CONSTRUCTORS = "__new__", "__init__", "__post_init__"
+_NOT_CALLED_BY_SYNTAX = {
+    *_CONSTRUCTORS,
+    *"""__annotate__ __annotate_func__ __class_getitem__ __del__ __getnewargs__ __getstate__ __init_subclass__
+    __reduce__ __reduce_ex__ __replace__ __repr__ __set_name__ __setstate__ __subclasshook__""".split(),
+}
+
+
+class Power(Enum):
+    """A way for code to get at something without naming it."""
+
+    COMPUTES_NAMES = auto()
+    ASKS_MODULES = auto()  # it computes names, but only of what is in a module
+    LISTS_ATTRIBUTES = auto()
+    CALLS_CLASSES = auto()  # as `type(self)(...)` does
+    REPLACES_FIELDS = auto()  # which calls a dataclass
+    SHOWS_OBJECTS = auto()
+
+
+_POWERS = [
+    *[(f, Power.COMPUTES_NAMES) for f in (getattr, hasattr, setattr, operator.attrgetter, operator.methodcaller)],
+    *[(f, Power.LISTS_ATTRIBUTES) for f in (vars, dataclasses.asdict, dataclasses.astuple)],
+    (type, Power.CALLS_CLASSES),
+    (dataclasses.replace, Power.REPLACES_FIELDS),
+    (repr, Power.SHOWS_OBJECTS),
+]
+_POWERS_OF_ATTRIBUTES = {"__dict__": Power.LISTS_ATTRIBUTES, "__class__": Power.CALLS_CLASSES}
+
+
+class Mentions:
+    def __init__(self) -> None:
+        self.attributes: set[str] = set()
+        self.strings: set[str] = set()  # among the data. Code that computes names may use them.
+        self.handed_about: set[type] = set()  # the classes that are used as values, and so may be called
+        self.instances = Counter[type]()
+        self.powers: set[Power] = set()
+        self._of_new_objects: set[str] = set()  # these can be found only in a class
+
+    def __len__(self) -> int:
+        """It grows with each new mention."""
+        names = len(self.attributes) + len(self.strings) + len(self._of_new_objects)
+        return names + len(self.handed_about) + len(self.powers)
+
+    def add_code(self, names: Names) -> None:
+        self.attributes |= names.attributes
+        self._of_new_objects |= names.of_new_object
+
+    def add_trusted(self, x: object) -> None:
+        self.powers.update(power for f, power in _POWERS if x is f)
+
+    def on(self, x: Any) -> set[str]:
+        """The attributes to follow on x."""
+        self.powers.update(power for name, power in _POWERS_OF_ATTRIBUTES.items() if name in self.attributes)
+        if isinstance(x, type):
+            return self.attributes | self._called_in(x)
+        if self.reads_all_of(x):
+            slots = [n for base in type(x).__mro__ for n, y in vars(base).items() if type(y) is MemberDescriptorType]
+            return self.attributes | {
+                n for n in (*slots, *(vars(x) if type(x).__dictoffset__ else ())) if n[:2] != "__"
+            }
+        computes = {Power.COMPUTES_NAMES, *([Power.ASKS_MODULES] if isinstance(x, ModuleType) else [])} & self.powers
+        return self.attributes | self._compared_in(x) | (self.strings if computes else set())
+
+    def reads_all_of(self, x: object) -> bool:
+        """Whether the code may read any attribute that x has, or ask which it has."""
+        powers = {Power.COMPUTES_NAMES, Power.LISTS_ATTRIBUTES}
+        if isinstance(x, ModuleType):  # a library's has too many
+            is_library = kinds.is_installed(x) or kinds.package_of(x) == "minigrad"
+            return not is_library and bool(self.powers & {*powers, Power.ASKS_MODULES})
+        is_closed = isinstance(x, type | Box | FunctionType | PurePath) or kinds.is_array(x) or kinds.is_generator(x)
+        return not is_closed and bool(self.powers & powers)
+
+    def _called_in(self, kind: type) -> set[str]:
+        """What may be used of a class without being named."""
+        names = {"__call__", *([*_CONSTRUCTORS, *self._of_new_objects] if self._may_be_made(kind) else ())}
+        uses_any = Power.COMPUTES_NAMES in self.powers or any(is_ours(base.__module__) for base in kind.__mro__)
+        for name, x in vars(kind).items():
+            if not name.startswith("__"):
+                is_used = uses_any and name != "_abc_impl"
+            else:
+                is_special = name not in _NOT_CALLED_BY_SYNTAX or (
+                    name == "__repr__" and Power.SHOWS_OBJECTS in self.powers
+                )
+                is_used = (
+                    is_special and (callable(x) or isinstance(x, classmethod)) and not kinds.is_written_by_dataclass(x)
+                )
+            names |= {name} if is_used else set()
+        return names
+
+    def _may_be_made(self, kind: type) -> bool:
+        is_replaced = Power.REPLACES_FIELDS in self.powers and dataclasses.is_dataclass(kind)
+        return (
+            is_replaced
+            or Power.CALLS_CLASSES in self.powers
+            or any(kind in other.__mro__ for other in self.handed_about)
+        )
+
+    def _compared_in(self, x: object) -> set[str]:
+        """The fields that a dataclass's `==` may read. It takes two objects of one class to compare them."""
+        if not dataclasses.is_dataclass(kind := type(x)) or not (self.instances[kind] > 1 or self._may_be_made(kind)):
+            return set()
+        return {name for name in kind.__dataclass_fields__ if kinds.is_data(field(x, name))}
