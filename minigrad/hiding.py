@@ -9,13 +9,8 @@ import numpy as np
 from minigrad.tree import NESTS, Nest, attributes, leaves, nests_in
 
 
-def holds(
-    objects: Iterable[object], test: Callable[[object], bool], known: Collection[int] = (), opaque: type = ModuleType
-) -> bool:
-    """Whether anything that these objects hold passes the test.
-
-    Those whose ids are `known` are left out, and those of the `opaque` class are tested but not entered.
-    """
+def holds(objects: Iterable[object], test: Callable[[object], bool], known: Collection[int] = ()) -> bool:
+    """Whether anything that these objects hold passes the test. Those whose ids are `known` are not entered."""
     waiting, seen = list(objects), set(known)
     while waiting:
         x = waiting.pop()
@@ -28,7 +23,7 @@ def holds(
             waiting += x.__closure__, x.__defaults__, x.__kwdefaults__
         elif type(x) is np.ndarray:
             waiting += x.flat if x.dtype == object else ()
-        elif not isinstance(x, opaque):
+        else:
             waiting += gc.get_referents(x)
     return False
 

@@ -4,11 +4,12 @@ f gets copies of those that they wrap. If f writes into one, it would see the ch
 shares memory with something else. A copy cannot do that, so such a write is refused.
 """
 
+import dis
 import gc
 import sys
 from collections.abc import Iterator
-from functools import partial
-from types import CodeType, FunctionType, MethodType
+from functools import lru_cache, partial
+from types import CodeType, FunctionType, MethodType, ModuleType
 
 import numpy as np
 
@@ -19,7 +20,7 @@ from minigrad.engine.memory import Memory, memory_of, probe_of, root_of
 from minigrad.engine.refusals import Unsupported
 from minigrad.engine.tensor import outside
 from minigrad.engine.writable import Writable, holds_box
-from minigrad.hiding import holds, is_array_like, not_a_nest
+from minigrad.hiding import is_array_like, not_a_nest
 from minigrad.tree import Nest, tree_map
 
 
@@ -76,32 +77,36 @@ def may_overlap(a: Array, b: Array) -> bool:
     return are_plain and np.may_share_memory(a, b, max_work=1000)  # type: ignore[arg-type]
 
 
-def _arrays_in(objects: tuple[object, ...]) -> list[Array]:
+def _arrays_in(objects: tuple[object, ...]) -> Iterator[Array]:
     """The arrays and boxes that these objects hold, and that the functions among them name."""
-    arrays: list[Array] = []
-    seen: set[int] = set()
-    waiting = [*objects]
-
-    def note(x: object) -> bool:
+    waiting, seen = [*objects], set[int]()
+    for x in waiting:  # the list grows
+        if id(x) in seen or isinstance(x, type | ModuleType):
+            continue
         seen.add(id(x))
         if isinstance(x, np.ndarray | Box):
-            arrays.append(x)
+            yield x
         elif type(x) is FunctionType:
-            waiting.extend(_globals_of(x))
-        return False
-
-    while waiting:
-        batch, waiting[:] = waiting[:], []
-        holds(batch, note, seen, opaque=Box)
-    return arrays
+            waiting += _named_by(x)
+        elif type(x).__module__.startswith("minigrad.") and hasattr(x, "__wrapped__"):  # but not all that `jit` keeps
+            waiting.append(x.__wrapped__)
+        else:
+            waiting += gc.get_referents(x)
 
 
-def _globals_of(f: FunctionType) -> Iterator[object]:
-    """The values of the global variables that a user's function names."""
-    codes = [] if f.__globals__.get("__name__", "").partition(".")[0] in ("minigrad", "numpy") else [f.__code__]
-    for code in codes:
-        codes += [inner for inner in code.co_consts if type(inner) is CodeType]
-        yield from (f.__globals__[name] for name in code.co_names if name in f.__globals__)
+def _named_by(f: FunctionType) -> list[object]:
+    """The values of the outer variables that a function names. Our own wrappers lead only to what they wrap."""
+    enclosed = gc.get_referents(*f.__closure__ or ())
+    if f.__globals__.get("__name__", "").partition(".")[0] in ("minigrad", "numpy"):
+        return [*filter(callable, enclosed)]
+    named = [f.__globals__[name] for name in _global_names(f.__code__) if name in f.__globals__]
+    return [*enclosed, *named, f.__defaults__, f.__kwdefaults__]
+
+
+@lru_cache(1024)
+def _global_names(code: CodeType) -> set[str]:
+    own = {step.argval for step in dis.get_instructions(code) if step.opname == "LOAD_GLOBAL"}
+    return own.union(*[_global_names(inner) for inner in code.co_consts if type(inner) is CodeType])
 
 
 def lent(f: object, others: Nest) -> Nest:
@@ -132,7 +137,7 @@ def _names(f: object, module: object) -> bool:
             return True
         if type(x) is FunctionType and x not in seen:
             seen.add(x)
-            waiting += [*_globals_of(x), *[part for cell in x.__closure__ or () for part in gc.get_referents(cell)]]
+            waiting += _named_by(x)
         elif type(x) is MethodType or type(x) is partial:
             waiting.append(x.__func__ if type(x) is MethodType else x.func)
     return False

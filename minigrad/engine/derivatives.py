@@ -1,6 +1,7 @@
 """Derivatives of functions: run the function on new tensors, and then run the backward pass from its results."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import ParamSpec
 
 import numpy as np
@@ -131,13 +132,14 @@ def vjp_at(
         raise ValueError(f"argnums={argnums} must name distinct positions among the {len(args)} arguments given")
     others = lent(f, [None if position in positions else x for position, x in enumerate(args)])
 
-    def of_chosen(chosen: Nest) -> Nest:
+    def of_chosen(others: Sequence[Nest], options: dict[str, Nest], chosen: Nest) -> Nest:
         every = list(others)
         for position, value in [(positions[0], chosen)] if is_one else pairs(argnums, chosen):
             every[position] = value
         return f(*every, **options)
 
-    return vjp(of_chosen, args[positions[0]] if is_one else tree_map(args.__getitem__, argnums), has_aux=has_aux)
+    chosen = args[positions[0]] if is_one else tree_map(args.__getitem__, argnums)
+    return vjp(partial(of_chosen, others, options), chosen, has_aux=has_aux)
 
 
 def _check_is_scalar(value: Nest) -> None:

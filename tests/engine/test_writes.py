@@ -3,6 +3,7 @@
 import copy
 import tracemalloc
 import warnings
+from argparse import Namespace
 
 import numpy as np
 import pytest
@@ -10,6 +11,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 import minigrad as mg
 from minigrad import buffers
+from minigrad.testing import gradcheck
 from tests.transforms.agreement import compiled, normal
 
 X = normal(2, 4)
@@ -267,7 +269,15 @@ def test_a_write_to_an_argument_that_is_also_reached_otherwise_is_refused(transf
     transform(lambda a, b: halve(a) or b, x[:, ::2], x[:, 1::2])
 
 
-def test_so_is_a_write_to_one_that_is_also_given_without_a_gradient():
+def test_an_attribute_is_not_taken_for_the_global_of_its_name():
+    assert np.allclose(mg.grad(lambda a, settings: halve(a) or a.sum() * settings.X)(X, Namespace(X=2)), 1)
+
+
+def test_gradcheck_takes_a_function_that_writes_to_its_argument():
+    assert gradcheck(lambda a: halve(a) or a * a, X.copy()).uncertainty["a"] < 1e-6
+
+
+def test_a_write_to_an_argument_that_is_also_given_without_a_gradient_is_refused():
     with pytest.raises(TypeError, match="shares memory"):
         mg.grad(lambda a, b: halve(a) or np.sum(a * b))(X, X)
 
