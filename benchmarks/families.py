@@ -7,7 +7,8 @@ from benchmarks import functions as fn
 from benchmarks import loops
 from benchmarks.cells import BUILT_IN, CELLS
 from benchmarks.control import CONTROL
-from benchmarks.problems import Dino, Function, Generate, Layer, Loop, Mamba, Model, Problem, Step
+from benchmarks.plain import PLAIN
+from benchmarks.problems import Dino, Function, Generate, Layer, Loop, Mamba, Model, Plain, Problem, Step
 from benchmarks.processes import Busy, FirstCall, Memory, Rounding, Train
 from benchmarks.short_axes import SHORT
 from benchmarks.steps import STEPS
@@ -89,6 +90,7 @@ def families(sizes: Sequence[Sizes] = SIZES, phase: str = "both") -> dict[str, F
         "small": Family("Small loops of science", small, JAX_LOOPS, WITH_JIT),
         "steps": Family("Whole functions under jit", steps, JAX_LOOPS),
         "short": Family("Short last axes, under jit", [Step(f, dtype=dtype) for f, dtype in SHORT], JAX_LOOPS),
+        "plain": Family("Python loops, under jit", [Plain(f, dtype=dtype) for f, dtype in PLAIN], JAX_LOOPS),
         "control": Family("Loops that stop, and branches", [Step(f, dtype="float64") for f in CONTROL], JAX_LOOPS),
         "models": Family("Model steps", MODELS, TORCH | JAX),
         "generate": Family("Generation", GENERATION, TORCH),

@@ -164,7 +164,7 @@ class Function(Problem):
 
 @dataclass(frozen=True)
 class Written(Problem):
-    """A problem that a function of `loops.py` or `steps.py` makes, at its default sizes or at these."""
+    """A problem that a function of `loops.py` or a file like it makes, at its default sizes or at these."""
 
     make: Callable[..., Any]
     sizes: tuple[int, ...] = ()
@@ -179,6 +179,10 @@ class Loop(Written):
 
 class Step(Written):
     """One call of a whole function under `jit`."""
+
+
+class Plain(Written):
+    """The value and the gradient of a loss that is a Python loop, under `jit`."""
 
 
 @dataclass(frozen=True)

@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 
 import minigrad as mg
+import minigrad.numpy
 from benchmarks.cells import BUILT_IN, CELLS
 from benchmarks.contenders.base import Library, Namespace, varies
 from benchmarks.draws import Draws
-from benchmarks.problems import Array, Dino, Generate, Job, Layer, Loop, Model, Module, Nest, Step
+from benchmarks.problems import Array, Dino, Generate, Job, Layer, Loop, Model, Module, Nest, Plain, Step
 
 
 def _numpy_and_ours() -> Module:
@@ -58,6 +59,11 @@ class Minigrad(Library):
     def step(self, p: Step) -> Job:
         f, args = p.make(np, mg, *p.sizes)
         run = partial(mg.jit(f), *args)
+        return Job(run, run)
+
+    def plain(self, p: Plain) -> Job:
+        loss, args = p.make(minigrad.numpy, *p.sizes)
+        run = partial(mg.jit(mg.value_and_grad(loss)), *args)
         return Job(run, run)
 
     def model(self, p: Model) -> Job:

@@ -8,9 +8,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from benchmarks.contenders import jax_twins
 from benchmarks.contenders.base import Library, Namespace, varies
 from benchmarks.draws import Draws
-from benchmarks.problems import Array, Dino, Job, Loop, Nest, Step
+from benchmarks.problems import Array, Dino, Job, Loop, Nest, Plain, Step
 
 jax.config.update("jax_enable_x64", True)  # float32 inputs stay float32
 jax.config.update("jax_cpu_enable_async_dispatch", False)  # every result is waited for, so a queue only adds delay
@@ -119,6 +120,10 @@ class Jax(Library):
     def step(self, p: Step) -> Job:
         f, args = p.make(jnp, self.mg, *p.sizes)
         return _job(partial(jax.jit(f), *self.constant(args)))
+
+    def plain(self, p: Plain) -> Job:
+        loss, args = partial(getattr(jax_twins, p.make.__name__), self.repeat), p.make(np, *p.sizes)[1]
+        return _job(partial(jax.jit(jax.value_and_grad(loss)), *self.constant(args)))
 
     def dino(self, p: Dino) -> Job:
         """One program for each length of name, which wastes no work on padding. The names are made arrays untimed."""

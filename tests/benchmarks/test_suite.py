@@ -8,14 +8,14 @@ import numpy as np
 import pytest
 from click.testing import CliRunner
 
-from benchmarks import contenders, workers
+from benchmarks import contenders, plain, workers
 from benchmarks.__main__ import main
 from benchmarks.cells import CELLS
 from benchmarks.contenders.base import Library
 from benchmarks.contenders.ours import Unroll
 from benchmarks.families import MODELS, families
 from benchmarks.loops import char_rnn, predator_prey, selective_ssm
-from benchmarks.problems import Layer, Loop
+from benchmarks.problems import Layer, Loop, Plain
 from benchmarks.running import measure_row
 from benchmarks.samples import sampled
 from benchmarks.workers import Form
@@ -100,6 +100,17 @@ def test_a_loop_gives_its_outputs_and_a_gradient_for_each_float_input(name, prob
     expected = sampled(problem.job(Unroll()).results())
     _, found = workers.measure(name, problem, expected, 0)
     assert len(found) == arrays and all(array.any() for array in found.values())
+
+
+@pytest.mark.parametrize(
+    "problem",
+    [Plain(plain.layer_objects, (2, 3, 4, 5)), Plain(plain.epidemic, (9,), dtype="float64")],
+    ids=str,
+)
+def test_a_plain_loop_gives_the_loss_that_numpy_does(problem):
+    loss, args = problem.make(np, *problem.sizes)
+    found = workers.measure("minigrad", problem, None, 0)[1]
+    assert found["array 0"].item() == pytest.approx(loss(*args), 1e-5) and found["array 1"].any()
 
 
 @pytest.mark.parametrize("factor", [1.001, np.nan])
