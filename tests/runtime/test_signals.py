@@ -10,7 +10,7 @@ import pytest
 import minigrad as mg
 from minigrad.runtime.executable import Linked
 from tests.compiler.thresholds import lowered
-from tests.transforms.agreement import compiled, normal
+from tests.transforms.agreement import assert_jit_equals, compiled, normal
 
 ENDLESS = 10**12
 
@@ -68,3 +68,20 @@ def test_a_handler_that_raises_nothing_leaves_the_call_running(monkeypatch):
     with signalled(handler, monkeypatch), pytest.raises(TimeoutError):
         sines(0.0, ENDLESS)
     assert len(calls) == 3
+
+
+def all_pairs(x):
+    distances = abs(x[:, None] - x)
+    return np.sum(np.sin(distances)), distances.max(0), distances.sum(1)
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+def test_ctrl_c_stops_one_huge_loop(threads, monkeypatch):
+    with lowered(threads), signalled(signal.default_int_handler, monkeypatch), pytest.raises(KeyboardInterrupt):
+        mg.jit(lambda x: np.sum(np.sin(x[:, None] - x)))(normal(1_000_000))
+
+
+@pytest.mark.parametrize("longest", [100, 3000, 20_000])
+def test_a_loop_in_stretches_gives_what_it_gives_whole(longest):
+    with lowered(thresholds={"lowering.stretches.LONGEST": longest}):
+        assert_jit_equals(all_pairs, normal(37))

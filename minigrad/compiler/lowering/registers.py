@@ -3,10 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from minigrad.compiler.lowering.steps import Body, Loop, Repeat, Step
+from minigrad.compiler.lowering.steps import Body, Loop, Step
+from minigrad.compiler.lowering.stretches import in_stretches
 from minigrad.compiler.lowering.views import Buffer, Counter, View
-
-STRETCH = 1 << 14  # steps in one call of the kernel. Between two calls, Ctrl-C is heard.
 
 
 def in_registers(steps: Sequence[Step], counter: Counter, carried: dict[Buffer, View]) -> list[Step]:
@@ -20,16 +19,7 @@ def in_registers(steps: Sequence[Step], counter: Counter, carried: dict[Buffer, 
     loads = [(s.view.buffer, s.tables) for s in step.statements if s.name == "load" and s.view]
     if any(buffer in written or (buffer in states and by_ids) for buffer, by_ids in loads):  # these need memory
         return []
-    loop = _over_time(step, counter, carried)
-    stretches, left_over = divmod(counter.count, STRETCH)
-    stretch = Counter(stretches)
-
-    def in_stretch(view: View) -> View:
-        return view._replace(moves=(*view.moves, (stretch, STRETCH * view.strides[0])))
-
-    whole = Repeat(stretch, range(stretches), [loop.with_views(in_stretch, [STRETCH])])
-    rest = loop.with_views(lambda view: view.strided(view.strides, stretches * STRETCH * view.strides[0]), [left_over])
-    return [part for part, rounds in ((whole, stretches), (rest, left_over)) if rounds]
+    return in_stretches(_over_time(step, counter, carried), can_resume=True)
 
 
 def _over_time(step: Loop, counter: Counter, carried: dict[Buffer, View]) -> Loop:

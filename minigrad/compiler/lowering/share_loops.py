@@ -6,6 +6,7 @@ from math import prod
 from minigrad.compiler.graphs.record import Record
 from minigrad.compiler.lowering.scope import Scope
 from minigrad.compiler.lowering.steps import Body, Loop, Parallel, Statement, Step, Task
+from minigrad.compiler.lowering.stretches import in_stretches
 from minigrad.compiler.lowering.views import View, dense_strides
 from minigrad.compiler.passes.machine import ranges, tasks_for
 
@@ -15,13 +16,13 @@ UNIT = 64  # the innermost axis is cut at multiples of this, so that no vector o
 def shared(loop: Loop, scope: Scope) -> list[Step]:
     """The loop as tasks, each for a range of one axis. If that is reduced, a second loop combines their results."""
     if scope.machine.threads == 1:
-        return [loop]
+        return in_stretches(loop)
     tasks = tasks_for(  # a loop of its own also waits for memory
         2 * loop.instructions * Record.work_per_instruction, scope.machine.threads
     )
     axis = next((axis for axis in range(len(loop.sizes)) if _can_cut(loop, axis, tasks)), None)
     if tasks == 1 or axis is None or (loop.takes_over and scope.outer):  # the copy of a carry may yet prove needless
-        return [loop]
+        return in_stretches(loop)
     parts = ranges(loop.sizes[axis], tasks, UNIT if axis == len(loop.sizes) - 1 else 1)
     shares: dict[int, View] = {}  # for each store that reduces the axis, a buffer with a row for each task
     combining: list[Step] = []
@@ -38,7 +39,7 @@ def shared(loop: Loop, scope: Scope) -> list[Step]:
             statement._replace(view=own[k], is_first=True) if k in own else statement
             for k, statement in enumerate(piece.statements)
         ]
-        return Task([replace(piece, statements=statements)], {})
+        return Task(in_stretches(replace(piece, statements=statements)), {})
 
     return [Parallel([task(number, part) for number, part in enumerate(parts)]), *combining]
 
