@@ -126,7 +126,7 @@ def vjp_at(
     f: NestFunction, argnums: Argnums, args: Sequence[Nest], options: dict[str, Nest], has_aux: bool = False
 ) -> tuple[Nest, ...]:
     """`vjp` of f as a function of one argument: `args[argnums]`, or a tuple of those."""
-    is_one = not isinstance(argnums, Sequence)
+    is_one = not isinstance(argnums, tuple | list)
     positions = [i + len(args) if i < 0 else i for i in leaves(argnums)]
     if len({i for i in positions if 0 <= i < len(args)}) != len(positions):
         raise ValueError(f"argnums={argnums} must name distinct positions among the {len(args)} arguments given")
@@ -145,7 +145,7 @@ def vjp_at(
 def _check_is_scalar(value: Nest) -> None:
     if value is None or is_nest(value):
         got, advice = type(value).__name__, "To return more beside the scalar, use has_aux=True"
-    elif np.size(value) != 1:
+    elif getattr(value, "size", 1) != 1:
         got, advice = f"shape {np.shape(value)}", "Sum it, or use vjp or jacobian"
     else:
         return
@@ -165,7 +165,7 @@ def value_and_grad(f: Callable[P, Nest], argnums: Argnums = 0, has_aux: bool = F
     def value_and_gradient(*args: P.args, **options: P.kwargs) -> tuple[Nest, Nest]:
         value, pullback, *aux = vjp_at(f, argnums, args, options, has_aux)
         _check_is_scalar(value)
-        (gradient,) = pullback(np.ones(np.shape(value)))
+        (gradient,) = pullback(np.array(1.0, ndmin=getattr(value, "ndim", 0)))
         return ((value, *aux) if has_aux else value), gradient
 
     return value_and_gradient
