@@ -21,7 +21,7 @@ from minigrad.engine.memory import contents, current
 from minigrad.engine.tensor import WEIGHTS, Tensor, box
 from minigrad.hiding import is_array_like
 from minigrad.transforms.trust.guards import is_value
-from minigrad.tree import NESTS, Nest, attributes, is_nest, parts, rebuilt
+from minigrad.tree import Nest, attributes, is_nest, parts, rebuilt
 
 _PLAIN = {NoneType, int, bool, str, bytes, range, EllipsisType}  # equal means the same
 Builder = Callable[[Sequence[Array]], Nest]
@@ -95,12 +95,15 @@ class Call:
             elif kind is tuple:
                 signature += kind, len(x)
                 self.add(x, is_data)
+            elif kind is list:
+                signature += kind, len(x), is_data or seen.setdefault(id(x), len(seen))
+                self.add(x, is_data)
             elif kind is float:
                 signature.append(float)
                 operands.append(np.array(x))
             elif x is None or (kind in _PLAIN and not is_data):
                 signature += kind, x
-            elif is_nest(x):
+            elif kind is dict or is_nest(x):
                 self._add_nest(x, is_data)
             elif is_run_time(x) or (is_data and is_array_like(x)):
                 operands.append(array := as_array(x))
@@ -111,13 +114,16 @@ class Call:
                 self.roots.append(x)
 
     def _add_nest(self, x: Nest, is_data: bool) -> None:
-        kind, inside = type(x), parts(x)
-        self.signature += kind, tuple(inside)
-        self.signature.append(is_data or self._seen.setdefault(id(x), len(self._seen)))
-        if kind is dict:
-            self.signature += map(type, x)  # 1 and True are equal keys
+        kind, seen = type(x), self._seen
+        inside = x if kind is dict else parts(x)
+        self.signature += (
+            kind,
+            tuple(inside),
+            is_data or seen.setdefault(id(x), len(seen)),
+            *map(type, inside),
+        )  # 1 == True
         self.add(inside.values(), is_data)
-        if kind not in NESTS:
+        if kind is not dict:
             for name, attribute in attributes(x).items():
                 self.signature.append(name)
                 self._add_object(attribute)

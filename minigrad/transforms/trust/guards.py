@@ -159,20 +159,31 @@ def through(x: object, function: Callable[[object], object]) -> object:
 
 
 class Guards:
-    def __init__(self, guards: Sequence[Guard], places: Sequence[Where], distinct: Iterable[int]) -> None:
-        """Guard k gives node k + 1. The `distinct` nodes must be different objects, since `is` would tell."""
-        self._guards: list[Any] = [*map(tuple, guards)]  # Python unpacks plain tuples more quickly
-        self._places, self._distinct = places, [*distinct]
+    def __init__(
+        self, guards: Sequence[Guard], places: Sequence[Where], distinct: Iterable[int], fixed: Mapping[int, object]
+    ) -> None:
+        """Guard k gives node k + 1. The `distinct` nodes must be different objects, since `is` would tell.
+
+        The `fixed` nodes, such as `np.tanh`, are taken never to change, so calls do not read them.
+        """
+        self._guards, self._places, self._fixed = guards, places, fixed
+        self._distinct = [k for k in distinct if k not in fixed]
+        self._blank = [fixed.get(k) for k in range(len(guards) + 1)]
+        self._at_each_call: list[Any] = [
+            (k, parent, read, key, test is not always and test, expected)
+            for k, (parent, read, key, test, expected) in enumerate(guards, 1)
+            if k not in fixed
+        ]
 
     def nodes(self, roots: Sequence[object]) -> Nodes | None:
-        """The nodes as they are now, or None if a guard fails. This runs at every call."""
-        nodes: Nodes = [roots]
+        """The nodes as they are now, or None if a guard fails."""
+        nodes: Nodes = self._blank.copy()
+        nodes[0] = roots
         try:
-            for parent, read, key, test, expected in self._guards:
-                x = read(nodes[parent], key)
-                if x is not expected and not test(x, expected, nodes):
+            for k, parent, read, key, test, expected in self._at_each_call:
+                x = nodes[k] = read(nodes[parent], key)
+                if test and x is not expected and not test(x, expected, nodes):
                     return None
-                nodes.append(x)
         except _UNREADABLE:
             return None
         distinct = self._distinct
@@ -196,7 +207,7 @@ class Guards:
         """Those of the guards that hold now."""
         failed, nothing = set(self.failures(roots)), Guard(0, never, None, always, False)
         kept = [nothing if k in failed else Guard(*guard) for k, guard in enumerate(self._guards, 1)]
-        return Guards(kept, self._places, ())
+        return Guards(kept, self._places, (), self._fixed)
 
     def changes(self, nodes: Nodes) -> dict[int, Any]:
         """The nodes whose places hold other things now, with those. For new names in a namespace, that is a dict."""

@@ -78,6 +78,12 @@ def in_class(x: object, name: str) -> object:
     return next((vars(base)[name] for base in type(x).__mro__ if name in vars(base)), None)
 
 
+def is_fixed_module(x: object) -> bool:
+    return type(x) is ModuleType and (
+        x.__name__.partition(".")[0] in ("numpy", "math") or x.__name__ == "minigrad" or is_ours(x.__name__)
+    )
+
+
 def is_native(kind: type) -> bool:
     """Whether this class has methods of its own that are not written in Python."""
     methods = [x for x in vars(kind).values() if isinstance(x, WrapperDescriptorType | MethodDescriptorType)]

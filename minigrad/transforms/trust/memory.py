@@ -37,6 +37,7 @@ class Memory(Generic[T]):
         self._kept: list[_Kept[T]] = []
         self._refused: _Refused | None = None  # the latest
         self._has_changed = False  # whether a trace has changed the state since the last that was kept
+        self._misses = 0  # how many traces have been kept since one was last used again
         self.has_traced = False
 
     def find(self, roots: Sequence[object]) -> tuple[T, Nodes] | None:
@@ -45,6 +46,7 @@ class Memory(Generic[T]):
             if (nodes := kept.guards.nodes(roots)) is not None:
                 if kept is not self._kept[0]:
                     self._kept = [kept, *[other for other in self._kept if other is not kept]]
+                self._misses = 0
                 return kept.traced, nodes
         return None
 
@@ -62,7 +64,9 @@ class Memory(Generic[T]):
     def keep(self, traced: T, reach: Reach) -> None:
         roots = reach.root_ids
         others = [kept for kept in self._kept if not (kept.large and kept.roots == roots)]
-        self._kept = [_Kept(reach.guards, traced, self._watch(reach), roots), *others[: TRACES - 1]]
+        room = TRACES if self._misses < TRACES else 2  # a state that never comes back makes them a burden to search
+        self._kept = [_Kept(reach.guards, traced, self._watch(reach), roots), *others[: room - 1]]
+        self._misses += 1
         self.has_traced = True
         self._has_changed = False
 

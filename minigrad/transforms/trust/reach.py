@@ -81,6 +81,7 @@ class Reach:
 
         self._guards: list[Guard] = []
         self._distinct: list[int] = []
+        self._fixed: dict[int, object] = {}
         self._by_id: dict[int, int] = {}
         self._by_path: dict[tuple[int, object], int] = {}
         self._waiting, self._promised = deque[int](), deque[int]()
@@ -106,10 +107,9 @@ class Reach:
                 k in self._open and type(self.nodes[k]).__dictoffset__ and self._mentions.reads_all_of(self.nodes[k])
             )
             if lists or owner.absent:
-                self._note(
-                    self._namespace(k), guards.present, None if lists else frozenset(owner.absent), guards.same_value
-                )
-        self.guards = Guards(self._guards, self.places, self._distinct)
+                asked = None if lists else frozenset(owner.absent)
+                self._note(self._namespace(k), guards.present, asked, guards.same_value)
+        self.guards = Guards(self._guards, self.places, self._distinct, self._fixed)
 
     def node_of(self, x: object) -> int | None:
         return self._by_id.get(id(x))
@@ -137,6 +137,8 @@ class Reach:
         self.nodes.append(x)
         self.places.append(Where(name or spelling, line))
         self._entries[len(self.nodes) - 1] = self._entry
+        if parent in self._fixed or key is _builtins or kinds.is_fixed_module(self.nodes[parent]):
+            self._fixed[len(self.nodes) - 1] = x
         return len(self.nodes) - 1
 
     def _follow(self, parent: int, read: Read, key: Any, name: str = "", line: Line | None = None) -> int:
@@ -307,7 +309,8 @@ class Reach:
         return self._by_path[k, key]
 
     def _namespace(self, k: int) -> int:
-        return k if type(self.nodes[k]) is dict else self._shared(k, field, "__dict__")
+        x = self.nodes[k]
+        return k if type(x) is dict else self._shared(k, getattr if type(x) is FunctionType else field, "__dict__")
 
     def _import(self, k: int, module: str, line: Line) -> None:
         modules = self._shared(k, guards.through, _modules)
