@@ -102,7 +102,7 @@ class Linearization:
     def to_save(self, free: Collection[Value], recomputes: bool = False) -> list[Value]:
         """The forward values that the backward pass starts from. `free` ones cost nothing to keep.
 
-        A value is computed again if that takes fewer bytes to be saved, unless a product or the like lies on the way.
+        A value is computed again if that saves an eighth of its bytes, unless a product or the like lies on the way.
         With `recomputes`, only inputs are saved.
         """
         _, gradients = self.backward([Form.PLAIN if varies else Form.ABSENT for varies in self.varies])
@@ -118,7 +118,7 @@ class Linearization:
             sources[value] = frozenset([value])
             if value not in saved and value not in exact and record_of(value).is_cheap(value):
                 instead = frozenset().union(*[sources[arg] for arg in value.args])
-                if sum(x.nbytes for x in instead - saved) < value.nbytes or not value.size:
+                if sum(x.nbytes for x in instead - saved) < 7 / 8 * value.nbytes or not value.size:
                     sources[value] = instead
             if value in read:
                 saved |= sources[value]

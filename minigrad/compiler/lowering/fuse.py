@@ -39,7 +39,7 @@ def finish(scope: Scope) -> list[Step]:
 def fuse(steps: Sequence[Step], depth: int, longest: int) -> list[Step]:
     steps = _recomputing(_split_alike(steps))
     edges = _dependencies(steps, depth)
-    groups = _in_order(_groups(steps, edges, _stages(edges)), edges)
+    groups = _in_order(_groups(steps, edges, _with_copies_late(steps, edges, _stages(edges))), edges)
     merged: list[Step] = []
     for group in groups:
         members = [steps[k] for k in group]
@@ -184,6 +184,25 @@ def _stages(edges: Edges) -> list[int]:
         if any(fuses and stages[k] == latest for k, fuses in readers[j].items()):
             stages[j] = latest
     return stages
+
+
+def _with_copies_late(steps: Sequence[Step], edges: Edges, stages: list[int]) -> list[int]:
+    """A copy that nothing here reads joins the last loop that loads the same elements. So states that only move on, as
+    in `(new, old) = (f(new, old), new)`, can all be replaced in one loop.
+    """
+    read, last = {j for earlier in edges for j in earlier}, dict[Hashable, int]()
+    loops = {k: step for k, step in enumerate(steps) if isinstance(step, Loop) and _is_plain(step) and step.sizes}
+    copies = [
+        k
+        for k, loop in loops.items()
+        if [s.name for s in loop.statements] == ["load", "store"] and k not in read and not any(edges[k].values())
+    ]
+    for k, loop in loops.items() if copies else ():
+        for view in loop.views("load"):
+            if all(view.strides):
+                last[loop.sizes, view.place] = max(stages[k], last.get((loop.sizes, view.place), 0))
+    late = {k: last.get((loops[k].sizes, loops[k].views("load")[0].place), stages[k]) for k in copies}
+    return [late.get(k, stage) for k, stage in enumerate(stages)]
 
 
 def _groups(steps: Sequence[Step], edges: Edges, stages: list[int]) -> list[list[int]]:

@@ -12,7 +12,7 @@ from minigrad.compiler.graphs.symbols import Symbol
 from minigrad.compiler.lowering.routes import Routes
 from minigrad.compiler.lowering.scope import Target
 from minigrad.compiler.records.common import all_but, others_are_zero
-from minigrad.engine.arraylike import Array
+from minigrad.engine.arraylike import Array, Shape
 from minigrad.ops.indexing import Index, along
 
 
@@ -68,21 +68,33 @@ class Place(Assembling):
         return [[axis if axis in whole else None for axis in axes] for axes in (range(len(value.shape)), *pieces)]
 
     def simplify(self, value: Value, args: list[Symbol], users: Users) -> Array | None:
-        """Pieces that lie side by side along one axis, with zeros between them, are written and not added."""
+        """Pieces that lie side by side along one axis, with zeros around them, are written and not added."""
         extents = [ranges_of(index, value.shape) for index in self.indices(value)]
         partial = {axis for extent in extents for axis, part in enumerate(extent) if part != range(value.shape[axis])}
-        if len(partial) != 1:
+        if not all(part and (part.step == 1 or len(part) == 1) for extent in extents for part in extent):
             return None
-        (axis,), parts, end = partial, [], 0
+        pieces = [(extent, piece.reshape(tuple(map(len, extent)))) for extent, piece in zip(extents, args)]
+        if len(partial) == 1:
+            return _among_zeros(pieces, value.shape, *partial)
+        if len(pieces) > 1 or 2 * args[0].size < value.size:  # for a small piece, one sweep of zeros is quicker
+            return None
+        ((extent, padded),) = pieces
+        for axis in sorted(partial, reverse=True):
+            padded = _among_zeros([(extent, padded)], value.shape, axis)
+        return padded
 
-        def zeros(size: int) -> list[Array]:
-            shape = (*value.shape[:axis], size, *value.shape[axis + 1 :])
-            return [np.broadcast_to(args[0].level.symbol(value.dtype.type(0)), shape)] if size else []
 
-        for extent, piece in sorted(zip(extents, args), key=lambda pair: pair[0][axis].start):
-            part = extent[axis]
-            if not part or part.start < end or (part.step != 1 and len(part) > 1):
-                return None
-            parts += [*zeros(part.start - end), piece.reshape(tuple(map(len, extent)))]
-            end = part.start + len(part)
-        return np.concatenate([*parts, *zeros(value.shape[axis] - end)], axis)
+def _among_zeros(pieces: Sequence[tuple[list[range], Array]], shape: Shape, axis: int) -> Array | None:
+    """The pieces, each at its range of this axis of the shape. None if they overlap."""
+    parts, end, first = [], 0, pieces[0][1]
+
+    def zeros(size: int) -> list[Array]:
+        gap = (*first.shape[:axis], size, *first.shape[axis + 1 :])
+        return [np.broadcast_to(first.level.symbol(first.dtype.type(0)), gap)] if size else []
+
+    for extent, piece in sorted(pieces, key=lambda pair: pair[0][axis].start):
+        if extent[axis].start < end:
+            return None
+        parts += [*zeros(extent[axis].start - end), piece]
+        end = extent[axis].start + len(extent[axis])
+    return np.concatenate([*parts, *zeros(shape[axis] - end)], axis)
