@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Collection, Sequence
 from contextvars import copy_context
-from enum import Enum, auto
+from enum import IntEnum, auto
 
 import numpy as np
 
@@ -20,7 +20,7 @@ from minigrad.engine.op import ArrayType
 from minigrad.engine.sums import Gradient, Masked
 
 
-class Form(Enum):
+class Form(IntEnum):
     """What a gradient consists of. A backward graph is made for each combination that its outputs' gradients have."""
 
     ABSENT = auto()
