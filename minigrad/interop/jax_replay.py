@@ -1,6 +1,6 @@
 """Running a graph as JAX's ops. Those that have a graph inside them are here, and the rest are in `jax_ops.py`."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 
 import jax
@@ -8,83 +8,91 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from minigrad.compiler.graphs.control import Cond, Control, While, WhileGradient
 from minigrad.compiler.graphs.custom_ops import custom
 from minigrad.compiler.graphs.graph import RESULT, Graph, NotCompilable, Value
 from minigrad.compiler.graphs.scans import Scan
 from minigrad.engine.arraylike import Array
-from minigrad.engine.op import Op
+from minigrad.interop import jax_while
 from minigrad.interop.jax_ops import FAILS, OPS
-from minigrad.tree import Nest
+from minigrad.interop.jax_types import in_jax, is_float, varying_like
 
 
 def replay(graph: Graph, args: Sequence[Array]) -> list[Array]:
-    """The graph's outputs. If an id was out of range, every float among them is NaN, and so is every gradient."""
+    """The graph's outputs. Where minigrad would raise an error, each float among them is NaN, as is its gradient."""
     meshes = [jax.typeof(x).sharding.mesh for x in args]
     if mesh := next((mesh for mesh in meshes if mesh.explicit_axes), None):
         # Such a mesh wants each op to say how its result is shared out. NumPy cannot, so JAX chooses.
         with jax.sharding.use_abstract_mesh(mesh):
             return jax.sharding.auto_axes(lambda *args: replay(graph, args), out_sharding=jax.P())(*args)
-    run = _Run()
-    outputs = run(graph, args)
-    if not run.failures:
-        return outputs
-    spoiler = jnp.where(run.has_failed(), jnp.nan, 1)
-    return [y * spoiler.astype(y.dtype) if jnp.issubdtype(y.dtype, jnp.floating) else y for y in outputs]
+    *outputs, failed = _run(graph, args, True)
+    return [y * jnp.where(failed, jnp.nan, 1).astype(y.dtype) if is_float(y) else y for y in outputs]
 
 
-def _as_jax_has_it(x: Array, dtype: np.dtype) -> Array:
-    """Unless its option `jax_enable_x64` is on, JAX has 32 bits where NumPy has 64."""
-    return jnp.asarray(x).astype(jax.dtypes.canonicalize_dtype(dtype))
+def _run(graph: Graph, args: Sequence[Array], is_wanted: Array) -> list[Array]:
+    """The graph's outputs, and then whether one of its checks has failed.
 
+    `jax.vmap` runs a branch or a step even for the examples that do not take it. For those the run is not wanted, and
+    its loops take no steps, since they might never end.
+    """
+    failures = []
 
-class _Run:
-    """Call it with a graph and its arguments. It notes in `failures` whether each id was out of range."""
-
-    def __init__(self) -> None:
-        self.failures: list[Array] = []
-
-    def has_failed(self) -> Array:
-        return jnp.any(jnp.array(self.failures, bool))
-
-    def __call__(self, graph: Graph, args: Sequence[Array]) -> list[Array]:
-        args = [_as_jax_has_it(x, value.dtype) for x, value in zip(args, graph.inputs, strict=True)]
-        return graph(*args, constant=lambda array: _as_jax_has_it(array, array.dtype), apply=self._apply)
-
-    def _apply(self, value: Value, operands: list[Array]) -> Array:
-        op = value.op
+    def apply(value: Value, operands: list[Array]) -> Array:
+        op, options = value.op, value.options
         if op is RESULT:
-            return operands[0][value.options["position"]]
+            return operands[0][options["position"]]
         if op is custom:
-            return _with_users_rules(operands, **value.options)
-        if isinstance(op, Scan):
-            return self._scan(op, operands)
-        if not isinstance(op, Op) or op.name not in OPS:
+            return _with_users_rules(operands, **options)
+        if isinstance(op, Scan | Control):
+            *results, failed = _compound(op, operands, is_wanted)
+            failures.append(failed)
+            return results
+        if op.name not in OPS:
             raise NotCompilable(f"it uses {op.name}, which has no counterpart in JAX", value.line)
         if op.name in FAILS:
-            self.failures.append(FAILS[op.name](*operands, **value.options))
-        return _as_jax_has_it(OPS[op.name](*operands, **value.options), value.dtype)
+            failures.append(FAILS[op.name](*operands, **options))
+        return in_jax(OPS[op.name](*operands, **options), value.dtype)
 
-    def _scan(self, scan: Scan, operands: list[Array]) -> list[Array]:
-        (first, xs, constants), typed = scan.operands(operands), _varying_like(operands)
-        zeros = [_as_jax_has_it(np.zeros(y.shape), y.dtype) for y in scan.results(scan.body.outputs).others]
-
-        def step(state: tuple[list[Array], list[Array]], x: list[Array]) -> tuple[object, object]:
-            run, (carries, sums) = _Run(), state
-            carries, ys, terms = scan.results(run(scan.body, [*carries, *x, *constants]))
-            return typed((carries, [*map(jnp.add, sums, terms)])), (ys, run.failures)
-
-        (last, sums), (ys, failures) = lax.scan(step, typed((first, zeros)), xs, scan.length, scan.reverse)
-        self.failures += map(jnp.any, failures)
-        return [*last, *ys, *sums]
+    args = [in_jax(x, value.dtype) for x, value in zip(args, graph.inputs, strict=True)]
+    outputs = graph(*args, constant=lambda array: in_jax(array, array.dtype), apply=apply)
+    return [*outputs, jnp.any(jnp.array(failures)) if failures else np.False_]
 
 
-def _varying_like(operands: Sequence[Array]) -> Callable[[Nest], Nest]:
-    """A function that changes no numbers, but lets arrays differ between devices wherever one of the operands does.
+def _compound(op: Scan | Control, operands: list[Array], is_wanted: Array) -> list[Array]:
+    """As `_run`, for an op with graphs inside it."""
+    if isinstance(op, Scan):
+        return _scan(op, operands, is_wanted)
+    if isinstance(op, Cond):
+        return _cond(op, operands, is_wanted)
+    operands = [operands[0] * is_wanted, *operands[1:]]  # the first is the loop's test
+    operands = varying_like(operands)(operands)
+    if isinstance(op, While):
+        return jax_while.results(_run, op, operands)
+    assert isinstance(op, WhileGradient)
+    return jax_while.gradients(_run, op, operands)
 
-    Under `jax.shard_map` that is a part of an array's type, and a loop's state must keep its type from step to step.
-    """
-    never = jnp.any(jnp.array([jnp.any(x.ravel()[:0]) for x in operands], bool))
-    return partial(jax.tree.map, lambda x: jnp.where(never, jnp.zeros_like(x), x))
+
+def _scan(scan: Scan, operands: list[Array], is_wanted: Array) -> list[Array]:
+    (first, xs, constants), typed = scan.operands(operands), varying_like([*operands, jnp.asarray(is_wanted)])
+    zeros = [in_jax(np.zeros(y.shape), y.dtype) for y in scan.results(scan.body.outputs).others]
+
+    def step(state: tuple[list[Array], list[Array]], x: list[Array]) -> tuple[object, object]:
+        *outputs, failed = _run(scan.body, [*state[0], *x, *constants], is_wanted)
+        carries, ys, terms = scan.results(outputs)
+        return typed((carries, [*map(jnp.add, state[1], terms)])), (ys, failed)
+
+    each_step = jax.checkpoint(step) if scan.recomputes else step
+    (last, sums), (ys, failures) = lax.scan(each_step, typed((first, zeros)), xs, scan.length, scan.reverse)
+    return [*last, *ys, *sums, jnp.any(failures)]
+
+
+def _cond(cond: Cond, operands: list[Array], is_wanted: Array) -> list[Array]:
+    test, typed = operands[0] != 0, varying_like([*operands, jnp.asarray(is_wanted)])
+
+    def branch(graph: Graph, is_taken: Array) -> list[Array]:
+        return typed(_run(graph, operands[1:], is_wanted & is_taken))
+
+    return lax.cond(test, partial(branch, cond.if_true, test), partial(branch, cond.if_false, ~test))
 
 
 def _with_users_rules(operands: list[Array], forward: Graph, rules: Sequence[Graph | None]) -> Array:

@@ -5,12 +5,12 @@ import math
 import numpy as np
 
 from minigrad.engine.arraylike import Array, as_array
-from minigrad.engine.levels import Box
-from minigrad.engine.tensor import value_of
 from minigrad.ops.define import cast
 from minigrad.ops.elementwise import held_constant
 from minigrad.ops.linear_systems import as_square
 from minigrad.ops.shapes import with_ndim
+from minigrad.transforms.cond import is_known
+from minigrad.transforms.while_loop import while_loop
 
 __all__ = ["block_diag", "cho_factor", "cho_solve", "expm", "solve_triangular"]
 
@@ -86,7 +86,6 @@ def block_diag(*arrs: Array) -> Array:
 # exp(A) is close to p(A) / p(-A), where p has these coefficients: the Padé approximant of degree 13.
 _PADE = [math.comb(13, k) / math.perm(26, k) for k in range(14)]
 _PADE_REACH = 4.0  # up to this norm, it and its derivative are right to the last digit
-_MOST_HALVINGS = 32
 
 
 def expm(A: Array) -> Array:
@@ -103,12 +102,18 @@ def expm(A: Array) -> Array:
     wide = cast(A, np.float64)
     norm = abs(held_constant(wide)).sum(-2, keepdims=True).max(-1, keepdims=True, initial=0)
     halvings = np.ceil(np.log2(np.maximum(norm / _PADE_REACH, 1)))
-    result = _pade(wide * np.exp2(-halvings))
-    known = value_of(halvings)
-    rounds = _MOST_HALVINGS if isinstance(known, Box) else int(np.max(known, initial=0, where=np.isfinite(known)))
-    for done in range(rounds):
-        result = np.where(done < halvings, result @ result, result)
-    return cast(np.where(halvings <= rounds, result, np.nan), A.dtype)
+    rounds = np.max(np.where(np.isfinite(halvings), halvings, 0), initial=0)
+
+    def squared(state: tuple[Array, Array]) -> tuple[Array, Array]:
+        done, result = state
+        return done + 1, np.where(done < halvings, result @ result, result)
+
+    state = 0, _pade(wide * np.exp2(-halvings))
+    if not is_known(rounds):
+        return cast(while_loop(lambda state: state[0] < rounds, squared, state)[1], A.dtype)
+    while state[0] < rounds:  # outside `jit`, `scan` and `vmap`, nothing is worth compiling
+        state = squared(state)
+    return cast(state[1], A.dtype)
 
 
 def _pade(A: Array) -> Array:

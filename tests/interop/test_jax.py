@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 
 import minigrad as mg
+import minigrad.numpy as mnp
 import minigrad_models as mm
 from minigrad.interop import as_jax
 from tests.ops.test_table import assert_same
@@ -55,6 +56,53 @@ def test_a_scan_in_a_scan_under_vmap_and_a_second_derivative(float64):
         return np.sum(mg.vmap(lambda x: mg.grad(lambda w: mg.scan(outer, 0.5, x, w, axis=0)[1].sum())(w))(xs))
 
     assert_carried_over(f, np.array(0.7), normal(size=(2, 4)), using="scan")
+
+
+def settling(w, x):
+    """It takes more steps for a larger x, and none for one below 1. Its branch has a loop that only x > 0 can end."""
+
+    def step(state):
+        k, h = state
+        down = lambda h: mg.while_loop(lambda h: h.sum() > 0.5, lambda h: h * 0.8 - 0.01 * x, h)  # noqa: E731
+        return k + 1, mg.cond(k % 3 == 0, down, lambda h: np.sin(h * w) + 0.9 * h, h)
+
+    return np.sum(mg.while_loop(lambda state: state[0] + 1 <= x, step, (0, np.ones(2) * w))[1] ** 2)
+
+
+def test_while_loop_and_cond(float64):
+    w, xs = np.array([0.7, 0.2]), np.array([-90.0, 1.5, 2.5, 8.5, 21.5])
+    assert_carried_over(settling, w, xs[-1:].reshape(()), using="while")
+    assert " cond[" in str(jax.make_jaxpr(as_jax(settling))(w, xs[0]))
+    expected = mg.vmap(mg.grad(settling, (0, 1)), (None, 0))(w, xs)
+    for gradient in jax.grad(as_jax(settling), (0, 1)), as_jax(mg.grad(settling, (0, 1))):
+        assert_same(jax.jit(jax.vmap(gradient, (None, 0)))(w, xs), expected, 1e-9)
+
+
+def test_a_second_derivative_of_a_loop(float64):
+    def root(a):
+        return mg.while_loop(lambda r: abs(r * r - a) > 1e-14, lambda r: (r + a / r) / 2, a)
+
+    for second in as_jax(mg.grad(mg.grad(root))), jax.hessian(as_jax(root)):
+        assert jax.jit(second)(4.0) == pytest.approx(-1 / 32)
+
+
+def test_a_loop_past_its_max_steps_stops_and_gives_nan():
+    def f(x):
+        return mg.while_loop(lambda x: x > 1, lambda x: x * x / 4, x, max_steps=9)
+
+    for carried in as_jax(f), as_jax(mg.grad(f)):
+        assert np.isnan(jax.jit(jax.vmap(carried))(np.array([3.0, 4.0]))).tolist() == [False, True]
+
+
+def test_arrays_that_are_written_into(float64):
+    def f(x):
+        out = mnp.zeros((3, 2))
+        for t in range(1, 3):
+            out[t] = np.tanh(out[t - 1] + x)
+        out[[0, 0], 1] = x
+        return np.sum(mg.checkpoint(np.sin)(out) ** 2)
+
+    assert_carried_over(f, normal(size=2), using="scatter")
 
 
 @pytest.mark.parametrize("cls", [mm.BetterRnnlm, mm.AttentionSeq2seq])
@@ -151,7 +199,9 @@ import jax, numpy as np, minigrad as mg
 from minigrad.interop import as_jax
 
 def loss(W, xs):
-    return np.sum(mg.scan(mg.rnn_cell, np.zeros((len(xs), 3), "f4"), xs, W, W, W[0])[1] ** 2)
+    hs = mg.scan(mg.rnn_cell, np.zeros((len(xs), 3), "f4"), xs, W, W, W[0])[1]
+    shrunk = mg.vmap(lambda h: mg.while_loop(lambda h: np.sum(h * h) > 1, lambda h: h @ W, h))(hs)
+    return np.sum(shrunk**2)
 
 W, xs = np.eye(3, dtype="f4") / 2, np.random.default_rng(0).normal(size=(8, 5, 3)).astype("f4")
 mesh, rows = jax.make_mesh((4,), ("rows",)), jax.P("rows")

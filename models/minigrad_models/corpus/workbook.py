@@ -32,7 +32,8 @@ def sheet_as_text(raw: bytes, name: str, limit: int, fits: Callable[[str], bool]
         if not titles:
             return ""
         for title in titles:
-            if fits(text := book.text(title)):
+            text = book.text(title)
+            if len(titles) == 1 or fits(text):
                 break
         else:
             title, text = titles[0], book.text(titles[0])
