@@ -46,7 +46,7 @@ def test_rows_that_are_treated_alike_stay_as_they_are():
 
 
 def test_a_function_too_large_to_write_out_still_has_long_vectors():
-    with lowered(thresholds={"passes.orders.MOST_WRITTEN_OUT": 5}):
+    with lowered(thresholds={"passes.orders.MOST_UNROLLED": 5}):
         steps = steps_of(graph_of(MIXING["a norm"], (N, 3)))
     assert len(steps) > 1 and {step.sizes[-1] for step in steps} == {N}
 

@@ -52,12 +52,12 @@ class Contraction:
         rows, columns = self.letters(x, y, False, True), self.letters(y, x, False, True)
         if self.value.dtype not in (np.float32, np.float64) or not inner or not self.size([*self.sizes]):
             return False
-        if self._is_written_out(rows, inner, columns) or (stack and self.size(inner + rows + columns) <= SMALL):
+        if self._is_unrolled(rows, inner, columns) or (stack and self.size(inner + rows + columns) <= SMALL):
             return False
         matrix = x if rows else y  # with a vector for the other, the kernel gains only if the matrix is packed once
         return bool(rows and columns) or (bool(rows or columns) and not stack and self.scope.is_steady(matrix.view))
 
-    def _is_written_out(self, *sides: list[str]) -> bool:
+    def _is_unrolled(self, *sides: list[str]) -> bool:
         """Whether, as a loop, the product would be left with at most one of its three sides."""
         letters = [*self.sizes]
         short = {letters[axis] for axis in self.scope.unrolled_axes([*self.sizes.values()])}

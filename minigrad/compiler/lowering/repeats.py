@@ -3,9 +3,10 @@
 from minigrad.compiler.graphs.control import While
 from minigrad.compiler.graphs.graph import Value
 from minigrad.compiler.graphs.scans import Parts, Scan
-from minigrad.compiler.lowering.fuse import finish, without_idle_stores
+from minigrad.compiler.lowering.fuse import finish
 from minigrad.compiler.lowering.in_place import can_overwrite
 from minigrad.compiler.lowering.lower import Lowering, lower
+from minigrad.compiler.lowering.merging import without_idle_stores
 from minigrad.compiler.lowering.registers import in_registers
 from minigrad.compiler.lowering.scope import Scope, Target
 from minigrad.compiler.lowering.steps import Body, Ending, Parallel, Repeat, Task

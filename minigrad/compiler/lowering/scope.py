@@ -120,7 +120,7 @@ class Scope:
         """The axes that a loop of these sizes has written out."""
         if self.in_registers:
             return list(range(len(sizes))) if prod(sizes) <= MOST_SCALARS else []
-        return self.orders.written_out(sizes)
+        return self.orders.to_unroll(sizes)
 
     def loop(self, shape: Shape, body: Body, sequential: int | None = None, takes_over: bool = False) -> None:
         """Add a loop over the shape. The body's carries, if it has any, go along the axis `sequential`."""

@@ -2,7 +2,7 @@
 
 People put coordinates and choices last, and `vmap` leaves them there. A vector along such a *short* axis is mostly
 empty. The sizes of a value's other axes are its *space*. Where some op treats the elements of a short last axis
-differently, all the values of that space lie with their short axes first, and loops have those axes written out.
+differently, all the values of that space lie with their short axes first, and loops have those axes unrolled.
 A *narrow* axis is a little longer, and gives way only where an op sums it or moves data along it.
 
 The choice goes by sizes alone, so values that meet in an op agree on it.
@@ -21,9 +21,9 @@ from minigrad.compiler.passes.parallel_axes import is_from_scan, made_by
 from minigrad.engine.arraylike import Shape
 
 SHORT = 7  # elements, at most
-NARROW = 16  # a last axis up to this size may give way to one that is much longer, but is not written out
+NARROW = 16  # a last axis up to this size may give way to one that is much longer, but is not unrolled
 MANY_ELEMENTS = 1 << 10  # that an op must work on in one call, for its space to be reordered
-MOST_WRITTEN_OUT = 8000  # instructions for one element of a space. More would take seconds to compile.
+MOST_UNROLLED = 8000  # instructions for one element of a space. More would take seconds to compile.
 
 
 def space_of(shape: Sequence[int]) -> Shape:
@@ -47,7 +47,7 @@ class Orders:
         for value in values if short else ():
             space = max([space_of(x.shape) for x in (value, *value.args)], key=prod)
             instructions[space] += record_of(value).instructions(value) // prod(space)
-        self._written_out = {space for space in short if instructions[space] <= MOST_WRITTEN_OUT}
+        self._unrolled = {space for space in short if instructions[space] <= MOST_UNROLLED}
 
     def _outside_tiny_scans(self, graph: Graph, rounds: int) -> Iterator[Value]:
         self._rounds |= dict.fromkeys((*graph.inputs, *graph.values), rounds)
@@ -95,9 +95,9 @@ class Orders:
             return list(range(len(value.shape)))
         return [*range(steps), *[steps + axis for axis in self.of(step.shape)]]
 
-    def written_out(self, sizes: Sequence[int]) -> list[int]:
+    def to_unroll(self, sizes: Sequence[int]) -> list[int]:
         """The axes that a loop of these sizes is not to have."""
-        if not self._written_out or space_of(sizes) not in self._written_out:
+        if not self._unrolled or space_of(sizes) not in self._unrolled:
             return []
         return [axis for axis, size in enumerate(sizes) if size <= SHORT]
 
