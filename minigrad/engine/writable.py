@@ -46,12 +46,13 @@ PLAIN = Plain()
 class Writable(Box):
     """An array that tensors can be written into. Its `content` is the plain array that it began as."""
 
-    __slots__ = ("content", "is_lent", "knows_order")
+    __slots__ = ("content", "is_exported", "is_lent", "knows_order")
     is_plain = True
 
     def __init__(self, array: np.ndarray, is_lent: bool = False) -> None:
         self.content, self.level, self.birth = array, PLAIN, next(clock)
         self.is_lent = is_lent  # whether the array is the caller's. Only what is computed from it can take tensors.
+        self.is_exported = False  # whether a plain array that shows its elements has been given out
         self.knows_order = True  # whether NumPy would have laid it out as it is
         self.place = Memory(self)
 
@@ -104,6 +105,8 @@ class Writable(Box):
         return partial(_method(name), self)
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> np.ndarray:
+        if not copy and type(root := root_of(self)) is Writable:
+            root.is_exported = True
         return read_only(current(self)).__array__(dtype, copy=copy)
 
     def __reduce__(self) -> Any:
@@ -152,6 +155,12 @@ def holds_box(x: object) -> bool:
 def check_takes_tensors(target: Box) -> None:
     if type(root := root_of(target)) is Writable and root.is_lent:
         raise IntoPlainArray
+
+
+def outdate_exports(root: Box, index: Array) -> None:
+    """These elements are now in a tensor. A plain array that showed them cannot follow, so it shows NaN."""
+    if type(root) is Writable and root.is_exported and root.dtype.kind == "f":
+        root.content[... if holds_box(index) else index] = np.nan
 
 
 def to_write_into(x: Array) -> Array:

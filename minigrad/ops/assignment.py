@@ -18,7 +18,7 @@ from minigrad.engine.levels import Box, innermost
 from minigrad.engine.memory import View, announce_write, current, is_far, latest, memory_of, probe_of, root_of
 from minigrad.engine.refusals import IntoPlainArray, Unsupported
 from minigrad.engine.tensor import is_weight, value_of
-from minigrad.engine.writable import check_takes_tensors, holds_box, to_write_into
+from minigrad.engine.writable import check_takes_tensors, holds_box, outdate_exports, to_write_into
 from minigrad.ops.define import blank, cast, implements
 from minigrad.ops.indexing import Index, Picks, gather, getitem, is_basic, parts_of, scatter
 from minigrad.ops.masked import Selection
@@ -99,9 +99,11 @@ def _store_in_root(root: Box, value: Array, index: Index, ids: Sequence[Array]) 
     if now.paused_below and isinstance(value, Box):  # under `no_grad`, what is written is a constant
         value = value.astype(value.dtype)
     if isinstance(value, Box) and not ids and _is_everything(index, value.shape, root.shape):
-        return memory.replace(snapshot(value))
-    with mode.using(now._replace(paused_below=0)) if now.paused_below else nullcontext():  # and the rest is as it was
-        memory.update(lambda: written(old))
+        memory.replace(snapshot(value))
+    else:
+        with mode.using(now._replace(paused_below=0)) if now.paused_below else nullcontext():  # the rest is as it was
+            memory.update(lambda: written(old))
+    return outdate_exports(root, tuple(ids or index))
 
 
 def _is_everything(index: Index, selected: Shape, shape: Shape) -> bool:

@@ -5,6 +5,7 @@ compound op, which replays the log when its gradient is needed. The first graph 
 being traced there is a graph already, which `compiler/graphs/recomputing.py` marks to the same effect.
 """
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import wraps
 from typing import NamedTuple, ParamSpec, TypeVar
@@ -19,7 +20,7 @@ from minigrad.engine.compound import Compound, Gradients, Linearized
 from minigrad.engine.copies import snapshot
 from minigrad.engine.derivatives import linearized
 from minigrad.engine.levels import Box, clock
-from minigrad.engine.memory import current, root_of
+from minigrad.engine.memory import View, current, root_of, view_of
 from minigrad.engine.node import Node
 from minigrad.engine.tensor import Tensor
 from minigrad.tree import leaves, tree_map
@@ -44,7 +45,7 @@ def checkpoint(f: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
         log, now, start, began = _Log(), mode.current(), next_birth(), next(clock)
         with mode.using(now._replace(watchers=(*now.watchers, log))):
             result = f(*args, **options)
-            values = _new_arrays(leaves(result), began)
+            values, views = _new_arrays(leaves(result), began)
         ys = {id(y): y for y in map(_unbatched, values.values())}.values()
         tensors = [y for y in ys if type(y) is Tensor and y.node in log.steps]
         symbols = [y for y in ys if type(y) is Symbol and y.value.birth > start]
@@ -54,15 +55,29 @@ def checkpoint(f: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
             again = recomputed(outputs, start) if type(outputs[0]) is Symbol else log.as_one_op(outputs)
             renewed.update(zip(map(id, outputs), again))
         made = {key: _replaced(y, renewed) for key, y in values.items() if id(_unbatched(y)) in renewed}
+        made |= {id(y): _taken_again(y, made) for y in views}
         return tree_map(lambda y: made.get(id(y), y), result) if made else result
 
     return forgetful
 
 
-def _new_arrays(results: Sequence[object], began: int) -> dict[int, Array]:
-    """The current values of the results that were made since then, by their ids. A view of an argument stays one."""
-    boxes = {id(y): y for y in results if isinstance(y, Box)}
-    return {key: current(y) for key, y in boxes.items() if root_of(y).birth > began}
+def _new_arrays(results: Sequence[object], began: int) -> tuple[dict[int, Array], list[Box]]:
+    """The current values of the results that were made since then, by their ids. A view of an argument stays one.
+
+    Results that show one array must go on doing so. That array is listed in their place, and they are given apart.
+    """
+    boxes = {id(y): y for y in results if isinstance(y, Box) and root_of(y).birth > began}.values()
+    counts = Counter(id(root_of(y)) for y in boxes)
+    views = [y for y in boxes if counts[id(root_of(y))] > 1]
+    arrays = [root_of(y) if counts[id(root_of(y))] > 1 else y for y in boxes]
+    return {id(y): current(y) for y in arrays}, views
+
+
+def _taken_again(y: Box, made: dict[int, Array]) -> Array:
+    """The same view, of the array that stands for y's root."""
+    if type(y.place) is not View or id(root_of(y)) not in made:
+        return made.get(id(y), y)
+    return view_of(_taken_again(y.place.base, made), y.place.take)
 
 
 def _unbatched(y: Array) -> Array:

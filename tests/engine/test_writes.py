@@ -385,3 +385,19 @@ def test_a_loop_of_writes_allocates_in_proportion_to_its_length(order, monkeypat
     finally:
         tracemalloc.stop()
     assert 61_000 <= sum(sizes) < 20 * 61_000 and peak < 30 * 8 * 61_000
+
+
+@pytest.mark.parametrize("jit", [mg.jit, lambda f: f])
+def test_results_of_checkpoint_that_show_one_array_still_do(jit):
+    def parts(x):
+        a = np.sin(x)
+        return a, a[1:], a[::2]
+
+    def f(x, wrap):
+        whole, tail, even = wrap(parts)(x)
+        tail[1] = x[0] ** 2
+        return np.sum(whole * [1, 2, 3]) + even @ even
+
+    x = np.array([0.3, 0.5, 0.9])
+    got, expected = jit(mg.value_and_grad(f))(x, mg.checkpoint), mg.value_and_grad(f)(x, lambda f: f)
+    assert np.isclose(got[0], f(x, lambda f: f)) and np.allclose(got[1], expected[1])

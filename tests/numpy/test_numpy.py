@@ -170,3 +170,14 @@ def test_the_forward_of_a_primitive_gets_plain_arrays():
         return x + 0 * out
 
     assert mg.grad(lambda x: mg.primitive(forward, lambda g, out, x: g)(x).sum())(X).sum() == X.size
+
+
+def test_a_plain_array_that_was_given_out_shows_no_old_number():
+    def f(x):
+        a = np.ones(3)
+        plain = numpy.asarray(a[1:])
+        a[2] = x
+        assert plain[0] == 1 and np.isnan(plain[1])
+        return a @ a
+
+    assert mg.value_and_grad(f)(3.0) == (11, 6)
