@@ -12,6 +12,7 @@ from benchmarks.problems import Dino, Function, Generate, Layer, Loop, Mamba, Mo
 from benchmarks.processes import Busy, FirstCall, Memory, Rounding, Train
 from benchmarks.short_axes import SHORT
 from benchmarks.steps import STEPS
+from benchmarks.untuned import UNTUNED
 
 Sizes = tuple[int, int, int, int]  # N, T, D, H
 Columns = Mapping[str, tuple[str, ...]]  # a column's title, and the contenders of which it shows the best
@@ -92,6 +93,7 @@ def families(sizes: Sequence[Sizes] = SIZES, phase: str = "both") -> dict[str, F
         "short": Family("Short last axes, under jit", [Step(f, dtype=dtype) for f, dtype in SHORT], JAX_LOOPS),
         "plain": Family("Python loops, under jit", [Plain(f, dtype=dtype) for f, dtype in PLAIN], JAX_LOOPS),
         "control": Family("Loops that stop, and branches", [Step(f, dtype="float64") for f in CONTROL], JAX_LOOPS),
+        "untuned": Family("Loops never tuned to", [Step(f, dtype=dtype) for f, dtype in UNTUNED], JAX_LOOPS),
         "models": Family("Model steps", MODELS, TORCH | JAX),
         "generate": Family("Generation", GENERATION, TORCH),
         "dino": Family("The dinosaur model", [Dino(300, dtype="float64")], JAX_LOOPS),

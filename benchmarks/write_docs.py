@@ -11,6 +11,7 @@ from benchmarks import report
 from benchmarks.families import families
 from benchmarks.running import Run
 
+IN_README = "plain", "control", "builtin", "untuned", "chain", "unroll"
 MARKED = re.compile(r"(<!-- ([\w-]+) -->).*?(<!-- end -->)", re.DOTALL)
 
 
@@ -34,6 +35,7 @@ def parts(runs: report.Runs) -> dict[str, str]:
             found[name] += f"\n\nThis table is from {_runs(counts[name])}."
     method = f"The figures are from {_runs(max(counts.values()))} on this machine: {runs[0]['processor']}."
     found["headline"] = f"{report.headline(runs, every)}\n\n{method}"
+    found["highlights"] = f"{report.headline(runs, {name: every[name] for name in IN_README})}\n\n{method}"
     found["versions"] = f"The last run was on {max(run['date'] for run in runs)}, with {runs[0]['versions']}."
     return found
 

@@ -62,17 +62,18 @@ def write(root, runs):
     return CliRunner().invoke(write_docs.main, [*map(str, root.glob("*.json")), "--root", str(root)])
 
 
-def test_one_command_writes_the_page_the_chart_and_only_the_marked_part_of_the_readme(runs, tmp_path):
+def test_one_command_writes_the_page_the_chart_and_only_the_marked_part_of_the_readme(runs, tmp_path, monkeypatch):
+    monkeypatch.setattr("benchmarks.write_docs.IN_README", ["torch", "plain"])
     pytest.importorskip("matplotlib")
     (tmp_path / "docs/images").mkdir(parents=True)
     shutil.copy(PAGE, tmp_path / "docs")
-    (tmp_path / "README.md").write_text("A\n<!-- headline -->\nstale\n<!-- end -->\nB\n", encoding="utf-8")
+    (tmp_path / "README.md").write_text("A\n<!-- highlights -->\nstale\n<!-- end -->\nB\n", encoding="utf-8")
     assert write(tmp_path, runs).exit_code == 0
     readme, page, chart = (
         (tmp_path / name).read_text(encoding="utf-8")
         for name in ("README.md", "docs/benchmarks.md", "docs/images/speed.svg")
     )
-    assert readme.startswith(f"A\n<!-- headline -->\n{report.headline(runs, families())}")
+    assert readme.startswith(f"A\n<!-- highlights -->\n{report.headline(runs, families())}")
     assert readme.endswith("medians of 3 runs on this machine: Abacus.\n<!-- end -->\nB\n")
     assert report.table(runs, "torch", FAMILY) in page
     assert FAMILY.title in chart and "Abacus" in chart
