@@ -48,7 +48,7 @@ def _reduction(function: Function) -> Function:
 
 
 _UFUNCS = [op.name for op in NUMPY.values() if isinstance(op, Op) and isinstance(op.forward, np.ufunc)]
-_NAMED_ALIKE = "where broadcast_to reshape transpose cumsum argmax argmin sort isclose searchsorted".split()
+_NAMED_ALIKE = "where broadcast_to reshape transpose cumsum argmax argmin sort searchsorted".split()
 
 OPS: dict[str, Function] = {
     **{name: getattr(jnp, name) for name in _UFUNCS + _NAMED_ALIKE},

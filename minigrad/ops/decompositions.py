@@ -9,10 +9,10 @@ from typing import NamedTuple, NoReturn
 import numpy as np
 
 from minigrad.engine.arraylike import Array, Shape
-from minigrad.engine.op import Kind, Op
+from minigrad.engine.op import ArrayType, Kind, Op
 from minigrad.engine.refusals import Unsupported
 from minigrad.ops.define import as_float, elementwise, implements
-from minigrad.ops.linear_systems import as_square, lower_half, matrix_op
+from minigrad.ops.linear_systems import as_square, lower_half, matrix_op, same_type
 
 # `_fragile(x, y)` is x, and has no derivative where y is true. A gradient of 0 does not show that a vector is unused:
 # the logarithm of the identity matrix gives each vector 0, and yet depends on them all. Only a mask shows it.
@@ -46,6 +46,17 @@ def _to_lower_triangle(gradient: Array) -> Array:
     return lower_half(gradient + gradient.mT)
 
 
+def _values_type(a: ArrayType, vectors: ArrayType) -> ArrayType:
+    return _stack_of(a, min(a.shape[-2:]))
+
+
+def _stack_of(a: ArrayType, *sizes: int) -> ArrayType:
+    """The type with these sizes for each of a's matrices."""
+    if len(a.shape) < 2:
+        raise np.linalg.LinAlgError(f"expected a matrix, or a stack of them, got shape {a.shape}")
+    return ArrayType((*a.shape[:-2], *sizes), a.dtype)
+
+
 def _values_and_eigenvectors(a: Array, vectors: Array) -> tuple[Array, Array]:
     vectors = _fragile(vectors, _is_repeated(_eigenvalues(a, vectors)))
     return _eigenvalues(a, vectors), vectors
@@ -60,12 +71,14 @@ _eigenvectors = matrix_op(
     "eigh",
     lambda a, upper: (np.linalg.eigh(a.mT, "U") if upper else np.linalg.eigh(a)).eigenvectors,  # with NumPy's signs
     _eigenvectors_rule,
+    infer=lambda a, upper: a,
 )
 _eigenvalues: Op = matrix_op(  # the second operand, y, holds the eigenvectors, which only the rule needs
     "eigvalsh",
     lambda a, vectors: np.linalg.eigvalsh(a),
     lambda g, y: _to_lower_triangle(y * g[..., None, :] @ y.mT),
     None,
+    infer=_values_type,
 )
 
 
@@ -128,9 +141,21 @@ def _no_rule(g: Array) -> NoReturn:
     raise Unsupported("the gradient of U or Vh with full_matrices=True", "Use numpy.linalg.svd(a, full_matrices=False)")
 
 
-_singular_vectors = matrix_op("svd", _u_above_v, _singular_vectors_rule)
-_singular_values = matrix_op("svdvals", lambda a, vectors: np.linalg.svdvals(a), _singular_values_rule, None)
-_full_vectors = matrix_op("svd", lambda a, part: np.linalg.svd(a)[part], _no_rule)  # the extra ones are arbitrary
+_singular_vectors = matrix_op(
+    "svd",
+    _u_above_v,
+    _singular_vectors_rule,
+    infer=lambda a: _stack_of(a, sum(a.shape[-2:]), min(a.shape[-2:], default=0)),
+)
+_singular_values = matrix_op(
+    "svdvals", lambda a, vectors: np.linalg.svdvals(a), _singular_values_rule, None, infer=_values_type
+)
+_full_vectors = matrix_op(  # U for part 0, and Vh for part 2. The extra vectors are arbitrary.
+    "svd",
+    lambda a, part: np.linalg.svd(a)[part],
+    _no_rule,
+    infer=lambda a, part: _stack_of(a, *[a.shape[-1 if part else -2]] * 2),
+)
 
 
 class SVDResult(NamedTuple):
@@ -163,7 +188,9 @@ def _orthonormal_rule(g: Array, x: Array, out: Array) -> Array:
     return np.linalg.solve(np.triu(out.mT @ x), turn.mT).mT
 
 
-_orthonormal = matrix_op("qr", lambda a: np.linalg.qr(a).Q, _orthonormal_rule)  # a has no more columns than rows
+_orthonormal = matrix_op(  # a has no more columns than rows
+    "qr", lambda a: np.linalg.qr(a).Q, _orthonormal_rule, infer=same_type
+)
 
 
 class QRResult(NamedTuple):
@@ -189,7 +216,7 @@ def _pinv_rule(g: Array, x: Array, out: Array) -> Array:
     return (left - x @ (out @ left)) + (right - (right @ out) @ x) - out.mT @ g @ out.mT
 
 
-_pinv = matrix_op("pinv", np.linalg.pinv, _pinv_rule)
+_pinv = matrix_op("pinv", np.linalg.pinv, _pinv_rule, infer=lambda a, rcond: _stack_of(a, *a.shape[:-3:-1]))
 
 
 @implements(np.linalg.pinv)

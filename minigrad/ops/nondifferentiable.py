@@ -8,7 +8,7 @@ from minigrad.engine.levels import Box, Option
 from minigrad.engine.op import ArrayType, Op
 from minigrad.engine.tensor import value_of
 from minigrad.engine.writable import Writable, writable
-from minigrad.ops.define import elementwise, implements
+from minigrad.ops.define import Batched, all_batched, elementwise, implements, in_common_dtype
 from minigrad.ops.reductions import axes_of, reduced_shape
 from minigrad.ops.shapes import flat_if_none
 
@@ -57,12 +57,13 @@ def all_of(a: Array, axis: Axis = None, *, keepdims: bool = False) -> Array:
     return count_nonzero(a == 0, axis, keepdims=keepdims) == 0
 
 
-_isclose, _searchsorted = Op("isclose", np.isclose), Op("searchsorted", np.searchsorted)  # `vmap` loops over these
-
-
 @implements(np.isclose)
 def isclose(a: Array, b: Array, rtol: Array = 1e-5, atol: Array = 1e-8, equal_nan: bool = False) -> Array:
-    return _isclose(*map(as_operand, (a, b, rtol, atol)), equal_nan=equal_nan)
+    x, y, rtol, atol = (as_operand(value_of(z)) for z in (a, b, rtol, atol))
+    y = y * 1.0  # as a float, so that the difference cannot wrap round
+    with np.errstate(invalid="ignore"):
+        is_close = (np.less_equal(abs(x - y), atol + rtol * abs(y)) & np.isfinite(y)) | np.equal(x, y)
+    return is_close | (np.isnan(x) & np.isnan(y)) if equal_nan else is_close
 
 
 @implements(np.allclose)
@@ -80,9 +81,26 @@ def _as_python_bool(answer: Array) -> Array:
     return answer if isinstance(answer, Box) else bool(answer)
 
 
+def _searchsorted_batch(batched: Batched, a: Array, v: Array, side: str) -> Array:
+    tables, values = all_batched(batched, [a, v])
+    if batched[0] and len(tables):
+        return np.stack([_searchsorted(*example, side=side) for example in zip(tables, values)])
+    return _searchsorted(a.ravel(), values, side=side)
+
+
+_searchsorted: Op = Op(  # both have one dtype
+    "searchsorted",
+    np.searchsorted,
+    infer=lambda a, v, side: ArrayType(v.shape, np.dtype(np.intp)),
+    batch=_searchsorted_batch,
+)
+
+
 @implements(np.searchsorted)
 def searchsorted(a: Array, v: Array, side: str = "left") -> Array:
-    return _searchsorted(as_array(a), as_array(v), side=side)
+    a, v = in_common_dtype(as_array(value_of(a)), as_array(value_of(v)))
+    _searchsorted(np.zeros((0,) * a.ndim), 0, side=side)  # for NumPy's errors
+    return _searchsorted(a, v, side=side)
 
 
 def _of_numbers(function: Function) -> Function:

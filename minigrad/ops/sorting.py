@@ -1,9 +1,12 @@
 """Sorting. The ops work on the last axis, and the functions move the axis that they are given there."""
 
+from math import prod
+
 import numpy as np
 
-from minigrad.engine.arraylike import Array, Ints
-from minigrad.engine.op import Kind, Op
+from minigrad.engine.arraylike import Array, Function, Ints
+from minigrad.engine.levels import Option
+from minigrad.engine.op import ArrayType, Kind, Op
 from minigrad.ops.define import implements, rules
 from minigrad.ops.indexing import gather, scatter
 from minigrad.ops.shapes import flat_if_none
@@ -27,12 +30,24 @@ def _on_last_axis(op: Op, a: Array, axis: int | None, **options: object) -> Arra
     return op(a.swapaxes(axis, -1), **options).swapaxes(axis, -1)
 
 
-_sort: Op = Op("sort", np.sort, rules(_unsort), Kind.MOVES, batch=lambda _, x: _sort(x))
-_argsort: Op = Op("argsort", np.argsort, batch=lambda _, x, **options: _argsort(x, **options))
-_partition: Op = Op(
-    "partition", np.partition, rules(_unpartition), Kind.MOVES, batch=lambda _, x, kth: _partition(x, kth=kth)
-)
-_argpartition: Op = Op("argpartition", np.argpartition, batch=lambda _, x, kth: _argpartition(x, kth=kth))
+def _along_rows(function: Function, gradient: Function | None = None) -> Op:
+    """One with no gradient gives positions."""
+
+    def infer(x: ArrayType, **options: Option) -> ArrayType:
+        function(np.zeros((min(1, prod(x.shape)), x.shape[-1]), bool), **options)  # for NumPy's error, if there is one
+        return x if gradient else ArrayType(x.shape, np.dtype(np.intp))
+
+    gradients, kind = (rules(gradient), Kind.MOVES) if gradient else ((), Kind.OTHER)
+    op: Op = Op(function.__name__, function, gradients, kind, infer=infer, batch=lambda _, x, **given: op(x, **given))
+    return op
+
+
+_sort, _argsort = _along_rows(np.sort, _unsort), _along_rows(np.argsort)
+_partition, _argpartition = _along_rows(np.partition, _unpartition), _along_rows(np.argpartition)
+
+
+def _hashable(kth: Ints) -> Ints:
+    return tuple(np.ravel(kth).tolist())
 
 
 @implements(np.sort)
@@ -47,9 +62,9 @@ def argsort(a: Array, axis: int | None = -1, kind: str | None = None, *, stable:
 
 @implements(np.partition)
 def partition(a: Array, kth: Ints, axis: int | None = -1) -> Array:
-    return _on_last_axis(_partition, a, axis, kth=kth)
+    return _on_last_axis(_partition, a, axis, kth=_hashable(kth))
 
 
 @implements(np.argpartition)
 def argpartition(a: Array, kth: Ints, axis: int | None = -1) -> Array:
-    return _on_last_axis(_argpartition, a, axis, kth=kth)
+    return _on_last_axis(_argpartition, a, axis, kth=_hashable(kth))

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from math import prod
 
-from minigrad.compiler.lowering.steps import Loop, Parallel, Product, Step
+from minigrad.compiler.lowering.steps import Loop, NumpyCall, Parallel, Product, Step
 from minigrad.compiler.passes.machine import Machine
 
 
@@ -16,6 +16,8 @@ def nanoseconds(steps: Sequence[Step], machine: Machine) -> int:
         elif isinstance(step, Product):
             M, K, N = step.sizes  # with few rows, the time goes into reading b
             total += 20 + max(M, 16) * K * max(N, 8) // (machine.vector_bytes // 2)
+        elif isinstance(step, NumpyCall):  # Python itself looks for signals during it
+            total += 5000
         elif isinstance(step, Loop):
             lanes = 1 if step.is_sequential else min(machine.lanes(8), *step.sizes[-1:] or [1])
             jumps = sum(bool(s.tables) or s.view.strides[-1:] > (64,) for s in step.statements if s.view)

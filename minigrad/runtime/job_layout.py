@@ -18,6 +18,14 @@ BETWEEN_SIGNALS = 10**8  # nanoseconds, as the linker estimates them
 # Tasks to share among the threads: each is the kernel, called with the job that follows and the task's number.
 BOARD, TASKS, TASK_KERNEL, TASK_HEADER, TASK_JOB = range(5)
 
+# A call of the Python function CALLED, which is given the address of FIRST_ARRAY. Those of its arrays stand from
+# there on. The first six entries are the addresses of functions in Python's C API.
+ENSURE_GIL, RELEASE_GIL, AS_INT, CALL_ONE, DROP, CLEAR_ERROR, CALLED, CALL_HEADER, FIRST_ARRAY = range(9)
+CALLING_FUNCTIONS = (
+    *("PyGILState_Ensure", "PyGILState_Release", "PyLong_FromVoidPtr"),
+    *("PyObject_CallOneArg", "Py_DecRef", "PyErr_Clear"),
+)
+
 # The board that threads share. Counters that they fight over have a cache line to themselves.
 YIELD, NAP, NAP_TIME = range(3)
 TAKEN, KERNEL, JOB, COUNT, UNCLAIMED, FLUSHING = range(8, 14)

@@ -11,13 +11,14 @@ import numpy as np
 
 from minigrad.buffers import LINE, round_up
 from minigrad.compiler.lowering.arena import Arena
-from minigrad.compiler.lowering.steps import Ending, Loop, Parallel, Product, Repeat, Step
+from minigrad.compiler.lowering.steps import Ending, KernelStep, Loop, NumpyCall, Parallel, Product, Repeat, Step
 from minigrad.compiler.lowering.to_kernel import to_kernel
 from minigrad.compiler.lowering.views import Counter, View
 from minigrad.compiler.passes.machine import Machine
 from minigrad.runtime import job_layout, threads
 from minigrad.runtime.cache import library, loop_kernel
 from minigrad.runtime.durations import nanoseconds
+from minigrad.runtime.numpy_calls import Callback
 
 LONG_STEP = 10**6  # nanoseconds. A longer step is a repeat of one round, since only repeats look for signals.
 
@@ -25,7 +26,7 @@ LONG_STEP = 10**6  # nanoseconds. A longer step is a repeat of one round, since 
 class Timer(NamedTuple):
     """Ticks that one loop or product took in one task, over all its rounds, and then the number of those."""
 
-    step: Loop | Product
+    step: KernelStep
     tasks: int  # that ran side by side
     ticks: np.ndarray
 
@@ -36,12 +37,14 @@ class Linker:
     def __init__(self, steps: Sequence[Step], machine: Machine, is_timed: bool = False) -> None:
         self.machine, self.is_timed = machine, is_timed
         self.timers: list[Timer] = []
-        self.constants: list[np.ndarray] = []  # the table has their addresses, so they must stay alive
+        self.constants: list[object] = []  # the table has their addresses, so they must stay alive
         self.workers = 0
         self.whole = np.zeros(2, np.int64)  # the ticks of the whole program
 
         self._table: list[int] = [0] * job_layout.FIRST_STAGE
-        self._table[job_layout.THIS_THREAD : job_layout.FIRST_COUNTDOWN] = _python_functions()
+        self._table[job_layout.THIS_THREAD : job_layout.FIRST_COUNTDOWN] = _python_functions(
+            job_layout.PYTHON_FUNCTIONS
+        )
         self._table[job_layout.FIRST_COUNTDOWN] = job_layout.BETWEEN_SIGNALS
         self._countdowns = [job_layout.FIRST_COUNTDOWN]  # the entry of each task's. The first task is the caller's own.
         self._task = 0
@@ -108,7 +111,10 @@ class Linker:
                     self._repeating(Repeat(Counter(1), range(1), []), time) if is_long else nullcontext(),
                     self._timing(ticks),
                 ):
-                    self._loop(step, rounds * self._tasks) if isinstance(step, Loop) else self._product(step)
+                    if isinstance(step, Loop):
+                        self._loop(step, rounds * self._tasks)
+                    else:
+                        self._product(step) if isinstance(step, Product) else self._numpy_call(step)
         self._arenas.pop()
 
     @contextmanager
@@ -199,6 +205,16 @@ class Linker:
             for entry in entries:
                 self._address(entry) if isinstance(entry, View) else self._table.append(entry)
 
+    def _numpy_call(self, call: NumpyCall) -> None:
+        self.constants.append(callback := Callback(call))
+        with self._stage(library("callbacks", "call_python")):
+            self._table += [*_python_functions(job_layout.CALLING_FUNCTIONS), _address_of(callback)]
+            self._entry_address(0)
+            for view, shape in (*call.operands, call.result):
+                if prod(shape):
+                    self._check_bounds(view, [*zip(shape, view.strides, strict=True)])
+                self._address(view) if prod(shape) else self._table.append(0)
+
     def _product(self, product: Product) -> None:
         """Its tasks each take a range of c's longer side."""
         (M, K, N), b, c, size = product.sizes, product.b, product.c, product.c.dtype.itemsize
@@ -233,7 +249,11 @@ class Linker:
                 self._moves[next(reversed(self._moves))] += [len(self._table) - 1, 1]
 
 
+def _address_of(thing: object) -> int:
+    return ctypes.c_void_p.from_buffer(ctypes.py_object(thing)).value or 0
+
+
 @cache
-def _python_functions() -> list[int]:
-    functions = [getattr(ctypes.pythonapi, name) for name in job_layout.PYTHON_FUNCTIONS]
+def _python_functions(names: Sequence[str]) -> list[int]:
+    functions = [getattr(ctypes.pythonapi, name) for name in names]
     return [ctypes.cast(function, ctypes.c_void_p).value or 0 for function in functions]

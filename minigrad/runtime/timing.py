@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from minigrad.compiler.graphs.lines import Line
-from minigrad.compiler.lowering.steps import NOT_ARITHMETIC, Loop, Product
+from minigrad.compiler.lowering.steps import NOT_ARITHMETIC, KernelStep, NumpyCall, Product
 from minigrad.runtime.linking import Linker
 
 
@@ -25,7 +25,9 @@ def timings(linker: Linker, seconds: float) -> list[Timing]:
     return found
 
 
-def _what(step: Loop | Product) -> str:
+def _what(step: KernelStep) -> str:
+    if isinstance(step, NumpyCall):
+        return f"{step.name}, by NumPy"
     if isinstance(step, Product):
         M, K, N = step.sizes
         return f"pack {K}×{N}" if step.a is None else f"product {M}×{K} @ {K}×{N}"

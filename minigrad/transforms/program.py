@@ -15,7 +15,6 @@ from minigrad.engine.batching import vmap
 from minigrad.engine.compound import Compound, Gradients, Linearized
 from minigrad.engine.op import ArrayType
 from minigrad.runtime.executable import Executable
-from minigrad.runtime.segments import Segments, runnable
 from minigrad.runtime.threads import get_threads
 
 
@@ -28,8 +27,8 @@ class Program(Compound):
         self._batches: dict[tuple[int, tuple[bool, ...]], Program] = {}
 
     @cached_property
-    def executable(self) -> Executable | Segments:
-        return runnable(self.graph)
+    def executable(self) -> Executable:
+        return Executable(self.graph)
 
     def forward(self, *arrays: Array) -> list[Array]:
         return self.executable(arrays)
@@ -90,9 +89,8 @@ class Derivative:
             return [*results[: len(outputs)], *[order.undo(x) for order, x in zip(orders, results[len(outputs) :])]]
 
         self.forward = Program(self._name, retrace(forward, [x.type for x in inputs]))
-        if isinstance(executable := self.forward.executable, Executable):
-            made = [*optimised.outputs[: len(outputs)], *[order.source for order in orders]]
-            executable.adopt(threads, Graph(optimised.inputs, made))
+        made = [*optimised.outputs[: len(outputs)], *[order.source for order in orders]]
+        self.forward.executable.adopt(threads, Graph(optimised.inputs, made))
         restorers = {value: (k, Rearrangement(outputs[k]).undo) for value, k in behind_outputs.items()}
         restorers |= {value: (k, order.do) for k, (value, order) in enumerate(zip(tapes, orders), len(outputs))}
         self.saved_results = [restorers[value][0] for value in self._computed]

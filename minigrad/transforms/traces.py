@@ -24,8 +24,8 @@ from minigrad.tree import Nest
 class FunctionTrace(RollingTrace):
     may_not_run = False  # whether it is not yet known that Python would call the function, as for a branch
 
-    def __init__(self, lifts: bool, is_inner: bool = False) -> None:
-        super().__init__(lifts, is_inner=is_inner)
+    def __init__(self, lifts: bool) -> None:
+        super().__init__(lifts)
         self.inputs: list[Value] = []  # one for each operand
         self._supplies: dict[Value, Supply] = {}
         self._numbers: dict[Value, int] = {}  # the inputs that stand for plain numbers, and their positions
@@ -136,7 +136,7 @@ class StepTrace(FunctionTrace):
     """The trace of one step of a loop, or of a branch."""
 
     def __init__(self, may_not_run: bool = False) -> None:
-        super().__init__(lifts=True, is_inner=True)
+        super().__init__(lifts=True)
         self.may_not_run = may_not_run
 
     def slice_of(self, kind: ArrayType, sequence: Array) -> Symbol:

@@ -11,7 +11,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from scipy import special
 
 import minigrad as mg
-from tests.ops.rows import eager, needs_numbers, rows_of
+from tests.ops.rows import needs_numbers, rows_of
 
 ANY = "x: ... A"
 PAIR = "x: A B C | broadcast, y: A B C | broadcast"
@@ -116,10 +116,10 @@ DIFFERENTIABLE = {
     np.select: [("c: A | bool, d: A | bool, x: A, y: B A", lambda c, d, x, y: np.select([c, d], [x, y], 0.5))],
     np.nan_to_num: [(ANY, lambda x: np.nan_to_num(with_holes(x), nan=2))],
     **{op: unary(op, "-3..3") for op in (special.expit, special.log_expit, special.erf, special.erfc, special.ndtr)},
-    **{op: eager(*unary(op, "0.1..0.9")) for op in (special.logit, special.erfinv, special.erfcinv, special.ndtri)},
-    **{op: eager(*unary(op, "0.2..4")) for op in (special.gamma, special.gammaln, special.psi)},
+    **{op: unary(op, "0.1..0.9") for op in (special.logit, special.erfinv, special.erfcinv, special.ndtri)},
+    **{op: unary(op, "0.2..4") for op in (special.gamma, special.gammaln, special.psi)},
     special.log_ndtr: [*unary(special.log_ndtr, "-3..3"), *unary(special.log_ndtr, "-24..-18")],
-    **{op: eager(*binary(op, "0.2..4", "0.2..4")) for op in (special.beta, special.betaln)},
+    **{op: binary(op, "0.2..4", "0.2..4") for op in (special.beta, special.betaln)},
     **{op: binary(op, y="positive")[:1] for op in (special.xlogy, special.xlog1py)},
     **{op: unary(op) for op in (np.positive, np.negative, np.absolute, np.square, np.sin, np.cos, np.tanh)},
     **{op: unary(op, "-3..3") for op in (np.exp, np.expm1)},
@@ -162,9 +162,9 @@ DIFFERENTIABLE = {
     ],
     np.cov: [("x: M N+1, y: N+1", lambda x, y: (np.cov(x), np.cov(y, bias=True), np.cov(x.T, y, False, ddof=0)))],
     np.ptp: [(ANY, lambda x, axes, keepdims: np.ptp(x, axes, keepdims=keepdims))],
-    np.median: eager(("x: 2 N", lambda x, axes, keepdims: np.median(x, axes, keepdims=keepdims))),
-    np.quantile: eager(("x: M N+1", lambda x, axes, keepdims: np.quantile(x, [0, 0.3, 1], axes, keepdims=keepdims))),
-    np.percentile: eager(("x: 2 N", lambda x, axis: np.percentile(x, 80, axis))),
+    np.median: [("x: 2 N", lambda x, axes, keepdims: np.median(x, axes, keepdims=keepdims))],
+    np.quantile: [("x: M N+1", lambda x, axes, keepdims: np.quantile(x, [0, 0.3, 1], axes, keepdims=keepdims))],
+    np.percentile: [("x: 2 N", lambda x, axis: np.percentile(x, 80, axis))],
     np.cumprod: [("x: A 2*B | -2..2", lambda x, axis: (np.cumprod(x, axis), x[:1].cumprod()))],
     np.ufunc.reduce: [
         (ANY, lambda x: [ufunc.reduce(x) for ufunc in (np.add, np.multiply, np.logaddexp)]),
@@ -186,11 +186,9 @@ DIFFERENTIABLE = {
         (ANY, lambda x, axis, keepdims: np.linalg.norm(x, axis=axis, keepdims=keepdims)),
         ("x: A B+1", lambda x: [np.linalg.norm(x, p, -1) for p in (1, 2, 3, np.inf, -np.inf)]),
         ("x: A N | nonzero", lambda x: [np.linalg.norm(x, p, -1) for p in (0, 0.5, -1)]),
-        *eager(
-            (
-                "x: M N | -1..1",
-                lambda x, keepdims: [np.linalg.norm(spaced(x), p, None, keepdims) for p in (2, -2, "nuc")],
-            )
+        (
+            "x: M N | -1..1",
+            lambda x, keepdims: [np.linalg.norm(spaced(x), p, None, keepdims) for p in (2, -2, "nuc")],
         ),
         ("x: A+1 B C+1", lambda x, keepdims: [np.linalg.norm(x, p, (-1, 0), keepdims) for p in ("fro", 1, -1, np.inf)]),
     ],
@@ -205,18 +203,18 @@ DIFFERENTIABLE = {
     np.linalg.slogdet: [(SQUARE, lambda x: np.multiply(*np.linalg.slogdet(-spaced(x))))],
     np.linalg.cholesky: [(SQUARE, lambda x: [np.linalg.cholesky(spaced(x), upper=upper) for upper in (False, True)])],
     np.linalg.matrix_power: [(SQUARE, lambda x: [np.linalg.matrix_power(spaced(x) / 9, n) for n in (1, 2, 5, -2)])],
-    np.linalg.eigh: eager((SQUARE, lambda x: eigh(x, "L")), (SQUARE, lambda x: eigh(x, "U"))),
-    np.linalg.eigvalsh: eager((SQUARE, lambda x: np.linalg.eigvalsh(spaced(x)))),
-    np.linalg.svd: eager(
+    np.linalg.eigh: [(SQUARE, lambda x: eigh(x, "L")), (SQUARE, lambda x: eigh(x, "U"))],
+    np.linalg.eigvalsh: [(SQUARE, lambda x: np.linalg.eigvalsh(spaced(x)))],
+    np.linalg.svd: [
         *[(f"x: {shape} | -1..1", svd) for shape in ("... N N", "N+2 N+1", "2 N+1 N+2")],
         ("x: M N | -1..1", lambda x: (np.linalg.svd(spaced(x)).S, np.linalg.svd(spaced(x), compute_uv=False))),
-    ),
-    np.linalg.svdvals: eager(("x: ... M N | -1..1", lambda x: np.linalg.svdvals(spaced(x)))),
-    np.linalg.qr: eager(
+    ],
+    np.linalg.svdvals: [("x: ... M N | -1..1", lambda x: np.linalg.svdvals(spaced(x)))],
+    np.linalg.qr: [
         ("x: ... M N | 0.1..1", lambda x: np.linalg.qr(spaced(x))),
         ("x: N+1 N | 0.1..1", lambda x: np.linalg.qr(spaced(x), "r")),
-    ),
-    np.linalg.pinv: eager(("x: ... M N | -1..1", lambda x: [np.linalg.pinv(y) for y in (spaced(x), spaced(x).mT)])),
+    ],
+    np.linalg.pinv: [("x: ... M N | -1..1", lambda x: [np.linalg.pinv(y) for y in (spaced(x), spaced(x).mT)])],
     mg.softmax: [(ANY, lambda x, axes: mg.softmax(x, axis=axes)), (ANY, mg.softmax)],
     mg.log_softmax: [(ANY, lambda x, axes: mg.log_softmax(x, axis=axes)), (ANY, mg.log_softmax)],
     mg.logsumexp: [(CUBE, lambda x, axes, keepdims: mg.logsumexp(x, axis=axes, keepdims=keepdims))],
@@ -286,9 +284,9 @@ DIFFERENTIABLE = {
         ]
         for op in (np.convolve, np.correlate)
     },
-    np.interp: eager(
+    np.interp: [
         ("x: A B | -2..5, xp: N | 0..0.5, fp: N", lambda x, xp, fp: np.interp(x + 0.013, xp + np.arange(len(xp)), fp))
-    ),
+    ],
     np.polyval: [("p: N, x: A B | broadcast", np.polyval)],
     np.linspace: [
         ("x: A | broadcast, y: A", lambda x, y: (np.linspace(x, y, 4), np.linspace(0, y, 3, False, axis=-1)))
@@ -348,10 +346,8 @@ DIFFERENTIABLE = {
         ("x: A V, i: A B | <V", lambda x, i: np.take_along_axis(x, indices=i, axis=-1)),
         ("x: V 1, i: B A | <V", lambda x, i: (np.take_along_axis(x, i, 0), np.take_along_axis(x, i.ravel(), None))),
     ],
-    np.sort: eager(
-        (ANY, lambda x, axis: np.sort(x, axis=axis, kind="stable")), (CUBE, lambda x: np.sort(x, axis=None))
-    ),
-    np.partition: eager(("x: M+1 N+1", lambda x, axis: np.partition(x, 1, axis))),
+    np.sort: [(ANY, lambda x, axis: np.sort(x, axis=axis, kind="stable")), (CUBE, lambda x: np.sort(x, axis=None))],
+    np.partition: [("x: M+1 N+1", lambda x, axis: np.partition(x, 1, axis))],
     np.matmul: [
         ("a: A K, b: K B", np.matmul),
         ("a: ... K, b: K", lambda a, b: a @ b),
@@ -409,7 +405,7 @@ MASKS = "x: A B | bool, y: A B | bool broadcast"
 # These have no gradient, and must give plain results.
 QUESTIONS = {
     **{op: [(PAIR, op)] for op in (*COMPARISONS, np.logical_and, np.logical_or, np.logical_xor, np.array_equal)},
-    **{op: eager((PAIR, op), (PAIR, lambda x, y, op=op: op(x, b=y, atol=0.5))) for op in (np.isclose, np.allclose)},
+    **{op: [(PAIR, op), (PAIR, lambda x, y, op=op: op(x, b=y, atol=0.5))] for op in (np.isclose, np.allclose)},
     **{op: [(MASKS, op)] for op in (np.bitwise_and, np.bitwise_or, np.bitwise_xor)},
     np.left_shift: [(MASKS, np.left_shift), ("x: A B", lambda x: (9 * x).astype(int) << 2)],
     np.right_shift: [(MASKS, np.right_shift), ("x: A B", lambda x: -99 >> (9 * x).astype(int))],
@@ -420,9 +416,9 @@ QUESTIONS = {
         op: [(ANY, lambda x, axis, op=op: op(x, axis=axis))]
         for op in (np.argmax, np.argmin, np.count_nonzero, np.any, np.all)
     },
-    np.argsort: eager((ANY, lambda x, axis: np.argsort(x, axis, stable=True))),
-    np.argpartition: eager(("x: M N", lambda x, axis: np.argpartition(x, 0, axis))),
-    np.searchsorted: eager((ANY, lambda x: np.searchsorted([-1, 0, 1], x, side="right"))),
+    np.argsort: [(ANY, lambda x, axis: np.argsort(x, axis, stable=True))],
+    np.argpartition: [("x: M N", lambda x, axis: np.argpartition(x, 0, axis))],
+    np.searchsorted: [(ANY, lambda x: np.searchsorted([-1, 0, 1], x, side="right"))],
     **{op: needs_numbers((ANY, op)) for op in (np.nonzero, np.flatnonzero, np.argwhere)},
     np.result_type: [(CUBE, lambda x: np.result_type(x, 1.0).itemsize)],
     np.empty_like: [(CUBE, lambda x: np.empty_like(x).shape)],

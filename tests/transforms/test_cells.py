@@ -217,7 +217,7 @@ def test_source_shows_both_passes_of_the_cell_that_it_is_given():
     )
     assert "sin" in forward and "cos" not in forward and "cos" in backward
     with pytest.raises(ValueError, match="sort"):
-        mg.scan_source(lambda h, x: (np.sort(x), h), normal(2, 3), normal(2, 4, 3))
+        mg.scan_source(lambda h, x: (x[x[:, 0] > -9], h), normal(2, 3), normal(2, 4, 3))
 
 
 def test_a_closed_over_array_takes_traced_ids():

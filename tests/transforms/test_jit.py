@@ -310,7 +310,6 @@ def into_zeros(x):
         (lambda x: x if x.sum() > 0 else -x, "branches"),
         (lambda x: x[x > 0], "plain array"),
         (lambda x: x * round(x[0, 0]), "plain array"),
-        (lambda x: np.sort(x), "sort"),
         (lambda x: np.fft.fft(x).real, "fft"),
         (lambda x: x.view(np.int64), r"\.view"),
         (lambda x: (x * 1j).imag, "complex"),
@@ -409,7 +408,7 @@ def test_dropout_draws_as_it_would_eagerly(source, order):
 def test_masks_that_a_failed_trace_drew_are_drawn_again():
     def run(jit):
         rng = np.random.default_rng(0)
-        return jit(lambda x: np.sort(mg.dropout(x, 0.5, rng)))(normal(40))
+        return jit(lambda x: np.flatnonzero(mg.dropout(x, 0.5, rng)))(normal(40))
 
     with pytest.warns(mg.NotCompiledWarning, match="sort"):
         assert_same(run(mg.jit), run(lambda f: f))
@@ -542,5 +541,3 @@ def test_a_large_factorisation_is_left_to_numpy_between_compiled_parts():
             assert_same(leaves(f(*args)), leaves(expected))
     with pytest.raises(np.linalg.LinAlgError):
         mg.jit(np.linalg.cholesky)(-np.eye(40))
-    with pytest.warns(mg.NotCompiledWarning, match="more than 32 rows at each step"):
-        mg.scan(lambda A, _: (np.linalg.inv(A), None), np.eye(40), None, length=2)

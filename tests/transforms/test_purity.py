@@ -47,7 +47,7 @@ def catching(h, x, W, b):
         catching,
         lambda h, x, W, b: scaled(h, x, W, b[0].item()),
         lambda h, x, W, b: scaled(h, x, W, b > 0),
-        lambda h, x, W, b: scaled(h, x, W, np.sort(b)),
+        lambda h, x, W, b: scaled(h, x, W, b[b > -9]),
         lambda h, x, W, b: scaled(h, x * b[0], (W - W.T) @ W, mg.sigmoid(1 + b)),
     ],
 )

@@ -219,7 +219,6 @@ def test_a_cell_may_mix_rows_take_gradients_or_stop_recording(cell):
     ("cell", "reason"),
     [
         (lambda h, x: (h + x if x[0, 0] > 0 else h - x, h), "branches"),
-        (lambda h, x: (h + np.sort(x), h), "sort"),
         (lambda h, x: (h + x * x[0, 0].item(), h), "plain array or number"),
         (lambda h, x: (h + x[x[:, 0] > -9], h), "plain array or number"),
     ],
@@ -236,7 +235,7 @@ def test_by_default_the_warning_is_shown_once_for_many_calls():
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("default")
         for _ in range(3):
-            mg.scan(lambda h, x: (h + np.sort(x), h), normal(3, 3), normal(3, 4, 3))
+            mg.scan(lambda h, x: (h + x[x[:, 0] > -9], h), normal(3, 3), normal(3, 4, 3))
     assert len(caught) == 1
 
 

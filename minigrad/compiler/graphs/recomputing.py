@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 
 from minigrad.compiler.graphs.graph import CONSTANT, INPUT, Graph, Value
-from minigrad.compiler.graphs.record import left_to_numpy
 from minigrad.compiler.graphs.scans import Scan
 from minigrad.compiler.graphs.symbols import Symbol
 from minigrad.engine.arraylike import Array
@@ -22,7 +21,7 @@ def recomputed(results: Sequence[Symbol], since: int) -> list[Array]:
         else:
             stack += value.args
     body = Graph(given, outputs)
-    if not given or any(left_to_numpy(value.op, value.args) for value in body.values):  # those cannot be in a scan
+    if not given:
         return list(results)
     once = Scan(body, 1, carries=0, sequences_in=0, sequences_out=len(outputs), recomputes=True)
     return [y[0] for y in trace.apply_compound(once, [Symbol(x, trace) for x in given])]

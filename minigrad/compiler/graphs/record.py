@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING, TypeVar
 
 from minigrad.compiler.graphs.graph import Value
 from minigrad.engine.arraylike import Array
-from minigrad.engine.compound import Compound
 from minigrad.engine.levels import Options
 from minigrad.engine.op import ArrayType, Op
 
@@ -26,10 +25,6 @@ class Record:
 
     def refusal(self, op: Op, args: Sequence[ArrayType]) -> str | None:
         """Why the op does not compile on these arguments, in words that can follow "because". None if it does."""
-        return None
-
-    def left_to_numpy(self, args: Sequence[ArrayType]) -> str | None:
-        """What the op does here that NumPy does better. It then runs between compiled parts, and never in a scan."""
         return None
 
     # How it is computed
@@ -136,7 +131,3 @@ def refusal(op: Op, args: Sequence[ArrayType]) -> str | None:
     if op.name not in RECORDS:
         return f"it uses {op.name}, which has no compiled form"
     return RECORDS[op.name].refusal(op, args)
-
-
-def left_to_numpy(op: Op | Compound, args: Sequence[Value]) -> str | None:
-    return RECORDS[op.name].left_to_numpy([arg.type for arg in args])

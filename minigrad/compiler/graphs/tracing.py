@@ -24,7 +24,7 @@ from minigrad.compiler.graphs.graph import (
 )
 from minigrad.compiler.graphs.lines import LINE, NO_LINE, Line, LineKeeper, current_line
 from minigrad.compiler.graphs.origins import Origins
-from minigrad.compiler.graphs.record import left_to_numpy, refusal
+from minigrad.compiler.graphs.record import refusal
 from minigrad.compiler.graphs.symbols import NeedsNumbers, Number, Symbol
 from minigrad.engine import mode
 from minigrad.engine.arraylike import Array, Function, Shape, Unsupported, as_array
@@ -49,9 +49,8 @@ class Trace(Level):
 
     largest_constant = inf  # elements. A larger array is captured, even if the trace does not lift.
 
-    def __init__(self, lifts: bool = False, is_inner: bool = False) -> None:
+    def __init__(self, lifts: bool = False) -> None:
         super().__init__()
-        self.is_inner = is_inner  # whether the graph is to stand inside an op, as the step of a scan does
         self.lifts = lifts
         self.outer = mode.current().enclosing
         self.met_tensor = False  # whether the function used a tensor of the caller's, even a constant one
@@ -125,8 +124,6 @@ class Trace(Level):
             x.value if type(x) is Symbol and x.level is self and x.value.dtype is dtype else self._cast(x, dtype)
             for x, dtype in zip(operands, dtypes)
         ]
-        if self.is_inner and (reason := left_to_numpy(op, args)):
-            self.refuse(f"{reason} at each step")
         value = self._emit(op, args, options, kind)
         if self.depth < mode.current().paused_below and value.dtype.kind == "f":  # it is under `no_grad`
             value = self._emit(held_constant, [value], {}, kind)
@@ -237,7 +234,7 @@ class Trace(Level):
         return result
 
     def subtrace(self) -> "Trace":
-        return Trace(self.lifts, is_inner=True)
+        return Trace(self.lifts)
 
 
 def _keeping_lines(f: Function) -> Function:

@@ -1,4 +1,4 @@
-"""The loop form. A program is a list of steps: loops, matrix products, repeats of steps, and steps side by side."""
+"""The loop form. A program is a list of steps: loops, products, NumPy calls, repeats, and steps side by side."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -165,6 +165,23 @@ class Ending(Enum):
     TAPE_IS_FULL = auto()  # if its test is still true, the call must be made again with more room
 
 
+class Operand(NamedTuple):
+    view: View
+    shape: tuple[int, ...]
+
+
+@dataclass(eq=False)
+class NumpyCall:
+    """result = function(*operands), by Python, on arrays that lie at these views."""
+
+    name: str
+    function: Callable[..., np.ndarray]
+    operands: Sequence[Operand]
+    result: Operand
+    line: Line = NO_LINE
+    operations = 0  # nobody knows
+
+
 @dataclass(eq=False)
 class Repeat:
     """Its steps, for each of these rounds of the counter, but only while the int64 at `test` is not 0."""
@@ -189,7 +206,8 @@ class Parallel:
     tasks: list[Task] = field(default_factory=list)
 
 
-Step = Loop | Product | Repeat | Parallel
+KernelStep = Loop | Product | NumpyCall
+Step = KernelStep | Repeat | Parallel
 
 
 def inner_steps(step: Step) -> list[Step]:
@@ -198,15 +216,17 @@ def inner_steps(step: Step) -> list[Step]:
     return step.steps if isinstance(step, Repeat) else []
 
 
-def kernel_steps(steps: Sequence[Step]) -> Iterator[Loop | Product]:
+def kernel_steps(steps: Sequence[Step]) -> Iterator[KernelStep]:
     for step in steps:
-        if isinstance(step, Loop | Product):
+        if isinstance(step, KernelStep):
             yield step
         else:
             yield from kernel_steps(inner_steps(step))
 
 
 def reads(step: Step) -> list[View]:
+    if isinstance(step, NumpyCall):
+        return [x.view for x in step.operands]
     if isinstance(step, Product):
         return [step.b] if step.a is None else [step.a, step.b]
     if isinstance(step, Loop):
@@ -216,6 +236,8 @@ def reads(step: Step) -> list[View]:
 
 
 def writes(step: Step) -> list[View]:
+    if isinstance(step, NumpyCall):
+        return [step.result.view]
     if isinstance(step, Product):
         return [step.c]
     return step.views("store") if isinstance(step, Loop) else [v for inner in inner_steps(step) for v in writes(inner)]
@@ -270,6 +292,8 @@ def text(steps: Sequence[Step]) -> str:
             yield f"{place(step.c)} {'+=' if step.adds else '='} {value}  # {sizes}" + f", {step.tasks} tasks" * (
                 step.tasks > 1
             )
+        elif isinstance(step, NumpyCall):
+            yield f"{place(step.result.view)} = {step.name}({', '.join(map(place, reads(step)))})  # by NumPy"
         elif isinstance(step, Loop):
             yield f"for {', '.join(INDICES[: len(step.sizes)]) or '_'} in grid({', '.join(map(str, step.sizes))}):"
             inner = [statement_text(k, statement) for k, statement in enumerate(step.statements)]

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from minigrad.compiler.graphs.control import Cond, While
 from minigrad.compiler.graphs.graph import Apply, Graph, Value, apply_op
-from minigrad.compiler.graphs.record import Users, left_to_numpy, record_of
+from minigrad.compiler.graphs.record import Users, record_of
 from minigrad.compiler.graphs.scans import Scan
 from minigrad.compiler.graphs.tracing import retrace
 from minigrad.compiler.passes.invariants import with_invariants_outside
@@ -48,8 +48,6 @@ class Simplifier:
             )
         if isinstance(op, Cond):
             return Cond(*map(self.rewritten, op.graphs))(*args)
-        if left_to_numpy(op, value.args):
-            return apply_op(value, args)
         if (expanded := record.expand(value, *args)) is not None:
             self.has_expanded = True
             return args[0].level.symbol(expanded)

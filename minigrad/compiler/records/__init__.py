@@ -2,6 +2,7 @@
 
 from minigrad.compiler.records import (  # noqa: F401
     assembling,
+    by_numpy,
     compounds,
     elementwise,
     factorisations,
@@ -10,5 +11,6 @@ from minigrad.compiler.records import (  # noqa: F401
     rearranging,
     reductions,
     running,
+    searching,
     writing,
 )

@@ -128,6 +128,14 @@ class Copy(Elementwise):
         return value.dtype.kind == "f"
 
 
+@record("fragile")
+class Fragile(Record):
+    """Only its gradient does anything."""
+
+    def expand(self, value: Value, *args: Symbol) -> Array:
+        return args[0]
+
+
 @record("checked_ids")
 class CheckedIds(Elementwise):
     def element(self, body: Body, value: Value, args: Sequence[int]) -> int:

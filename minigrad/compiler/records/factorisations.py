@@ -5,17 +5,17 @@ whatever the dtype. Tracing merges equal ops, so `solve` and `slogdet` of one ma
 """
 
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
 
 from minigrad.compiler.graphs.graph import Value
-from minigrad.compiler.graphs.record import Record, record
+from minigrad.compiler.graphs.record import record
 from minigrad.compiler.graphs.symbols import Symbol
+from minigrad.compiler.records.by_numpy import ByNumpy
 from minigrad.engine.arraylike import Array, Function
-from minigrad.engine.op import ArrayType
 from minigrad.ops.define import elementwise
 
 MOST_ROWS = 32  # LAPACK does larger matrices better
@@ -198,9 +198,6 @@ WRITTEN_OUT: dict[str, Function] = {f.__name__: f for f in (solve, det, cofactor
 
 
 @record(*WRITTEN_OUT)
-class Factorisation(Record):
-    def left_to_numpy(self, args: Sequence[ArrayType]) -> str | None:
-        return f"it factorises a matrix of more than {MOST_ROWS} rows" if args[0].shape[-1] > MOST_ROWS else None
-
-    def expand(self, value: Value, *args: Symbol) -> Array:
-        return WRITTEN_OUT[value.op.name](*args, **value.options)
+class Factorisation(ByNumpy):
+    def expand(self, value: Value, *args: Symbol) -> Array | None:
+        return WRITTEN_OUT[value.op.name](*args, **value.options) if args[0].shape[-1] <= MOST_ROWS else None

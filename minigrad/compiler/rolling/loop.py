@@ -12,7 +12,6 @@ import numpy as np
 
 from minigrad.compiler.graphs.graph import SEVERAL, Value
 from minigrad.compiler.graphs.lines import LINE
-from minigrad.compiler.graphs.record import left_to_numpy
 from minigrad.compiler.graphs.symbols import Symbol
 from minigrad.compiler.rolling.copying import Copy
 from minigrad.compiler.rolling.listing import Listing
@@ -75,8 +74,6 @@ class Loop:
     def _sort_operands(self) -> None:
         listing, run = self.listing, self.run
         for place, value in enumerate(self._statements):
-            if reason := left_to_numpy(value.op, value.args):
-                raise NotRolled(f"{reason} at each step")
             column = run.column(place)
             for k, source in enumerate(listing.sources[column[-1]]):
                 parts = [listing.operands[position][k] for position in column]

@@ -30,8 +30,8 @@ LONG_PROGRAM = 30_000  # ops that did not roll, which take as long to compile
 class RollingTrace(Trace):
     """It logs every op, even one that it has seen before or whose result is not used. Every step then looks alike."""
 
-    def __init__(self, lifts: bool = False, is_inner: bool = False) -> None:
-        super().__init__(lifts, is_inner)
+    def __init__(self, lifts: bool = False) -> None:
+        super().__init__(lifts)
         self.loops: dict[tuple[str, int, bool], PythonLoop] = {}
         self._log: list[Value] = []
         self._has_warned = False

@@ -85,6 +85,16 @@ def run(_: Any, kernel: Any, job: Any, task: Any) -> Any:
 
 
 @intrinsic
+def answer(_: Any, function: Any, first: Any, second: Any) -> Any:
+    """The same, for a function that gives an integer or a pointer."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.call(builder.inttoptr(args[0], ir.FunctionType(I64, [I64, I64]).as_pointer()), args[1:])
+
+    return INT(INT, INT, INT), emit
+
+
+@intrinsic
 def ask(_: Any, function: Any) -> Any:
     """Call the function at this address, which takes nothing and gives an integer or a pointer."""
 
