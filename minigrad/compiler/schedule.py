@@ -10,6 +10,7 @@ from minigrad.compiler.lowering.steps import Step
 from minigrad.compiler.lowering.views import Buffer, Content, View, dense_strides
 from minigrad.compiler.passes.arrange import arrange
 from minigrad.compiler.passes.machine import Machine
+from minigrad.compiler.passes.masks import without_idle_masks
 from minigrad.compiler.passes.orders import Orders
 from minigrad.compiler.passes.simplify import simplify
 from minigrad.compiler.passes.tapes import with_tapes
@@ -17,7 +18,7 @@ from minigrad.compiler.passes.tapes import with_tapes
 
 def optimise(graph: Graph, machine: Machine, tape_bytes: int = 0) -> Graph:
     """A graph that computes the same, in the form in which it will run. Each `while_loop` gets a tape of that size."""
-    simple = simplify(with_tapes(graph, tape_bytes))
+    simple = simplify(with_tapes(without_idle_masks(graph), tape_bytes))
     arranged = arrange(simple, machine.threads)
     result = simple if arranged is simple else simplify(arranged)
     result.check()

@@ -76,7 +76,8 @@ class Sum:
         for piece in self.pieces:
             if dense is None and not isinstance(piece.values, Box):
                 dense = buffers.zeros(shape, dtype)
-            if not (type(dense) is np.ndarray or self.is_written) or not piece.add_to(dense):
+            is_small = self.is_written and 2 * piece.values.size < dense.size  # large ones are better added all at once
+            if not (type(dense) is np.ndarray or is_small) or not piece.add_to(dense):
                 boxed.setdefault(type(piece), []).append(piece)
         for kind, pieces in boxed.items():
             whole = kind.assemble(pieces, shape)

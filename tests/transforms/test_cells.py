@@ -216,8 +216,8 @@ def test_source_shows_both_passes_of_the_cell_that_it_is_given():
         "# backward"
     )
     assert "sin" in forward and "cos" not in forward and "cos" in backward
-    with pytest.raises(ValueError, match="sort"):
-        mg.scan_source(lambda h, x: (x[x[:, 0] > -9], h), normal(2, 3), normal(2, 4, 3))
+    with pytest.raises(ValueError, match="plain array"):
+        mg.scan_source(lambda h, x: (h + len(np.flatnonzero(x)), h), normal(2, 3), normal(2, 4, 3))
 
 
 def test_a_closed_over_array_takes_traced_ids():

@@ -1,6 +1,7 @@
 """Stage 2: from a graph to a better graph.
 
 simplify, prune     fewer and simpler ops
+masks               the masks of a backward scan that are sure to discard nothing
 invariants          what is the same at every step leaves its scan
 arrange             tasks, tiles and chunks for each scan, by `parallel_axes`, `hoist` and `machine`
 orders              the order of each value's axes in memory

@@ -1,5 +1,6 @@
 """Ops that make a whole of parts. They need no steps, since each part is routed to its place in the whole."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from itertools import pairwise
 
@@ -68,20 +69,36 @@ class Place(Assembling):
         return [[axis if axis in whole else None for axis in axes] for axes in (range(len(value.shape)), *pieces)]
 
     def simplify(self, value: Value, args: list[Symbol], users: Users) -> Array | None:
-        """Pieces that lie side by side along one axis, with zeros around them, are written and not added."""
+        """Pieces that lie side by side along one axis are written and not added. Large ones that repeat are padded."""
         extents = [ranges_of(index, value.shape) for index in self.indices(value)]
         partial = {axis for extent in extents for axis, part in enumerate(extent) if part != range(value.shape[axis])}
         if not all(part and (part.step == 1 or len(part) == 1) for extent in extents for part in extent):
             return None
         pieces = [(extent, piece.reshape(tuple(map(len, extent)))) for extent, piece in zip(extents, args)]
-        if len(partial) == 1:
-            return _among_zeros(pieces, value.shape, *partial)
-        if len(pieces) > 1 or 2 * args[0].size < value.size:  # for a small piece, one sweep of zeros is quicker
+        if len(partial) == 1 and (joined := _among_zeros(pieces, value.shape, *partial)) is not None:
+            return joined
+        if any(2 * piece.size < value.size for piece in args):  # for a small piece, one sweep of zeros is quicker
             return None
-        ((extent, padded),) = pieces
-        for axis in sorted(partial, reverse=True):
-            padded = _among_zeros([(extent, padded)], value.shape, axis)
-        return padded
+        places = defaultdict[Value, list[list[range]]](list)
+        for extent, piece in pieces:
+            places[piece.value].append(extent)
+        if len(pieces) > 1 and 2 * len(places) > len(pieces):
+            return None
+        terms = [y for x, at in places.items() for y in _shifted(Symbol(x, args[0].level), at, value.shape)]
+        return sum(terms[1:], terms[0])
+
+
+def _shifted(piece: Array, extents: Sequence[list[range]], shape: Shape) -> list[Array]:
+    """The piece at each of these places among zeros, as in a stencil's gradient. All are slices of one padded copy."""
+    starts = np.array([[part.start for part in extent] for extent in extents])
+    last, room = starts.max(0).tolist(), tuple((shape + np.ptp(starts, axis=0)).tolist())
+    middle = [range(start, start + size) for start, size in zip(last, piece.shape)]
+    for axis in reversed(range(len(shape))):
+        if piece.shape[axis] < room[axis]:
+            piece = _among_zeros([(middle, piece)], room, axis)
+    if len(extents) == 1:
+        return [piece]
+    return [piece[tuple(slice(k, k + size) for k, size in zip(row, shape))] for row in (last - starts).tolist()]
 
 
 def _among_zeros(pieces: Sequence[tuple[list[range], Array]], shape: Shape, axis: int) -> Array | None:
