@@ -42,6 +42,13 @@ def _from_the_end(a: Array, g: Array) -> Array:
     return _recurrence(_delayed(a[..., ::-1], 0), g[..., ::-1])[..., ::-1]
 
 
+def _prod_rule(g: Array, x: Array, out: Array) -> Array:
+    """Each factor's slope is the product of those before it, times that of those after it."""
+    others = _delayed(_cumprod(x), 1) * _delayed(_cumprod(x[..., ::-1]), 1)[..., ::-1]
+    has_overflowed_at_zero = np.isnan(others) & ~np.isnan(out)[..., None]
+    return g[..., None] * np.where(has_overflowed_at_zero, 0, others)
+
+
 # s[i] = a[i] * s[i - 1] + b[i], along the last axis, from s[0] = b[0]. The product is that of `_times`.
 _recurrence: Op = Op(
     "recurrence",
@@ -57,6 +64,13 @@ _cumprod: Op = Op(  # along the last axis
     infer=lambda x: ArrayType(x.shape, np.cumprod(np.zeros(1, x.dtype)).dtype),
     batch=lambda _, x: _cumprod(x),
 )
+_prod: Op = Op(  # along the last axis, which is not empty
+    "prod",
+    lambda x: np.prod(x, -1, x.dtype),
+    rules(_prod_rule),
+    infer=lambda x: ArrayType(x.shape[:-1], x.dtype),
+    batch=lambda _, x: _prod(x),
+)
 
 
 @implements(np.cumprod)
@@ -70,5 +84,4 @@ def prod(a: Array, axis: Axis = None, dtype: DTypeLike | None = None, *, keepdim
     factors = as_rows(widened(a, dtype), axes_of(a, axis), keepdims)
     if not factors.shape[-1]:
         return cast(factors.sum(-1) + 1, factors.dtype)
-    is_half = factors.dtype == np.float16  # NumPy rounds only the whole product of those
-    return cast(_cumprod(factors.astype(np.float32) if is_half else factors)[..., -1], factors.dtype)
+    return _prod(factors)

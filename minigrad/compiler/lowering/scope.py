@@ -156,7 +156,7 @@ class Scope:
     def _along_rows(self, load: Statement, sizes: Shape) -> Statement:
         """The statement; or, if vectors would pick its elements one by one many times over, a load from a copy."""
         view = load.view
-        if view is None or load.args or view.strides[-1] in (0, 1) or view.buffer.is_range:
+        if view is None or load.args or abs(view.strides[-1]) <= 1 or view.buffer.is_range:
             return load
         if self.rounds * prod(sizes) < 4 * self._home(view).rounds * view.extent(sizes):
             return load

@@ -29,7 +29,7 @@ def to_kernel(loop: Loop, vector_bytes: int, rounds: int) -> tuple[Kernel, list[
 
     def known(stride: int, axis: int) -> int | None:
         if axis == len(loop.sizes) - 1:
-            return stride if 0 <= stride <= (FEW if loop.is_unrolled else 1) else None
+            return stride if -1 <= stride <= (FEW if loop.is_unrolled else 1) else None
         is_by_row = is_fixed and axis == len(loop.sizes) - 2 and stride in (1, loop.sizes[-1])
         return stride if stride == 0 or is_by_row else None
 

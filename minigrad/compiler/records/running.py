@@ -4,9 +4,11 @@ import numpy as np
 
 from minigrad.compiler.graphs.graph import Value
 from minigrad.compiler.graphs.record import Labels, Record, record
+from minigrad.compiler.graphs.symbols import Symbol
 from minigrad.compiler.lowering.lower import Lowering
 from minigrad.compiler.lowering.steps import Body
 from minigrad.compiler.records.common import all_but
+from minigrad.engine.arraylike import Array
 
 
 class Running(Record):
@@ -48,6 +50,14 @@ class RunningProduct(Running):
 
     def following(self, body: Body, dtype: np.dtype, before: int, *elements: int) -> int:
         return body.apply("multiply", dtype, before, *elements)
+
+
+@record("prod")
+class LastRunningProduct(Record):
+    def expand(self, value: Value, *args: Symbol) -> Array:
+        """As in NumPy, only the whole product of float16 is rounded."""
+        factors = args[0].astype(np.float32) if value.dtype == np.float16 else args[0]
+        return np.cumprod(factors, -1)[..., -1].astype(value.dtype)
 
 
 @record("recurrence")

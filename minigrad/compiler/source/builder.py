@@ -1,7 +1,7 @@
 """Writing LLVM's assembly language. Arithmetic on a `Vector` writes the instruction that does it."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from itertools import count
 
 import numpy as np
@@ -121,6 +121,13 @@ class Vector:
     def view(self, dtype: np.dtype) -> "Vector":
         """The same bits, as another dtype of the same size."""
         return self.convert("bitcast", dtype)
+
+    def shuffled(self, other: "Vector", picks: Iterable[int | None]) -> "Vector":
+        """The lanes with these numbers, among this vector's and then the other's. None leaves a lane open."""
+        numbers = ", ".join(f"i32 {'poison' if pick is None else pick}" for pick in picks)
+        return self.builder.vector(
+            f"shufflevector {self}, {other}, <{self.builder.lanes} x i32> <{numbers}>", self.dtype
+        )
 
     def lane(self, index: int) -> str:
         """One element, as a scalar register."""

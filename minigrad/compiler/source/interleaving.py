@@ -46,7 +46,6 @@ def _picked(vectors: Sequence[Vector], picks: Sequence[tuple[int, int]]) -> Vect
     kept = [lane if source == 0 else None for source, lane in picks]  # where each is in the result so far
     for k, vector in enumerate(vectors[1:], 1):
         chosen = [lanes + lane if source == k else place for (source, lane), place in zip(picks, kept)]
-        numbers = ", ".join(f"i32 {'poison' if place is None else place}" for place in chosen)
-        result = result.builder.vector(f"shufflevector {result}, {vector}, <{lanes} x i32> <{numbers}>", result.dtype)
+        result = result.shuffled(vector, chosen)
         kept = [None if place is None else lane for lane, place in enumerate(chosen)]
     return result

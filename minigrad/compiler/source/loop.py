@@ -296,8 +296,7 @@ class Writer:
         lanes = half = self.builder.lanes
         while half := half // 2:
             # The other lanes are left open. If they keep their places, LLVM 22 takes a wrong lane for some integers.
-            picks = ", ".join(f"i32 {i + half if i < half else 'poison'}" for i in range(lanes))
-            upper_half = self.builder.vector(f"shufflevector {x}, {x}, <{lanes} x i32> <{picks}>", x.dtype)
+            upper_half = x.shuffled(x, [i + half if i < half else None for i in range(lanes)])
             x = _combined(combine, x, upper_half)
         return x
 

@@ -100,6 +100,10 @@ def gather(builder: Builder, pointer: str, offsets: Vector, dtype: np.dtype, mas
     return _from_memory(Vector(builder, builder.call(name, builder.type(stored), *args), stored), dtype)
 
 
+def _reversed(x: Vector) -> Vector:
+    return x.shuffled(x, reversed(range(x.builder.lanes)))
+
+
 def load(
     builder: Builder, pointer: str, stride: str | int, dtype: np.dtype, mask: Vector | None, is_constant: bool = False
 ) -> Vector:
@@ -107,6 +111,10 @@ def load(
     stored, kind = stored_as(dtype), builder.type(stored_as(dtype))
     if stride == 0 or builder.lanes == 1:
         return load_one(builder, pointer, dtype, is_constant)
+    if stride == -1 and mask is None:
+        return _reversed(
+            load(builder, advanced(builder, pointer, 1 - builder.lanes, dtype), 1, dtype, None, is_constant)
+        )
     if stride == 1 and mask is None:
         name = _plain_load(builder, kind, pointer, is_constant)
     elif stride == 1:
@@ -123,6 +131,8 @@ def load(
 def store(builder: Builder, x: Vector, pointer: str, stride: str | int, mask: Vector | None) -> None:
     if builder.lanes == 1:
         return store_one(builder, x, pointer)
+    if stride == -1 and mask is None:
+        return store(builder, _reversed(x), advanced(builder, pointer, 1 - builder.lanes, x.dtype), 1, None)
     x = _to_memory(x)
     kind = suffix(x.dtype, builder.lanes)
     if stride == 1 and mask is None:
