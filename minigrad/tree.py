@@ -16,7 +16,7 @@ Nest: TypeAlias = Any  # a leaf, or a list, tuple, dict or record of nests
 NESTS = (tuple, list, dict)  # the nests that can be indexed
 
 
-class Form(Enum):
+class Nesting(Enum):
     LEAF = auto()
     NOTHING = auto()
     SEQUENCE = auto()
@@ -24,13 +24,13 @@ class Form(Enum):
     RECORD = auto()
 
 
-LEAF, NOTHING, SEQUENCE, DICT, RECORD = Form
+LEAF, NOTHING, SEQUENCE, DICT, RECORD = Nesting
 
 
-class _Forms(dict[type, Form]):
+class _Forms(dict[type, Nesting]):
     """The form of each type that has been met. Looking it up is quicker than `isinstance`."""
 
-    def __missing__(self, kind: type) -> Form:
+    def __missing__(self, kind: type) -> Nesting:
         if issubclass(kind, NESTS):
             form = DICT if issubclass(kind, dict) else SEQUENCE
         elif issubclass(kind, SimpleNamespace) or dataclasses.is_dataclass(kind):

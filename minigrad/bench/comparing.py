@@ -61,7 +61,7 @@ def compare(
     """
     __tracebackhide__ = True
     subject = Subject(f, args, vjp, jax, torch, constant)
-    return _compared(subject, _Progress(progress), routes, seconds, tolerance, check)
+    return _compared(subject, _Commentary(progress), routes, seconds, tolerance, check)
 
 
 def sweep(make: Callable[[Any], tuple[Any, Sequence[Nest]]], sizes: Iterable[Hashable], **options: Any) -> Sweep:
@@ -74,7 +74,7 @@ def sweep(make: Callable[[Any], tuple[Any, Sequence[Nest]]], sizes: Iterable[Has
     True
     """
     __tracebackhide__ = True
-    result, sizes, progress = Sweep(), list(dict.fromkeys(sizes)), _Progress(options.pop("progress", True))
+    result, sizes, progress = Sweep(), list(dict.fromkeys(sizes)), _Commentary(options.pop("progress", True))
     if not sizes:
         raise ValueError("sweep needs at least one size")
     of_subject = {key: options.pop(key) for key in ("vjp", "jax", "torch", "constant") if key in options}
@@ -127,7 +127,7 @@ def passes(
     return forward, backward
 
 
-class _Progress:
+class _Commentary:
     """Whole lines, which a terminal, a notebook and a log all show. A bar's own thread would disturb the timing."""
 
     def __init__(self, is_wanted: bool) -> None:
@@ -138,10 +138,10 @@ class _Progress:
             print(f"{elapsed:4.0f} s  {self.place}{doing}", file=sys.stderr, flush=True)
 
 
-class _Trial:
+class _WarmRoute:
     """A route after its first round. It gets the upstream gradient of the `reference`, if there is one."""
 
-    def __init__(self, name: str, subject: Subject, reference: "_Trial | None") -> None:
+    def __init__(self, name: str, subject: Subject, reference: "_WarmRoute | None") -> None:
         start = time.perf_counter()
         self.name, self.route = name, (route := route_named(name, subject))
         with route.mode():
@@ -155,7 +155,7 @@ class _Trial:
         self.first_call = time.perf_counter() - start
         self.gradients = subject.named(tree_map(route.library.to_numpy, route.gradients(given)))
 
-    def require_like(self, other: "_Trial", tolerance: float | None) -> None:
+    def require_like(self, other: "_WarmRoute", tolerance: float | None) -> None:
         outputs = [named_leaves("output", tree_map(lambda y: y.astype(float), trial.out)) for trial in (self, other)]
         eps = rounding_unit(*self.route.subject.dtypes, *[y.dtype for y in leaves([self.out, other.out])])
         tolerance = tolerance or max(1e-4, 3 * eps**0.5)
@@ -165,7 +165,7 @@ class _Trial:
 
 def _compared(
     subject: Subject,
-    progress: _Progress,
+    progress: _Commentary,
     routes: Sequence[str] | None = None,
     seconds: float = 0.3,
     tolerance: float | None = None,
@@ -175,12 +175,12 @@ def _compared(
     names = subject.routes() if routes is None else [*dict.fromkeys([routes] if isinstance(routes, str) else routes)]
     if not names:
         raise ValueError("routes= must name at least one route")
-    trials, notes = list[_Trial](), list[str]()
+    trials, notes = list[_WarmRoute](), list[str]()
     while names:
         progress(f"warming up {(name := names.pop(0))}")
         try:
             with _noting_warnings(notes, name):
-                trials.append(_Trial(name, subject, trials[0] if trials else None))
+                trials.append(_WarmRoute(name, subject, trials[0] if trials else None))
             if check and len(trials) > 1:
                 trials[-1].require_like(trials[0], tolerance)
         except GradientMismatch as error:

@@ -69,7 +69,7 @@ class AsWritten(Route):
         return out, pullback
 
 
-class Graph(AsWritten):
+class Uncompiled(AsWritten):
     """The same with nothing compiled, so that each op is a node of the graph."""
 
     def mode(self) -> AbstractContextManager[Any]:
@@ -175,7 +175,7 @@ def route_named(name: str, subject: Subject, again: bool = False) -> Route:
     """`again` asks for a pullback that can be called many times."""
     match name:
         case "graph":
-            return Graph(subject)
+            return Uncompiled(subject)
         case "as written":
             return AsWritten(subject)
         case "jit":

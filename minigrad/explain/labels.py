@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from minigrad.explain.layers import Layered, built_in_name
-from minigrad.explain.recording import Place, Recording
+from minigrad.explain.recording import Place, TappedRun
 
 
 @dataclass(frozen=True)
@@ -49,20 +49,20 @@ class Labels:
             )
 
 
-def about(recording: Recording, labels: Labels) -> str:
+def about(recording: TappedRun, labels: Labels) -> str:
     """The opening sentence on this run."""
     name, T = getattr(recording.cell, "__name__", type(recording.cell).__name__), len(recording.steps)
     return labels.about or f"Here “{name}” is unrolled over {T} step{'s' * (T > 1)}."
 
 
-def gate_names(recording: Recording, labels: Labels) -> list[str]:
+def gate_names(recording: TappedRun, labels: Labels) -> list[str]:
     """A name for each sigmoid of the step that has the most."""
     known = {"LSTM": ["forget", "input", "output"], "GRU": ["reset", "update"]}.get(built_in_name(recording.cell) or "")
     given = labels.gates or _for_each_layer(recording, [f"{name} gate" for name in known or []], " of layer ")
     return [given[i] if i < len(given) else f"gate {i}" for i in range(max(map(len, recording.gates)))]
 
 
-def state_names(recording: Recording, labels: Labels) -> dict[Place, str]:
+def state_names(recording: TappedRun, labels: Labels) -> dict[Place, str]:
     """A name for each part of the state. A name stays with its key, in whatever order the cell returns its keys."""
     parts = dict.fromkeys(place for state in [recording.steps[0].state, *recording.states] for place in state)
     names = {place: name_of(place, "state").removeprefix("state.") for place in parts}
@@ -71,12 +71,12 @@ def state_names(recording: Recording, labels: Labels) -> dict[Place, str]:
     return names | dict(zip(parts, labels.states))
 
 
-def _for_each_layer(recording: Recording, names: list[str], joint: str = "") -> list[str]:
+def _for_each_layer(recording: TappedRun, names: list[str], joint: str = "") -> list[str]:
     layers = len(recording.calls[0])
     return [f"{name}{joint}{i + 1}" for i in range(layers) for name in names] if layers > 1 else names
 
 
-def weight_names(recording: Recording) -> dict[Place, str]:
+def weight_names(recording: TappedRun) -> dict[Place, str]:
     """A name for each floating-point weight, from the cell's own signature where it has one."""
     if isinstance(recording.cell, Layered):
         names = recording.cell.names

@@ -14,7 +14,7 @@ from minigrad.explain.clipping import clipping
 from minigrad.explain.decay import decay
 from minigrad.explain.labels import Labels, about, gate_names, state_names, weight_names
 from minigrad.explain.layers import built_in_name
-from minigrad.explain.recording import Recording
+from minigrad.explain.recording import TappedRun
 from minigrad.explain.small_rnn import small_rnn
 from minigrad.explain.triangles import LossByLoss
 from minigrad.explain.worksheets import Series, at_units, first_units, worksheets
@@ -32,15 +32,15 @@ class WholeModel(NamedTuple):
     after: str
 
 
-class Run(NamedTuple):
+class LabelledRun(NamedTuple):
     """A recording, and what to call its parts."""
 
-    recording: Recording
+    recording: TappedRun
     labels: Labels
     model: WholeModel | None = None
 
 
-def render(*runs: Run) -> str:
+def render(*runs: LabelledRun) -> str:
     """The whole document. The reader can switch between `runs`: one model on texts of the same length."""
     from plotly.offline import get_plotlyjs
 
@@ -59,7 +59,7 @@ def render(*runs: Run) -> str:
     return document.encode("utf-8", "replace").decode("utf-8")  # a lone surrogate could not be written
 
 
-def run_data(recording: Recording, labels: Labels, model: WholeModel | None) -> dict[str, object]:
+def run_data(recording: TappedRun, labels: Labels, model: WholeModel | None) -> dict[str, object]:
     """Every number and name that the page's script uses of one run."""
     whole = recording.backward(range(len(recording.steps)))
     split, names = LossByLoss(recording, whole.steps), weight_names(recording)

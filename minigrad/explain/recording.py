@@ -27,7 +27,7 @@ class StepArrays(NamedTuple):
     y: Parts
 
 
-class Call(NamedTuple):
+class CellCall(NamedTuple):
     """The values in one call of a built-in cell."""
 
     before: Nest
@@ -43,7 +43,7 @@ class Gradients(NamedTuple):
     calls: list[list[tuple[np.ndarray, Nest]]]
 
 
-class Recording:
+class TappedRun:
     """A run of `cell` as `unroll` makes it, kept so that any of its losses can be sent backward."""
 
     def __init__(self, cell: Cell, state: Nest, xs: Nest, params: tuple[Nest, ...], step_loss: StepLoss) -> None:
@@ -51,7 +51,7 @@ class Recording:
         self.steps: list[StepArrays] = []
         self.states: list[Parts] = []  # the state after each step
         self.gates: list[list[np.ndarray]] = []  # the result of each sigmoid in each step
-        self.calls: list[list[Call]] = []  # of a built-in cell in each step, one for each layer
+        self.calls: list[list[CellCall]] = []  # of a built-in cell in each step, one for each layer
         self.outputs_in_state: list[dict[Place, Place]] = []  # the parts of the new state that are also parts of y
         self._arrived: dict[tuple[int, Role, Place], np.ndarray] = {}
         state, xs = tree_map(_detached, (state, xs))
@@ -121,7 +121,7 @@ class Recording:
     def _call(self, layer: Cell, zero: Array, before: Nest, x: Array, *weights: Array) -> tuple[Nest, Array]:
         after, y = layer(before, x, *weights)
         i = len(self.calls[-1])
-        self.calls[-1].append(Call(*tree_map(_value, (before, x, weights, after))))
+        self.calls[-1].append(CellCall(*tree_map(_value, (before, x, weights, after))))
         return self._tapped((i, "after"), after, zero), self._tapped((i, "y"), y, zero)
 
     def _tapped(self, role: Role, nest: Nest, zero: Array) -> Nest:

@@ -9,8 +9,8 @@ import minigrad as mg
 from minigrad.engine.arraylike import Array
 from minigrad.explain.labels import Labels
 from minigrad.explain.layers import Cell, Stack, by_name, zero_state
-from minigrad.explain.page import Run, WholeModel
-from minigrad.explain.recording import Recording, StepLoss
+from minigrad.explain.page import LabelledRun, WholeModel
+from minigrad.explain.recording import StepLoss, TappedRun
 from minigrad.explain.tracing import Trace
 from minigrad.tree import Nest, tree_map
 
@@ -57,7 +57,7 @@ def trace_model(
         return total
 
     whole = WholeModel(mg.grad(summed_loss)(list(params)), before, after)
-    return Trace(Run(Recording(*unrolling(params)), labels, whole))
+    return Trace(LabelledRun(TappedRun(*unrolling(params)), labels, whole))
 
 
 def language_model(cell: Cell, params: Sequence[Array], ids: Sequence[int]) -> Unrolling:

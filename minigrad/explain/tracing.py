@@ -9,7 +9,7 @@ import numpy as np
 from minigrad.explain import page, saving
 from minigrad.explain.labels import Labels
 from minigrad.explain.layers import Cell
-from minigrad.explain.recording import Recording, StepLoss, is_float, places
+from minigrad.explain.recording import StepLoss, TappedRun, is_float, places
 from minigrad.tree import Nest, leaves, tree_map
 
 
@@ -24,7 +24,7 @@ class Trace:
     array([0.5  , 0.25 , 0.125])
     """
 
-    def __init__(self, run: page.Run) -> None:
+    def __init__(self, run: page.LabelledRun) -> None:
         self.run = run
 
     @property
@@ -94,6 +94,6 @@ def trace(cell: Cell, state: Nest, xs: Nest, *params: Nest, step_loss: StepLoss,
     >>> result.contributions(1).shape  # of Wh
     (5, 5, 4, 4)
     """
-    recording, labels = Recording(cell, state, xs, params, step_loss), labels or Labels()
+    recording, labels = TappedRun(cell, state, xs, params, step_loss), labels or Labels()
     labels.check(len(recording.steps))
-    return Trace(page.Run(recording, labels))
+    return Trace(page.LabelledRun(recording, labels))

@@ -9,7 +9,7 @@ import numpy as np
 
 import minigrad as mg
 from minigrad.explain.measures import angle, norm
-from minigrad.explain.recording import Parts, Recording, StepArrays
+from minigrad.explain.recording import Parts, StepArrays, TappedRun
 
 
 class Triangle:
@@ -53,7 +53,7 @@ class Triangle:
 class LossByLoss:
     """The backward pass of a recording with its losses kept apart. Arrays (T, T) are indexed by loss, then step."""
 
-    def __init__(self, recording: Recording, whole: list[StepArrays]) -> None:
+    def __init__(self, recording: TappedRun, whole: list[StepArrays]) -> None:
         """`whole` is the ordinary backward pass, of all the losses at once. Its weights are used up, to free them."""
         T = len(whole)
         self.triangles = {
@@ -73,7 +73,7 @@ class LossByLoss:
             if recording.scored[t]:
                 self._add_row(recording, recording.backward([t]).steps[: t + 1])
 
-    def _add_row(self, recording: Recording, row: list[StepArrays]) -> None:
+    def _add_row(self, recording: TappedRun, row: list[StepArrays]) -> None:
         t = len(row) - 1
         for place, triangle in self.triangles.items():
             triangle.add_row([step.weights[place] for step in row])

@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from minigrad.explain.equations import EQUATIONS, Line, Passes, meeting
+from minigrad.explain.equations import EQUATIONS, Passes, Quantity, meeting
 from minigrad.explain.labels import Labels, gate_names, name_of, state_names
 from minigrad.explain.layers import built_in_name
-from minigrad.explain.recording import Gradients, Place, Recording, StepArrays
+from minigrad.explain.recording import Gradients, Place, StepArrays, TappedRun
 from minigrad.explain.triangles import LossByLoss
 from minigrad.tree import leaves
 
@@ -38,7 +38,7 @@ class Worksheet(NamedTuple):
     feeds: str | None = None
 
 
-def worksheets(recording: Recording, labels: Labels, whole: Gradients, split: LossByLoss) -> list[dict[str, object]]:
+def worksheets(recording: TappedRun, labels: Labels, whole: Gradients, split: LossByLoss) -> list[dict[str, object]]:
     """The page's worksheets. `whole` is the backward pass of all the losses."""
     names = state_names(recording, labels)
     if kind := built_in_name(recording.cell):
@@ -70,7 +70,7 @@ def at_units(arrays: Series, units: list[tuple[int, ...]]) -> list[list[float | 
 def _by_unit(sheet: Worksheet) -> dict[str, object]:
     units, size = first_units([[line.value for line in forward + backward] for forward, backward in sheet.steps])
 
-    def over_time(same: Sequence[Line]) -> dict[str, object]:
+    def over_time(same: Sequence[Quantity]) -> dict[str, object]:
         key, formula, meaning, _ = same[0]
         return {"key": key, "formula": formula, "meaning": meaning, "values": at_units([s.value for s in same], units)}
 
@@ -79,7 +79,7 @@ def _by_unit(sheet: Worksheet) -> dict[str, object]:
     return about | {"units": units, "size": size, "forward": forward, "backward": backward}
 
 
-def _layer(recording: Recording, whole: Gradients, kind: str, i: int, names: list[str]) -> Worksheet:
+def _layer(recording: TappedRun, whole: Gradients, kind: str, i: int, names: list[str]) -> Worksheet:
     """The worksheet of layer i. `names` are those of the states of all the layers."""
     calls, steps = [calls[i] for calls in recording.calls], []
     for call, gradients in zip(calls, whole.calls):
@@ -97,36 +97,36 @@ def _layer(recording: Recording, whole: Gradients, kind: str, i: int, names: lis
 
 
 def _any_state(
-    recording: Recording, whole: list[StepArrays], split: LossByLoss, place: Place, name: str, gates: list[str]
+    recording: TappedRun, whole: list[StepArrays], split: LossByLoss, place: Place, name: str, gates: list[str]
 ) -> Worksheet:
     def passes(t: int) -> Passes:
         after, found, same = recording.states[t].get(place), recording.gates[t], recording.outputs_in_state[t]
-        forward = [Line("before", f"{name}_prev", "before the step", recording.steps[t].state.get(place))]
+        forward = [Quantity("before", f"{name}_prev", "before the step", recording.steps[t].state.get(place))]
         for i, gate in enumerate(gates):
             fits = i < len(found) and after is not None and found[i].shape == after.shape
-            forward.append(Line(f"gate{i}", gate, "from 0 (shut) to 1 (open)", found[i] if fits else None))
-        forward.append(Line("after", name, "after the step", after))
+            forward.append(Quantity(f"gate{i}", gate, "from 0 (shut) to 1 (open)", found[i] if fits else None))
+        forward.append(Quantity("after", name, "after the step", after))
 
         no_future = None if after is None else np.zeros_like(after)
         ds = whole[t + 1].state.get(place) if t + 1 < len(whole) else no_future
         own, later = split.from_loss[t].get(place), split.from_future[t].get(place)
         backward = [
             *meeting(whole[t].y[same[place]] if place in same else None, ds, "dy + ds"),
-            Line("via_loss", "via the loss", "this step’s loss, sent back through the cell", own),
-            Line("via_future", "via the future", "all later losses, sent back likewise", later),
-            Line("past", "ds_prev", "the sum of the last two lines. To the past", whole[t].state.get(place)),
+            Quantity("via_loss", "via the loss", "this step’s loss, sent back through the cell", own),
+            Quantity("via_future", "via the future", "all later losses, sent back likewise", later),
+            Quantity("past", "ds_prev", "the sum of the last two lines. To the past", whole[t].state.get(place)),
         ]
         return forward, backward
 
     return Worksheet(name, [Rail(name)], [passes(t) for t in range(len(whole))])
 
 
-def _other_outputs(recording: Recording, whole: list[StepArrays]) -> list[Worksheet]:
+def _other_outputs(recording: TappedRun, whole: list[StepArrays]) -> list[Worksheet]:
     """The parts of y that are not also parts of the state."""
 
     def passes(place: Place, step: StepArrays, gradients: StepArrays) -> Passes:
-        output = Line("output", name_of(place, "y"), "the output", step.y.get(place))
-        return [output], [Line("dy", "dy", "from this step’s loss", gradients.y.get(place))]
+        output = Quantity("output", name_of(place, "y"), "the output", step.y.get(place))
+        return [output], [Quantity("dy", "dy", "from this step’s loss", gradients.y.get(place))]
 
     pairs = zip(recording.steps, recording.outputs_in_state)
     others = dict.fromkeys(place for step, same in pairs for place in step.y if place not in same.values())

@@ -8,7 +8,7 @@ from minigrad.compiler.graphs.graph import NotCompilable
 from minigrad.compiler.graphs.symbols import NeedsNumbers
 from minigrad.transforms.signatures import Call
 from minigrad.transforms.traces import FunctionTrace
-from minigrad.transforms.trust.memory import Memory
+from minigrad.transforms.trust.history import History
 from minigrad.transforms.trust.reach import Reach
 from minigrad.transforms.trust.rule import traced_once
 from minigrad.transforms.uncompiled import name_of
@@ -29,7 +29,7 @@ class Slot:
     """What is known of the calls with one signature."""
 
     def __init__(self) -> None:
-        self.way, self.memory = Way(), Memory[Any]()
+        self.way, self.history = Way(), History[Any]()
         self.minds_order = False  # if so, each order of the operands in memory has a slot of its own
 
 
@@ -38,14 +38,14 @@ def slots(count: int = SIGNATURES) -> Callable[[Hashable], Slot]:
     return lru_cache(count)(lambda signature: Slot())
 
 
-class Names(NamedTuple):
+class Spellings(NamedTuple):
     """What messages call each of a call's roots and operands."""
 
     roots: Sequence[str]
     operands: Sequence[str]
 
 
-def names_for(f: object, arguments: dict[str, Nest], data: Sequence[Nest] = ()) -> Names:
+def names_for(f: object, arguments: dict[str, Nest], data: Sequence[Nest] = ()) -> Spellings:
     roots, operands = [name_of(f)], list[str]()
     for name, x in arguments.items():
         call = Call.of(None, [x], {})
@@ -53,7 +53,7 @@ def names_for(f: object, arguments: dict[str, Nest], data: Sequence[Nest] = ()) 
         operands += [f"its argument {name}"] * len(call.operands)
     rest = Call(None, ())
     rest.add(data, is_data=True)
-    return Names([*roots, *["its state"] * (len(rest.roots) - 1)], operands)
+    return Spellings([*roots, *["its state"] * (len(rest.roots) - 1)], operands)
 
 
 class Attempt(NamedTuple, Generic[T]):
@@ -65,7 +65,7 @@ class Attempt(NamedTuple, Generic[T]):
 def attempt(
     slot: Slot,
     call: Call,
-    names: Names,
+    names: Spellings,
     new_trace: Callable[[], Tracing],
     run: Callable[[Tracing, Way, Reach], T],
     may_be_eager: bool = False,
@@ -79,7 +79,7 @@ def attempt(
             traced, change = traced_once(reach, call.operands, trace, lambda: run(trace, way, reach))  # noqa: B023
         except NotCompilable as refusal:
             if reach.opaque or (following := _next_way(way, call, trace, reach, may_be_eager)) is None:
-                slot.memory.refuse(refusal, reach)
+                slot.history.refuse(refusal, reach)
                 raise
             way = following
         else:
@@ -87,7 +87,7 @@ def attempt(
             return Attempt(traced, reach, change)
 
 
-def _reach(call: Call, names: Names, way: Way) -> Reach:
+def _reach(call: Call, names: Spellings, way: Way) -> Reach:
     """The values of fixed numbers and of eager params are state, like those of the function's variables."""
     walked = dict(enumerate(names.roots)) | {len(call.roots) + k: names.operands[k] for k in sorted(way.fixed)}
     return Reach(call.state(), walked | ({-1: "its params"} if way.is_eager else {}))

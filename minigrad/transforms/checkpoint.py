@@ -25,11 +25,11 @@ from minigrad.engine.node import Node
 from minigrad.engine.tensor import Tensor
 from minigrad.tree import leaves, tree_map
 
-Arguments = ParamSpec("Arguments")
+P = ParamSpec("P")
 Result = TypeVar("Result")
 
 
-def checkpoint(f: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+def checkpoint(f: Callable[P, Result]) -> Callable[P, Result]:
     """f, keeping only its inputs, constants and outputs for backward.
 
     What is run again is the list of ops that f performed, not f itself. So dropout masks and closed-over values are
@@ -41,7 +41,7 @@ def checkpoint(f: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
     """
 
     @wraps(f)
-    def forgetful(*args: Arguments.args, **options: Arguments.kwargs) -> Result:
+    def forgetful(*args: P.args, **options: P.kwargs) -> Result:
         log, now, start, began = _Log(), mode.current(), next_birth(), next(clock)
         with mode.using(now._replace(watchers=(*now.watchers, log))):
             result = f(*args, **options)
@@ -90,71 +90,71 @@ def _replaced(y: Array, renewed: dict[int, Array]) -> Array:
     return renewed.get(id(y), y)
 
 
-class _Slot(NamedTuple):
+class _Handle(NamedTuple):
     """Stands for a tensor in the log. It is only a number, so it keeps neither the value nor the graph alive."""
 
     number: int  # the birth of the tensor's node, or a negative number for a tensor from outside
 
 
-class _Step(NamedTuple):
+class _Entry(NamedTuple):
     call: Callable[..., Array]
-    operands: list[_Slot | Array]
-    results: list[_Slot | None]
+    operands: list[_Handle | Array]
+    results: list[_Handle | None]
 
 
 class _Log(mode.Watcher):
     keeps_operands = True
 
     def __init__(self) -> None:
-        self.steps: dict[Node | None, _Step] = {}  # by the nodes that they made, oldest first
-        self.sources: dict[_Slot, Tensor] = {}  # the tensors that came from outside
-        self._slots: dict[tuple[Node | None, int], _Slot] = {}
+        self.steps: dict[Node | None, _Entry] = {}  # by the nodes that they made, oldest first
+        self.sources: dict[_Handle, Tensor] = {}  # the tensors that came from outside
+        self._handles: dict[tuple[Node | None, int], _Handle] = {}
 
     def applied(self, call: Callable[..., Array], operands: Sequence[Array], results: Sequence[Array]) -> None:
         nodes = [y.node if type(y) is Tensor else None for y in results]
         if not any(nodes):
             return
         tape = next(y.level for y, node in zip(results, nodes) if node)
-        logged: list[_Slot | Array] = []
+        logged: list[_Handle | Array] = []
         for x in operands:
             if type(x) is Tensor and x.level is tape and x.node is not None:
-                logged.append(_Slot(x.node.birth) if x.node in self.steps else self._source(x))
+                logged.append(_Handle(x.node.birth) if x.node in self.steps else self._source(x))
             else:
                 logged.append(snapshot(x))
-        step = _Step(call, logged, [_Slot(node.birth) if node else None for node in nodes])
+        step = _Entry(call, logged, [_Handle(node.birth) if node else None for node in nodes])
         self.steps.update({node: step for node in nodes if node})
 
-    def _source(self, x: Tensor) -> _Slot:
+    def _source(self, x: Tensor) -> _Handle:
         """A weight keeps its node when it is assigned, so a tensor from outside is known by its value too."""
-        slot = self._slots.setdefault((x.node, id(x.value)), _Slot(-1 - len(self._slots)))
-        self.sources[slot] = x.frozen()
-        return slot
+        handle = self._handles.setdefault((x.node, id(x.value)), _Handle(-1 - len(self._handles)))
+        self.sources[handle] = x.frozen()
+        return handle
 
     def as_one_op(self, outputs: Sequence[Tensor]) -> list[Array]:
         """The same tensors, as the outputs of one `_Replay` of the steps that led to them."""
-        results = [_Slot(y.node.birth) for y in outputs if y.node]
+        results = [_Handle(y.node.birth) for y in outputs if y.node]
         needed, steps = set(results), []
         for step in reversed({id(step): step for step in self.steps.values()}.values()):
             if not needed.isdisjoint(step.results):
-                needed.update(x for x in step.operands if type(x) is _Slot)
+                needed.update(x for x in step.operands if type(x) is _Handle)
                 steps.append(step)
-        sources = {slot: x for slot, x in self.sources.items() if slot in needed}
+        sources = {handle: x for handle, x in self.sources.items() if handle in needed}
         return _Replay(steps[::-1], list(sources), results, [y.value for y in outputs])(*sources.values())
 
 
 class _Replay(Compound):
     name = "checkpoint"
 
-    def __init__(self, steps: list[_Step], sources: list[_Slot], results: list[_Slot], known: list[Array]) -> None:
+    def __init__(self, steps: list[_Entry], sources: list[_Handle], results: list[_Handle], known: list[Array]) -> None:
         self.steps, self.sources, self.results = steps, sources, results
         self.known = known  # the outputs for the first call, which f has already computed
 
     def forward(self, *operands: Array) -> list[Array]:
-        values: dict[_Slot | None, Array] = dict(zip(self.sources, operands))
+        values: dict[_Handle | None, Array] = dict(zip(self.sources, operands))
         for call, logged, results in self.steps:
-            out = call(*[values[x] if type(x) is _Slot else x for x in logged])
+            out = call(*[values[x] if type(x) is _Handle else x for x in logged])
             values.update(zip(results, out if isinstance(call, Compound) else [out]))
-        return [values[slot] for slot in self.results]
+        return [values[handle] for handle in self.results]
 
     def linearize(self, wanted: tuple[bool, ...], values: Sequence[Array], keep: Callable[[int], Array]) -> Linearized:
         outputs, self.known = self.known or self.forward(*values), []
@@ -163,5 +163,5 @@ class _Replay(Compound):
         def pull_back(gradients: Gradients) -> Gradients:
             return [*map(snapshot, linearized(self.forward, wanted, saved).pull_back(gradients))]
 
-        constants = [x for step in self.steps for x in step.operands if type(x) is not _Slot]
+        constants = [x for step in self.steps for x in step.operands if type(x) is not _Handle]
         return Linearized(outputs, [True] * len(outputs), [*saved, *constants], pull_back)

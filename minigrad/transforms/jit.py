@@ -67,11 +67,11 @@ class Jitted(Wrapper):
         try:
             call = Call.of(f, args, options)
             slot = self._slot_for(call)
-            if found := slot.memory.find(call.state()):
+            if found := slot.history.find(call.state()):
                 self._streak = 0
                 return found[0](call, found[1])
             with self._lock:
-                found = slot.memory.find(call.state())  # another thread may just have traced it
+                found = slot.history.find(call.state())  # another thread may just have traced it
                 if not found:
                     traced, reach, change = self._attempt(slot, call, args, options)
             if found or change is None:
@@ -81,7 +81,7 @@ class Jitted(Wrapper):
         else:  # f has had its effects, so it must not run again
             traced.extras.keep_settings()
             result = traced(call, reach.nodes)
-            if slot.memory.doubt(change, reach):
+            if slot.history.doubt(change, reach):
                 warn("jit", f, change)
             return result
         result = f(*args, **options)
@@ -93,8 +93,8 @@ class Jitted(Wrapper):
         return self._slot((signature, *map(is_in_c_order, call.operands))) if slot.minds_order else slot
 
     def _attempt(self, slot: Slot, call: Call, args: Sequence[Nest], options: Options) -> Attempt[TracedCall]:
-        f, memory, state = self.__wrapped__, slot.memory, call.state()
-        if refusal := memory.refusal(state):
+        f, history, state = self.__wrapped__, slot.history, call.state()
+        if refusal := history.refusal(state):
             raise refusal
 
         def run(trace: CallTrace, way: Way, reach: Reach) -> TracedCall:
@@ -105,12 +105,12 @@ class Jitted(Wrapper):
         named = dict(zip(parameters_of(f, len(args)), args)) | options
         # What has changed will change again. Its numbers then become operands and not constants, so that the next trace
         # finds its program ready.
-        found = attempt(slot, call, names_for(f, named), lambda: CallTrace(lifts=memory.has_traced), run)
+        found = attempt(slot, call, names_for(f, named), lambda: CallTrace(lifts=history.has_traced), run)
         if found.change is None and found.traced.extras.serve_later_calls:
             self._count_trace(slot, call, named)
             if found.traced.minds_order:
                 self._slot(tuple(call.signature)).minds_order = True
-            self._slot_for(call).memory.keep(found.traced, found.reach)
+            self._slot_for(call).history.keep(found.traced, found.reach)
         return found
 
     def _count_trace(self, slot: Slot, call: Call, named: dict[str, Nest]) -> None:
@@ -122,7 +122,7 @@ class Jitted(Wrapper):
         self._last_signatures = {name: Call.of(None, [x], {}).signature for name, x in named.items()}
         if self._streak < MANY_TRACES:
             return
-        if changed := slot.memory.what_changed(call.state()):
+        if changed := slot.history.what_changed(call.state()):
             name, line = changed
             cause = f"{name} keeps changing (pass it in as a float or an array, and only compute with it)"
         elif name := next((name for name, now in self._last_signatures.items() if now != earlier.get(name)), ""):

@@ -22,7 +22,7 @@ from minigrad.tree import Nest, leaves, tree_map
 _slot = slots(1024)  # shared by all loops, since a cell is often a new closure at each call
 
 
-class Arguments(NamedTuple):
+class LoopArguments(NamedTuple):
     """Those of a loop. `make(cell, params, *data, *options)` checks them, and gives the `Loop`."""
 
     make: Callable[..., Loop]
@@ -55,7 +55,7 @@ class Stopped(Exception):
         self.rest, self.refusal = rest, as_refusal(refusal)
 
 
-def run_loop(name: str, arguments: Arguments) -> tuple[Nest, Nest]:
+def run_loop(name: str, arguments: LoopArguments) -> tuple[Nest, Nest]:
     """`arguments.loop().run()`, compiled."""
     now = mode.current()
     if now is not mode.DEFAULT and runs_plainly(now):
@@ -64,10 +64,10 @@ def run_loop(name: str, arguments: Arguments) -> tuple[Nest, Nest]:
         call = arguments.call()
         slot = slot_for(call)
         state = call.state()
-        if found := slot.memory.find(state):
+        if found := slot.history.find(state):
             traced, nodes = found
             return _run(traced, arguments, call, nodes)
-        if known := slot.memory.refusal(state):
+        if known := slot.history.refusal(state):
             raise Stopped(arguments.loop(), known)
         return _traced(arguments, call, slot, keeps=not is_tracing(now))
     except Stopped as stopped:
@@ -88,7 +88,7 @@ class Plan(NamedTuple):
     is_unchanging: bool  # whether the cell left its variables as they were at every one of these steps
 
 
-def planned(arguments: Arguments, call: Call, slot: Slot) -> Plan:
+def planned(arguments: LoopArguments, call: Call, slot: Slot) -> Plan:
     """Trace the cell, a step at a time, until a trace is good for all the remaining steps."""
     loop, steps, changes = arguments.loop(), list[TracedStep](), 0
     cell, params = arguments.cell, arguments.params
@@ -108,28 +108,30 @@ def planned(arguments: Arguments, call: Call, slot: Slot) -> Plan:
         if change:
             step.extras.keep_settings()
         loop, changes = step.run_once(loop, call, reach.nodes), changes + bool(change)
-        if change and (slot.memory.doubt(change, reach) or changes > 1):
+        if change and (slot.history.doubt(change, reach) or changes > 1):
             raise Stopped(loop, change)
     raise Stopped(loop, NotCompilable("its state keeps changing its shape, its dtype or its form"))
 
 
-def _traced(arguments: Arguments, call: Call, slot: Slot, keeps: bool) -> tuple[Nest, Nest]:
+def _traced(arguments: LoopArguments, call: Call, slot: Slot, keeps: bool) -> tuple[Nest, Nest]:
     rest, steps, reach, is_unchanging = planned(arguments, call, slot)
     if reach is None:
         return rest.run()
     if keeps and is_unchanging and all(step.serves_later_calls for step in steps):
         # One program for the whole call is the quickest, but it is not worth making for a cell that keeps changing.
-        if not slot.memory.has_traced and (whole := _as_one_call(arguments, steps, call, reach)):
-            slot.memory.keep(whole, reach)
+        if not slot.history.has_traced and (whole := _as_one_call(arguments, steps, call, reach)):
+            slot.history.keep(whole, reach)
             return _run(whole, arguments, call, reach.nodes)
-        slot.memory.keep(steps, reach)
+        slot.history.keep(steps, reach)
     try:
         return steps[-1].run_rest(rest, call, reach.nodes)
     except FAILURES as error:
         raise Stopped(rest, as_refusal(error)) from None
 
 
-def _run(traced: TracedCall | list[TracedStep], arguments: Arguments, call: Call, nodes: Nodes) -> tuple[Nest, Nest]:
+def _run(
+    traced: TracedCall | list[TracedStep], arguments: LoopArguments, call: Call, nodes: Nodes
+) -> tuple[Nest, Nest]:
     try:
         return _replayed(traced, arguments.loop(), call, nodes) if isinstance(traced, list) else traced(call, nodes)
     except FAILURES as error:
@@ -142,7 +144,7 @@ def _replayed(steps: Sequence[TracedStep], loop: Loop, call: Call, nodes: Nodes)
     return steps[-1].run_rest(loop, call, nodes)
 
 
-def _as_one_call(arguments: Arguments, steps: Sequence[TracedStep], call: Call, reach: Reach) -> TracedCall | None:
+def _as_one_call(arguments: LoopArguments, steps: Sequence[TracedStep], call: Call, reach: Reach) -> TracedCall | None:
     trace = CallTrace(lifts=False)
     try:
         given = arguments._replace(

@@ -9,7 +9,7 @@ from minigrad.compiler.graphs.graph import NotCompilable
 from minigrad.compiler.graphs.linearize import Form
 from minigrad.engine.arraylike import Array
 from minigrad.transforms.attempts import Slot
-from minigrad.transforms.loops import Arguments, Stopped, planned, run_loop
+from minigrad.transforms.loops import LoopArguments, Stopped, planned, run_loop
 from minigrad.transforms.unroll import Cell, checked_loop, joined
 from minigrad.tree import Nest
 
@@ -40,9 +40,9 @@ def scan(
 
 def _arguments(
     cell: Cell, params: Sequence[Nest], state: Nest, xs: Nest, mask: Array, axis: int, reverse: bool, length: int | None
-) -> Arguments:
+) -> LoopArguments:
     options = index(axis), bool(reverse), None if length is None else index(length)
-    return Arguments(checked_loop, cell, params, (joined(state), joined(xs), joined(mask)), options)
+    return LoopArguments(checked_loop, cell, params, (joined(state), joined(xs), joined(mask)), options)
 
 
 def scan_source(

@@ -16,7 +16,7 @@ from minigrad.errors import IdError
 from minigrad.ops.checks import unless
 from minigrad.transforms.attempts import Slot, attempt, names_for
 from minigrad.transforms.cond import as_test, common_type, give_up, is_known
-from minigrad.transforms.loops import Arguments, slot_for
+from minigrad.transforms.loops import LoopArguments, slot_for
 from minigrad.transforms.program import Program
 from minigrad.transforms.signatures import Call, is_number
 from minigrad.transforms.steps import TracedStep
@@ -47,7 +47,7 @@ def while_loop(
     """
     if max_steps is not None and is_known(max_steps) and index(max_steps) < 0:
         raise ValueError(f"max_steps must be 0 or more, got {max_steps}")
-    run = _Run(goes_on, body, state, max_steps)
+    run = _Underway(goes_on, body, state, max_steps)
     if runs_plainly(mode.current()) and is_known(run.test):
         return run.in_python()
     try:
@@ -63,7 +63,7 @@ def while_loop(
     return result
 
 
-class _Run:
+class _Underway:
     """A loop that is under way: its state, its test for that state, and the steps that it has taken."""
 
     def __init__(
@@ -76,8 +76,8 @@ class _Run:
         self.state = tree_map(own_state, self._arguments().loop().state)
         self.test = as_test(goes_on(self.state), "while_loop")
 
-    def _arguments(self) -> Arguments:
-        return Arguments(checked_loop, self._cell, (), (self.state, None, None), (0, False, ENDLESS))
+    def _arguments(self) -> LoopArguments:
+        return LoopArguments(checked_loop, self._cell, (), (self.state, None, None), (0, False, ENDLESS))
 
     def too_many_steps(self) -> RuntimeError:
         return RuntimeError(f"while_loop has taken max_steps={self._most} steps, and its test is still true")
@@ -124,16 +124,16 @@ class _Run:
 
     def _traced(self, loop: Loop, call: Call, slot: Slot) -> tuple[TracedStep, Nodes, NotCompilable | None]:
         may_not_run = not is_known(self.test)
-        if found := slot.memory.find(call.state()):
+        if found := slot.history.find(call.state()):
             return *found, None
-        if refusal := slot.memory.refusal(call.state()):
+        if refusal := slot.history.refusal(call.state()):
             raise refusal
         names, trace = names_for(self._body, {}, [self.state]), partial(StepTrace, may_not_run)
         step, reach, change = attempt(slot, call, names, trace, partial(TracedStep, loop, call), may_be_eager=True)
         if change:
             step.extras.keep_settings()
         elif step.serves_later_calls:
-            slot.memory.keep(step, reach)
+            slot.history.keep(step, reach)
         return step, reach.nodes, change
 
     def _rest(self, step: TracedStep, loop: Loop, call: Call, nodes: Nodes) -> Nest:

@@ -9,7 +9,8 @@
     reach.py     the walk
     kinds.py     the kinds of thing that the walk tells apart
     names.py     the variables and attributes that a piece of code names
+    mentions.py  the attributes that the code may look up on objects that it does not name
     trusted.py   the native functions that are known to be transparent, and `pure`
     guards.py    the state that a walk found: whether it still holds, and how to put it back
-    memory.py    the traces and refusals that are kept for later calls
+    history.py   the traces and refusals that are kept for later calls
 """

@@ -40,21 +40,21 @@ def traced_once(
     """
     if reach.opaque:
         raise NotCompilable(reach.opaque.reason, reach.opaque.line)
-    state = State(reach, trace.depth)
+    before = Baseline(reach, trace.depth)
     try:
         traced = run()
-        if (change := state.change(trace, operands)) and trace.may_not_run:
+        if (change := before.change(trace, operands)) and trace.may_not_run:
             raise change
         return traced, change
     except BaseException as error:
-        state.undo()
+        before.undo()
         if isinstance(error, NotCompilable) or not isinstance(error, Exception):
             raise
         # If the function is at fault, it will raise this again when it runs uncompiled.
         raise NotCompilable(f"tracing it raised {type(error).__name__}: {error}".rstrip("."), line_of(error)) from error
 
 
-class State:
+class Baseline:
     """All that a walk found, before the trace."""
 
     def __init__(self, reach: Reach, depth: int) -> None:

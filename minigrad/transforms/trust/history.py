@@ -30,7 +30,7 @@ class _Refused(NamedTuple):
     large: list[weakref.ref[object]]
 
 
-class Memory(Generic[T]):
+class History(Generic[T]):
     """That of the calls with one signature. Each list is replaced and never changed, so threads need no lock."""
 
     def __init__(self) -> None:
