@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 
 import minigrad as mg
+from minigrad.testing.adapters.backward_passes import merged
 from minigrad.testing.adapters.layers import call_of
 from minigrad.testing.adapters.libraries import Library, library_for
 from minigrad.testing.arguments import Arguments, Function, paths_of
-from minigrad.tree import Nest, refill
+from minigrad.tree import Nest
 
 
 class Subject:
@@ -55,8 +56,7 @@ class Subject:
 
     def merged(self, floats: Sequence[Any], others: Sequence[Any]) -> tuple[Nest, ...]:
         """Arguments whose leaves are `others`, but for those that get a gradient."""
-        source = iter(floats)
-        return refill(self._arguments.tree, [next(source) if v else x for v, x in zip(self.varied, others)])
+        return merged(self._arguments.tree, self.varied, floats, others)
 
     def as_gradients(self, floats: Sequence[Any]) -> tuple[Nest, ...]:
         """One gradient for each of `floats`, nested as a hand-written backward pass would give them."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar, copy_context
 from functools import partial
 from threading import get_ident
@@ -73,6 +73,12 @@ def using(mode: Mode) -> Iterator[None]:
         yield
     finally:
         _mode.reset(token)
+
+
+def watched_by(watcher: Watcher) -> AbstractContextManager[None]:
+    """A block whose ops this watcher sees too."""
+    now = current()
+    return using(now._replace(watchers=(*now.watchers, watcher)))
 
 
 def run_inside(level: Level | None, f: Callable[..., Result], *args: Array) -> Result:

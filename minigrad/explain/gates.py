@@ -24,6 +24,5 @@ class _Sigmoids(mode.Watcher):
 @contextmanager
 def sigmoids() -> Iterator[list[np.ndarray]]:
     """A list that gets the result of each `mg.sigmoid` of a tensor within this block."""
-    watcher, now = _Sigmoids(), mode.current()
-    with mode.using(now._replace(watchers=(*now.watchers, watcher))):
+    with mode.watched_by(watcher := _Sigmoids()):
         yield watcher.results

@@ -65,7 +65,7 @@ def gate_names(recording: TappedRun, labels: Labels) -> list[str]:
 def state_names(recording: TappedRun, labels: Labels) -> dict[Place, str]:
     """A name for each part of the state. A name stays with its key, in whatever order the cell returns its keys."""
     parts = dict.fromkeys(place for state in [recording.steps[0].state, *recording.states] for place in state)
-    names = {place: name_of(place, "state").removeprefix("state.") for place in parts}
+    names = {place: place_name(place, "state").removeprefix("state.") for place in parts}
     if kind := built_in_name(recording.cell):
         names = dict(zip(recording.states[0], _for_each_layer(recording, ["h", "c"] if kind == "LSTM" else ["h"])))
     return names | dict(zip(parts, labels.states))
@@ -85,9 +85,9 @@ def weight_names(recording: TappedRun) -> dict[Place, str]:
         names = [a.name for a in arguments if a.kind in (a.POSITIONAL_ONLY, a.POSITIONAL_OR_KEYWORD)][2:]
     unnamed = [f"params[{i}]" for i in range(len(names), len(recording.params))]
     roots: dict[object, str] = dict(enumerate(names + unnamed))
-    return {place: name_of(place[1:], roots[place[0]]) for place in recording.steps[0].weights}
+    return {place: place_name(place[1:], roots[place[0]]) for place in recording.steps[0].weights}
 
 
-def name_of(place: Place, root: str) -> str:
+def place_name(place: Place, root: str) -> str:
     """A place as one would write it, such as `layer.W[0]`."""
     return root + "".join(f".{key}" if isinstance(key, str) else f"[{key}]" for key in place)

@@ -1,15 +1,14 @@
 """Cells whose equations the page knows: minigrad's own, and those that are made of them."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
 
 import numpy as np
 
 import minigrad as mg
 from minigrad.engine.arraylike import Array
+from minigrad.transforms.unroll import Cell
 from minigrad.tree import Nest
 
-Cell = Callable[..., tuple[Nest, Nest]]
 BUILT_IN: dict[str, Cell] = {"RNN": mg.rnn_cell, "GRU": mg.gru_cell, "LSTM": mg.lstm_cell}
 
 

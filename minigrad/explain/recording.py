@@ -10,6 +10,8 @@ import minigrad as mg
 from minigrad.engine.arraylike import Array
 from minigrad.explain.gates import sigmoids
 from minigrad.explain.layers import Cell, Layered, built_in_name
+from minigrad.ops.define import is_float
+from minigrad.transforms.unroll import checked_pair
 from minigrad.tree import Nest, leaves, paths, refill, tree_map
 
 StepLoss = Callable[[Nest, int], Array]
@@ -99,10 +101,7 @@ class TappedRun:
         inputs = [self._tapped(*named, zero) for named in [("state", state), ("x", x), ("weights", self.params)]]
         self.calls.append([])
         with sigmoids() as gates:
-            result = self._watched_cell(zero)(inputs[0], inputs[1], *inputs[2])
-        if not isinstance(result, tuple | list) or len(result) != 2:
-            raise TypeError(f"a cell must return a pair (state, y), got {type(result).__name__}")
-        new, y = result
+            new, y = checked_pair(self._watched_cell(zero)(inputs[0], inputs[1], *inputs[2]))
         tapped_y = self._tapped("y", y, zero)
         self.steps.append(StepArrays(*map(float_parts, (state, x, self.params, y))))
         self.states.append(float_parts(new))
@@ -153,11 +152,6 @@ def places(nest: Nest, place: Place = ()) -> Iterator[tuple[Place, Array]]:
 def float_parts(nest: Nest) -> Parts:
     """The values of the leaves that can have a gradient."""
     return {place: _value(x) for place, x in places(nest) if is_float(x)}
-
-
-def is_float(x: object) -> bool:
-    """Whether x can have a gradient. Token ids, counters and functions cannot."""
-    return isinstance(x, float | np.floating | np.ndarray | mg.Tensor) and _value(x).dtype.kind == "f"
 
 
 def _value(x: Array) -> np.ndarray:

@@ -9,7 +9,8 @@ import numpy as np
 from minigrad.explain import page, saving
 from minigrad.explain.labels import Labels
 from minigrad.explain.layers import Cell
-from minigrad.explain.recording import StepLoss, TappedRun, is_float, places
+from minigrad.explain.recording import StepLoss, TappedRun, places
+from minigrad.ops.define import is_float
 from minigrad.tree import Nest, leaves, tree_map
 
 

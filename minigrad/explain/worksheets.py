@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from minigrad.explain.equations import EQUATIONS, Passes, Quantity, meeting
-from minigrad.explain.labels import Labels, gate_names, name_of, state_names
+from minigrad.explain.labels import Labels, gate_names, place_name, state_names
 from minigrad.explain.layers import built_in_name
 from minigrad.explain.recording import Gradients, Place, StepArrays, TappedRun
 from minigrad.explain.triangles import LossByLoss
@@ -125,12 +125,12 @@ def _other_outputs(recording: TappedRun, whole: list[StepArrays]) -> list[Worksh
     """The parts of y that are not also parts of the state."""
 
     def passes(place: Place, step: StepArrays, gradients: StepArrays) -> Passes:
-        output = Quantity("output", name_of(place, "y"), "the output", step.y.get(place))
+        output = Quantity("output", place_name(place, "y"), "the output", step.y.get(place))
         return [output], [Quantity("dy", "dy", "from this step’s loss", gradients.y.get(place))]
 
     pairs = zip(recording.steps, recording.outputs_in_state)
     others = dict.fromkeys(place for step, same in pairs for place in step.y if place not in same.values())
     return [
-        Worksheet(name_of(place, "y"), [], [passes(place, *both) for both in zip(recording.steps, whole)])
+        Worksheet(place_name(place, "y"), [], [passes(place, *both) for both in zip(recording.steps, whole)])
         for place in others
     ]

@@ -27,8 +27,7 @@ def detect_anomaly() -> Iterator[None]:
     >>> with mg.detect_anomaly():
     ...     slope = mg.grad(np.sqrt)(4.0)
     """
-    now = mode.current()
-    with mode.using(now._replace(watchers=(*now.watchers, _Detector()))):
+    with mode.watched_by(_Detector()):
         yield
 
 

@@ -240,6 +240,5 @@ def profile() -> Iterator[Profile]:
     >>> p["tanh"].calls
     1
     """
-    result, now = Profile(), mode.current()
-    with mode.using(now._replace(watchers=(*now.watchers, result))):
+    with mode.watched_by(result := Profile()):
         yield result

@@ -20,7 +20,7 @@ from minigrad.engine.refusals import IntoPlainArray, Unsupported
 from minigrad.engine.tensor import is_weight, value_of
 from minigrad.engine.writable import check_takes_tensors, holds_box, outdate_exports, to_write_into
 from minigrad.ops.define import blank, cast, implements
-from minigrad.ops.indexing import Index, Picks, gather, getitem, is_basic, parts_of, scatter
+from minigrad.ops.indexing import Index, Picks, gather, getitem, in_each_row, in_range, is_basic, parts_of, scatter
 from minigrad.ops.masked import Selection
 from minigrad.ops.writing import last_repeats, replaced, updated
 
@@ -183,11 +183,7 @@ def _cycled(values: Array, size: int) -> Array:
 
 @implements(np.put)
 def put(a: Array, ind: Array, v: Array, mode: str = "raise") -> None:
-    if mode not in ("raise", "wrap", "clip"):
-        raise ValueError(f"mode must be 'raise', 'wrap' or 'clip', got {mode!r}")
-    ids = as_array(ind).ravel()
-    ids = ids % a.size if mode == "wrap" else np.clip(ids, 0, a.size - 1) if mode == "clip" else ids
-    index = []
+    ids, index = in_range(as_array(ind).ravel(), a.size, mode), []
     for n in a.shape[:0:-1]:
         ids, last = divmod(ids, n)
         index.append(last)
@@ -209,9 +205,7 @@ def place(arr: Array, mask: Array, vals: Array) -> None:
 def put_along_axis(arr: Array, indices: Array, values: Array, axis: int | None) -> None:
     if axis is None:
         return put(arr, indices, values)
-    axis = range(arr.ndim)[axis]
-    grid = np.indices([1 if i == axis else n for i, n in enumerate(arr.shape)], sparse=True)
-    return assign(arr, (*grid[:axis], indices, *grid[axis + 1 :]), values)
+    return assign(arr, in_each_row(arr.shape, range(arr.ndim)[axis], indices), values)
 
 
 @implements(np.fill_diagonal)

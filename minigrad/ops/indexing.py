@@ -44,6 +44,19 @@ def along(axis: int, part: Array) -> tuple[Array, ...]:
     return (ALL,) * axis + (part,)
 
 
+def in_each_row(shape: Shape, axis: int, ids: Array) -> tuple[Array, ...]:
+    """The index by which each row along an axis, counted from 0, has ids of its own, as in `take_along_axis`."""
+    grid = np.indices([1 if i == axis else n for i, n in enumerate(shape)], sparse=True)
+    return (*grid[:axis], ids, *grid[axis + 1 :])
+
+
+def in_range(ids: Array, size: int, mode: str) -> Array:
+    """The ids as the `mode` of `take` and `put` reads them. With "raise", indexing is left to check them."""
+    if mode not in ("raise", "wrap", "clip"):
+        raise ValueError(f"mode must be 'raise', 'wrap' or 'clip', got {mode!r}")
+    return ids % size if mode == "wrap" else np.clip(ids, 0, size - 1) if mode == "clip" else ids
+
+
 class Sliced(Piece):
     __slots__ = ("index", "values")
 

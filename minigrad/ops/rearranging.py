@@ -13,7 +13,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from minigrad.engine.arraylike import NUMPY, Array, Axis, Ints, as_array
 from minigrad.engine.refusals import Unsupported
 from minigrad.ops.define import as_view, blank, implements
-from minigrad.ops.indexing import Index, along, place, sliced
+from minigrad.ops.indexing import Index, along, in_each_row, in_range, place, sliced
 from minigrad.ops.shapes import flat_if_none, with_ndim
 
 PadMode = Literal["constant", "edge", "reflect", "symmetric", "wrap"]
@@ -70,14 +70,10 @@ def repeat(a: Array, repeats: Ints, axis: int | None = None) -> Array:
 @implements(np.take)
 def take(a: Array, indices: Array, axis: int | None = None, *, mode: str = "raise") -> Array:
     a, axis = flat_if_none(a, axis)
-    if mode not in ("raise", "wrap", "clip"):
-        raise ValueError(f"mode must be 'raise', 'wrap' or 'clip', got {mode!r}")
     ids = as_array(indices)
     if ids.dtype == bool:  # here they are the numbers 0 and 1, and not a mask
         ids = ids.astype(np.intp)
-    if mode != "raise":
-        ids = ids % a.shape[axis] if mode == "wrap" else np.clip(ids, 0, a.shape[axis] - 1)
-    return a[along(axis, ids)]
+    return a[along(axis, in_range(ids, a.shape[axis], mode))]
 
 
 @implements(np.take_along_axis)
@@ -87,8 +83,7 @@ def take_along_axis(arr: Array, indices: Array, axis: int | None = -1) -> Array:
     if indices.ndim != arr.ndim or indices.dtype.kind not in "iu":
         got = f"{indices.dtype} of shape {indices.shape}"
         raise ValueError(f"take_along_axis needs integer indices with {arr.ndim} axes, got {got}")
-    grid = np.indices([1 if i == axis else n for i, n in enumerate(arr.shape)], sparse=True)
-    return arr[(*grid[:axis], indices, *grid[axis + 1 :])]
+    return arr[in_each_row(arr.shape, axis, indices)]
 
 
 def _pick(a: Array, ids: np.ndarray, axis: int) -> Array:

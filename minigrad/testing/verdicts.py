@@ -89,6 +89,6 @@ def without_our_frames(error: Exception) -> Exception:
     return error.with_traceback(entry)
 
 
-def first_few(names: tuple[str, ...] | list[str], most: int = 6) -> str:
-    """Names for a message: the first few, and how many more there are."""
-    return ", ".join(names[:most]) + f" and {len(names) - most} more" * (len(names) > most)
+def first_few(names: tuple[str, ...] | list[str]) -> str:
+    """Names for a message: the first six, and how many more there are."""
+    return ", ".join(names[:6]) + f" and {len(names) - 6} more" * (len(names) > 6)

@@ -42,8 +42,8 @@ def checkpoint(f: Callable[P, Result]) -> Callable[P, Result]:
 
     @wraps(f)
     def forgetful(*args: P.args, **options: P.kwargs) -> Result:
-        log, now, start, began = _Log(), mode.current(), next_birth(), next(clock)
-        with mode.using(now._replace(watchers=(*now.watchers, log))):
+        start, began = next_birth(), next(clock)
+        with mode.watched_by(log := _Log()):
             result = f(*args, **options)
             values, views = _new_arrays(leaves(result), began)
         ys = {id(y): y for y in map(_unbatched, values.values())}.values()

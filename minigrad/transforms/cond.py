@@ -9,6 +9,7 @@ import numpy as np
 
 from minigrad.compiler.graphs.control import TEST, Cond
 from minigrad.compiler.graphs.graph import Graph, NotCompilable
+from minigrad.compiler.graphs.lines import citing
 from minigrad.compiler.graphs.symbols import Symbol
 from minigrad.compiler.graphs.tracing import Trace, retrace
 from minigrad.engine.arraylike import Array, Function
@@ -69,8 +70,8 @@ def give_up(name: str, test: Array, refusal: NotCompilable) -> NoReturn:
     if isinstance(symbol := value_of(current(test)), Symbol):
         symbol.level.refused = as_refusal(refusal)
         raise symbol.level.refused from None
-    where = " See {}, line {}".format(*refusal.line) if refusal.line[0] else ""
-    raise TypeError(f"under vmap, {name} has to trace its functions, and cannot, because {refusal.reason}.{where}")
+    message = f"under vmap, {name} has to trace its functions, and cannot, because {refusal.reason}"
+    raise TypeError(citing(message, refusal.line))
 
 
 class Branch:

@@ -46,8 +46,7 @@ def jacobian(f: NestFunction, argnums: Argnums = 0) -> NestFunction:
     """
 
     def jacobian_of(*args: Nest, **options: Nest) -> Nest:
-        graph, now = _GraphSize(), mode.current()
-        with mode.using(now._replace(watchers=(*now.watchers, graph))):
+        with mode.watched_by(graph := _GraphSize()):
             out, pullback = vjp_at(f, argnums, args, options)
         outputs = leaves(out)
         graph.elements += sum(np.size(x) for k in leaves(argnums) for x in leaves(args[k]))

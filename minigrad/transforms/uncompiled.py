@@ -10,7 +10,7 @@ from types import CodeType, FunctionType, MethodType
 import numpy as np
 
 from minigrad.compiler.graphs.graph import NotCompilable
-from minigrad.compiler.graphs.lines import NO_LINE, Line
+from minigrad.compiler.graphs.lines import NO_LINE, Line, citing
 from minigrad.engine.mode import Mode
 from minigrad.errors import PACKAGE, NotCompiledWarning, users_line
 from minigrad.transforms.trust.kinds import wrapped_by
@@ -42,11 +42,10 @@ def warn_at(message: str, f: object, line: Line = NO_LINE) -> None:
     """Python shows the warning once for each line of the user's that leads to it."""
     if not line[0] and (code := users_code(f)):
         line = code.co_filename, code.co_firstlineno
-    where = " See {}, line {}.".format(*line) if line[0] else ""
     file, _ = users_line()
     frames = enumerate(walk_stack(currentframe()), 1)
     level = next(level for level, (frame, _) in frames if frame.f_code.co_filename == file)
-    warnings.warn(f"{message}.{where}", NotCompiledWarning, stacklevel=level)
+    warnings.warn(citing(message, line), NotCompiledWarning, stacklevel=level)
 
 
 def name_of(f: object) -> str:

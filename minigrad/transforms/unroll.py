@@ -69,7 +69,7 @@ class Loop(NamedTuple):
         try:
             if self.is_masked:
                 return _masked_cell(state, x, self.cell, self.filler, *self.params)
-            return _pair(self.cell(state, x, *self.params))
+            return checked_pair(self.cell(state, x, *self.params))
         except (ValueError, IndexError) as error:
             error.add_note(self._whereabouts(state, t))
             raise
@@ -143,7 +143,7 @@ def own_state(x: Array) -> Array:
     return writable(x.copy("K")) if type(x) is np.ndarray and x.dtype.kind == "f" else own(x)
 
 
-def _pair(result: Nest) -> tuple[Nest, Nest]:
+def checked_pair(result: Nest) -> tuple[Nest, Nest]:
     if not isinstance(result, (tuple, list)) or len(result) != 2:
         got = f"{len(result)} values" if isinstance(result, (tuple, list)) else "a single value"
         raise TypeError(f"a cell must return a pair (state, y), got {got}. Either may be a tuple, and y may be None")
@@ -235,7 +235,7 @@ def _masked_cell(state: Nest, inputs: tuple[Nest, Array], cell: Cell, filler: Ne
     """`cell` where `keep` is true. Elsewhere the state stays, and y is 0."""
     x, keep = inputs
     x = tree_map(lambda x, filler: _select(keep, x, filler), x, filler)
-    new, y = _pair(cell(tree_map(own, state), x, *params))
+    new, y = checked_pair(cell(tree_map(own, state), x, *params))
     new = tree_map(lambda new, old: _select(keep, new, old), new, state)
     return new, tree_map(lambda y: _select(keep, y, False), y)
 

@@ -24,6 +24,11 @@ def current_line() -> Line:
     return LINE.get() or users_line()
 
 
+def citing(message: str, line: Line) -> str:
+    """The message as a sentence, and then one that points to the line, if that is known."""
+    return f"{message}. See {line[0]}, line {line[1]}." if line[0] else f"{message}."
+
+
 class LineKeeper(mode.Watcher):
     """Gives each value of a backward pass the line of the op that it differentiates."""
 

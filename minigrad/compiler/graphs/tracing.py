@@ -239,8 +239,7 @@ class Trace(Level):
 
 def _keeping_lines(f: Function) -> Function:
     def run(*args: Array) -> Array:
-        now = mode.current()
-        with mode.using(now._replace(watchers=(*now.watchers, LineKeeper()))):
+        with mode.watched_by(LineKeeper()):
             return f(*args)
 
     return run

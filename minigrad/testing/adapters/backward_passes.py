@@ -17,17 +17,19 @@ from minigrad.tree import leaves, paths, refill, tree_map
 Linearize = Callable[..., tuple[Any, Pullback]]
 
 
+def merged(args: Any, varied: Sequence[bool], floats: Sequence[Any], others: Sequence[Any]) -> Any:
+    """A nest like `args` whose leaves are `others`, but for those that are `varied`, which are the `floats` in turn."""
+    source = iter(floats)
+    return refill(args, [next(source) if is_varied else x for is_varied, x in zip(varied, others)])
+
+
 def by_library(f: Function, library: Library, varied: Sequence[bool]) -> Linearize:
     """The library's own gradient of f. `varied` says, for each leaf of the arguments, whether it gets one."""
 
     def linearize(*args: Any) -> tuple[Any, Pullback]:
-        def merged(floats: Sequence[Any], others: Sequence[Any]) -> Any:
-            source = iter(floats)
-            return refill(args, [next(source) if is_varied else x for is_varied, x in zip(varied, others)])
-
         given = leaves(args)
-        out, pullback = library.vjp(lambda *floats: f(*merged(floats, given)), *compress(given, varied))
-        return out, lambda g: merged(pullback(g), [None] * len(given))
+        out, pullback = library.vjp(lambda *floats: f(*merged(args, varied, floats, given)), *compress(given, varied))
+        return out, lambda g: merged(args, varied, pullback(g), [None] * len(given))
 
     return linearize
 

@@ -206,7 +206,7 @@ class Guards:
     def narrowed(self, roots: Sequence[object]) -> "Guards":
         """Those of the guards that hold now."""
         failed, nothing = set(self.failures(roots)), Guard(0, never, None, always, False)
-        kept = [nothing if k in failed else Guard(*guard) for k, guard in enumerate(self._guards, 1)]
+        kept = [nothing if k in failed else guard for k, guard in enumerate(self._guards, 1)]
         return Guards(kept, self._places, (), self._fixed)
 
     def changes(self, nodes: Nodes) -> dict[int, Any]:
