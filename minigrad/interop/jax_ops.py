@@ -43,6 +43,15 @@ def _replaced(old: Array, values: Array, *ids: Array) -> Array:
     return old.at[rows].set(values.reshape(len(numbers), *old.shape[len(ids) :])[last])
 
 
+def _recurrence(a: Array, b: Array) -> Array:
+    """s[i] = a[i] * s[i - 1] + b[i], along the last axis. Two such steps in a row are again one."""
+
+    def both(first: tuple[Array, Array], second: tuple[Array, Array]) -> tuple[Array, Array]:
+        return first[0] * second[0], second[0] * first[1] + second[1]
+
+    return jax.lax.associative_scan(both, (a, b), axis=a.ndim - 1)[1]
+
+
 def _reduction(function: Function) -> Function:
     return lambda x, axes, keepdims: function(x, axes, keepdims=keepdims)
 
@@ -68,6 +77,8 @@ OPS: dict[str, Function] = {
     "sum": _reduction(jnp.sum),
     "max": _reduction(jnp.max),
     "min": _reduction(jnp.min),
+    "cumprod": lambda x: jnp.cumprod(x, -1),
+    "recurrence": _recurrence,
     "matmul": lambda x, y, left, right, result: jnp.einsum(f"{left},{right}->{result}", x, y),
     # Moving elements
     "getitem": lambda x, index: x[tuple(index)],

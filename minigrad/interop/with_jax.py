@@ -16,8 +16,10 @@ from minigrad.engine.levels import Box, Options
 from minigrad.engine.op import Op
 from minigrad.engine.tensor import value_of
 from minigrad.ops.elementwise import held_constant
+from minigrad.ops.masked import Selection
 from minigrad.ops.primitive import UserOp
 from minigrad.transforms.tables import with_tables
+from minigrad.transforms.trust.guards import is_value
 from minigrad.transforms.wrapper import Wrapper
 from minigrad.tree import Nest, leaves, refill, tree_map
 
@@ -66,6 +68,11 @@ def _carried_over(f: Function, args: Sequence[Nest], keywords: Options) -> Nest:
     inputs = [symbol.value for symbol in symbols.values()]  # taken now, since f may write into its arguments
     positional, named = refill((args, keywords), [symbols.get(k, x) for k, x in enumerate(given)])
     result = trace.run(lambda: f(*positional, **named))
+    for y in leaves(result):
+        if isinstance(y, Selection):
+            raise NotCompilable("it returns x[mask], whose size only a plain array can tell (use np.where)")
+        if not (_is_array(y) or is_value(y) or any(y is x for x in given)):  # it may have symbols inside it
+            raise NotCompilable(f"it returns an object of the class {type(y).__name__} (return arrays, in any nest)")
     graph, captured = trace.closed(inputs, [y for y in leaves(result) if _is_array(y)])
     results = iter(replay(graph, [*arrays.values(), *[np.asarray(value_of(x)) for x in captured]]))
     return tree_map(lambda y: next(results) if _is_array(y) else y, result)

@@ -165,7 +165,11 @@ def test_an_id_out_of_range_gives_nan_and_never_a_neighbours_numbers(f):
 
 @pytest.mark.parametrize(
     ("f", "cause"),
-    [(lambda x: x if x.sum() > 0 else -x, "branches on a value"), (np.linalg.eig, "uses numpy.linalg.eig")],
+    [
+        (lambda x: x if x.sum() > 0 else -x, "branches on a value"),
+        (np.linalg.eig, "uses numpy.linalg.eig"),
+        (lambda x: iter([x]), "returns an object of the class list_iterator"),
+    ],
 )
 def test_what_has_no_counterpart_is_refused_by_name(f, cause):
     with pytest.raises(TypeError, match=f"as_jax cannot carry .* because it {cause}"):

@@ -37,7 +37,9 @@ def is_refused(row):
 @each_row([row for row in ROWS if is_refused(row)])
 def test_a_row_that_has_no_counterpart(row):
     f, args = distinct_example(row)
-    with pytest.raises(TypeError, match=r"as_jax cannot carry .* because it (uses dropout|turns a traced value)"):
+    with pytest.raises(
+        TypeError, match=r"as_jax cannot carry .* because it (uses dropout|turns a traced|returns x.mask)"
+    ):
         as_jax(f)(*args)
 
 
