@@ -12,8 +12,8 @@ from minigrad.compiler.graphs.symbols import NeedsNumbers, Symbol
 from minigrad.compiler.rolling.tracing import RollingTrace
 from minigrad.engine import mode
 from minigrad.engine.arraylike import Array, Function, Shape, as_array
-from minigrad.engine.levels import Box
-from minigrad.engine.op import ArrayType
+from minigrad.engine.levels import Box, Options
+from minigrad.engine.op import ArrayType, Op
 from minigrad.engine.tensor import Tensor, Weight
 from minigrad.transforms.inputs import Extras, Maker, Supply
 from minigrad.transforms.signatures import is_in_c_order, is_number, with_operands
@@ -31,6 +31,7 @@ class FunctionTrace(RollingTrace):
         self._numbers: dict[Value, int] = {}  # the inputs that stand for plain numbers, and their positions
         self._arrays: dict[int, int] = {}  # the positions of the caller's arrays, by the births of their symbols
         self._weights: set[int] = set()  # the births of those that stand for weights
+        self._errors = np.geterr()  # the caller's, which compiled code does not heed
 
     @property
     def draws_masks(self) -> bool:
@@ -59,6 +60,12 @@ class FunctionTrace(RollingTrace):
             return symbols[id(x)]
 
         return with_operands(nest, symbol_for)
+
+    def apply(self, op: Op, operands: Sequence[Array], options: Options) -> Array:
+        """A function that asks NumPy to raise an error at an overflow or the like may depend on getting it."""
+        if "raise" in dict(np.geterr().items() - self._errors.items()).values():
+            self.refuse("it asks np.errstate to raise errors, which compiled code cannot (test with np.isfinite)")
+        return super().apply(op, operands, options)
 
     def changes_in_place(self, target: Box) -> bool:
         return target.birth in self._weights or super().changes_in_place(target)

@@ -530,6 +530,41 @@ class Dense:
         np.save(path, self.W)
 
 
+def test_an_error_that_the_function_asks_numpy_for_is_raised():
+    def f(x):
+        try:
+            with np.errstate(divide="raise"):
+                return 1 / x
+        except FloatingPointError:
+            return x
+
+    with pytest.warns(mg.NotCompiledWarning, match="errstate"):
+        assert mg.jit(f)(np.zeros(1)) == 0
+
+
+@pytest.mark.parametrize(
+    "f",
+    [lambda x: x * 2 if type(x) in (int, float) else x, lambda x: x if type(x) not in [np.ndarray, float] else x * 2],
+)
+def test_a_test_of_a_type_among_several_takes_its_true_branch(f):
+    with pytest.warns(mg.NotCompiledWarning, match="isinstance"):
+        assert mg.jit(f)(1.0) == 2
+
+
+def test_a_test_for_containers_compiles():
+    assert_jit_equals(lambda x: x[0] if type(x) in (list, tuple) else x * 2, X)
+
+
+def test_a_variable_among_the_built_ins_is_watched(monkeypatch):
+    def f(x):
+        return x * ADDED_TO_BUILT_INS  # noqa: F821
+
+    jitted = mg.jit(f)
+    for scale in 2.0, 3.0:
+        monkeypatch.setattr("builtins.ADDED_TO_BUILT_INS", scale, raising=False)
+        assert_jit_equals(f, X, jitted=jitted)
+
+
 def test_ordinary_code_compiles(capsys):
     layers, log = [Dense(3), np.sin], logging.getLogger(__name__)
 

@@ -48,7 +48,7 @@ def names_in(code: CodeType, file: str = "") -> Names:
             if is_global and step.argval in _BY_NAME and (name := _constant_name(steps[k + 1 : k + 12])):
                 attributes.add(name)
                 continue
-            if is_global and step.argval == "type" and (use := _use_of_class(steps[k + 1 : k + 16])):
+            if is_global and step.argval == "type" and (use := _use_of_class(steps[k + 1 : k + 32])):
                 type_test = line if use in _TRACED_CLASSES else type_test
                 continue
             following = _attributes_at(steps, k + 1) if step.opname.startswith("LOAD") else ()
@@ -119,9 +119,18 @@ def _use_of_class(steps: Sequence[dis.Instruction]) -> str | None:
         return None
     if _attributes_at(rest, 1)[:1] in (("__name__",), ("__qualname__",)):
         return "__name__"
+    if classes := _listed_after(rest[1:]):
+        return next((name for name in classes if name in _TRACED_CLASSES), classes[0])
     other = [rest[1].argval, *_attributes_at(rest, 2)]
     comparisons = [step.opname for step in rest[len(other) + 1 : len(other) + 2]]
     return str(other[-1]) if _loads_one_thing(rest[1]) and comparisons in (["IS_OP"], ["COMPARE_OP"]) else None
+
+
+def _listed_after(steps: Sequence[dis.Instruction]) -> list[str]:
+    """The names, if these instructions are the end of a test such as `... in (int, np.float64)`."""
+    loads = [*takewhile(lambda step: step.opname.startswith("LOAD"), steps)]
+    ending = [step.opname.partition("_")[0] for step in steps[len(loads) : len(loads) + 2]]
+    return [str(step.argval) for step in loads] if ending == ["BUILD", "CONTAINS"] else []
 
 
 def _is_tested(steps: Sequence[dis.Instruction], k: int, following: Sequence[str]) -> bool:

@@ -137,7 +137,8 @@ class Reach:
         self.nodes.append(x)
         self.places.append(Where(name or spelling, line))
         self._entries[len(self.nodes) - 1] = self._entry
-        if parent in self._fixed or key is _builtins or kinds.is_fixed_module(self.nodes[parent]):
+        is_fixed = parent in self._fixed or key is _builtins or kinds.is_fixed_module(self.nodes[parent])
+        if is_fixed and (self.nodes[parent] is not vars(builtins) or is_trusted(x)):  # a program may add built-ins
             self._fixed[len(self.nodes) - 1] = x
         return len(self.nodes) - 1
 
