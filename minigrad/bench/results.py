@@ -20,6 +20,9 @@ if TYPE_CHECKING:
 class Measurement:
     """One route's figures.
 
+        >>> Measurement.of(np.array([[1.0, 1.0, 9.0], [2.0, 2.0, 2.0]]), peak_bytes=0, first_call=10.0).total
+        3.0
+
     Attributes:
         forward: The median seconds of the forward pass, which keeps what the backward pass will need.
         backward: The median seconds of the backward pass, and of freeing what was kept.
@@ -83,7 +86,13 @@ class Shown:
 
 
 class Comparison(Shown, dict[str, Measurement]):
-    """A `Measurement` for each route, by its name. `notes` says which routes were left out, or did not compile."""
+    """A `Measurement` for each route, by its name. `notes` says which routes were left out, or did not compile.
+
+    >>> from minigrad.bench import compare
+    >>> result = compare(np.tanh, np.ones(3), routes=["graph"], seconds=0)
+    >>> [*result], result.notes
+    (['graph'], [])
+    """
 
     headings = "route", "forward ms", "backward ms", "both ms", "spread", "× fastest", "peak memory", "first call s"
 
@@ -110,7 +119,13 @@ class Comparison(Shown, dict[str, Measurement]):
 
 
 class Sweep(Shown, dict[Hashable, Comparison]):
-    """A `Comparison` for each size."""
+    """A `Comparison` for each size.
+
+    >>> from minigrad.bench import sweep
+    >>> result = sweep(lambda n: (np.tanh, [np.ones(n)]), [1, 10], routes=["graph"], seconds=0)
+    >>> [*result.by_route()["graph"]]
+    [1, 10]
+    """
 
     headings = "size", *Comparison.headings
 

@@ -9,7 +9,7 @@ import minigrad as mg
 from minigrad.testing.adapters.backward_passes import merged
 from minigrad.testing.adapters.layers import call_of
 from minigrad.testing.adapters.libraries import Library, library_for
-from minigrad.testing.arguments import Arguments, Function, paths_of
+from minigrad.testing.arguments import FlatArguments, Function, paths_of
 from minigrad.tree import Nest
 
 
@@ -36,7 +36,7 @@ class Subject:
             raise TypeError("f and its arguments must be NumPy's. To time a torch version of f too, pass it as torch=")
         call, self.layer = call_of(f, args, Library(), vjp)
         self.f = mg.pure(call.f) if self.layer else call.f  # each call works on a new copy of the layer
-        self._arguments = Arguments(call.args, call.names, paths_of(constant, call.names) + call.constant)
+        self._arguments = FlatArguments(call.args, call.names, paths_of(constant, call.names) + call.constant)
         self.varied = self._arguments.varied  # for each leaf of the arguments
         self.dtypes = [slot.array.dtype for slot in self._arguments.slots]
 

@@ -23,7 +23,8 @@ class Labels:
     - `decoder_start` is the first step after the encoder, in a model that has one.
     - `attention` (T - decoder_start, decoder_start) is the weight that each decoder step gives to each encoder step.
 
-    For example, `Labels("My cell reads a word.", tokens="hello", gates=["keep gate"])` fits a run of 4 steps.
+    >>> labels = Labels("My cell reads a word.", tokens="hello", gates=["keep gate"])
+    >>> labels.check(T=4)
     """
 
     about: str = ""

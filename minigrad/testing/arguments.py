@@ -16,7 +16,7 @@ Path = tuple[Any, ...]  # the keys that lead to one leaf of a nest
 
 
 @dataclass(frozen=True, eq=False)
-class Slot:
+class ArraySlot:
     """One floating-point array among the arguments, and its place in the flat vector."""
 
     name: str
@@ -58,7 +58,7 @@ def names_of(f: Function, count: int) -> list[str]:
     return names[:count] + [f"arg{i}" for i in range(len(names), count)]
 
 
-def name_of(root: str, nest: Any, path: Path) -> str:
+def path_name(root: str, nest: Any, path: Path) -> str:
     """How Python reaches a part of a nest that is called `root`."""
     for key in path:
         root, nest = root + step_to(nest, key), parts(nest)[key]
@@ -66,7 +66,7 @@ def name_of(root: str, nest: Any, path: Path) -> str:
 
 
 def named_leaves(root: str, nest: Any) -> dict[str, Any]:
-    return {name_of(root, nest, path): x for path, x in zip(paths(nest), leaves(nest))}
+    return {path_name(root, nest, path): x for path, x in zip(paths(nest), leaves(nest))}
 
 
 def paths_of(keys: Sequence[int | str], names: list[str], keyword: str = "constant") -> list[Path]:
@@ -88,7 +88,7 @@ def as_numpy(argument: Any) -> Any:
     return tree_map(lambda x: plain(x) if isinstance(x, mg.Tensor) or hasattr(x, "__array__") else x, argument)
 
 
-class Arguments:
+class FlatArguments:
     """The arguments of a function. The floating-point ones make up the vector `x`, unless their paths are `constant`.
 
     An infinite element, such as one in a mask, cannot be moved. x holds 0 for it, and f always gets it as it was.
@@ -107,7 +107,7 @@ class Arguments:
         self.names, self.tree, self.constant, self._arrange = names, tuple(args), constant, arrange
         self.symmetric = symmetric
         self._leaves, self._paths = leaves(self.tree), list(paths(self.tree))
-        self.slots: list[Slot] = []
+        self.slots: list[ArraySlot] = []
         end = 0
         for path, leaf in zip(self._paths, self._leaves):
             if any(path[: len(start)] == start for start in constant):
@@ -118,7 +118,7 @@ class Arguments:
                 array = np.asarray(leaf)
                 if path in symmetric and not _is_symmetric(array):
                     raise ValueError(f"symmetric= names {self.name(path)}, which is not a symmetric matrix")
-                self.slots.append(Slot(self.name(path), path, array, slice(end, end := end + array.size)))
+                self.slots.append(ArraySlot(self.name(path), path, array, slice(end, end := end + array.size)))
         if not self.slots:
             raise Inconclusive(
                 "No argument holds floats that may vary, so there is no gradient to check. Write 1.0 for 1."
@@ -130,7 +130,7 @@ class Arguments:
         self.varied = [path in self._slot_at for path in self._paths]  # for each leaf
 
     def name(self, path: Path) -> str:
-        return name_of(self.names[path[0]], self.tree[path[0]], path[1:])
+        return path_name(self.names[path[0]], self.tree[path[0]], path[1:])
 
     def _restored(self, x: np.ndarray) -> np.ndarray:
         """x with the infinite elements put back."""
@@ -149,7 +149,7 @@ class Arguments:
             a for path, a in zip(self._paths, self._leaves) if isinstance(a, np.ndarray) and path not in self._slot_at
         ]
 
-    def slot_of(self, i: int) -> Slot:
+    def slot_of(self, i: int) -> ArraySlot:
         return next(slot for slot in self.slots if i < slot.span.stop)
 
     def rounded(self, x: np.ndarray) -> np.ndarray:
@@ -190,7 +190,7 @@ class Arguments:
             eps = max(eps, rounding_unit(grad.dtype))
         return flat, eps
 
-    def _kept_part(self, slot: Slot, array: np.ndarray) -> np.ndarray:
+    def _kept_part(self, slot: ArraySlot, array: np.ndarray) -> np.ndarray:
         return array / 2 + array.mT / 2 if slot.path in self.symmetric else array
 
     def _per_argument(self, grads: Any) -> Any:
@@ -217,7 +217,7 @@ def rounding_unit(*dtypes: Any) -> float:
     return max([2.0**-52] + [float(np.finfo(dtype).eps) for dtype in dtypes if dtype.kind == "f"])
 
 
-def _misshapen(slot: Slot, grad: np.ndarray) -> str:
+def _misshapen(slot: ArraySlot, grad: np.ndarray) -> str:
     shape = slot.array.shape
     if grad.shape == shape:
         return f"The gradient of {slot.name} must hold real numbers, not {grad.dtype}."

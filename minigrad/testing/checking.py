@@ -9,8 +9,8 @@ import numpy as np
 
 from minigrad.testing.adapters.backward_passes import Linearize, by_hand, by_library, linearize_on_numpy, on_numpy
 from minigrad.testing.adapters.layers import call_of
-from minigrad.testing.adapters.libraries import Call, Library, Torch, Untouched, library_behind, library_for
-from minigrad.testing.arguments import Arguments, Function, Path, Slot, is_float, name_of, paths_of, plain
+from minigrad.testing.adapters.libraries import Library, PreparedCall, Torch, Untouched, library_behind, library_for
+from minigrad.testing.arguments import ArraySlot, FlatArguments, Function, Path, is_float, path_name, paths_of, plain
 from minigrad.testing.differences import probes
 from minigrad.testing.differences.flat_function import FlatFunction
 from minigrad.testing.differences.forward_mode import require_right_jvp
@@ -83,11 +83,11 @@ def gradcheck(
         names = [*names, *call.names[len(names) :]]
         held, paired = paths_of(constant, names) + call.constant, paths_of(symmetric, names, "symmetric")
         try:
-            arguments = Arguments(call.args, names, held, paired)
-            check = Check(call.f, written, chosen, arguments, len(args), like, layouts, subsets, sample_above)
+            arguments = FlatArguments(call.args, names, held, paired)
+            check = PointCheck(call.f, written, chosen, arguments, len(args), like, layouts, subsets, sample_above)
             if weights:
                 check.require_like()  # the reference knows only the weights that f came with
-                arguments = Arguments(_with_weights(call, len(args), weights), names, held, paired)
+                arguments = FlatArguments(_with_weights(call, len(args), weights), names, held, paired)
                 check = replace(check, arguments=arguments, like=None)
             report = check.to_order(order)
         except (GradientMismatch, Inconclusive) as verdict:
@@ -106,7 +106,7 @@ def gradcheck(
     return report.adding(tuple(notes), unchecked)
 
 
-def _with_weights(call: Call, count: int, weights: Mapping[str, Any]) -> list[Any]:
+def _with_weights(call: PreparedCall, count: int, weights: Mapping[str, Any]) -> list[Any]:
     """The call's arguments, with these in place of its own weights, which follow the first `count`."""
     own = dict(zip(call.names[count:], call.args[count:]))
     for name, x in weights.items():
@@ -118,7 +118,7 @@ def _with_weights(call: Call, count: int, weights: Mapping[str, Any]) -> list[An
     return [*call.args[:count], *own.values()]
 
 
-def _held_constant(arguments: Arguments) -> list[str]:
+def _held_constant(arguments: FlatArguments) -> list[str]:
     """The floats that got no gradient."""
     return [
         arguments.name(path)
@@ -128,13 +128,13 @@ def _held_constant(arguments: Arguments) -> list[str]:
 
 
 @dataclass
-class Check:
+class PointCheck:
     """Everything that is asked of one function at one point."""
 
     f: Function  # on the library's arrays
     written: Linearize | None  # its hand-written backward pass, or None for the library's own
     library: Library
-    arguments: Arguments
+    arguments: FlatArguments
     count: int  # how many of the arguments the caller gave. The others are a layer's weights.
     like: Function | None
     layouts: bool
@@ -158,7 +158,7 @@ class Check:
         rng = np.random.default_rng(20)  # fixed, so that a failure can be repeated
         g = probes.signed(rng, function.size).astype(function.dtype).astype(float)
         report = judge(function, g, rng, automatic if self.written and type(self.library) is Library else None)
-        if names := tuple(name_of("output", function.out, path) for path in ignored):
+        if names := tuple(path_name("output", function.out, path) for path in ignored):
             report = report.adding((f"f gives {first_few(names)} no gradient, so none was sent back that way.",), names)
         if self.layouts and self.library.has_layouts:
             report = report.adding(self._vary_layouts(Trial(function, g)))
@@ -194,7 +194,7 @@ class Check:
         return tuple(notes)
 
     def _vary_subsets(self, trial: Trial) -> tuple[str, ...]:
-        def linearize_for(slots: Sequence[Slot]) -> Linearize:
+        def linearize_for(slots: Sequence[ArraySlot]) -> Linearize:
             varied = [any(slot.path == path for slot in slots) for path in paths(self.arguments.tree)]
             return linearize_on_numpy(by_library(self.f, self.library, varied), self.library)
 
@@ -217,7 +217,7 @@ class Check:
     def _check_anew(self, variation: Variation) -> None:
         """f is another function in this layout, rightly so if it draws a dropout mask in the order of memory."""
         old, arrange = self.arguments, partial(variation.applied, variation.layout.of)
-        arguments = Arguments(old.tree, old.names, old.constant, old.symmetric, arrange)
+        arguments = FlatArguments(old.tree, old.names, old.constant, old.symmetric, arrange)
         try:
             replace(self, arguments=arguments, layouts=False).to_order(1)
         except (GradientMismatch, Inconclusive) as verdict:
@@ -231,7 +231,7 @@ class Check:
             return leaves(linearize(*args[:-1])[1](args[-1]))
 
         old = self.arguments
-        extended = Arguments((*old.tree, g), [*old.names, "g"], old.constant, old.symmetric)
+        extended = FlatArguments((*old.tree, g), [*old.names, "g"], old.constant, old.symmetric)
         plain_check = replace(self, written=None, count=0, like=None, layouts=False, subsets=False)
         check = replace(plain_check, f=backward, arguments=extended, is_backward_pass=True)
         try:

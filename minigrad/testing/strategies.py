@@ -4,7 +4,7 @@ import numpy as np
 from hypothesis import strategies as st
 from numpy.typing import DTypeLike
 
-from minigrad.testing.fuzzing.examples import LAST_SEED, Example, Examples, Sizes, float_dtype, styles
+from minigrad.testing.fuzzing.examples import LAST_SEED, DrawnExample, Examples, Sizes, float_dtype, styles
 from minigrad.testing.fuzzing.shapes import parse
 from minigrad.testing.fuzzing.values import floats
 
@@ -58,7 +58,7 @@ def ids(shape: Shape, below: int) -> st.SearchStrategy[np.ndarray]:
 
 def arguments(
     shapes: str, *, sizes: Sizes | None = None, dtype: DTypeLike = np.float64, ties: bool = True
-) -> st.SearchStrategy[Example]:
+) -> st.SearchStrategy[DrawnExample]:
     """A strategy for all the arguments of a function, as a dict by name. Examples shrink to small sizes.
 
         >>> from hypothesis import find

@@ -4,6 +4,7 @@ from collections.abc import Callable, Hashable, Sequence
 from contextvars import copy_context
 from functools import lru_cache
 from math import inf
+from traceback import walk_tb
 from typing import NoReturn
 
 import numpy as np
@@ -285,11 +286,7 @@ def _is_uniform(array: np.ndarray) -> bool:
 
 
 def line_of(error: Exception) -> Line:
-    frames, traceback = [], error.__traceback__
-    while traceback:
-        frames.append((traceback.tb_frame.f_code.co_filename, traceback.tb_lineno))
-        traceback = traceback.tb_next
-    return users_line(frames[::-1])
+    return users_line([(frame.f_code.co_filename, number) for frame, number in walk_tb(error.__traceback__)][::-1])
 
 
 def retrace(f: Callable[..., Sequence[Array]], types: Sequence[ArrayType]) -> Graph:

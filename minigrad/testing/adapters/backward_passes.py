@@ -9,7 +9,7 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from minigrad.testing.adapters.libraries import Library, Pullback
-from minigrad.testing.arguments import Function, Path, name_of, positional_parameters
+from minigrad.testing.arguments import Function, Path, path_name, positional_parameters
 from minigrad.testing.verdicts import GradientMismatch
 from minigrad.tree import leaves, paths, refill, tree_map
 
@@ -85,7 +85,7 @@ def first_changed(now: Sequence[Any], before: Sequence[Any]) -> Path | None:
 def require_unchanged(names: Sequence[str], now: Sequence[Any], before: Sequence[Any]) -> None:
     """Require that a backward pass has left the arrays in these inputs as they were."""
     if path := first_changed(now, before):
-        name = name_of(names[path[0]], now[path[0]], path[1:])
+        name = path_name(names[path[0]], now[path[0]], path[1:])
         raise GradientMismatch(
             f"The backward pass changed its input, {name}, in place. Others still need it: work on a copy.", name
         )

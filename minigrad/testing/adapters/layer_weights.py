@@ -20,7 +20,7 @@ class Attribute(str):
 
 
 @dataclass
-class Weight:
+class LayerWeight:
     """An array or a number in a layer, and the places that hold its gradient. A tied weight has several."""
 
     path: Path
@@ -70,16 +70,16 @@ def floats_in(x: Any, path: Path = (), above: frozenset[int] = frozenset()) -> I
             yield from floats_in(part, (*path, key), above | {id(x)})
 
 
-def declared(layer: Any, finished: Any) -> list[Weight]:
+def declared(layer: Any, finished: Any) -> list[LayerWeight]:
     """The weights in `params`, if `finished`, a copy that has run both passes, has `grads` for them."""
     params, grads = getattr(layer, "params", None), getattr(finished, "grads", None)
     if not isinstance(params, (list, tuple, dict)) or not isinstance(grads, (list, tuple, dict)):
         return []
     if not _keys(params) <= _keys(grads):
         return []
-    weights: dict[int, Weight] = {}
+    weights: dict[int, LayerWeight] = {}
     for path, value in floats_in(params):
-        weight = weights.setdefault(id(value), Weight((Attribute("params"), *path), value, []))
+        weight = weights.setdefault(id(value), LayerWeight((Attribute("params"), *path), value, []))
         weight.gradients.append((Attribute("grads"), *path))
     return list(weights.values())
 
@@ -88,14 +88,14 @@ def _keys(container: list[Any] | tuple[Any, ...] | dict[Any, Any]) -> set[Any]:
     return set(container if isinstance(container, dict) else range(len(container)))
 
 
-def discovered(layer: Any, forward: Callable[[Any], Any], finished: Any, known: list[Weight]) -> list[Weight]:
+def discovered(layer: Any, forward: Callable[[Any], Any], finished: Any, known: list[LayerWeight]) -> list[LayerWeight]:
     """The other weights: what the forward pass reads and does not replace. Some may have no gradient in sight."""
     midway = deepcopy(layer)
     fresh = dict(floats_in(midway))
     out = forward(midway)
     kept, left = dict(floats_in(midway)), dict(floats_in(finished))
     written = {path for path, x in left.items() if path not in kept or not np.array_equal(x, kept[path])}
-    weights: dict[int, Weight] = {}
+    weights: dict[int, LayerWeight] = {}
     everything = dict(floats_in(layer))
     for path, value in everything.items():
         is_array = isinstance(value, np.ndarray)
@@ -107,7 +107,7 @@ def discovered(layer: Any, forward: Callable[[Any], Any], finished: Any, known: 
         if is_array and value.base is not None and not named and any(value.base is x for x in everything.values()):
             continue  # a view of another weight, such as a tied W.T
         if (is_array or named) and _is_read(layer, path, forward, out):
-            weights.setdefault(id(value) if is_array else id(path), Weight(path, value, [])).gradients += named[:1]
+            weights.setdefault(id(value) if is_array else id(path), LayerWeight(path, value, [])).gradients += named[:1]
     found = list(weights.values())
     for weight in found:
         if not weight.gradients:
@@ -126,7 +126,7 @@ def _names_gradient(candidate: Path, weight: Path) -> bool:
     return owner == other_owner and other_name in [form.format(name.removeprefix("params")) for form in GRADIENT_NAMES]
 
 
-def _by_shape(weight: Weight, weights: list[Weight], written: dict[Path, Any]) -> list[Path]:
+def _by_shape(weight: LayerWeight, weights: list[LayerWeight], written: dict[Path, Any]) -> list[Path]:
     """Pairs such as `bias` and `db`: the only weight of its shape, and the only gradient of that shape left over."""
 
     def is_alike(path: Path, value: Any) -> bool:

@@ -10,8 +10,8 @@ import numpy as np
 
 from minigrad.testing.adapters import layer_weights
 from minigrad.testing.adapters.backward_passes import copies, require_unchanged
-from minigrad.testing.adapters.layer_weights import Attribute, Weight
-from minigrad.testing.adapters.libraries import Call, Library, Pullback
+from minigrad.testing.adapters.layer_weights import Attribute, LayerWeight
+from minigrad.testing.adapters.libraries import Library, PreparedCall, Pullback
 from minigrad.testing.arguments import Function, as_numpy, is_float, names_of, positional_parameters
 from minigrad.tree import tree_map
 
@@ -20,7 +20,9 @@ def is_layer(f: Any) -> bool:
     return not isinstance(f, type) and hasattr(f, "forward") and hasattr(f, "backward")
 
 
-def call_of(f: Any, args: Sequence[Any], library: Library, vjp: Function | None) -> tuple[Call, "PureLayer | None"]:
+def call_of(
+    f: Any, args: Sequence[Any], library: Library, vjp: Function | None
+) -> tuple[PreparedCall, "PureLayer | None"]:
     """A function, a layer or a module as a function of arrays: `args`, and then any weights. And the layer, if any."""
     if vjp is None and is_layer(f):
         if type(library) is not Library:
@@ -63,7 +65,7 @@ class PureLayer:
         self._views = _views(layer, self.weights)
 
         names = names_of(layer.forward, self.count) + [weight.name for weight in self.weights]
-        self.call = Call(lambda *args: self._forward(args)[1], inputs + [w.value for w in self.weights], names)
+        self.call = PreparedCall(lambda *args: self._forward(args)[1], inputs + [w.value for w in self.weights], names)
         if is_float(out) and np.ndim(out) == 0 and not isinstance(returned, (tuple, list)):
             self.call.constant = [(i,) for i in range(1, self.count)]  # a loss, with no gradient for its targets
 
@@ -112,14 +114,14 @@ class PureLayer:
         return tuple(grads)
 
 
-def _carried(layer: Any) -> list[Weight]:
+def _carried(layer: Any) -> list[LayerWeight]:
     """The state that a stateful layer starts from, if it has a place for its gradient."""
     names = [s for s in "hc" if getattr(layer, "stateful", False) and hasattr(layer, f"d{s}")]
     states = {s: getattr(layer, s) for s in names if is_float(getattr(layer, s, None))}
-    return [Weight((Attribute(s),), np.copy(state), [(Attribute(f"d{s}"),)]) for s, state in states.items()]
+    return [LayerWeight((Attribute(s),), np.copy(state), [(Attribute(f"d{s}"),)]) for s, state in states.items()]
 
 
-def _views(layer: Any, weights: list[Weight]) -> list[tuple[np.ndarray, int, np.ndarray]]:
+def _views(layer: Any, weights: list[LayerWeight]) -> list[tuple[np.ndarray, int, np.ndarray]]:
     """The layer's views of its weights, such as a tied `W.T`: each, with its weight's number and its index there."""
     arrays = {k: weight.value for k, weight in enumerate(weights) if isinstance(weight.value, np.ndarray)}
     found = []

@@ -21,7 +21,7 @@ Pullback = Callable[[Any], Any]
 
 
 @dataclass
-class Call:
+class PreparedCall:
     """A function, its arguments as NumPy arrays, their names, and the paths of those that need no gradient."""
 
     f: Function
@@ -43,8 +43,8 @@ class Library:
 
     has_layouts = True  # whether the code under test can see how an array lies in memory
 
-    def prepare(self, f: Function, args: Sequence[Any]) -> Call:
-        return Call(f, list(map(as_numpy, args)), names_of(f, len(args)))
+    def prepare(self, f: Function, args: Sequence[Any]) -> PreparedCall:
+        return PreparedCall(f, list(map(as_numpy, args)), names_of(f, len(args)))
 
     def from_numpy(self, x: Any) -> Any:
         return x
@@ -71,12 +71,12 @@ class Torch(Library):
         self.torch = import_module("torch")
         self.device = "cpu"
 
-    def prepare(self, f: Function, args: Sequence[Any]) -> Call:
+    def prepare(self, f: Function, args: Sequence[Any]) -> PreparedCall:
         tensors = {path: x for path, x in zip(paths(args), leaves(args)) if self.torch.is_tensor(x)}
         self.device = next((x.device for x in tensors.values()), self.device)
         arrays = self.torch.Tensor if tensors else np.ndarray
         given = tree_map(lambda x: self.to_numpy(x) if isinstance(x, arrays) else Untouched(x), list(args))
-        call = Call(f, given, names_of(f, len(args)))
+        call = PreparedCall(f, given, names_of(f, len(args)))
         if any(x.requires_grad for x in tensors.values()):  # the caller has said which ones, as torch's users do
             call.constant = [path for path, x in tensors.items() if not x.requires_grad]
         if is_torch_op(f):
@@ -85,7 +85,7 @@ class Torch(Library):
             call.f, call.names = owner.apply, names[: len(args)]
         return self._with_parameters(f, call) if isinstance(f, self.torch.nn.Module) else call
 
-    def _with_parameters(self, module: Any, call: Call) -> Call:
+    def _with_parameters(self, module: Any, call: PreparedCall) -> PreparedCall:
         """A module as a function of its inputs and its parameters, which leaves the module as it is."""
         parameters, count = dict(module.named_parameters()), len(call.args)
 
@@ -98,7 +98,9 @@ class Torch(Library):
         inputs = [x.dtype for x in leaves(call.args) if is_float(x)]
         weights = [w.astype(np.result_type(w, *inputs)) for w in map(self.to_numpy, parameters.values())]
         frozen = [(i,) for i, p in enumerate(parameters.values(), count) if not p.requires_grad]
-        return Call(f, call.args + weights, [*names_of(module.forward, count), *parameters], call.constant + frozen)
+        return PreparedCall(
+            f, call.args + weights, [*names_of(module.forward, count), *parameters], call.constant + frozen
+        )
 
     def from_numpy(self, x: Any) -> Any:
         if isinstance(x, Untouched):
@@ -174,9 +176,9 @@ class Jax(Library):
         is_array = isinstance(x, (self.jax.Array, np.ndarray))
         return is_array and not self.jax.dtypes.issubdtype(x.dtype, self.jax.dtypes.prng_key)
 
-    def prepare(self, f: Function, args: Sequence[Any]) -> Call:
+    def prepare(self, f: Function, args: Sequence[Any]) -> PreparedCall:
         given = tree_map(lambda x: self.to_numpy(x) if self._is_array(x) else Untouched(x), list(args))
-        return Call(f, given, names_of(f, len(args)))
+        return PreparedCall(f, given, names_of(f, len(args)))
 
     def from_numpy(self, x: Any) -> Any:
         return x.value if isinstance(x, Untouched) else self.jax.numpy.array(x)

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from minigrad.testing.arguments import Slot
+from minigrad.testing.arguments import ArraySlot
 from minigrad.testing.differences import probes
-from minigrad.testing.differences.curves import Curve, Reading
+from minigrad.testing.differences.curves import Curve, SlopeReading
 from minigrad.testing.differences.flat_function import FlatFunction
 from minigrad.testing.differences.probes import Line
 from minigrad.testing.verdicts import GradientMismatch, Inconclusive
@@ -24,7 +24,7 @@ class Verdict(Enum):
     INFINITE = "f jumps, or is infinitely steep"
 
 
-class Comparison(NamedTuple):
+class LineComparison(NamedTuple):
     """The slopes of g · f along one line, with one entry for each upstream gradient g."""
 
     claimed: np.ndarray
@@ -41,15 +41,15 @@ class Comparison(NamedTuple):
         """Would an error of a tenth of this slope have shown, however small it is beside the others?"""
         return bool((self.allowed < np.abs(self.claimed) / 10).any())
 
-    def widened(self) -> "Comparison":
+    def widened(self) -> "LineComparison":
         """The same, with its gaps allowed."""
         return self._replace(allowed=np.maximum(self.allowed, np.abs(self.claimed - self.measured)))
 
 
-class Finding(NamedTuple):
+class LineFinding(NamedTuple):
     verdict: Verdict
     line: Line
-    comparison: Comparison
+    comparison: LineComparison
     probe: int = 0  # the upstream gradient that showed it
     gap: float = 0.0  # a slight gap that was let pass, as a share of the slope
     is_between_steps: bool = False  # f is a staircase, and the claim is its slope between two steps
@@ -73,7 +73,7 @@ class Point:
         self._abs_G, self._square_G = np.abs(self.G), self.G**2
         self._size = {slot: np.abs(C[0, slot.span]).max() for slot in self.slots}
         self._jiggled: dict[int, np.ndarray] = {}
-        self._typical: dict[Slot, np.ndarray] = {}
+        self._typical: dict[ArraySlot, np.ndarray] = {}
         self._has_slight_gap = False
 
     def _rates(self) -> np.ndarray | None:
@@ -98,7 +98,7 @@ class Point:
             return np.fmin(total, 5 * top * np.sqrt(self._square_G @ np.maximum(errors / top, 1e-100) ** 2))
         return total
 
-    def compare(self, line: Line, reading: Reading) -> Comparison:
+    def compare(self, line: Line, reading: SlopeReading) -> LineComparison:
         # Below 4e-7 lie constants that were typed with seven digits, which no one would call a bug.
         rounding = max(4e-7, 16 * self.function.claim_eps)
         C, uncertainty = self.C[:, line.span], self._total(reading.error)
@@ -108,7 +108,9 @@ class Point:
         underflow = 1e3 * (2.0**-1022 if self.function.claim_eps < 1e-10 else float(np.finfo(np.float32).tiny))
         if self.function.dtype == np.float16:
             underflow = 1e-6
-        return Comparison(C @ line.v, self.G @ reading.slope, uncertainty, allowed + underflow * np.abs(line.v).max())
+        return LineComparison(
+            C @ line.v, self.G @ reading.slope, uncertainty, allowed + underflow * np.abs(line.v).max()
+        )
 
     def size(self, line: Line) -> float:
         """The scale at which this line is judged: that of its own argument's gradient."""
@@ -119,25 +121,25 @@ class Point:
         relative, negligible = (2.5e-4, 1e-11) if eps < 1e-10 else (max(1e-2, 100 * eps), 100 * eps)
         return uncertainty <= max(relative * self.size(line), negligible * np.abs(line.v).max())
 
-    def straddles_a_kink(self, finding: Finding) -> bool:
+    def straddles_a_kink(self, finding: LineFinding) -> bool:
         """Is this measurement blunt, and more so than the rounding of f explains?"""
         line, doubt, eps = finding.line, finding.comparison.uncertainty[0], self.function.eps
         rounding = 500 * eps * (self._abs_G[0] @ np.abs(self.y)) / self.curve(line).coarsest
         return doubt > rounding and not self._is_sharp(line, doubt, eps)
 
-    def may_be_kink(self, finding: Finding) -> bool:
+    def may_be_kink(self, finding: LineFinding) -> bool:
         """At a kink, slopes along single elements prove nothing: the middle one of three equal numbers has none."""
         if self.straddles_a_kink(finding) or self.is_down_to_dtype(finding):
             return True
         claims = self.jiggled(finding.probe)[:, finding.line.slot.span]
         return np.ptp(claims, axis=0).max() > max(1e-3, 1e4 * self.function.claim_eps) * np.abs(claims).max()
 
-    def is_down_to_dtype(self, finding: Finding) -> bool:
+    def is_down_to_dtype(self, finding: LineFinding) -> bool:
         """The gap goes away in float64, so there may be a tie here that only float32 sees."""
         seen, p = finding.comparison, finding.probe
         return self.lost_to_dtype(finding.line, p) > abs(seen.claimed[p] - seen.measured[p]) / 2
 
-    def judge(self, line: Line, patient: bool = True) -> Finding:
+    def judge(self, line: Line, patient: bool = True) -> LineFinding:
         """Measure as carefully as it takes to reach a verdict. Without patience, a blunt first look is final."""
         curve, size = self.curve(line), self.size(line)
         enough = max(1e-6, 1e3 * self.function.eps) * size
@@ -145,45 +147,45 @@ class Point:
         seen = self.compare(line, reading)
         is_smooth = self._abs_G[0] @ bend < 1e-3 * size
         if seen.uncertainty[0] < enough and is_smooth and not seen.disputed.size and not self._is_faint(curve, seen):
-            return Finding(Verdict.RIGHT, line, seen)  # two independent routes agree to six digits
+            return LineFinding(Verdict.RIGHT, line, seen)  # two independent routes agree to six digits
         glance = curve.glance()
         seen = self.compare(line, glance)
         if np.isfinite(glance.error).all():
             sharp = seen.uncertainty[0] < enough
             if sharp and not seen.disputed.size and not (line.is_element and self._is_faint(curve, seen)):
-                return Finding(Verdict.RIGHT, line, seen)
+                return LineFinding(Verdict.RIGHT, line, seen)
             if sharp and seen.disputed.size and self._has_slight_gap:  # one has been proven, so expect it everywhere
                 gap = max(self._share(line, seen, p, seen.allowed[p]) for p in seen.disputed)
                 if gap <= SLIGHT:
-                    return Finding(Verdict.RIGHT, line, seen.widened(), gap=gap)
+                    return LineFinding(Verdict.RIGHT, line, seen.widened(), gap=gap)
             if not sharp and not patient:
-                return Finding(Verdict.UNSURE, line, seen)
+                return LineFinding(Verdict.UNSURE, line, seen)
         finding = self._study(line, curve, glance)
         return finding if finding.verdict is Verdict.RIGHT else self._look_between_steps(curve, finding)
 
-    def _is_faint(self, curve: Curve, seen: Comparison) -> bool:
+    def _is_faint(self, curve: Curve, seen: LineComparison) -> bool:
         """Is this slope too small to have shown so far, and yet large enough to show over the longest steps?"""
         if seen.is_resolved:
             return False
         return abs(seen.claimed[0]) > 100 * self.function.eps * (self._abs_G[0] @ np.abs(self.y)) / curve.coarsest
 
-    def _study(self, line: Line, curve: Curve, glance: Reading) -> Finding:
+    def _study(self, line: Line, curve: Curve, glance: SlopeReading) -> LineFinding:
         eps, agreed, infinite = self.function.eps, False, False
         for attempt, reading in enumerate(curve.study(glance)):
             seen, infinite = self.compare(line, reading), infinite or bool(np.isinf(reading.error).any())
             if not seen.disputed.size:
                 if self._is_sharp(line, seen.uncertainty[0], eps):
-                    return Finding(Verdict.RIGHT, line, seen)
+                    return LineFinding(Verdict.RIGHT, line, seen)
                 agreed = True
             elif attempt == 2 or (attempt == 1 and not agreed):
                 return self._hear_excuses(line, seen)
         if infinite:
-            return Finding(Verdict.INFINITE, line, seen)
+            return LineFinding(Verdict.INFINITE, line, seen)
         # A gradient that is truly 0 has no scale to be sharp at. It is enough that the doubt is small.
         is_zero = self.size(line) <= seen.uncertainty[0] <= eps**0.45 * np.abs(line.v).max()
-        return Finding(Verdict.RIGHT if is_zero else Verdict.UNSURE, line, seen)
+        return LineFinding(Verdict.RIGHT if is_zero else Verdict.UNSURE, line, seen)
 
-    def _look_between_steps(self, curve: Curve, finding: Finding) -> Finding:
+    def _look_between_steps(self, curve: Curve, finding: LineFinding) -> LineFinding:
         """A fine staircase, such as `np.round(100 * x) / 100`, looks like a noisy ramp. The claim may hold up close."""
         line, seen, p = finding.line, finding.comparison, finding.probe
         tolerance = abs(seen.claimed[p] - seen.measured[p]) / 2000
@@ -197,14 +199,14 @@ class Point:
             return finding
         if sum(reach) > 1e-4 or not line.is_element:
             doubt = np.full_like(seen.claimed, 2 * tolerance)
-            return Finding(
-                Verdict.RIGHT, line, Comparison(seen.claimed, seen.claimed, doubt, doubt), is_between_steps=True
+            return LineFinding(
+                Verdict.RIGHT, line, LineComparison(seen.claimed, seen.claimed, doubt, doubt), is_between_steps=True
             )
         if sum(reach) > 1.2e-7 * max(abs(self.x[line.span.start]), 1):  # wider than float32's own steps
             return finding._replace(verdict=Verdict.UNSURE)  # these may be meant, or may be rounding
         return finding
 
-    def _share(self, line: Line, seen: Comparison, p: int, excused: float) -> float:
+    def _share(self, line: Line, seen: LineComparison, p: int, excused: float) -> float:
         """The part of a gap that is not excused, as a share of the slope.
 
         A slope that is small because its terms cancel keeps the gaps of those terms. So it is held to its argument's
@@ -221,7 +223,7 @@ class Point:
         gap = abs(seen.claimed[p] - seen.measured[p])
         return float(gap / slope if gap <= SLIGHT * slope else (gap - excused) / slope)
 
-    def _hear_excuses(self, line: Line, seen: Comparison) -> Finding:
+    def _hear_excuses(self, line: Line, seen: LineComparison) -> LineFinding:
         """The backward pass rounds too. See how much by running it on inputs that differ in their last bits."""
         verdict, eps, slight = Verdict.RIGHT, self.function.claim_eps, 0.0
         for p in seen.disputed:
@@ -235,13 +237,13 @@ class Point:
             if not gap <= excuse:
                 share = self._share(line, seen, p, excuse)
                 if not share <= SLIGHT:
-                    return Finding(Verdict.WRONG, line, seen, p)
+                    return LineFinding(Verdict.WRONG, line, seen, p)
                 slight, self._has_slight_gap = max(slight, share), True
             elif not self._is_sharp(line, gap / max(self._abs_G[p].max(), 1e-300), eps):
                 verdict = Verdict.UNSURE
         if not self._is_sharp(line, seen.uncertainty[0], eps):
             verdict = Verdict.UNSURE
-        return Finding(verdict, line, seen.widened(), gap=slight)
+        return LineFinding(verdict, line, seen.widened(), gap=slight)
 
     def jiggled(self, p: int) -> np.ndarray:
         """The claims for upstream gradient p at several points within a few rounding errors of x."""

@@ -19,7 +19,7 @@ BLOCK = 2048  # outputs that are worked on at a time, to stay in the cache
 CENTRAL, GAP, ONE_SIDED = (0, 2, 4), (0, 1, 3), (0, 1, 2)  # the powers of the step in each kind of difference
 
 
-class Reading(NamedTuple):
+class SlopeReading(NamedTuple):
     """Each output's slope, and its error. At a kink the error covers both sides; at a jump or pole it is infinite."""
 
     slope: np.ndarray
@@ -48,19 +48,19 @@ class Curve:
     def _nearest(self) -> np.ndarray:
         return self.sample(np.array([self.usual / RATIO]))
 
-    def peek(self) -> tuple[Reading, np.ndarray]:
+    def peek(self) -> tuple[SlopeReading, np.ndarray]:
         """One central difference with its rounding error only, and how far the slopes on its two sides differ."""
         h = self.usual / RATIO
         right, left = self._nearest[:, 0] / h
-        return Reading((right - left) / 2, np.abs(self.y) * (2 * self.eps / h)), np.abs(right + left)
+        return SlopeReading((right - left) / 2, np.abs(self.y) * (2 * self.eps / h)), np.abs(right + left)
 
-    def glance(self) -> Reading:
+    def glance(self) -> SlopeReading:
         """A reading from four samples. Like `peek`, it is enough to confirm a gradient, but not to condemn one."""
         h = self.usual * RATIO ** np.arange(-1.0, 1)
         right, left = np.concatenate([self._nearest, self.sample(h[1:])], axis=1) / (2 * h[:, None])
         central, gap = right - left, _weights(GAP[:2]) @ (right + left)
         error = np.abs(central[1] - central[0]) + 2 * np.abs(gap) + np.abs(self.y) * (2 * self.eps / h[0])
-        return Reading(_weights(CENTRAL[:2]) @ central, error)
+        return SlopeReading(_weights(CENTRAL[:2]) @ central, error)
 
     def staircase(self) -> np.ndarray | None:
         """The trends to the right and to the left, (2, outputs), if the curve is flat far away too.
@@ -82,7 +82,7 @@ class Curve:
                 reach[side], h = h, h * RATIO
         return reach[0], reach[1]
 
-    def study(self, glance: Reading) -> Iterator[Reading]:
+    def study(self, glance: SlopeReading) -> Iterator[SlopeReading]:
         """Three careful readings. The second allows for noise that sets in late, and the third adds huge steps."""
         rungs = max(int((np.log(self.coarsest) - np.log(self.finest)) / np.log(RATIO)), 9)
         h = np.exp(np.log(self.coarsest) + np.log(RATIO) * np.arange(-rungs, FAR + 1))
@@ -97,7 +97,7 @@ class Curve:
             error[unused] = 2 * self.eps * np.minimum(np.abs(self.y[unused]), 1) / self.coarsest
             return unused
 
-        def read(outputs: np.ndarray, rises: np.ndarray, late_noise: bool) -> Reading:
+        def read(outputs: np.ndarray, rises: np.ndarray, late_noise: bool) -> SlopeReading:
             for start in range(0, len(outputs), BLOCK):
                 block, part = outputs[start : start + BLOCK], rises[:, :, start : start + BLOCK]
                 noise = _noise(part[:, :near], self.eps * self.hidden, late_noise)
@@ -111,7 +111,7 @@ class Curve:
                 error[block[dust]] = 2 * self.eps * self.hidden / self.coarsest  # nothing but rounding moves these
                 rounded = block[_is_rounded_to_decimals(part[:, :near], self.eps * np.abs(self.y[block]))]
                 slope[rounded], error[rounded] = 0, 2 * self.eps * np.abs(self.y[rounded]) / self.coarsest
-            return Reading(slope.copy(), error.copy())
+            return SlopeReading(slope.copy(), error.copy())
 
         if 0 < np.abs(self.y).max(initial=0) < 1e-6:  # or the allowance for `hidden` would swamp a tiny function
             discount_unused()
@@ -162,14 +162,14 @@ def _extrapolate(values: np.ndarray, powers: tuple[int, ...]) -> tuple[np.ndarra
     return limit, error + np.concatenate([RATIO * change[:1], change])
 
 
-def _read(rises: np.ndarray, h: np.ndarray, noise: np.ndarray, near: int) -> Reading:
+def _read(rises: np.ndarray, h: np.ndarray, noise: np.ndarray, near: int) -> SlopeReading:
     """The central reading; or where that is infinite, as at the edge of a domain, what the two sides say alone."""
     right, left, blur = rises[0] / h, -rises[1] / h, 2 * noise / h
     slopes, errors = _extrapolate((right + left) / 2, CENTRAL)
     errors += np.abs(_mix(right - left, _weights(GAP), len(slopes))) + blur[:-2]
     slope, error = _best(slopes, errors, np.maximum(np.abs(right), np.abs(left)) - 4 * blur, near)
     if np.isfinite(error).all():
-        return Reading(slope, error)
+        return SlopeReading(slope, error)
     sides = []
     for side in (right, left):
         slopes, errors = _extrapolate(side, ONE_SIDED)
@@ -177,10 +177,10 @@ def _read(rises: np.ndarray, h: np.ndarray, noise: np.ndarray, near: int) -> Rea
     (a, error_a), (b, error_b) = sides
     lone = np.where(error_a < error_b, sides[0], sides[1])
     both = (a + b) / 2, np.abs(a - b) + error_a + error_b
-    return Reading(*np.where(np.isfinite(error), (slope, error), np.where(np.isfinite(both[1]), both, lone)))
+    return SlopeReading(*np.where(np.isfinite(error), (slope, error), np.where(np.isfinite(both[1]), both, lone)))
 
 
-def _best(slopes: np.ndarray, errors: np.ndarray, steepness: np.ndarray, near: int) -> Reading:
+def _best(slopes: np.ndarray, errors: np.ndarray, steepness: np.ndarray, near: int) -> SlopeReading:
     """The tightest estimate whose error bar meets those of all finer ones."""
     # Huge steps see the trend and miss the details, so they count only where they show a clear one.
     far, trend = errors[near - 2 :], np.abs(slopes[near - 2 :])
@@ -191,7 +191,7 @@ def _best(slopes: np.ndarray, errors: np.ndarray, steepness: np.ndarray, near: i
     slope, error = slopes[choice], errors[choice]
     runaway = np.fmax.reduce(steepness[:near]) > 30 * np.fmax.reduce(np.abs(steepness[near - 5 : near]))
     lost = np.isinf(error) | (runaway & (steepness[choice] > 0) & (error > 0.1 * steepness[choice]))
-    return Reading(np.where(lost, 0, slope), np.where(lost, np.inf, error))
+    return SlopeReading(np.where(lost, 0, slope), np.where(lost, np.inf, error))
 
 
 def _noise(rises: np.ndarray, hidden: float, late: bool) -> np.ndarray:

@@ -9,7 +9,7 @@ import numpy as np
 
 from minigrad.testing.adapters.backward_passes import Linearize, copies, require_unchanged
 from minigrad.testing.adapters.libraries import Pullback
-from minigrad.testing.arguments import Arguments, Function, Path, name_of, plain, rounding_unit
+from minigrad.testing.arguments import FlatArguments, Function, Path, path_name, plain, rounding_unit
 from minigrad.testing.verdicts import GradientMismatch, Inconclusive, without_our_frames
 from minigrad.tree import leaves, paths, refill, tree_map
 
@@ -31,7 +31,12 @@ class FlatFunction:
     """
 
     def __init__(
-        self, f: Function, linearize: Linearize, arguments: Arguments, sample_above: int, ignored: Collection[Path] = ()
+        self,
+        f: Function,
+        linearize: Linearize,
+        arguments: FlatArguments,
+        sample_above: int,
+        ignored: Collection[Path] = (),
     ) -> None:
         self.f, self.linearize, self.arguments, self.sample_above = f, linearize, arguments, sample_above
         x = arguments.x
@@ -106,7 +111,7 @@ class FlatFunction:
         """The name of each floating-point output, and its place in the vector."""
         end = 0
         for path, y in compress(zip(paths(self.out), self.outputs), self._counts):
-            yield name_of("output", self.out, path), slice(end, end := end + y.size)
+            yield path_name("output", self.out, path), slice(end, end := end + y.size)
 
     def value(self, x: np.ndarray) -> np.ndarray:
         """f at x. All NaN where f fails or changes its shape: a step may well have left its domain."""

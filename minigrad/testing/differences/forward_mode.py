@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from minigrad.testing.arguments import Slot
+from minigrad.testing.arguments import ArraySlot
 from minigrad.testing.differences import probes
 from minigrad.testing.differences.flat_function import FlatFunction
 from minigrad.testing.verdicts import GradientMismatch, without_our_frames
@@ -39,7 +39,7 @@ def require_right_jvp(function: FlatFunction, push: PushForward, rng: np.random.
 
 
 def _disagreement(
-    function: FlatFunction, push: PushForward, x: np.ndarray, moved: list[Slot], rng: np.random.Generator
+    function: FlatFunction, push: PushForward, x: np.ndarray, moved: list[ArraySlot], rng: np.random.Generator
 ) -> tuple[float, float] | None:
     """The slope by the `jvp` and by the backward pass, if they differ."""
     arguments, v = function.arguments, np.zeros(x.size)

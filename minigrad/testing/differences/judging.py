@@ -6,9 +6,9 @@ import numpy as np
 
 from minigrad.testing.adapters.backward_passes import Linearize
 from minigrad.testing.differences import kinks, probes, small_slopes
-from minigrad.testing.differences.comparison import Finding, Point, Verdict
+from minigrad.testing.differences.comparison import LineFinding, Point, Verdict
 from minigrad.testing.differences.flat_function import FlatFunction
-from minigrad.testing.differences.patterns import SMALL_GAP_CAUSE, describe, narrow
+from minigrad.testing.differences.patterns import SMALL_GAP_CAUSE, as_mismatch, narrow
 from minigrad.testing.verdicts import GradientMismatch, Inconclusive, Report, first_few
 
 
@@ -29,7 +29,7 @@ def _check(point: Point, engine: Linearize | None) -> Report:
     doubtful = [finding for finding in findings if finding.verdict is not Verdict.RIGHT]
     if wrong := [f for f in doubtful if f.verdict is Verdict.WRONG and not point.may_be_kink(f)]:
         _require_no_staircase(point, wrong[0])
-        raise describe(point, wrong)
+        raise as_mismatch(point, wrong)
     if doubtful:
         notes.append(f"f has no clear slope {_place(point, doubtful[0])}, so the gradient was checked on each side.")
         point, findings = _check_nearby(point, doubtful)
@@ -41,7 +41,7 @@ def _check(point: Point, engine: Linearize | None) -> Report:
     return report.adding(*small_slopes.review(point, findings, engine))
 
 
-def _remarks(point: Point, findings: list[Finding]) -> list[str]:
+def _remarks(point: Point, findings: list[LineFinding]) -> list[str]:
     """What a reader should know about how these lines came to pass."""
     notes = [
         f"{slot.name} was checked by random projections, and at a sample of its elements."
@@ -62,10 +62,10 @@ def _remarks(point: Point, findings: list[Finding]) -> list[str]:
     return notes
 
 
-def _survey(point: Point) -> list[Finding]:
+def _survey(point: Point) -> list[LineFinding]:
     """Judge every line, up to the first wrong one of each argument."""
     point.require_finite_claims()
-    findings: list[Finding] = []
+    findings: list[LineFinding] = []
     wrong, unsure = set(), 0
     for line in point.lines():
         if line.slot in wrong:
@@ -86,20 +86,20 @@ def _survey(point: Point) -> list[Finding]:
     return findings
 
 
-def _look_closer(point: Point, finding: Finding) -> Finding:
+def _look_closer(point: Point, finding: LineFinding) -> LineFinding:
     """The allowance for a whole array's rounding can hide one wrong element, so follow up any sizeable gap."""
     seen, share = finding.comparison, 0.003 if point.function.claim_eps < 1e-10 else 0.05
     used = np.nan_to_num(np.abs(seen.claimed - seen.measured) / (seen.uncertainty + share * seen.allowed))
     return narrow(point, finding._replace(probe=int(used.argmax()))) if used.max() > 1 else finding
 
 
-def _is_marginal(point: Point, finding: Finding) -> bool:
+def _is_marginal(point: Point, finding: LineFinding) -> bool:
     """Across several kinks, an error bar is only a guide."""
     seen, p = finding.comparison, finding.probe
     return point.straddles_a_kink(finding) and abs(seen.claimed[p] - seen.measured[p]) < 10 * seen.allowed[p]
 
 
-def _require_no_staircase(point: Point, finding: Finding) -> None:
+def _require_no_staircase(point: Point, finding: LineFinding) -> None:
     """(x + 1e16) - 1e16 is flat wherever one looks, and yet its gradient of 1 is no bug."""
     line, seen, p = finding.line, finding.comparison, finding.probe
     trends = point.curve(line).staircase() if seen.measured[p] == 0 else None
@@ -110,9 +110,9 @@ def _require_no_staircase(point: Point, finding: Finding) -> None:
         )
 
 
-def _check_nearby(point: Point, doubtful: list[Finding]) -> tuple[Point, list[Finding]]:
+def _check_nearby(point: Point, doubtful: list[LineFinding]) -> tuple[Point, list[LineFinding]]:
     """Settle the lines that could not be measured at x by checking on two sides of it."""
-    passed: list[tuple[Point, list[Finding]]] = []
+    passed: list[tuple[Point, list[LineFinding]]] = []
     failed = None
     for x in islice(kinks.neighbours(point), 5):
         near = Point(point.function, x, point.rng)
@@ -126,7 +126,7 @@ def _check_nearby(point: Point, doubtful: list[Finding]) -> tuple[Point, list[Fi
         if len(passed) == 2:
             break
     if failed and len(passed) < 2:
-        error = describe(*failed)
+        error = as_mismatch(*failed)
         error.args = (f"{error}\nThis is just beside the given point, where f has no clear slope.",)
         raise error
     for finding in doubtful:
@@ -147,7 +147,7 @@ def _check_nearby(point: Point, doubtful: list[Finding]) -> tuple[Point, list[Fi
     return passed[0]
 
 
-def _place(point: Point, finding: Finding) -> str:
+def _place(point: Point, finding: LineFinding) -> str:
     line = finding.line
     return (
         f"at {point.function.arguments.place(line.span.start, point.x)}" if line.is_element else f"in {line.slot.name}"

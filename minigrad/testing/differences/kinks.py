@@ -9,7 +9,7 @@ from contextlib import suppress
 
 import numpy as np
 
-from minigrad.testing.differences.comparison import Finding, Point
+from minigrad.testing.differences.comparison import LineFinding, Point
 from minigrad.testing.differences.probes import signed
 from minigrad.testing.verdicts import GradientMismatch
 
@@ -53,7 +53,7 @@ def _excess(claimed: np.ndarray, slopes: np.ndarray, slack: np.ndarray) -> np.nd
     return np.nan_to_num(np.maximum(low - claimed, claimed - high) / slack)
 
 
-def require_between_slopes(point: Point, unsure: list[Finding]) -> None:
+def require_between_slopes(point: Point, unsure: list[LineFinding]) -> None:
     """Check each doubtful element, and each set of equal ones: moving a tie as a whole does not break it."""
     claim, eps = point.C[0], point.function.claim_eps
     doubtful, slack = np.zeros(point.x.size, bool), np.empty(point.x.size)

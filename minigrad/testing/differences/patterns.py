@@ -6,7 +6,7 @@ from contextlib import suppress
 import numpy as np
 
 from minigrad.testing.differences import probes
-from minigrad.testing.differences.comparison import Comparison, Finding, Point, Verdict
+from minigrad.testing.differences.comparison import LineComparison, LineFinding, Point, Verdict
 from minigrad.testing.differences.probes import Line
 from minigrad.testing.verdicts import GradientMismatch
 
@@ -16,7 +16,7 @@ SMALL_GAP_CAUSE = (
 )
 
 
-def _measure(point: Point, line: Line, p: int) -> Comparison:
+def _measure(point: Point, line: Line, p: int) -> LineComparison:
     """A comparison that is good enough to describe a fault which is already proven."""
     curve = point.curve(line)
     glance = curve.glance()
@@ -26,7 +26,7 @@ def _measure(point: Point, line: Line, p: int) -> Comparison:
     return point.compare(line, next(curve.study(glance)))
 
 
-def narrow(point: Point, finding: Finding) -> Finding:
+def narrow(point: Point, finding: LineFinding) -> LineFinding:
     """From a random projection to the element that is most to blame, by halving. Unchanged if that one is not wrong."""
     (slot, span, v), seen, p = finding.line, finding.comparison, finding.probe
     gap = seen.claimed[p] - seen.measured[p]
@@ -111,7 +111,7 @@ def _in_indices(point: Point, wrong: np.ndarray) -> Iterator[str]:
                 )
 
 
-def _in_upstream(point: Point, finding: Finding) -> Iterator[str]:
+def _in_upstream(point: Point, finding: LineFinding) -> Iterator[str]:
     """Kinds of upstream gradient for which the same element comes out right."""
     line, seen, p = finding.line, finding.comparison, finding.probe
     curve, g = point.curve(line), point.G[0]
@@ -136,7 +136,7 @@ def _in_upstream(point: Point, finding: Finding) -> Iterator[str]:
             yield "the backward pass applies the Jacobian instead of its transpose, so a transpose is missing"
 
 
-def _guilty_outputs(point: Point, finding: Finding) -> list[str]:
+def _guilty_outputs(point: Point, finding: LineFinding) -> list[str]:
     """Where f has several outputs, those that show the gap when the others get no upstream gradient."""
     spans = dict(point.function.output_spans())
     if len(spans) < 2:
@@ -153,7 +153,7 @@ def _guilty_outputs(point: Point, finding: Finding) -> list[str]:
     return [name for name, gap in gaps.items() if gap > whole / (10 * len(spans))]
 
 
-def describe(point: Point, findings: list[Finding]) -> GradientMismatch:
+def as_mismatch(point: Point, findings: list[LineFinding]) -> GradientMismatch:
     """The error for these wrong lines, which belong to different arguments."""
     finding = findings[0] if findings[0].line.is_element else narrow(point, findings[0])
     line, seen, p = finding.line, finding.comparison, finding.probe

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from minigrad.testing.arguments import Slot
+from minigrad.testing.arguments import ArraySlot
 from minigrad.testing.differences.curves import Curve
 from minigrad.testing.differences.flat_function import FlatFunction
 
@@ -14,7 +14,7 @@ BUDGET = 4_000_000  # numbers that one array's lines may read and write before t
 class Line(NamedTuple):
     """A direction in which to move one argument: `v` is added to the elements `span` of the flat vector."""
 
-    slot: Slot
+    slot: ArraySlot
     span: slice
     v: np.ndarray
 
@@ -23,7 +23,7 @@ class Line(NamedTuple):
         return len(self.v) == 1
 
 
-def element(slot: Slot, i: int) -> Line:
+def element(slot: ArraySlot, i: int) -> Line:
     return Line(slot, slice(i, i + 1), np.ones(1))
 
 
@@ -40,11 +40,13 @@ def magnitudes(x: np.ndarray) -> np.ndarray:
     return np.maximum(size, mean if mean > 1e-280 else 1)
 
 
-def is_large(slot: Slot, function: FlatFunction) -> bool:
+def is_large(slot: ArraySlot, function: FlatFunction) -> bool:
     return slot.array.size > min(function.sample_above, max(8, BUDGET // (function.arguments.x.size + function.y.size)))
 
 
-def lines(slot: Slot, function: FlatFunction, x: np.ndarray, claim: np.ndarray, rng: np.random.Generator) -> list[Line]:
+def lines(
+    slot: ArraySlot, function: FlatFunction, x: np.ndarray, claim: np.ndarray, rng: np.random.Generator
+) -> list[Line]:
     """Elements first, since they make the clearest failures, then lines that move the whole array at once."""
     x, claim, start = x[slot.span], np.abs(claim[slot.span]), slot.span.start
     chosen, scales = list(range(x.size)), [magnitudes(x)] if x.size > 1 else []

@@ -7,13 +7,13 @@ import numpy as np
 
 from minigrad.testing.adapters.backward_passes import on_numpy
 from minigrad.testing.adapters.libraries import Library, Untouched
-from minigrad.testing.arguments import Arguments, Function, name_of, named_leaves, plain, rounding_unit
+from minigrad.testing.arguments import FlatArguments, Function, named_leaves, path_name, plain, rounding_unit
 from minigrad.testing.differences.probes import signed
 from minigrad.testing.verdicts import GradientMismatch
 from minigrad.tree import leaves, paths, tree_map
 
 
-def require_like(out: Any, reference: Function, library: Library, arguments: Arguments, count: int) -> None:
+def require_like(out: Any, reference: Function, library: Library, arguments: FlatArguments, count: int) -> None:
     """Require `out` to be what `reference` gives for the first `count` arguments, apart from rounding."""
 
     def expected_at(x: np.ndarray) -> Any:
@@ -32,7 +32,7 @@ def require_like(out: Any, reference: Function, library: Library, arguments: Arg
         raise GradientMismatch(f"f returns {ours}, but the reference returns {theirs}.")
     eps = rounding_unit(*[y.dtype for y in found.values()], *[slot.array.dtype for slot in arguments.slots])
     for k, (path, true) in enumerate(wanted.items()):
-        y, name = found[path], name_of("output", out, path)
+        y, name = found[path], path_name("output", out, path)
         if y.shape != true.shape:
             raise GradientMismatch(f"f's {name} has shape {y.shape}, but the reference's has shape {true.shape}.")
         wrong = (y != true) & ~(np.isnan(y) & np.isnan(true))

@@ -10,12 +10,14 @@ import numpy as np
 
 from minigrad.testing.adapters.backward_passes import Linearize
 from minigrad.testing.differences import probes
-from minigrad.testing.differences.comparison import Finding, Point, Verdict
-from minigrad.testing.differences.patterns import describe
+from minigrad.testing.differences.comparison import LineFinding, Point, Verdict
+from minigrad.testing.differences.patterns import as_mismatch
 from minigrad.testing.verdicts import GradientMismatch, first_few
 
 
-def review(point: Point, findings: list[Finding], engine: Linearize | None) -> tuple[tuple[str, ...], tuple[str, ...]]:
+def review(
+    point: Point, findings: list[LineFinding], engine: Linearize | None
+) -> tuple[tuple[str, ...], tuple[str, ...]]:
     """Notes on the elements whose slopes were too small to measure, and the names of those that stay unchecked."""
     unseen = np.array([finding.line.span.start for finding in findings if _is_unseen(point, finding)], int)
     if not unseen.size:
@@ -43,7 +45,7 @@ def review(point: Point, findings: list[Finding], engine: Linearize | None) -> t
     return tuple(notes), tuple(names(unseen))
 
 
-def _is_unseen(point: Point, finding: Finding) -> bool:
+def _is_unseen(point: Point, finding: LineFinding) -> bool:
     """A claim of 0 has no size to be measured against, so it counts as seen if the doubt is negligible.
 
     So does a claim that is only what rounding left of terms that cancel. It changes with the arguments' last bits.
@@ -78,7 +80,7 @@ def _mismatch_where_visible(point: Point, i: int) -> GradientMismatch | None:
         smaller = Point(function, x, point.rng)
         finding = smaller.judge(line)
         if finding.verdict is Verdict.WRONG and np.isfinite(smaller.C).all() and not smaller.may_be_kink(finding):
-            return describe(smaller, [finding])
+            return as_mismatch(smaller, [finding])
         if finding.comparison.is_resolved:
             break
     return None

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from minigrad.testing.adapters.backward_passes import Linearize
-from minigrad.testing.arguments import Slot, named_leaves
+from minigrad.testing.arguments import ArraySlot, named_leaves
 from minigrad.testing.differences.trials import Trial, Wording
 from minigrad.testing.verdicts import GradientMismatch, first_few
 from minigrad.tree import refill
@@ -28,7 +28,7 @@ def _subsets(every: Sequence[T]) -> Iterator[list[T]]:
             yield [other for other in every if other is not one]
 
 
-def freeze_arguments(trial: Trial, linearize_for: Callable[[Sequence[Slot]], Linearize]) -> Iterator[str]:
+def freeze_arguments(trial: Trial, linearize_for: Callable[[Sequence[ArraySlot]], Linearize]) -> Iterator[str]:
     """Notes on what could not be tried. `linearize_for(slots)` differentiates with respect to those alone."""
     slots = trial.function.arguments.slots
     for kept in _subsets(slots):
@@ -67,7 +67,7 @@ def _require_same(
     trial: Trial,
     run: Callable[[], tuple[np.ndarray, np.ndarray]],
     inputs: Callable[[], list[Any]],
-    slots: Sequence[Slot],
+    slots: Sequence[ArraySlot],
     when: str,
     advice: str,
 ) -> None:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from minigrad.testing.adapters.backward_passes import Linearize
-from minigrad.testing.arguments import Slot, is_float
+from minigrad.testing.arguments import ArraySlot, is_float
 from minigrad.testing.differences.flat_function import FlatFunction
 from minigrad.testing.differences.probes import signed
 from minigrad.testing.verdicts import GradientMismatch
@@ -47,7 +47,7 @@ class Trial:
         self,
         found: np.ndarray,
         expected: np.ndarray,
-        slots: Iterable[Slot],
+        slots: Iterable[ArraySlot],
         inputs: Callable[[], list[Any]],
         wording: Wording,
     ) -> None:

@@ -24,7 +24,7 @@ PAST_BLOCKS = 65, 9, 17, 33  # the first is just past a multiple of every block,
 MOST_ELEMENTS = 50_000  # in an array with a long axis
 
 
-class Example(dict[str, Any]):
+class DrawnExample(dict[str, Any]):
     """Arguments by name, in the order of the shapes: arrays, None for an optional one, and an int for each axis.
 
     `sizes` holds the value of each named size, `constant` the names of the arguments that need no gradient, and
@@ -35,9 +35,9 @@ class Example(dict[str, Any]):
     constant: Sequence[str] = ()
     symmetric: Sequence[str] = ()
 
-    def holding(self, arguments: Mapping[str, Any]) -> "Example":
+    def holding(self, arguments: Mapping[str, Any]) -> "DrawnExample":
         """An example that is described as this one is."""
-        vars(example := Example(arguments)).update(vars(self))
+        vars(example := DrawnExample(arguments)).update(vars(self))
         return example
 
 
@@ -64,11 +64,11 @@ class Examples:
         self.ranges = _ranges(self.specs, sizes or {})
         self.free = [name for name in self.ranges if name not in (sizes or {})]
 
-    def strategy(self, ranges: Ranges | None = None) -> st.SearchStrategy[Example]:
+    def strategy(self, ranges: Ranges | None = None) -> st.SearchStrategy[DrawnExample]:
         """Hypothesis makes every choice, and so can shrink it. `ranges` replaces some of the usual ones."""
 
         @st.composite
-        def examples(draw: st.DrawFn) -> Example:
+        def examples(draw: st.DrawFn) -> DrawnExample:
             style = draw(st.sampled_from(self.styles))
             try:
                 return self._example(lambda *ends: draw(st.integers(*ends)), self.ranges | (ranges or {}), style)
@@ -77,13 +77,13 @@ class Examples:
 
         return examples()
 
-    def with_long_axes(self, most: int) -> Iterator[tuple[str, Example]]:
+    def with_long_axes(self, most: int) -> Iterator[tuple[str, DrawnExample]]:
         """Examples in which one free size is just past the edge of a block, each with the name of that size."""
         for n, name in sorted([*product(PAST_BLOCKS, self.free)][:most]):
             if example := self._fixed(np.random.default_rng(n), {name: (n, n)}, "small"):
                 yield name, example
 
-    def with_large_values(self, most: int) -> Iterator[tuple[str, list[Example]]]:
+    def with_large_values(self, most: int) -> Iterator[tuple[str, list[DrawnExample]]]:
         """For each argument and sign, an example with values near 1000 and one near 100, with the argument's name."""
         unbounded = [spec for spec in self.specs if spec.is_float and not (spec.constant or spec.spd)]
         ways = [(spec.name, sign) for spec in unbounded for sign in (1, -1) if sign * np.inf in spec.between]
@@ -92,7 +92,7 @@ class Examples:
                 arrays = [values.with_large_elements(rng, example[name], sign * size) for size in (1000, 100)]
                 yield name, [example.holding(example | {name: x}) for x in arrays]
 
-    def _fixed(self, rng: np.random.Generator, ranges: Ranges, style: str) -> Example | None:
+    def _fixed(self, rng: np.random.Generator, ranges: Ranges, style: str) -> DrawnExample | None:
         """An example that is the same in every run. It has every argument, and is small but for `ranges`."""
         for attempt in range(20):
             small = dict.fromkeys(self.free, (2, 2 if attempt < 5 else LARGEST))
@@ -101,9 +101,9 @@ class Examples:
                 return self._example(lambda a, b: int(rng.integers(a, b + 1)), every, style, is_fixed=True)
         return None
 
-    def _example(self, choose: Choose, ranges: Ranges, style: str, is_fixed: bool = False) -> Example:
+    def _example(self, choose: Choose, ranges: Ranges, style: str, is_fixed: bool = False) -> DrawnExample:
         specs = self.specs
-        example = Example((spec.name, None) for spec in specs)
+        example = DrawnExample((spec.name, None) for spec in specs)
         example.constant = [spec.name for spec in specs if spec.constant]
         example.symmetric = [spec.name for spec in specs if spec.spd]
         example.sizes = {name: choose(*ends) for name, ends in ranges.items()}

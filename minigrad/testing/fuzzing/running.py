@@ -14,8 +14,8 @@ from minigrad.testing.adapters.libraries import as_dtype, library_for
 from minigrad.testing.arguments import Function
 from minigrad.testing.fuzzing.examples import Examples, Sizes
 from minigrad.testing.fuzzing.identity import identity
-from minigrad.testing.fuzzing.search import Finding, Search, Tally
-from minigrad.testing.fuzzing.target import Target
+from minigrad.testing.fuzzing.search import FuzzFinding, FuzzSearch, Tally
+from minigrad.testing.fuzzing.target import FuzzTarget
 
 
 def fuzz(
@@ -69,9 +69,9 @@ def fuzz(
     library_for(f, (), library)  # a wrong name is no example's fault
     caller, chosen = sys._getframe(1), _settings(settings, max_examples)
     options = {"vjp": vjp, "like": like, "library": library, "layouts": layouts, "subsets": subsets, "order": order}
-    target = Target(f, options, ChainMap(dict(caller.f_locals), caller.f_globals))
+    target = FuzzTarget(f, options, ChainMap(dict(caller.f_locals), caller.f_globals))
     what = identity((f, *options.values(), shapes, str(sizes), as_dtype(dtype).name, ties, weights))
-    search = Search(target, chosen, f"{caller.f_code.co_qualname} {what}", weights and hasattr(f, "forward"))
+    search = FuzzSearch(target, chosen, f"{caller.f_code.co_qualname} {what}", weights and hasattr(f, "forward"))
     failure = (
         _failure_among(source, search) if isinstance(source, Examples) else search.draw(source, chosen.max_examples)
     )
@@ -83,7 +83,7 @@ def fuzz(
     return tally
 
 
-def _failure_among(examples: Examples, search: Search) -> Finding | None:
+def _failure_among(examples: Examples, search: FuzzSearch) -> FuzzFinding | None:
     """Up to a quarter of the examples have a long axis. A failure among the small ones is reported before any other."""
     count = search.settings.max_examples
     room = count // 4 if hypothesis.Phase.generate in search.settings.phases else 0

@@ -11,8 +11,8 @@ from hypothesis import Phase
 from hypothesis import strategies as st
 from hypothesis.errors import Flaky, Unsatisfiable, UnsatisfiedAssumption
 
-from minigrad.testing.fuzzing.examples import LARGEST, LAST_SEED, Example, Examples
-from minigrad.testing.fuzzing.target import Case, Target, is_refusal
+from minigrad.testing.fuzzing.examples import LARGEST, LAST_SEED, DrawnExample, Examples
+from minigrad.testing.fuzzing.target import Case, FuzzTarget, is_refusal
 from minigrad.testing.fuzzing.values import REACHES
 from minigrad.testing.verdicts import GradientMismatch, Inconclusive, Report, without_our_frames
 
@@ -47,7 +47,7 @@ class Tally:
     reports: list[Report] = field(default_factory=list, repr=False, compare=False)
 
 
-class Finding(NamedTuple):
+class FuzzFinding(NamedTuple):
     case: Case
     error: Exception
 
@@ -56,21 +56,21 @@ class _Failed(Exception):
     """One kind of failure for Hypothesis, so that it shrinks to the smallest example that fails in any way."""
 
 
-class Search:
+class FuzzSearch:
     """`name` is what Hypothesis saves failures under. `varies_weights` is for layers and modules."""
 
-    def __init__(self, target: Target, settings: hypothesis.settings, name: str, varies_weights: bool) -> None:
+    def __init__(self, target: FuzzTarget, settings: hypothesis.settings, name: str, varies_weights: bool) -> None:
         self.target, self.settings, self.name, self.tally = target, settings, name, Tally()
         self._moves = st.tuples(st.sampled_from(REACHES), st.integers(0, LAST_SEED)) if varies_weights else st.none()
         self._varies_weights = varies_weights
         self.with_long_axes: list[Report] = []  # these count as passed, but cannot make up for the usual examples
-        self._undecided: list[Finding] = []
-        self._refused: list[Finding] = []
+        self._undecided: list[FuzzFinding] = []
+        self._refused: list[FuzzFinding] = []
         self._notes: dict[str, str] = {}  # by their topics, so that each is said once
 
-    def draw(self, strategy: st.SearchStrategy[Mapping[str, Any]], count: int, **settings: Any) -> Finding | None:
+    def draw(self, strategy: st.SearchStrategy[Mapping[str, Any]], count: int, **settings: Any) -> FuzzFinding | None:
         """Check so many of the strategy's examples. Gives the smallest that fails."""
-        failed: list[Finding] = []
+        failed: list[FuzzFinding] = []
 
         def check(drawn: tuple[Mapping[str, Any], tuple[float, int] | None]) -> None:
             if not isinstance(drawn[0], Mapping):
@@ -79,12 +79,12 @@ class Search:
             if isinstance(result, Report):
                 self._count(result)
             elif isinstance(result, Inconclusive):
-                self._undecided.append(Finding(case, result))
+                self._undecided.append(FuzzFinding(case, result))
             elif self._sets_aside(case, result):
                 self.tally.set_aside += 1
                 hypothesis.reject()
             else:
-                failed.append(Finding(case, result))
+                failed.append(FuzzFinding(case, result))
                 raise _Failed
 
         # Hypothesis files saved examples, and seeds a derandomized run, under a digest of the test's signature.
@@ -97,7 +97,7 @@ class Search:
             )
         return failed[-1] if failed else None  # Hypothesis replays the smallest one last
 
-    def try_long_axes(self, examples: Examples, most: int) -> Finding | None:
+    def try_long_axes(self, examples: Examples, most: int) -> FuzzFinding | None:
         """The caller did not ask for these sizes, so f may refuse them by any error."""
         for name, example in examples.with_long_axes(most):
             move = (REACHES[1], 0) if self._varies_weights else None
@@ -105,19 +105,19 @@ class Search:
             if isinstance(result, Report):
                 self.with_long_axes.append(result)
             elif isinstance(result, GradientMismatch) and not _is_assumption(result):
-                return Finding(case, result)
+                return FuzzFinding(case, result)
             else:
                 self._note(name, f"{name}={example.sizes[name]} could not be checked. {_summary(result)}")
         return None
 
-    def shrink_long_axis(self, examples: Examples, found: Finding) -> Finding:
+    def shrink_long_axis(self, examples: Examples, found: FuzzFinding) -> FuzzFinding:
         """The smallest failure with this long axis, if Hypothesis finds one. Otherwise the one that is known."""
         sizes = found.case.example.sizes
         ranges = {name: (sizes[name] if sizes[name] > LARGEST else 1, sizes[name]) for name in examples.free}
         smaller = self.draw(examples.strategy(ranges), 10, database=None)
         return smaller if smaller and isinstance(smaller.error, GradientMismatch) else found
 
-    def try_large_values(self, examples: Examples, most: int) -> Finding | None:
+    def try_large_values(self, examples: Examples, most: int) -> FuzzFinding | None:
         """Much right code overflows here, or loses digits, so only a gradient that is finite and far off fails."""
         plain = {"like": None, "order": 1, "layouts": False, "subsets": False}
         for name, largest_first in examples.with_large_values(most):
@@ -126,12 +126,12 @@ class Search:
                 if isinstance(result, Report):
                     break
                 if isinstance(result, GradientMismatch) and (result.gap or 0) > GROSS:
-                    return Finding(case, result)
+                    return FuzzFinding(case, result)
                 verdict = f"the gradient {'breaks down' if isinstance(result, GradientMismatch) else 'was not checked'}"
                 self._note(verdict, f"With very large values in {name}, {verdict}. {_summary(result)}")
         return None
 
-    def finished(self, failure: Finding | None) -> Tally:
+    def finished(self, failure: FuzzFinding | None) -> Tally:
         """The tally. Raises the failure instead, or an error if too few examples could be checked."""
         __tracebackhide__ = True
         tally, refused = self.tally, self._refused
@@ -164,7 +164,7 @@ class Search:
         return tally
 
     def _outcome(
-        self, example: Example, move: tuple[float, int] | None, options: Mapping[str, Any] = {}
+        self, example: DrawnExample, move: tuple[float, int] | None, options: Mapping[str, Any] = {}
     ) -> tuple[Case, Report | Exception]:
         """`move` is the reach and the seed of new weights. If those leave f's domain, its own weights are used."""
         case = Case(example, options)
@@ -181,7 +181,7 @@ class Search:
             self._note("weights", f"Some examples could be checked only with the layer's own weights. {reason}")
         return case, result
 
-    def _outside_a_draw(self, example: Example, *others: Any) -> tuple[Case, Report | Exception]:
+    def _outside_a_draw(self, example: DrawnExample, *others: Any) -> tuple[Case, Report | Exception]:
         """`_outcome`, inside a Hypothesis test of its own, since f may call `assume`."""
         found = []
         once = hypothesis.settings(self.settings, max_examples=1, database=None, phases=[Phase.generate])
@@ -194,7 +194,7 @@ class Search:
         own = None if isinstance(error, GradientMismatch) else self.target.forward_error(case.example)
         if own is None or not is_refusal(own):
             return False
-        self._refused.append(Finding(case, own))
+        self._refused.append(FuzzFinding(case, own))
         return True
 
     def _count(self, report: Report) -> None:
@@ -205,12 +205,12 @@ class Search:
     def _note(self, topic: str, text: str) -> None:
         self._notes.setdefault(topic, text)
 
-    def _without_long_weights(self, found: Finding) -> Finding:
+    def _without_long_weights(self, found: FuzzFinding) -> FuzzFinding:
         for name, weight in found.case.options.get("weights", {}).items():
             if weight.size > LONG_WEIGHT:
                 rest = {other: x for other, x in found.case.options["weights"].items() if other != name}
                 case, result = self._outside_a_draw(found.case.example, None, {**found.case.options, "weights": rest})
-                found = Finding(case, result) if isinstance(result, type(found.error)) else found
+                found = FuzzFinding(case, result) if isinstance(result, type(found.error)) else found
         return found
 
     def _explained(self, case: Case) -> str:

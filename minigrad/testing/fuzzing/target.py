@@ -11,11 +11,11 @@ import numpy as np
 
 from minigrad.testing.adapters.backward_passes import copies, on_numpy
 from minigrad.testing.adapters.layers import call_of
-from minigrad.testing.adapters.libraries import Call, Library, is_torch_op, library_for
+from minigrad.testing.adapters.libraries import Library, PreparedCall, is_torch_op, library_for
 from minigrad.testing.arguments import Function
 from minigrad.testing.checking import gradcheck
 from minigrad.testing.fuzzing import values
-from minigrad.testing.fuzzing.examples import Example
+from minigrad.testing.fuzzing.examples import DrawnExample
 from minigrad.testing.fuzzing.reproduction import ByName, reproduction
 from minigrad.testing.verdicts import Report
 
@@ -25,7 +25,7 @@ DEFAULTS = {name: parameter.default for name, parameter in inspect.signature(gra
 class Case(NamedTuple):
     """An example, and the keywords of `gradcheck` that it has to itself, such as a layer's weights."""
 
-    example: Example
+    example: DrawnExample
     options: Mapping[str, Any] = {}
 
     @property
@@ -34,18 +34,18 @@ class Case(NamedTuple):
 
 
 @dataclass
-class Target:
+class FuzzTarget:
     """A function or a layer, with the keywords of `gradcheck` that all its examples share."""
 
     f: Any
     options: dict[str, Any]
     scope: Mapping[str, Any] = field(repr=False)  # the caller's variables
 
-    def ordered(self, arguments: Mapping[str, Any]) -> Example:
+    def ordered(self, arguments: Mapping[str, Any]) -> DrawnExample:
         """In the order of f's parameters, if they are all named after those. Otherwise, in the order given."""
         parameters = _parameters_of(getattr(self.f, "forward", self.f))
         names = sorted(arguments, key=list(parameters).index) if arguments.keys() <= parameters.keys() else arguments
-        described = arguments if isinstance(arguments, Example) else Example()
+        described = arguments if isinstance(arguments, DrawnExample) else DrawnExample()
         return described.holding({name: arguments[name] for name in names})
 
     def check(self, case: Case) -> Report:
@@ -68,18 +68,18 @@ class Target:
             options["like"] = _by_position(options["like"], list(example))
         return f, {key: value for key, value in options.items() if value != DEFAULTS[key]}
 
-    def _prepared(self, example: Example) -> tuple[Call, Library]:
+    def _prepared(self, example: DrawnExample) -> tuple[PreparedCall, Library]:
         f, args = _by_position(self.f, list(example)), list(example.values())
         library = library_for(f, args, self.options["library"])
         return call_of(f, args, library, self.options["vjp"])[0], library
 
-    def weights(self, example: Example, reach: float, seed: int) -> dict[str, np.ndarray]:
+    def weights(self, example: DrawnExample, reach: float, seed: int) -> dict[str, np.ndarray]:
         """New values for a layer's or a module's weights, near its own. Those that are frozen are left out."""
         call, rng = self._prepared(example)[0], np.random.default_rng(seed)
         own = {call.names[k]: x for k, x in enumerate(call.args) if k >= len(example) and (k,) not in call.constant}
         return {name: values.moved(rng, x, reach) if reach else np.array(x) for name, x in own.items()}
 
-    def forward_error(self, example: Example) -> Exception | None:
+    def forward_error(self, example: DrawnExample) -> Exception | None:
         """What f itself raises for this example, when no gradient is asked for."""
         try:
             with np.errstate(all="ignore"):

@@ -26,9 +26,10 @@ SHOWN = 3  # one failed line of a demo makes most of the following ones fail
 def diagnose(module_or_path: ModuleType | str | os.PathLike[str]) -> Diagnosis:
     """Checks the hand-written backward passes in a module, a .py file or a notebook.
 
-        diagnosis = diagnose("my_rnn.py")
-        print(diagnosis)  # the report of `minigrad check`
-        print(diagnosis.ok, diagnosis.checks[0].repair)
+        >>> from minigrad import handwritten
+        >>> diagnosis = diagnose(handwritten.rnn)  # or a file of yours, such as "my_rnn.py"
+        >>> diagnosis.ok, diagnosis.checks[0].cell
+        (True, 'rnn')
 
     Args:
         module_or_path: The path of a .py or .ipynb file, or a module that is already imported. In a notebook,

@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 
 from minigrad.testing.learners.courses.conventions import Convention, Gradients, Malformed
-from minigrad.testing.learners.courses.problem import Problem, Trial
+from minigrad.testing.learners.courses.problem import CourseTrial, Problem
 from minigrad.testing.learners.sandbox import Unwritten
 
 
-class Attempt:
+class CourseAttempt:
     """Gives the learner's code its own copy of every array, and notices which of them it changes."""
 
     def __init__(self, convention: Convention, problem: Problem) -> None:
@@ -43,9 +43,9 @@ class Attempt:
             self.changed.append("the upstream gradient")
         return gradients
 
-    def trial(self) -> Trial:
+    def trial(self) -> CourseTrial:
         """The problem with the result of a backward pass."""
-        return Trial(self.problem, self.backward())
+        return CourseTrial(self.problem, self.backward())
 
 
 def differ(array: np.ndarray, original: np.ndarray) -> bool:

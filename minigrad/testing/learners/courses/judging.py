@@ -3,11 +3,11 @@
 from contextlib import suppress
 from dataclasses import replace
 
-from minigrad.testing.learners.courses.attempt import Attempt
+from minigrad.testing.learners.courses.attempt import CourseAttempt
 from minigrad.testing.learners.courses.conventions import Book, Convention, Malformed
 from minigrad.testing.learners.courses.equations import equations
 from minigrad.testing.learners.courses.locating import difference, locate, wrong_steps
-from minigrad.testing.learners.courses.problem import LARGE, SMALL, Problem, Trial, agree, draw
+from minigrad.testing.learners.courses.problem import LARGE, SMALL, CourseTrial, Problem, agree, draw
 from minigrad.testing.learners.courses.second_call import repeat
 from minigrad.testing.learners.courses.simulator.cell_graph import backpropagate
 from minigrad.testing.learners.courses.simulator.clipping import explain_clipping
@@ -60,10 +60,10 @@ def examine(check: Check, convention: Convention, sizes: list[tuple[int, int, in
     check.is_plain_cell = True
     check.lines.append(f"Forward pass: right.{layout_text(convention, usual)}")
     try:
-        small = [Attempt(convention, problem).trial() for problem in problems]
+        small = [CourseAttempt(convention, problem).trial() for problem in problems]
     except Unwritten as error:
         raise Unwritten(f"its forward pass is right, but {error}") from error
-    large = [Attempt(convention, problems[0].scaled(scale / SMALL)).trial() for scale in LARGE]
+    large = [CourseAttempt(convention, problems[0].scaled(scale / SMALL)).trial() for scale in LARGE]
 
     faults, first = compare(convention, small + large)
     dx = convention.names["x"]  # if wrong it may hold what np.empty left, which differs from call to call
@@ -92,7 +92,7 @@ def examine(check: Check, convention: Convention, sizes: list[tuple[int, int, in
 def best_layout(convention: Convention, problem: Problem) -> Convention:
     """The layout under which the learner's forward pass is right for the most steps. Ties go to the usual one."""
     right = backpropagate(problem).hs
-    return min(convention.layouts(), key=lambda layout: len(wrong_steps(Attempt(layout, problem).hs, right)))
+    return min(convention.layouts(), key=lambda layout: len(wrong_steps(CourseAttempt(layout, problem).hs, right)))
 
 
 def layout_text(convention: Convention, usual: Convention) -> str:
@@ -107,7 +107,7 @@ def layout_text(convention: Convention, usual: Convention) -> str:
 
 def forward_fault(convention: Convention, problem: Problem) -> str | None:
     """Where the hidden states first differ, if they do."""
-    hs = Attempt(convention, problem).hs
+    hs = CourseAttempt(convention, problem).hs
     if not len(steps := wrong_steps(hs, backpropagate(problem).hs)):
         return None
     text = f"from step t = {steps[0]}"
@@ -117,7 +117,7 @@ def forward_fault(convention: Convention, problem: Problem) -> str | None:
     return text
 
 
-def compare(convention: Convention, trials: list[Trial]) -> tuple[dict[str, str], Trial | None]:
+def compare(convention: Convention, trials: list[CourseTrial]) -> tuple[dict[str, str], CourseTrial | None]:
     """How each wrong gradient differs from the engine's, and the first trial in which any does."""
     faults: dict[str, str] = {}
     first = None
@@ -132,7 +132,9 @@ def compare(convention: Convention, trials: list[Trial]) -> tuple[dict[str, str]
     return faults, first
 
 
-def add_cause(check: Check, convention: Convention, first: Trial, small: list[Trial], large: list[Trial]) -> None:
+def add_cause(
+    check: Check, convention: Convention, first: CourseTrial, small: list[CourseTrial], large: list[CourseTrial]
+) -> None:
     """Says where the gradients go wrong, and why if some slips reproduce every trial."""
     place, suspects = locate(first, Prediction(convention, first.problem))
     if any(first is trial for trial in large):

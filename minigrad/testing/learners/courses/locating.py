@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from minigrad.testing.learners.courses.attempt import Attempt
+from minigrad.testing.learners.courses.attempt import CourseAttempt
 from minigrad.testing.learners.courses.conventions import Convention
-from minigrad.testing.learners.courses.problem import GATES, TOLERANCE, Trial, agree, fits
+from minigrad.testing.learners.courses.problem import GATES, TOLERANCE, CourseTrial, agree, fits
 from minigrad.testing.learners.courses.simulator.sum_slips import Prediction
 from minigrad.testing.learners.report import listed, rounded
 
@@ -41,7 +41,7 @@ def difference(convention: Convention, name: str, got: np.ndarray | None, right:
     return text
 
 
-def locate(trial: Trial, right: Prediction) -> tuple[str, list[str]]:
+def locate(trial: CourseTrial, right: Prediction) -> tuple[str, list[str]]:
     """Where the numbers first go wrong, and the keys of the equations that are used there."""
     convention, gradients = right.convention, right.gradients()
     wrong = [name for name, got in trial.gradients.items() if not agree(got, gradients[name])]
@@ -84,12 +84,12 @@ def in_flow(got: np.ndarray, dx: np.ndarray, right: Prediction) -> tuple[str, li
     return text, [*(keys or [f"dz{gate}" for gate in suspects]), "loop"]
 
 
-def first_bad_share(trial: Trial, convention: Convention, names: list[str]) -> int | None:
+def first_bad_share(trial: CourseTrial, convention: Convention, names: list[str]) -> int | None:
     """The first t for which an upstream gradient that ends at step t makes one of these gradients wrong."""
     steps = np.arange(trial.problem.dhs.shape[1])
     for t in range(len(steps)):
         problem = trial.problem.scaled((steps <= t)[:, None])
-        got, right = Attempt(convention, problem).backward(), Prediction(convention, problem)
+        got, right = CourseAttempt(convention, problem).backward(), Prediction(convention, problem)
         if not all(agree(got.get(name), right.total(name)) for name in names):
             return t
     return None

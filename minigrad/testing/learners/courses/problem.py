@@ -31,7 +31,7 @@ class Problem:
         return replace(self, dhs=self.dhs * factor)
 
 
-class Trial(NamedTuple):
+class CourseTrial(NamedTuple):
     """A problem, and the gradients that the learner returned for it, in their names and shapes."""
 
     problem: Problem
@@ -54,9 +54,9 @@ def draw(cell: str, N: int, T: int, D: int, H: int) -> Problem:
     )
 
 
-def columns(order: str, H: int, within: str = GATES) -> np.ndarray:
-    """The indices that turn blocks of H columns laid out as `within` into blocks laid out as `order`."""
-    return np.concatenate([within.index(gate) * H + np.arange(H) for gate in order])
+def columns(order: str, H: int) -> np.ndarray:
+    """The indices that turn blocks of H columns laid out as `GATES` into blocks laid out as `order`."""
+    return np.concatenate([GATES.index(gate) * H + np.arange(H) for gate in order])
 
 
 def fits(got: Any, expected: np.ndarray) -> bool:

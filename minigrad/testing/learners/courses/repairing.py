@@ -6,7 +6,7 @@ from types import FunctionType
 
 import numpy as np
 
-from minigrad.testing.learners.courses.attempt import Attempt
+from minigrad.testing.learners.courses.attempt import CourseAttempt
 from minigrad.testing.learners.courses.conventions import Book, Convention, Malformed, names_used
 from minigrad.testing.learners.courses.judging import STALE, best_layout, compare, forward_fault
 from minigrad.testing.learners.courses.problem import LARGE, SMALL, Problem, agree, columns, draw
@@ -50,7 +50,7 @@ def code_to_edit(convention: Convention) -> list[Editable]:
 
 def detached_grads(convention: Convention, problem: Problem) -> set[str]:
     """The gradients that a model would miss, which collects its layers' `grads` once and then calls backward."""
-    attempt = Attempt(convention, problem)
+    attempt = CourseAttempt(convention, problem)
     held = arrays_in({"grads": getattr(attempt.cache, "grads", None)})
     attempt.backward()
     return detached(held, {"grads": getattr(attempt.cache, "grads", None)})
@@ -75,7 +75,7 @@ def probe(convention: Convention, problem: Problem, twice: bool) -> Probe:
         del truth["dh"]
 
     def run() -> set[str]:
-        attempt = Attempt(convention, problem)
+        attempt = CourseAttempt(convention, problem)
         wrong = set()
         for call in range(1 + twice):
             got = attempt.backward()
@@ -88,7 +88,7 @@ def probe(convention: Convention, problem: Problem, twice: bool) -> Probe:
 def is_right(convention: Convention) -> bool:
     """Whether every gradient is right on problems of other sizes, and nothing is changed that should only be read."""
     problems = [convention.adapt(draw(convention.cell, *size)) for size in FRESH]
-    trials = [Attempt(convention, p.scaled(scale)).trial() for p in problems for scale in (1, LARGE[-1] / SMALL)]
+    trials = [CourseAttempt(convention, p.scaled(scale)).trial() for p in problems for scale in (1, LARGE[-1] / SMALL)]
     is_wrong = forward_fault(convention, problems[0]) or compare(convention, trials)[0]
     return not is_wrong and repeat(convention, problems[0], []) == (None, [])
 
@@ -96,5 +96,5 @@ def is_right(convention: Convention) -> bool:
 def functions_run(convention: Convention) -> set[str]:
     """The qualified names of the functions that a check of this implementation covers."""
     with Watch() as watch, suppress(Crash, Malformed, Unwritten):
-        Attempt(convention, convention.adapt(draw(convention.cell, 2, 2, 3, 3))).backward()
+        CourseAttempt(convention, convention.adapt(draw(convention.cell, 2, 2, 3, 3))).backward()
     return watch.functions

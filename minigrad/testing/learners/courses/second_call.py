@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from minigrad.testing.learners.courses.attempt import Attempt
+from minigrad.testing.learners.courses.attempt import CourseAttempt
 from minigrad.testing.learners.courses.conventions import Convention, Gradients, Malformed
 from minigrad.testing.learners.courses.problem import Problem, agree
 from minigrad.testing.learners.report import Finding, listed
@@ -21,7 +21,7 @@ def repeat(convention: Convention, problem: Problem, ignored: list[str]) -> tupl
         names = [name for name in one if name not in ignored and np.isfinite(one[name]).all()]
         return [name for name in names if not agree(other.get(name), one[name])]
 
-    attempt = Attempt(convention, problem)
+    attempt = CourseAttempt(convention, problem)
     first = attempt.backward()
     if attempt.changed:
         return Finding(CAUSE, f"The code writes into {listed(attempt.changed)}, which is the caller's. {ADVICE}"), []
@@ -33,7 +33,7 @@ def repeat(convention: Convention, problem: Problem, ignored: list[str]) -> tupl
     # A new forward pass makes a new cache, so what still differs after one is kept somewhere else.
     batch = replace(problem, x=-problem.x)
     attempt.forward(batch)
-    if stale := differing(Attempt(convention, batch).backward(), attempt.backward()):
+    if stale := differing(CourseAttempt(convention, batch).backward(), attempt.backward()):
         return None, stale
     text = f"Backward changes its own cache, so a second call {second}\n{ADVICE}"
     return Finding(CAUSE, text) if second else None, []

@@ -15,7 +15,7 @@ from minigrad.testing.learners.own_forward.pairs import Pair, setup_place
 from minigrad.testing.learners.sandbox import guarded
 
 
-class Slot(NamedTuple):
+class GuessSlot(NamedTuple):
     """Something that must be guessed."""
 
     place: str  # "size", "setup" (whether to call one), "key" (of the dict of parameters), "global", or what takes it
@@ -23,13 +23,13 @@ class Slot(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Call:
+class GuessedCall:
     """A guess for every slot."""
 
     pair: Pair
-    guesses: Mapping[Slot, str]
+    guesses: Mapping[GuessSlot, str]
 
-    def having(self, guesses: Mapping[Slot, str]) -> "Call":
+    def having(self, guesses: Mapping[GuessSlot, str]) -> "GuessedCall":
         return replace(self, guesses={**self.guesses, **guesses})
 
     def at(self, place: str) -> dict[str, str]:
@@ -44,7 +44,7 @@ class Call:
 
 
 @dataclass
-class State:
+class ForwardState:
     """All that a forward pass reads: its object, its arguments and its global data."""
 
     owner: Any
@@ -57,12 +57,12 @@ class State:
     def arrays(self) -> dict[str, np.ndarray]:
         return arrays_in(self.values())
 
-    def copy(self) -> "State":
+    def copy(self) -> "ForwardState":
         with guarded():
             return deepcopy(self, {id(np): np})
 
 
-def build(call: Call, seed: int) -> State:
+def build(call: GuessedCall, seed: int) -> ForwardState:
     """The learner's object and arguments. Raises Crash if their constructor does."""
     pair, namespace = call.pair, call.pair.forward.__globals__
     make = maker(call.sizes, np.random.default_rng(seed), namespace)
@@ -71,7 +71,7 @@ def build(call: Call, seed: int) -> State:
 
     def arguments(place: str) -> Iterator[tuple[str, Any]]:
         for parameter in pair.parameters[place]:
-            name, guess = parameter.name, call.guesses.get(Slot(place, parameter.name), AS_IT_IS)
+            name, guess = parameter.name, call.guesses.get(GuessSlot(place, parameter.name), AS_IT_IS)
             if guess == DICTIONARY:
                 names = pair.unpacked.get(name)
                 yield name, [keys[key] for key in names] if names else keys
@@ -83,7 +83,7 @@ def build(call: Call, seed: int) -> State:
                 yield name, namespace[name]
 
     missing = {name: make(guess) for name, guess in call.at("global").items()}
-    state = State(None, dict(arguments("forward")), data | missing).copy()
+    state = ForwardState(None, dict(arguments("forward")), data | missing).copy()
     if pair.owner:
         with running(pair, state):
             state.owner = pair.owner(**dict(arguments("init")))
@@ -94,7 +94,7 @@ def build(call: Call, seed: int) -> State:
 
 
 @contextmanager
-def running(pair: Pair, state: State) -> Iterator[None]:
+def running(pair: Pair, state: ForwardState) -> Iterator[None]:
     """Lends the state's globals to the learner's module, and makes any dropout draw the same mask each time."""
     namespace = pair.forward.__globals__
     saved = dict(namespace)
@@ -121,10 +121,10 @@ def bind_defaults(pair: Pair) -> None:
         function.__defaults__ = (*defaults[:k], pair.forward.__globals__[name], *defaults[k + 1 :])
 
 
-class Run:
+class ForwardRun:
     """One forward pass, which uses up `state`."""
 
-    def __init__(self, pair: Pair, state: State) -> None:
+    def __init__(self, pair: Pair, state: ForwardState) -> None:
         self.pair, self.state = pair, state
         if pair.by_step and state.arguments:
             name, steps = next(iter(state.arguments.items()))

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from minigrad.testing.learners.functions import has_loop, reachable
 from minigrad.testing.learners.nests import arrays_in
 from minigrad.testing.learners.own_forward import guesses
-from minigrad.testing.learners.own_forward.calls import Call, Run, Slot, build
+from minigrad.testing.learners.own_forward.calls import ForwardRun, GuessedCall, GuessSlot, build
 from minigrad.testing.learners.own_forward.guesses import AS_IT_IS, CALLED, DEFAULT_SIZES, DICTIONARY, Role, role_of
 from minigrad.testing.learners.own_forward.pairs import Pair, setup_place
 from minigrad.testing.learners.sandbox import Crash
@@ -27,7 +27,7 @@ RESTRICTIONS = {
 }
 
 
-class Progress(NamedTuple):
+class Headway(NamedTuple):
     """How far a forward pass got. Of two, the greater got further."""
 
     finished: bool
@@ -40,11 +40,11 @@ class Fitter:
 
     def __init__(self, pair: Pair, deadline: float) -> None:
         self.pair, self.deadline = pair, deadline
-        self.options: dict[Slot, list[str]] = {}
+        self.options: dict[GuessSlot, list[str]] = {}
         self.inputs = ""  # the guess for the first argument that holds data
-        self.furthest: tuple[Progress, Crash] | None = None
+        self.furthest: tuple[Headway, Crash] | None = None
 
-    def calls(self, restriction: str) -> Iterator[Call]:
+    def calls(self, restriction: str) -> Iterator[GuessedCall]:
         """A call that runs for each form of the inputs that allows one. Those that loop over T, if any do."""
         is_step = not self.pair.by_step and not any(map(has_loop, reachable(self.pair.forward)))
         forms = [*guesses.ONE_STEP, *guesses.SEQUENCES] if is_step else [*guesses.SEQUENCES, *guesses.ONE_STEP]
@@ -63,7 +63,7 @@ class Fitter:
         if not has_yielded:
             yield from sorted(timeless, key=lambda call: not is_one_step(call))
 
-    def fit(self, restriction: dict[str, str]) -> Call | None:
+    def fit(self, restriction: dict[str, str]) -> GuessedCall | None:
         """A call that runs with the object as its constructor leaves it, or else after the setups that it lacks."""
         for with_setups in (False, True) if any(self.pair.setups.values()) else (False,):
             if not self.is_hopeless() and (call := self.climb(self.first_call(restriction, with_setups))):
@@ -86,30 +86,30 @@ class Fitter:
                 return likely[0]
         return None
 
-    def first_call(self, restriction: dict[str, str], with_setups: bool) -> Call:
+    def first_call(self, restriction: dict[str, str], with_setups: bool) -> GuessedCall:
         """Sets the options, and gives the first of each."""
         self.options = {}
         if not arrays_in(read := self.globals_read()):  # then no weights hold a global size to its large value
             for name, value in sizes_among(read).items():
-                self.options[Slot("global", name)] = [str(value), guesses.sizes(name)[0]]
-        self.options |= {Slot("size", name): [str(size)] for name, size in DEFAULT_SIZES.items()}
-        self.options |= {Slot("size", name): [guess] for name, guess in restriction.items()}
-        self.options[Slot("size", "G")] = ["H", "4 * H", "3 * H"]  # the width of the gates together
+                self.options[GuessSlot("global", name)] = [str(value), guesses.sizes(name)[0]]
+        self.options |= {GuessSlot("size", name): [str(size)] for name, size in DEFAULT_SIZES.items()}
+        self.options |= {GuessSlot("size", name): [guess] for name, guess in restriction.items()}
+        self.options[GuessSlot("size", "G")] = ["H", "4 * H", "3 * H"]  # the width of the gates together
         places = ["init", "forward"]
         for method, is_lacking in self.pair.setups.items():
             place = setup_place(method)
             if is_lacking and with_setups:
-                self.options[Slot("setup", place)] = [CALLED]
+                self.options[GuessSlot("setup", place)] = [CALLED]
                 places.append(place)
             elif not self.pair.parameters[place]:
-                self.options[Slot("setup", place)] = ["", CALLED]
+                self.options[GuessSlot("setup", place)] = ["", CALLED]
         for place in places:
             for position, parameter in enumerate(self.pair.parameters[place]):
                 options = self.options_for(parameter, place, position)
-                self.options[Slot(place, parameter.name)] = list(dict.fromkeys(options))
+                self.options[GuessSlot(place, parameter.name)] = list(dict.fromkeys(options))
                 for key in self.pair.unpacked.get(parameter.name, []) if DICTIONARY in options else ():
-                    self.add(Slot("key", key))
-        return Call(self.pair, {slot: options[0] for slot, options in self.options.items()})
+                    self.add(GuessSlot("key", key))
+        return GuessedCall(self.pair, {slot: options[0] for slot, options in self.options.items()})
 
     def options_for(self, parameter: Parameter, place: str, position: int) -> list[str]:
         """The guesses for one parameter of the constructor, a setup or the forward pass, the likeliest first."""
@@ -146,14 +146,14 @@ class Fitter:
             return [guesses.sizes(name)[0], AS_IT_IS]
         return [AS_IT_IS]
 
-    def add(self, slot: Slot) -> None:
+    def add(self, slot: GuessSlot) -> None:
         """A key or a global that the code turned out to need."""
         role = role_of(slot.name)
         if slot.place == "key" and role not in (Role.BIAS, Role.SIZE, Role.RATE):
             role = Role.BIAS if re.search(r"(?i)bias|_b$", slot.name) else Role.WEIGHT
         self.options[slot] = guesses.options(slot.name, role, self.inputs)
 
-    def climb(self, call: Call) -> Call | None:
+    def climb(self, call: GuessedCall) -> GuessedCall | None:
         """The call that runs, if single changes lead to one."""
         call, progress = self.attempt(call)
         if not progress.finished:
@@ -183,15 +183,17 @@ class Fitter:
         namespace = self.pair.forward.__globals__
         return {name: namespace[name] for name in sorted(self.pair.names_read & namespace.keys())}
 
-    def sizes_reconciled(self) -> dict[Slot, str]:
+    def sizes_reconciled(self) -> dict[GuessSlot, str]:
         """Our hidden size follows theirs if the weights are global. Otherwise their global sizes follow ours."""
         read = self.globals_read()
         stated = sizes_among(read)
         if arrays_in(read):
-            return {Slot("size", "H"): str(size) for name, size in stated.items() if guesses.size_hint(name) == "H"}
-        return {Slot("global", name): guesses.sizes(name)[0] for name in stated}
+            return {
+                GuessSlot("size", "H"): str(size) for name, size in stated.items() if guesses.size_hint(name) == "H"
+            }
+        return {GuessSlot("global", name): guesses.sizes(name)[0] for name in stated}
 
-    def offer_their_sizes(self, call: Call) -> None:
+    def offer_their_sizes(self, call: GuessedCall) -> None:
         """Weights that are global, or of a fixed size, dictate the sizes. Our own must not, or axes would mix."""
         values = self.globals_read()
         with suppress(Crash):
@@ -205,23 +207,25 @@ class Fitter:
         if any(number > 1 and number not in ours for number in numbers) or not self.pair.parameters["init"]:
             theirs = [str(number) for number in dict.fromkeys(numbers) if 0 < number <= 10_000][:8]
             for name in DEFAULT_SIZES:
-                self.options[Slot("size", name)] += [size for size in theirs if name in "DHY" or 1 < int(size) <= 128]
+                self.options[GuessSlot("size", name)] += [
+                    size for size in theirs if name in "DHY" or 1 < int(size) <= 128
+                ]
 
-    def attempt(self, call: Call) -> tuple[Call, Progress]:
+    def attempt(self, call: GuessedCall) -> tuple[GuessedCall, Headway]:
         """Runs the forward pass, adding a slot for each key or global that it misses."""
         watch = Watch()
         try:
             with watch:
-                Run(self.pair, build(call, 0))
+                ForwardRun(self.pair, build(call, 0))
         except Crash as crash:
             if (slot := missing_slot(call, crash)) and slot not in call.guesses:
                 self.add(slot)
                 return self.attempt(call.having({slot: self.options[slot][0]}))
-            progress = Progress(False, len(watch.visits), crash.where.tb_lasti if crash.where else 0)
+            progress = Headway(False, len(watch.visits), crash.where.tb_lasti if crash.where else 0)
             if self.furthest is None or progress > self.furthest[0]:
                 self.furthest = progress, crash
             return call, progress
-        return call, Progress(True, 0, 0)
+        return call, Headway(True, 0, 0)
 
 
 def sizes_among(values: dict[str, Any]) -> dict[str, int]:
@@ -232,30 +236,30 @@ def is_made_by_them(guess: str) -> bool:
     return guess == AS_IT_IS or guess.startswith("theirs.")
 
 
-def missing_slot(call: Call, crash: Crash) -> Slot | None:
+def missing_slot(call: GuessedCall, crash: Crash) -> GuessSlot | None:
     """What the code looked for in vain, if it is something that can be made up."""
     error = crash.error
     if isinstance(error, KeyError) and isinstance(error.args[0], str) and DICTIONARY in call.guesses.values():
-        return Slot("key", error.args[0])
+        return GuessSlot("key", error.args[0])
     is_guessable = (Role.SIZE, Role.WEIGHT, Role.BIAS, Role.RATE, Role.VOCABULARY)
     if type(error) is NameError and error.name and role_of(error.name) in is_guessable:
-        return None if f"{error.name}(" in "".join(crash.lines[-1:]) else Slot("global", error.name)
+        return None if f"{error.name}(" in "".join(crash.lines[-1:]) else GuessSlot("global", error.name)
     return None
 
 
-def is_one_step(call: Call) -> bool:
+def is_one_step(call: GuessedCall) -> bool:
     return any(guess in guesses.ONE_STEP for slot, guess in call.guesses.items() if role_of(slot.name) is Role.INPUT)
 
 
-def loops_over_time(call: Call) -> bool:
+def loops_over_time(call: GuessedCall) -> bool:
     """Whether a longer sequence takes more lines. If not, the code may have taken our T for its batch."""
     if call.sizes["T"] != DEFAULT_SIZES["T"]:  # the code insists on a length of its own
         return True
     lines = []
     for steps in (call.sizes["T"], call.sizes["T"] + 1):
         with suppress(Crash):
-            state = build(call.having({Slot("size", "T"): str(steps)}), 0)
+            state = build(call.having({GuessSlot("size", "T"): str(steps)}), 0)
             with Watch() as watch:
-                Run(call.pair, state)
+                ForwardRun(call.pair, state)
             lines.append(watch.steps)
     return len(lines) == 2 and lines[1] > lines[0]

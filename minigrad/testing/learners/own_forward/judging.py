@@ -11,11 +11,11 @@ import numpy as np
 
 from minigrad.testing.checking import gradcheck
 from minigrad.testing.learners.nests import detached
-from minigrad.testing.learners.own_forward.calls import Call, Slot
+from minigrad.testing.learners.own_forward.calls import GuessedCall, GuessSlot
 from minigrad.testing.learners.own_forward.fitting import RESTRICTIONS, Fitter, loops_over_time
 from minigrad.testing.learners.own_forward.guesses import DEFAULT_SIZES
-from minigrad.testing.learners.own_forward.matching import Comparison, Way, backward
-from minigrad.testing.learners.own_forward.objectives import Kind, readings
+from minigrad.testing.learners.own_forward.matching import ClaimComparison, Delivery, backward
+from minigrad.testing.learners.own_forward.objectives import ObjectiveKind, readings
 from minigrad.testing.learners.own_forward.pairs import CELLS, LOSS, Pair
 from minigrad.testing.learners.own_forward.slopes import Slopes
 from minigrad.testing.learners.repair.functions import Editable, backward_code, restoring
@@ -41,15 +41,15 @@ class CallSearch:
 
     pair: Pair
     restriction: str = ""
-    unproven: list[Comparison] = field(default_factory=list)  # those that gave gradients, and no right one
+    unproven: list[ClaimComparison] = field(default_factory=list)  # those that gave gradients, and no right one
     crash: tuple[int, Crash] | None = None  # of the backward pass, with the number of lines that it got through
 
-    def run(self) -> Comparison:
+    def run(self) -> ClaimComparison:
         fitter = Fitter(self.pair, time.thread_time() + SECONDS)
         has_run = False
         for restriction in RESTRICTIONS:
             self.restriction = restriction
-            unproven: list[Comparison] = []
+            unproven: list[ClaimComparison] = []
             for call in fitter.calls(self.restriction):
                 has_run = True
                 comparisons = []
@@ -83,7 +83,7 @@ class CallSearch:
             raise Uncallable(f"it failed here:\n  {crash[1]}")
         raise Uncallable(f"the best guess at its arguments ended here:\n  {crash[1]}")
 
-    def comparisons(self, call: Call, deadline: float) -> Iterator[Comparison]:
+    def comparisons(self, call: GuessedCall, deadline: float) -> Iterator[ClaimComparison]:
         """One for each reading that runs and gives the gradients of most of the weights."""
         with suppress(Crash):
             slopes, has_run = Slopes(call), False
@@ -98,38 +98,40 @@ class CallSearch:
                         self.crash = len(crash.lines), crash
                     continue
                 has_run |= not group[0].has_zero
-                comparisons = (Comparison(slopes, reading, found) for reading in group)
+                comparisons = (ClaimComparison(slopes, reading, found) for reading in group)
                 yield from (c for c in comparisons if c.floor and c.places and len(c.places) >= len(c.unmatched()))
 
 
-def is_proven(comparison: Comparison) -> bool:
+def is_proven(comparison: ClaimComparison) -> bool:
     """One right gradient shows that the objective is the learner's, so the wrong ones are their slips and not ours."""
     return any(comparison.slopes.live[name].size > 1 for name in comparison.right())
 
 
-def is_proven_in_one_step(comparison: Comparison) -> bool:
+def is_proven_in_one_step(comparison: ClaimComparison) -> bool:
     """A slip spreads to every gradient over many steps, but may spare one in a single step."""
     one_step = variation(comparison, [{"T": 1}], 0)
     return one_step is not None and is_proven(one_step)
 
 
-def is_likely(comparison: Comparison) -> bool:
+def is_likely(comparison: ClaimComparison) -> bool:
     """Whether a reading with no right gradient is the learner's all the same."""
     reading, slopes = comparison.reading, comparison.slopes
-    if reading.objective.kind is Kind.OWN_LOSS and slopes.call.pair.is_joint:
+    if reading.objective.kind is ObjectiveKind.OWN_LOSS and slopes.call.pair.is_joint:
         return bool(LOSS.search(reading.objective.text)) and not reading.objective.text.startswith("self.")
-    if reading.objective.kind is Kind.UPSTREAM:  # gradients are proportional to an upstream gradient, not to targets
+    if (
+        reading.objective.kind is ObjectiveKind.UPSTREAM
+    ):  # gradients are proportional to an upstream gradient, not to targets
         with suppress(Crash, KeyError):
             twice = backward(slopes, reading.doubled())
             return all(np.allclose(twice[p], 2 * comparison.found[p], 1e-3) for p in comparison.places.values())
     return False
 
 
-def again(first: Comparison, sizes: dict[str, int], seed: int) -> Comparison:
+def again(first: ClaimComparison, sizes: dict[str, int], seed: int) -> ClaimComparison:
     """The same reading on other numbers. Only arrays with a gradient are drawn anew: a zero state stays zero."""
     guesses = first.slopes.call.at("size")
     free = {
-        Slot("size", name): str(size)
+        GuessSlot("size", name): str(size)
         for name, size in sizes.items()
         if guesses[name] == str(DEFAULT_SIZES[name]) or name == "T"
     }
@@ -137,10 +139,10 @@ def again(first: Comparison, sizes: dict[str, int], seed: int) -> Comparison:
     reading = next((r for group in readings(slopes) for r in group if r.label == first.reading.label), None)
     if reading is None or slopes.live.keys() != first.places.keys():
         raise Uncallable("it behaves differently on other numbers.")
-    return Comparison(slopes, reading, backward(slopes, reading), first.places)
+    return ClaimComparison(slopes, reading, backward(slopes, reading), first.places)
 
 
-def variation(first: Comparison, choices: list[dict[str, int]], seed: int) -> Comparison | None:
+def variation(first: ClaimComparison, choices: list[dict[str, int]], seed: int) -> ClaimComparison | None:
     """`again` with the first of these sizes that the code allows."""
     for sizes in choices:
         with suppress(Crash, Uncallable):
@@ -183,12 +185,12 @@ def judge(pair: Pair) -> tuple[Check, set[str]]:
     return check, covered
 
 
-def where_to_look(comparison: Comparison) -> list[str]:
+def where_to_look(comparison: ClaimComparison) -> list[str]:
     """A single step has nothing to carry, so it tells a slip within a step from one between steps."""
     one_step = variation(comparison, [{"T": 1}], 0) if loops_over_time(comparison.slopes.call) else None
     if one_step is None:
         return []
-    if not one_step.right() and comparison.reading.objective.kind is Kind.OWN_LOSS:
+    if not one_step.right() and comparison.reading.objective.kind is ObjectiveKind.OWN_LOSS:
         return [
             "No gradient is right even for one step, so make sure that backward starts from the slope of this loss."
         ]
@@ -197,7 +199,7 @@ def where_to_look(comparison: Comparison) -> list[str]:
     return ["It is right for a sequence of one step, so look at what passes between steps, and at the sums over them."]
 
 
-def report(pair: Pair, comparison: Comparison) -> Check:
+def report(pair: Pair, comparison: ClaimComparison) -> Check:
     """A line for each gradient."""
     names = CELLS.findall(f"{pair.title} {pair.forward.__code__.co_filename.rpartition('/')[2]}".lower())
     check = Check(next((name for name in names if name in ("lstm", "gru")), "rnn"), "own", pair.title)
@@ -211,20 +213,20 @@ def report(pair: Pair, comparison: Comparison) -> Check:
         check.lines.append(f"{label:{width}}  {verdict}{summed}")
         unclear += verdict.startswith("not checked")
         if verdict.startswith("WRONG"):
-            is_update = comparison.places[name].way is Way.APPLIED
+            is_update = comparison.places[name].way is Delivery.APPLIED
             check.wrong.append(name.removeprefix("self.") if is_update else re.sub(r"^\w+\['(d\w+)'\]$", r"\1", label))
     if unclear == len(labels):
         raise Uncallable("the slopes of its forward pass cannot be measured. Is it random?")
     check.ok = not check.wrong
     ways = {place.way for name, place in comparison.places.items() if comparison.slopes.is_weight(name)}
     shared = next(iter(factors.values()))
-    if Way.LOCAL in ways:
+    if Delivery.LOCAL in ways:
         check.lines.append(
             "These were read from the variables of backward. What it then does with them was not checked."
         )
-    if Way.APPLIED in ways and shared < 0:
+    if Delivery.APPLIED in ways and shared < 0:
         check.lines.append("The update goes up the slope, which is right only if the error is target minus output.")
-    elif Way.APPLIED not in ways and abs(shared - 1) > 1e-3:
+    elif Delivery.APPLIED not in ways and abs(shared - 1) > 1e-3:
         check.lines.append(f"They share a factor of {shared:.4g}, which is taken to be part of your loss.")
     return check
 
@@ -237,7 +239,7 @@ def in_their_words(text: str, pair: Pair) -> str:
     return text
 
 
-def second_opinion(comparison: Comparison, name: str, factor: float) -> str:
+def second_opinion(comparison: ClaimComparison, name: str, factor: float) -> str:
     """Nothing is called wrong until `gradcheck` agrees, which knows about kinks, rounding and randomness."""
     slopes, upstream = comparison.slopes, comparison.reading.objective.upstream
     claimed, measured = comparison.claimed(name, comparison.places[name]), comparison.measured[name]
@@ -267,13 +269,13 @@ def second_opinion(comparison: Comparison, name: str, factor: float) -> str:
     return "right"
 
 
-def repair(functions: list[Editable], comparison: Comparison) -> list[Change]:
-    def probe(start: Comparison) -> Probe:
-        with_locals = any(place.way is Way.LOCAL for place in start.places.values())
+def repair(functions: list[Editable], comparison: ClaimComparison) -> list[Change]:
+    def probe(start: ClaimComparison) -> Probe:
+        with_locals = any(place.way is Delivery.LOCAL for place in start.places.values())
 
         def run() -> set[str]:
             found = backward(start.slopes, start.reading, with_locals)
-            return set(Comparison(start.slopes, start.reading, found, start.places).wrong())
+            return set(ClaimComparison(start.slopes, start.reading, found, start.places).wrong())
 
         return run
 

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from minigrad.testing.learners.nests import stacked
-from minigrad.testing.learners.own_forward.calls import Run
+from minigrad.testing.learners.own_forward.calls import ForwardRun
 from minigrad.testing.learners.own_forward.guesses import Role, role_of, size_hint
 from minigrad.testing.learners.own_forward.pairs import LOSS
 from minigrad.testing.learners.own_forward.slopes import Arrays, Slopes
@@ -24,7 +24,7 @@ GRADIENT = re.compile(r"(?i)(?!data)d|.*(grad|delta|err|diff|upstream)")
 PARTS: dict[str, Any] = {"{}": ..., "the last step of {}": -1, "the last step of each {}": np.s_[:, -1]}
 
 
-class Kind(Enum):
+class ObjectiveKind(Enum):
     UPSTREAM = auto()  # backward is handed the gradient of an output
     OWN_LOSS = auto()  # the forward pass works out a loss
     GUESSED_LOSS = auto()  # backward is handed targets
@@ -32,7 +32,7 @@ class Kind(Enum):
 
 @dataclass(frozen=True)
 class Objective:
-    kind: Kind
+    kind: ObjectiveKind
     text: str
     upstream: Arrays
 
@@ -42,7 +42,7 @@ class Argument:
     """One guess for one argument of the backward pass, with the objectives that it would imply."""
 
     label: str  # the same for other sizes
-    value: Callable[[Run], Any]
+    value: Callable[[ForwardRun], Any]
     objectives: tuple[Objective, ...] = ()
 
 
@@ -85,27 +85,31 @@ def readings(slopes: Slopes) -> Iterator[list[Reading]]:
         else:
             firsts = [found[0] for found in implied]
             upstream = {key: g for objective in firsts for key, g in objective.upstream.items()}
-            is_valid = len(upstream) == len(firsts) and all(o.kind is Kind.UPSTREAM for o in firsts)
-            objectives = [Objective(Kind.UPSTREAM, " and ".join(o.text for o in firsts), upstream)] if is_valid else []
+            is_valid = len(upstream) == len(firsts) and all(o.kind is ObjectiveKind.UPSTREAM for o in firsts)
+            objectives = (
+                [Objective(ObjectiveKind.UPSTREAM, " and ".join(o.text for o in firsts), upstream)] if is_valid else []
+            )
         if objectives:
             yield [Reading(dict(zip(options, choice)), objective) for objective in objectives]
 
 
-def own_losses(slopes: Slopes, run: Run) -> Iterator[Objective]:
+def own_losses(slopes: Slopes, run: ForwardRun) -> Iterator[Objective]:
     """The numbers that the forward pass gives. If it was handed targets and gives no loss, the usual losses."""
     for key, output in slopes.outputs.items():
         if (output.size == 1 and key in run.returned()) or LOSS.search(key):
             # A loss that is worked out apart, for display, is often a mean where backward takes the sum.
             is_apart = not run.pair.is_joint and LOSS.search(run.pair.forward.__name__)
-            yield Objective(Kind.GUESSED_LOSS if is_apart else Kind.OWN_LOSS, key, {key: np.ones(output.shape)})
+            yield Objective(
+                ObjectiveKind.GUESSED_LOSS if is_apart else ObjectiveKind.OWN_LOSS, key, {key: np.ones(output.shape)}
+            )
     for name, targets in slopes.start.arrays().items():
         for key, output in slopes.outputs.items():
             if role_of(name.split(".")[-1]) is Role.TARGET and targets.size == output.size:
                 for text, g in losses(output, targets.reshape(output.shape), class_axes(output)[0]):
-                    yield Objective(Kind.GUESSED_LOSS, text.format(key), {key: g})
+                    yield Objective(ObjectiveKind.GUESSED_LOSS, text.format(key), {key: g})
 
 
-def arguments_for(name: str, is_required: bool, slopes: Slopes, run: Run) -> Iterator[Argument]:
+def arguments_for(name: str, is_required: bool, slopes: Slopes, run: ForwardRun) -> Iterator[Argument]:
     """The guesses for one argument of the backward pass. None at all leaves it at its default."""
     role, given, returned = role_of(name), run.state.arguments, run.returned()
     is_gradient = bool(GRADIENT.match(name)) and role not in (Role.SIZE, Role.RATE)
@@ -180,7 +184,7 @@ def placed(g: np.ndarray, index: Any, like: np.ndarray) -> np.ndarray:
     return whole
 
 
-def upstreams(name: str, slopes: Slopes, run: Run) -> Iterator[Argument]:
+def upstreams(name: str, slopes: Slopes, run: ForwardRun) -> Iterator[Argument]:
     """A random gradient for an output. What forward only stores counts if it returns no array."""
     returned = {key: output for key, output in slopes.outputs.items() if not key.startswith("self.")}
     for key, text, index, part in parts(returned or slopes.computed()):
@@ -193,13 +197,14 @@ def upstreams(name: str, slopes: Slopes, run: Run) -> Iterator[Argument]:
         elif is_fractions(part):
             meanings[f"{text} before its sigmoid"] = g / (part * (1 - part))
         objectives = tuple(
-            Objective(Kind.UPSTREAM, t, {key: placed(m, index, slopes.outputs[key])}) for t, m in meanings.items()
+            Objective(ObjectiveKind.UPSTREAM, t, {key: placed(m, index, slopes.outputs[key])})
+            for t, m in meanings.items()
         )
         for form, value in forms(g, slopes):
             yield array_argument(f"gradient {form}", value, objectives)
 
 
-def targets(name: str, slopes: Slopes, run: Run) -> Iterator[Argument]:
+def targets(name: str, slopes: Slopes, run: ForwardRun) -> Iterator[Argument]:
     """Targets for an output, as one-hot arrays and as indices."""
     for key, text, index, part in parts(slopes.computed()):
         for axis in class_axes(part):
@@ -208,7 +213,7 @@ def targets(name: str, slopes: Slopes, run: Run) -> Iterator[Argument]:
             is_single = part.ndim == 0 or part.shape[axis] == 1
             wanted = np.asarray(scores > 0.5 if is_single else scores == scores.max(axis, keepdims=True), float)
             objectives = tuple(
-                Objective(Kind.GUESSED_LOSS, loss.format(text), {key: placed(g, index, slopes.outputs[key])})
+                Objective(ObjectiveKind.GUESSED_LOSS, loss.format(text), {key: placed(g, index, slopes.outputs[key])})
                 for loss, g in losses(part, wanted, axis)
             )
             indices = [] if is_single else squeezed(wanted.argmax(axis), slopes)

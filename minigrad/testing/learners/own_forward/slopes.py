@@ -8,7 +8,7 @@ from zlib import crc32
 
 import numpy as np
 
-from minigrad.testing.learners.own_forward.calls import Call, Run, State, build
+from minigrad.testing.learners.own_forward.calls import ForwardRun, ForwardState, GuessedCall, build
 from minigrad.testing.learners.own_forward.guesses import Role, role_of
 from minigrad.testing.learners.sandbox import Crash
 
@@ -23,7 +23,7 @@ class Slopes:
     `redrawn` names those to draw, and is by default all that are live, except masks and one-hot `tables`.
     """
 
-    def __init__(self, call: Call, seed: int = 0, redrawn: Collection[str] | None = None) -> None:
+    def __init__(self, call: GuessedCall, seed: int = 0, redrawn: Collection[str] | None = None) -> None:
         self.call, self.seed = call, seed
         self.start = build(call, seed)
         names = list(redrawn) if redrawn is not None else self._live_names()
@@ -55,16 +55,16 @@ class Slopes:
         after = self.live if self.call.pair.is_joint else self.run().state.arrays()
         return {name for name, array in self.live.items() if not np.array_equal(array, after.get(name, []))}
 
-    def run(self) -> Run:
-        return Run(self.call.pair, self.start.copy())
+    def run(self) -> ForwardRun:
+        return ForwardRun(self.call.pair, self.start.copy())
 
-    def outputs_at(self, moves: Mapping[str, np.ndarray], start: State | None = None) -> Arrays:
+    def outputs_at(self, moves: Mapping[str, np.ndarray], start: ForwardState | None = None) -> Arrays:
         """The outputs after adding `moves` to the arrays of those names."""
         state = (start or self.start).copy()
         arrays = state.arrays() if moves else {}
         for name, move in moves.items():
             arrays[name] += move
-        return Run(self.call.pair, state).outputs()
+        return ForwardRun(self.call.pair, state).outputs()
 
     def along_directions(self, name: str, upstream: Arrays) -> np.ndarray:
         """The slope of sum(upstream * outputs) along each of an array's directions."""
@@ -118,7 +118,7 @@ class Slopes:
         parts = [array for name, array in arrays.items() if name == key or name.startswith(f"{key}[")]
         return not parts or not np.array_equal(np.concatenate([part.ravel() for part in parts]), output.ravel())
 
-    def _redraw(self, state: State, names: Collection[str]) -> None:
+    def _redraw(self, state: ForwardState, names: Collection[str]) -> None:
         for name, array in state.arrays().items():
             if name in names and (name not in state.arguments or role_of(name) in (Role.WEIGHT, Role.UNKNOWN)):
                 is_matrix = np.squeeze(array).ndim > 1

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from minigrad.testing.learners.courses.problem import Trial, agree, fits
+from minigrad.testing.learners.courses.problem import CourseTrial, agree, fits
 from minigrad.testing.learners.courses.simulator.cell_graph import Guess, Slip, with_rule
 from minigrad.testing.learners.courses.simulator.explaining import Explanation, shortlist
 from minigrad.testing.learners.courses.simulator.sum_slips import Prediction
@@ -43,7 +43,7 @@ def norm(*arrays: np.ndarray) -> float:
     return float(np.sqrt(sum(np.nansum(array**2) for array in arrays)))
 
 
-def explain_clipping(base: Explanation, trials: Sequence[Trial]) -> list[Finding] | None:
+def explain_clipping(base: Explanation, trials: Sequence[CourseTrial]) -> list[Finding] | None:
     """The clipping that, on top of `base`, reproduces trials of growing size: none if `base` does, None if unknown."""
     failing = [t for t in trials if base.unexplained(t, Prediction(base.convention, t.problem, base.guess))]
     if not failing:
@@ -55,7 +55,7 @@ def explain_clipping(base: Explanation, trials: Sequence[Trial]) -> list[Finding
     return None
 
 
-def inner_guesses(base: Explanation, trial: Trial) -> Iterator[Guess]:
+def inner_guesses(base: Explanation, trial: CourseTrial) -> Iterator[Guess]:
     """The flow as it is, then the likeliest ways to clip it inside the loop."""
     yield base.guess
     slips = []
@@ -78,7 +78,7 @@ def inner_guesses(base: Explanation, trial: Trial) -> Iterator[Guess]:
         yield from shortlist(base.convention, trial, candidates)[:3]
 
 
-def clipped_results(explanation: Explanation, trials: Sequence[Trial]) -> list[Finding] | None:
+def clipped_results(explanation: Explanation, trials: Sequence[CourseTrial]) -> list[Finding] | None:
     """How each gradient that the explanation does not reproduce is clipped on its way out."""
     convention = explanation.convention
     predictions = [Prediction(convention, trial.problem, explanation.guess) for trial in trials]

@@ -8,7 +8,7 @@ from itertools import combinations
 import numpy as np
 
 from minigrad.testing.learners.courses.conventions import Convention
-from minigrad.testing.learners.courses.problem import TOLERANCE, Trial, agree, fits
+from minigrad.testing.learners.courses.problem import TOLERANCE, CourseTrial, agree, fits
 from minigrad.testing.learners.courses.simulator.cell_graph import Guess, Slip, backpropagate
 from minigrad.testing.learners.courses.simulator.flow_slips import flow_slips
 from minigrad.testing.learners.courses.simulator.sum_slips import Chain, Lapse, Prediction, chains
@@ -25,7 +25,7 @@ class Explanation:
     guess: Guess
     chains: dict[str, Chain]
 
-    def unexplained(self, trial: Trial, prediction: Prediction, tolerance: float = TOLERANCE) -> list[str]:
+    def unexplained(self, trial: CourseTrial, prediction: Prediction, tolerance: float = TOLERANCE) -> list[str]:
         """The gradients of a trial that this does not reproduce."""
         return [
             name
@@ -52,7 +52,7 @@ class Explanation:
         ]
 
 
-def explain(convention: Convention, trials: Sequence[Trial]) -> Explanation | None:
+def explain(convention: Convention, trials: Sequence[CourseTrial]) -> Explanation | None:
     """The simplest explanation that is found on the first trial and holds on the others, which have other sizes."""
     first, *others = trials
     for guess in guesses(convention, first):
@@ -64,7 +64,7 @@ def explain(convention: Convention, trials: Sequence[Trial]) -> Explanation | No
     return None
 
 
-def guesses(convention: Convention, trial: Trial) -> Iterator[Guess]:
+def guesses(convention: Convention, trial: CourseTrial) -> Iterator[Guess]:
     """No slip in the flow, then the likeliest single ones, pairs, and pairs added to the likeliest single one."""
     yield ()
     slips = flow_slips(convention.cell, convention.order)
@@ -83,7 +83,7 @@ def compatible(one: Slip, other: Slip) -> bool:
     return one is not other and not shared & {"f", "g", "i", "o", "h", "stack", "loop h"}
 
 
-def shortlist(convention: Convention, trial: Trial, candidates: Sequence[Guess]) -> list[Guess]:
+def shortlist(convention: Convention, trial: CourseTrial, candidates: Sequence[Guess]) -> list[Guess]:
     """The guesses whose dx and dh0 point the learner's way at the most steps. A later lapse may still rescale them."""
     problem, flow = trial.problem, backpropagate(trial.problem, candidates)
     like = convention.arrange(vars(problem))
@@ -102,7 +102,7 @@ def shortlist(convention: Convention, trial: Trial, candidates: Sequence[Guess])
     return [candidates[k] for k in np.flatnonzero(score == score.max())[:SHORTLIST]]
 
 
-def fit(convention: Convention, trial: Trial, guess: Guess) -> Explanation | None:
+def fit(convention: Convention, trial: CourseTrial, guess: Guess) -> Explanation | None:
     """Looks for the lapses that, on top of `guess`, give each of the learner's gradients."""
     prediction, options = Prediction(convention, trial.problem, guess), chains(trial.problem)
 
