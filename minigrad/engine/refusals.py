@@ -13,8 +13,9 @@ INSTEAD = {
 }
 
 _MAKE_IT_WRITABLE = (
-    "make the array inside the function, after `import minigrad.numpy as np`, "
-    "or for backward() as mg.tensor(np.zeros(...))"
+    "make the array inside the function, after `import minigrad.numpy as np`; for a copy of a global, write "
+    "np.array(start) and not start.copy(). Outside grad, vmap and jit, as for backward() and to_dot, make it as "
+    "mg.tensor(np.zeros(...))"
 )
 
 # NumPy and SciPy ask a tensor for a plain array or number without saying who wants it, so these cover the usual askers.

@@ -91,7 +91,8 @@ class Symbol(Box):
         if self.dtype.kind in "iu":
             self._refuse(f"{reason} (to look up rows, use mg.embed; for a length that varies, use mg.while_loop)")
         if self.dtype == bool:
-            self._refuse(f"{reason} (write np.where(mask, x, 0) in place of x[mask])")
+            advice = "write np.where(mask, x, 0) to read x[mask], and x[mask] = y with the mask itself, not its indices"
+            self._refuse(f"{reason} ({advice})")
         self._refuse(f"{reason} (use minigrad.numpy to make arrays, @ for .dot, and np.exp for math.exp)")
 
     def _refuse(self, reason: str) -> NoReturn:
