@@ -7,7 +7,8 @@ docs/compiler.md follows one cell through every stage. Each stage is a folder, w
     lowering/    from that to loops and matrix products
     source/      from a loop to LLVM's assembly language
 
-`schedule.py` calls the middle two in their order. What the stages need to know of each op is in `records/`.
+`rolling/` belongs to the first: it turns the traced steps of a Python loop into a scan. `schedule.py` calls the
+middle two in their order. What the stages need to know of each op is in `records/`.
 """
 
 import minigrad.compiler.records  # noqa: F401

@@ -13,6 +13,7 @@ from types import CodeType, FunctionType, MethodType, ModuleType
 
 import numpy as np
 
+from minigrad.engine import mode
 from minigrad.engine.arraylike import Array
 from minigrad.engine.copies import check_kind, own_array
 from minigrad.engine.levels import Box
@@ -21,7 +22,7 @@ from minigrad.engine.refusals import Unsupported
 from minigrad.engine.tensor import outside
 from minigrad.engine.writable import Writable, holds_box
 from minigrad.hiding import is_array_like, not_a_nest
-from minigrad.tree import Nest, tree_map
+from minigrad.tree import Nest, leaves, tree_map
 
 
 def own_floats(x: Array) -> Array:
@@ -49,6 +50,15 @@ class Arguments:
             box.place = Memory(box)  # so that it is not taken for a number, which `+=` leaves alone
         self.wrapped.append((box, original))
         return box
+
+    def shortened(self, result: Nest) -> Nest:
+        """f's result. A level that has seen all the ops may know a better way to it, as `jit` does for a loop."""
+        if (level := mode.current().enclosing) is None or not self.wrapped:
+            return result
+        old = [outside(y) for y in leaves(result) if holds_box(y)]
+        new = level.shortened([box.bare() for box, _ in self.wrapped], old)
+        ys = iter(new)
+        return result if new is old else tree_map(lambda y: next(ys) if holds_box(y) else y, result)
 
     def check_write(self, root: Box) -> None:
         if self.unchecked is None:

@@ -4,7 +4,7 @@ In the graph such an op is one `Hub` node, and a node for each output. The outpu
 visited after them, once, with all their gradients.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -26,6 +26,7 @@ class Linearized(NamedTuple):
     varies: Sequence[bool]  # for each output, whether it depends on an operand that needs a gradient
     saved: Sequence[Array]  # all that `pull_back` keeps alive
     pull_back: Callable[[Gradients], Gradients]  # from the outputs' gradients to the operands', as new arrays
+    fragile: Collection[int] = ()  # the positions of the outputs that are, in the sense of `Node.is_fragile`
 
 
 class Compound:
@@ -93,7 +94,7 @@ class Output(Node):
 
     def __init__(self, value: Array, hub: Hub, position: int) -> None:
         super().__init__(value.shape, value.dtype, hub.op)
-        self.hub, self.position = hub, position
+        self.hub, self.position, self.is_fragile = hub, position, position in hub.linearized.fragile
 
     def pull_back(self, gradient: Gradient) -> Shares:
         return [(self.hub, {self.position: gradient})]

@@ -12,12 +12,10 @@ from minigrad.engine.arraylike import Array, as_array
 from minigrad.engine.backward import backward
 from minigrad.engine.compound import Gradients, Linearized
 from minigrad.engine.copies import snapshot
-from minigrad.engine.levels import Level
 from minigrad.engine.memory import current
 from minigrad.engine.node import Node
 from minigrad.engine.sums import Gradient, Share
 from minigrad.engine.tensor import Tape, Tensor, as_seed, box, callers_own, outside
-from minigrad.engine.writable import holds_box
 from minigrad.tree import Nest, is_nest, leaves, map_weights, pairs, refill, tree_map
 
 NestFunction = Callable[..., Nest]
@@ -87,8 +85,7 @@ def vjp(f: NestFunction, *args: Nest, has_aux: bool = False) -> tuple[Nest, ...]
     input_nodes, like = [x.node for x, _ in arguments.wrapped], map_weights(lambda _: 0.0, inputs)
     try:
         result = tree_map(current, mode.run_transformed(True, f, *inputs))  # reading a view may add to the graph
-        if (level := mode.current().enclosing) is not None and input_nodes:
-            result = _shortened(level, [x.bare() for x, _ in arguments.wrapped], result)
+        result = arguments.shortened(result)  # under `jit`, with its Python loops as scans
     finally:
         recording.finish()
     if has_aux and not (isinstance(result, tuple | list) and len(result) == 2):
@@ -106,14 +103,6 @@ def vjp(f: NestFunction, *args: Nest, has_aux: bool = False) -> tuple[Nest, ...]
 
     output = tree_map(_for_the_caller, out)
     return (output, pullback, tree_map(_for_the_caller, aux)) if has_aux else (output, pullback)
-
-
-def _shortened(level: Level, inputs: Sequence[Array], result: Nest) -> Nest:
-    """A level that has seen all the ops may know a better way to the result, as `jit` does for a Python loop."""
-    old = [outside(y) for y in leaves(result) if holds_box(y)]
-    new = level.shortened(inputs, old)
-    ys = iter(new)
-    return result if new is old else tree_map(lambda y: next(ys) if holds_box(y) else y, result)
 
 
 def _for_the_caller(y: Array) -> Array:

@@ -61,7 +61,7 @@ class Program(Compound):
             backward, forms = derivative.backward(tuple(map(form_of, gradients)))
             return unflatten(forms, backward(*flatten(gradients), *saved))
 
-        return Linearized(results[: len(self.graph.outputs)], derivative.varies, saved, pull_back)
+        return Linearized(results[: len(self.graph.outputs)], derivative.varies, saved, pull_back, derivative.fragile)
 
 
 class Derivative:
@@ -69,7 +69,7 @@ class Derivative:
 
     def __init__(self, program: Program, wanted: tuple[bool, ...]) -> None:
         self._name, self._whole = program.name, Linearization(program.graph, wanted)
-        self.varies = self._whole.varies
+        self.varies, self.fragile = self._whole.varies, self._whole.fragile
         inputs, outputs = self._whole.inputs, self._whole.outputs
         behind_outputs = {Rearrangement(y).source: k for k, y in enumerate(outputs)}
         saved = self._whole.to_save(free={*inputs, *behind_outputs})

@@ -65,3 +65,13 @@ def test_tasks_on_other_threads_may_call_numpy():
     with lowered(threads=2):
         assert "threads(2)" in mg.scan_source(*arguments)
         assert_scan_equals_unroll(*arguments)
+
+
+def test_eigenvectors_that_the_caller_leaves_out_spoil_no_gradient():
+    def gradient(eigh):
+        return mg.grad(lambda a: eigh(a)[1][:, 2] @ normal(3))(np.diag([1.0, 1.0, 3.0]))
+
+    with compiled(times=2):
+        got = gradient(mg.jit(lambda a: np.linalg.eigh(a)))
+    assert np.isfinite(got).all()
+    np.testing.assert_allclose(got, gradient(np.linalg.eigh))

@@ -1,5 +1,6 @@
 """Random Python loops, rolled, against the same loops run step by step. `--random-cases=2000` runs that many."""
 
+import random
 from functools import partial
 from unittest.mock import patch
 
@@ -7,6 +8,7 @@ import numpy as np
 
 import minigrad as mg
 from minigrad.runtime.executable import Executable
+from tests.compiler import thresholds
 from tests.rolling.random_loops import random_loop
 from tests.transforms.agreement import assert_same, compiled
 
@@ -52,7 +54,7 @@ def test_interpreted(seed):
 
 
 def test_compiled(seed):
-    with compiled():
+    with thresholds.lowered(*thresholds.draw(random.Random(seed))), compiled():
         check(10_000 + seed)
 
 

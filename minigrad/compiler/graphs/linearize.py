@@ -68,6 +68,9 @@ class Linearization:
             self.inputs = [x.value for x in symbols]
             self.outputs = [self._trace.value(y) for y in self._results]
         self.varies = [self._recording.node_of(y) is not None for y in self._results]
+        self.fragile = [
+            k for k, y in enumerate(self._results) if (node := self._recording.node_of(y)) and node.is_fragile
+        ]
         self._end_of_forward = next_birth()
         self._backward: dict[tuple[Form, ...], tuple[list[Value], list[Gradient | None]]] = {}
 

@@ -15,7 +15,7 @@ from minigrad.engine.batching import vmap
 from minigrad.engine.compound import Gradients, Linearized
 from minigrad.engine.derivatives import linearized
 from minigrad.engine.op import ArrayType
-from minigrad.engine.sums import Masked
+from minigrad.engine.sums import Gradient, Masked
 
 T = TypeVar("T")
 LARGE_TAPE = 1 << 22  # bytes. A larger one does not stay in the caches.
@@ -152,10 +152,12 @@ class Scan(Typed):
         constants = {x: kept[x] for x in inputs.others if x in kept}
 
         def pull_back(gradients: Gradients) -> Gradients:
-            return self._backward(run, step, by_step, constants, gradients)
+            return self._backward(run, step, by_step, constants, [*map(_without_idle_mask, gradients)])
 
         varies = [*floats, *step.varies[self.carries :]]
-        return Linearized([*last, *ys, *sums], varies, [*by_step.values(), *constants.values()], pull_back)
+        return Linearized(
+            [*last, *ys, *sums], varies, [*by_step.values(), *constants.values()], pull_back, step.fragile
+        )
 
     def _backward(
         self,
@@ -230,6 +232,10 @@ Run = Callable[[Scan, Sequence[Array]], list[Array]]  # some way to get a scan's
 
 def as_it_is(scan: Scan, operands: Sequence[Array]) -> list[Array]:
     return scan(*operands)
+
+
+def _without_idle_mask(g: Gradient | None) -> Gradient | None:
+    return g.gradient if isinstance(g, Masked) and type(g.keep) is np.ndarray and g.keep.all() else g
 
 
 def _common_form(a: Form, b: Form) -> Form:

@@ -3,7 +3,8 @@
 parts, sweeps    a part of an array; the parts that a loop's steps take one after another
 listing          a trace as a list of statements, whose operands are such parts
 repeats          where the statements repeat, and where they are wired alike too
-step, windows    the scan that is being put together; how it follows an array that the loop fills
+draft, windows   the scan that is being put together; how it follows an array that the loop fills
+copying          the new trace, to which statements and scans are added
 loop             one stretch of steps as a scan
 rolling, tidy    every loop of a trace, innermost first; last touches to the scans
 tracing          the trace that keeps a log, and rolls it before anything is differentiated

@@ -14,10 +14,10 @@ from minigrad.compiler.graphs.graph import SEVERAL, Value
 from minigrad.compiler.graphs.lines import LINE
 from minigrad.compiler.graphs.symbols import Symbol
 from minigrad.compiler.rolling.copying import Copy
+from minigrad.compiler.rolling.draft import Draft, NotRolled, StartsLater
 from minigrad.compiler.rolling.listing import Listing
 from minigrad.compiler.rolling.parts import Part, everything, read, shaped, shifted, sizes, spaced
 from minigrad.compiler.rolling.repeats import Run
-from minigrad.compiler.rolling.step import NotRolled, StartsLater, Step
 from minigrad.compiler.rolling.sweeps import Sweep
 from minigrad.compiler.rolling.windows import Cells, Window, can_slide
 from minigrad.engine.arraylike import Array
@@ -48,7 +48,7 @@ class Loop:
     """Making one raises `NotRolled` or `StartsLater` if it must, and changes nothing. `emit` then cannot fail."""
 
     def __init__(self, listing: Listing, run: Run) -> None:
-        self.listing, self.run, self._step = listing, run, Step(listing, run.steps)
+        self.listing, self.run, self._draft = listing, run, Draft(listing, run.steps)
         self._statements = listing.values[run.stop - run.period : run.stop]
         self._wires: dict[Slot, Wire] = {}
         self._given: dict[Slot, list[Part]] = {}
@@ -125,7 +125,7 @@ class Loop:
                 del self._wires[slot]
             elif wire.back:
                 self._check_first(before, near[slot], wire.parts[0], 0)
-        window = self._filled[chain[-1]] = Window(self._step, before, writes, [*near.values()])
+        window = self._filled[chain[-1]] = Window(self._draft, before, writes, [*near.values()])
         self._windows |= dict.fromkeys(chain, window)
         self._cells[chain[-1], 1] = window.at_start
 
@@ -158,7 +158,7 @@ class Loop:
     def _earlier(self, place: int, back: int) -> Symbol:
         carries = self._carries[place]
         while len(carries) < back:
-            carries.append(self._step.carry(self._statements[place].type, self._firsts.get((place, len(carries) + 1))))
+            carries.append(self._draft.carry(self._statements[place].type, self._firsts.get((place, len(carries) + 1))))
         return carries[back - 1] if back else self._made[place]
 
     # The step
@@ -173,14 +173,14 @@ class Loop:
         operands = [self._operand((place, k)) for k in range(len(value.args))]
         if target and target.moves:
             self._check_is_affordable(value)
-            ids = target.ids(value.shape, self._step.row_of)
+            ids = target.ids(value.shape, self._draft.row_of)
             self._made[place] = replaced(operands[0], shaped(operands[1], sizes(target.first)), *ids)
         else:
-            self._made[place] = Symbol(value.with_args([x.value for x in operands]), self._step.trace)
+            self._made[place] = Symbol(value.with_args([x.value for x in operands]), self._draft.trace)
 
     def _operand(self, slot: Slot) -> Array:
         if slot in self._given:
-            return self._step.given(self._given[slot])
+            return self._draft.given(self._given[slot])
         wire = self._wires[slot]
         _, region, shape = wire.parts[-1]
         if window := self._windows.get(wire.place):
@@ -188,13 +188,15 @@ class Loop:
         array = self._earlier(wire.place, wire.back)
         if region is None or not (sweep := wire.sweep).moves:
             return read(array, region, shape)
-        return shaped(gather(array, *sweep.ids(array.shape, self._step.row_of)), shape)
+        return shaped(gather(array, *sweep.ids(array.shape, self._draft.row_of)), shape)
 
     def _check_is_affordable(self, array: Value) -> None:
         """Without a window the whole array is carried, and its gradient too. That must not outweigh a step's work."""
         others = [value for place, value in enumerate(self._statements) if place not in self._targets]
         if array.size > SMALL + 4 * sum(max(x.size for x in (value, *value.args)) for value in others):
-            raise NotRolled("its writes into a large array, and its reads of them, do not move together along one axis")
+            raise NotRolled(
+                "it writes into a large array, and does not move evenly through it with all its reads nearby"
+            )
 
     # What leaves the loop
 
@@ -211,20 +213,20 @@ class Loop:
             if self._statements[place].type == SEVERAL:
                 raise NotRolled("its steps could not be told apart")
             if self._is_stacked(place):
-                self._step.keep(self._made[place])
+                self._draft.keep(self._made[place])
             else:
                 self._earlier(place, 1)
         for place, carries in self._carries.items():
             for back, carry in enumerate(carries):
-                self._step.pass_on(carry, self._earlier(place, back))
+                self._draft.pass_on(carry, self._earlier(place, back))
         for place, window in self._filled.items():
             window.leave(self._cells[place, 0])
 
     def emit(self, copy: Copy) -> None:
         """Add the scan to the new trace, and say where the old values now are that later statements read."""
-        step = self._step
+        draft = self._draft
         LINE.set(self._statements[-1].line)
-        step.emit(copy)
+        draft.emit(copy)
         for place, window in self._filled.items():
             copy.homes[self._statements[place]] = Part.whole(window.after(copy).value)
         for place, steps in self._leaving.items():
@@ -232,10 +234,10 @@ class Loop:
                 continue
             values = [self.listing.values[position] for position in self.run.column(place)]
             if self._is_stacked(place):
-                stack, rest = self._without_unused(step.stacks[self._made[place].value], values), values[0].shape
+                stack, rest = self._without_unused(draft.stacks[self._made[place].value], values), values[0].shape
                 homes = [Part(stack.value, (spaced(k, 1), *everything(rest)), rest) for k in steps]
             else:
-                homes = [Part.whole(step.lasts[self._earlier(place, len(values) - k).value].value) for k in steps]
+                homes = [Part.whole(draft.lasts[self._earlier(place, len(values) - k).value].value) for k in steps]
             copy.homes.update(zip([values[k] for k in steps], homes))
 
     def _without_unused(self, stack: Array, values: Sequence[Value]) -> Array:

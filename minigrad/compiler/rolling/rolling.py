@@ -1,16 +1,16 @@
 """Every loop of a trace. Inner loops are rolled first, which leaves the steps of an outer one short and alike."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from minigrad.compiler.graphs.graph import Value
-from minigrad.compiler.graphs.lines import Line
+from minigrad.compiler.graphs.lines import BackwardLine, Line
 from minigrad.compiler.rolling.copying import Copy
+from minigrad.compiler.rolling.draft import NotRolled, StartsLater
 from minigrad.compiler.rolling.listing import Listing
 from minigrad.compiler.rolling.loop import Loop
 from minigrad.compiler.rolling.repeats import FEWEST_STEPS, Run, ending_at, runs_in, stretches
-from minigrad.compiler.rolling.step import NotRolled, StartsLater
 
 FEWEST_OPS = 48  # in all of a loop's steps. With fewer, a scan gains nothing.
 SHORT = 128  # A loop of fewer ops is better written out in the step of the loop around it, if there is one.
@@ -98,24 +98,26 @@ class Rolling:
         return [copy.read(y).value for y in self.listing.outputs]
 
     def rolled(self) -> list[PythonLoop]:
-        return [PythonLoop(*self._line(loop.run), loop.run.steps) for loop in self.loops]
+        return [PythonLoop(*self._line(loop.run), loop.run.steps) for loop in self.loops if self._is_users(loop.run)]
 
     def not_rolled(self) -> list[PythonLoop]:
         """For a listing in which nothing rolls. A loop whose steps differ shows only by its lines coming round."""
-        found = {self._line(run): (run.steps, reason) for run, reason in self._refused}
-        lines: Sequence[Line] = [value.line for value in self.listing.values]
-        changes = [k for k, line in enumerate(lines) if k + 1 == len(lines) or line != lines[k + 1]]
-        by_op = runs_in([(value.op.name, value.line) for value in self.listing.values])
-        by_line = [
-            (Run(changes[run.start], changes[run.stop - 1] + 1 - changes[run.start], 1), run.steps)
-            for run in runs_in([lines[k] for k in changes])
+        values = self.listing.values
+        ends = [0, *[k for k in range(1, len(values)) if values[k].line != values[k - 1].line], len(values)]
+        found = [(run, run.steps, reason) for run, reason in self._refused]
+        for run in runs_in([(value.op.name, value.line) for value in values]):
+            found.append((run, run.steps, "its steps differ in their shapes, dtypes or options"))
+        for run in runs_in([values[k].line for k in ends[:-1]]):
+            found.append(
+                (Run(ends[run.start], ends[run.stop] - ends[run.start], 1), run.steps, "its steps differ in their ops")
+            )
+        return [
+            PythonLoop(*self._line(run), n, why) for run, n, why in found if self._is_loop(run) and self._is_users(run)
         ]
-        for run in filter(self._is_loop, by_op):
-            found.setdefault(self._line(run), (run.steps, "its steps differ in their shapes, dtypes or options"))
-        for run, steps in by_line:
-            if self._is_loop(run):
-                found.setdefault(self._line(run), (steps, "its steps differ in their ops"))
-        return [PythonLoop(*line, *rest) for line, rest in found.items()]
+
+    def _is_users(self, run: Run) -> bool:
+        """A backward pass that was traced step by step repeats too."""
+        return not any(isinstance(value.line, BackwardLine) for value in self.listing.values[run.start : run.stop])
 
     def _line(self, run: Run) -> Line:
         return self.listing.values[run.stop - 1].line

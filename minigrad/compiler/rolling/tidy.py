@@ -19,20 +19,24 @@ def tidied(graph: Graph) -> Graph:
 def _apply(value: Value, operands: list[Array]) -> Array:
     if not isinstance(value.op, Scan):
         return apply_op(value, operands)
-    return _with_sums(_with_numbers_inside(value.op, operands), operands)
+    return _with_sums(value.op, operands)
 
 
-def _with_numbers_inside(scan: Scan, operands: Sequence[Symbol]) -> Scan:
+def _with_numbers_inside(scan: Scan, operands: Sequence[Symbol]) -> list[Array]:
     """Constants were operands, so that inner loops with different ones were alike. But `x ** 2` must see its 2."""
+    keeps_an_operand = scan.carries + scan.sequences_in > 0
 
     def step(trace: Trace, *inputs: Array) -> list[Array]:
         carries, xs, others = scan.operands(inputs)
         given = [x.value for x in scan.operands(operands).others]
-        others = [trace.symbol(x.options["array"].array) if _is_number(x) else y for x, y in zip(given, others)]
+        others = [
+            trace.symbol(x.options["array"].array) if keeps_an_operand and _is_number(x) else y
+            for x, y in zip(given, others)
+        ]
         return scan.body(*carries, *xs, *others, constant=trace.symbol, apply=_apply)
 
     body = retrace(step, [x.type for x in scan.body.inputs])
-    return scan.with_body(scan.operands(body.inputs), scan.results(body.outputs))
+    return scan.with_graphs(body)(*operands)
 
 
 def _is_number(value: Value) -> bool:
@@ -45,15 +49,15 @@ def _with_sums(scan: Scan, operands: Sequence[Symbol]) -> list[Array]:
     totals = {
         k: links for k, pair in enumerate(zip(inputs.carries, outputs.carries)) if (links := _links(*pair, users))
     }
-    if not totals:
-        return scan(*operands)
+    if not totals or len(totals) == len(operands):
+        return _with_numbers_inside(scan, operands)
     kept = [k for k in range(scan.carries) if k not in totals]
     terms = [link.args[link.args[0] is before] for links in totals.values() for before, link in links]
     summing = scan.with_body(
         inputs._replace(carries=[inputs.carries[k] for k in kept]),
         Parts([outputs.carries[k] for k in kept], outputs.sequences, [*outputs.others, *terms]),
     )
-    results = operands[0].level.apply_compound(summing, [*[operands[k] for k in kept], *operands[scan.carries :]])
+    results = _with_numbers_inside(summing, [*[operands[k] for k in kept], *operands[scan.carries :]])
     lasts, sums = dict(zip(kept, results)), iter(results[-len(terms) :])
     for k, links in totals.items():
         lasts[k] = operands[k]

@@ -14,6 +14,7 @@ import numpy as np
 
 from minigrad.compiler.graphs.symbols import Symbol
 from minigrad.compiler.rolling.copying import Copy
+from minigrad.compiler.rolling.draft import Draft
 from minigrad.compiler.rolling.parts import (
     Part,
     Region,
@@ -27,7 +28,6 @@ from minigrad.compiler.rolling.parts import (
     written,
 )
 from minigrad.compiler.rolling.repeats import FARTHEST_BACK
-from minigrad.compiler.rolling.step import Step
 from minigrad.compiler.rolling.sweeps import Sweep
 from minigrad.engine.arraylike import Array, Shape
 from minigrad.engine.op import ArrayType
@@ -48,10 +48,10 @@ def can_slide(writes: Sequence[Sweep], reads: Sequence[Sweep]) -> bool:
 class Window:
     """`at_start` has the cells as a step finds them. Regions are given as they are in the first step."""
 
-    def __init__(self, step: Step, before: Part, writes: Sequence[Sweep], reads: Sequence[Sweep]) -> None:
+    def __init__(self, draft: Draft, before: Part, writes: Sequence[Sweep], reads: Sequence[Sweep]) -> None:
         """`before` is the array as the loop finds it."""
         assert writes[0].motion is not None
-        self._step, self._before, self._shifts = step, before, writes[0].shifts
+        self._draft, self._before, self._shifts = draft, before, writes[0].shifts
         self._axis, self._distance = writes[0].motion
         self._frame = tuple(map(_hull, zip(*[sweep.first for sweep in (*writes, *reads)])))
         self._carried: list[tuple[range, range]] = []  # each such cell, and the one in front of it
@@ -76,10 +76,10 @@ class Window:
         for k in sorted({*used, *carried}):
             first = self._part_before(row[k], 0)
             if k in carried:
-                self.at_start[row[k]] = self._step.carry(ArrayType(first.shape, first.base.dtype), first)
+                self.at_start[row[k]] = self._draft.carry(ArrayType(first.shape, first.base.dtype), first)
                 self._carried.append((row[k], row[k + 1]))
             else:
-                self.at_start[row[k]] = self._step.given(
+                self.at_start[row[k]] = self._draft.given(
                     [self._part_before(row[k], t) for t in range(len(self._shifts))]
                 )
         if writes:
@@ -121,17 +121,19 @@ class Window:
         """The step ends with the cells like this."""
         self._at_end = at_end
         for cell, in_front in self._carried:
-            self._step.pass_on(self.at_start[cell], at_end[in_front])
+            self._draft.pass_on(self.at_start[cell], at_end[in_front])
         for row in self._written:
-            self._step.keep(at_end[row[0]])
+            self._draft.keep(at_end[row[0]])
 
     def after(self, copy: Copy) -> Array:
         """The array after the loop, once the scan is in the new trace."""
-        array, step = copy.read(self._before), self._step
+        array, draft = copy.read(self._before), self._draft
         for row in self._written:
-            array = Sweep(self._region(row[0], 0), self._shifts).written(array, step.stacks[self._at_end[row[0]].value])
+            array = Sweep(self._region(row[0], 0), self._shifts).written(
+                array, draft.stacks[self._at_end[row[0]].value]
+            )
             for cell in row[:-1]:
-                array = written(array, self._region(cell, step.length), step.lasts[self.at_start[cell].value])
+                array = written(array, self._region(cell, draft.length), draft.lasts[self.at_start[cell].value])
         return array
 
 

@@ -30,7 +30,7 @@ class StartsLater(Exception):
         self.steps = steps
 
 
-class Step:
+class Draft:
     def __init__(self, listing: Listing, length: int) -> None:
         self.listing, self.length, self.trace = listing, length, Trace()
         self._firsts: dict[Value, Part | None] = {}  # for each carry. None if nothing reads its first value.
