@@ -51,9 +51,9 @@ def gradcheck(
 
     Args:
         f: A function, or a layer: an object with `forward` and `backward`, whose weights are checked too.
-        args: What to call it with. Arrays have any shape, and may be nested in tuples, lists and dicts, as may f's
-            outputs. Whatever is not floating-point is held constant. With NumPy arrays the gradient under test is
-            minigrad's, and with torch tensors or JAX arrays it is that library's.
+        args: What to call it with. Arrays have any shape, and may be in any nest, as may f's outputs. Whatever is not
+            floating-point is held constant. With NumPy arrays the gradient under test is minigrad's, and with torch
+            tensors or JAX arrays it is that library's.
         vjp: A hand-written backward pass to check instead, `vjp(g, *args)`. g is shaped like f's output, and the
             result is a tuple with one gradient per argument, shaped like it.
         order: 2 also checks the gradient of the backward pass, and so on.
