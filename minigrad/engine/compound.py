@@ -87,7 +87,7 @@ class Hub(Node):
         ]
 
 
-class Output(Node):
+class HubOutput(Node):
     """One output of a hub."""
 
     __slots__ = ("hub", "position")
@@ -113,4 +113,4 @@ def record_compound(
     for watcher in mode.current().watchers:
         watcher.recorded(hub)
     outputs = linearized.outputs
-    return outputs, [Output(y, hub, k) if linearized.varies[k] else None for k, y in enumerate(outputs)]
+    return outputs, [HubOutput(y, hub, k) if linearized.varies[k] else None for k, y in enumerate(outputs)]

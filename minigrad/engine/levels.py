@@ -19,7 +19,7 @@ from minigrad.engine.methods import ArrayMethods
 if TYPE_CHECKING:
     from minigrad.engine.arguments import Arguments
     from minigrad.engine.compound import Compound
-    from minigrad.engine.memory import Memory, View
+    from minigrad.engine.memory import Memory, ViewOf
     from minigrad.engine.mode import Mode
     from minigrad.engine.op import Op
 
@@ -93,7 +93,7 @@ class Box(ArrayMethods):
     __slots__ = ("birth", "level", "place")
     birth: int  # by the `clock`
     level: Level
-    place: "View | Memory | None"  # None unless it is a view, or has been written to
+    place: "ViewOf | Memory | None"  # None unless it is a view, or has been written to
     content: Array  # what is inside
     is_plain = False  # whether its content is the plain array that it stands for, and changes as that would
 

@@ -31,7 +31,7 @@ Take = Callable[[Array], Array]  # a slice, a reshape or the like, of a box or a
 NEAR = 512  # elements of a view whose gradient takes no time to speak of
 
 
-class View:
+class ViewOf:
     """The place of a box that is `take(base)`. Until something is written, nothing is worked out from that."""
 
     __slots__ = ("base", "paused_below", "probe", "root", "take", "value", "version", "widest")
@@ -116,7 +116,7 @@ def _copied(x: Array) -> Array:
 
 
 def root_of(x: Box) -> Box:
-    return x.place.root if type(x.place) is View else x
+    return x.place.root if type(x.place) is ViewOf else x
 
 
 def is_followed(x: Array) -> bool:
@@ -129,7 +129,7 @@ def current(x: Array) -> Array:
     if not is_followed(x):
         return x
     memory = memory_of(x)
-    if type(x.place) is View and is_far(x, x.size):
+    if type(x.place) is ViewOf and is_far(x, x.size):
         return memory.shared(read_from_root(x))
     return memory.shared(latest(x))
 
@@ -157,11 +157,11 @@ def latest(x: Box) -> Array:
         )
     if memory.buffer is not None and mode.current().keeps_operands():
         memory.buffer = None
-    if type(x.place) is not View:
+    if type(x.place) is not ViewOf:
         return x if memory.value is None else memory.value
     if (view := x.place).version != memory.version:
         takes = []
-        while type(x.place) is View:
+        while type(x.place) is ViewOf:
             takes.append(x.place.take)
             x = x.place.base
         value = x.bare() if memory.value is None else memory.value
@@ -174,7 +174,7 @@ def latest(x: Box) -> Array:
     return view.value
 
 
-def _as_when_taken(view: View) -> AbstractContextManager[None]:
+def _as_when_taken(view: ViewOf) -> AbstractContextManager[None]:
     """A block in which to take a view again, whatever `no_grad` or trace has begun or ended since."""
     now = mode.current()
     if now.paused_below == view.paused_below and now.jit is None:
@@ -188,7 +188,7 @@ def is_far(x: Box, size: int, through_x: bool = False) -> bool:
     The gradient of each view on the way is written out in full. In a loop over `y[:, 0][t]` that would take T² time.
     """
     memory, view = memory_of(x), x.place
-    if type(view) is not View or not isinstance(memory.value, Box):
+    if type(view) is not ViewOf or not isinstance(memory.value, Box):
         return False
     return size > 0 and max(view.widest, x.size if through_x else 0) > NEAR + 16 * size
 
@@ -196,7 +196,7 @@ def is_far(x: Box, size: int, through_x: bool = False) -> bool:
 def read_from_root(x: Box, ids: Sequence[np.ndarray] = ()) -> Array:
     """`x[ids]`, for a view that is `is_far`."""
     view = x.place
-    assert type(view) is View
+    assert type(view) is ViewOf
     whole = latest(view.root)
     with _as_when_taken(view):
         return locate(probe_of(x), probe_of(view.root), ids).read(whole)
@@ -208,11 +208,11 @@ def view_of(base: Array, take: Take) -> Array:
         return take(base)
     if base.place is None or not base.place.is_followed():
         result = take(base)
-        result.place = View(base, take)
+        result.place = ViewOf(base, take)
         return result
     value = take(old.bare() if (old := latest(base)) is base else old)
     result, memory = value.bare() if isinstance(value, Box) else base.holding(value), memory_of(base)
-    result.place = view = View(base, take)
+    result.place = view = ViewOf(base, take)
     view.version = memory.version
     if (own := memory_of(result)) is not memory and isinstance(value, Box):  # NumPy would have made a copy
         own.value = memory.shared(value)
@@ -223,7 +223,7 @@ def memory_of(x: Box) -> Memory:
     """The memory of x's root. From here on, that root and its views are followed."""
     unknown = []
     link = x
-    while type(link.place) is View and link.place.probe is None:
+    while type(link.place) is ViewOf and link.place.probe is None:
         unknown.append(link)
         link = link.place.base
     if link.place is None:
@@ -238,14 +238,14 @@ def memory_of(x: Box) -> Memory:
 def _find(x: Box) -> None:
     """Work out where a view lies, given where its base does. If NumPy would copy, it becomes a root itself."""
     view = x.place
-    assert type(view) is View
+    assert type(view) is ViewOf
     base, root = view.base, root_of(view.base)
     probe = view.take(probe_of(base))
     if probe.size and not np.may_share_memory(probe, probe_of(base)):
         x.place = Memory(x, view.version, None if probe_of(root).flags.c_contiguous else memory_of(root).writes)
         return
     view.probe, view.root = probe, root
-    if type(base.place) is View:
+    if type(base.place) is ViewOf:
         view.widest = max(base.place.widest, base.size)
         view.paused_below = max(view.paused_below, base.place.paused_below)
 

@@ -10,7 +10,7 @@ import numpy as np
 from minigrad.engine import mode
 from minigrad.engine.arraylike import Array
 from minigrad.engine.batching import Example
-from minigrad.engine.compound import Linearized, Output
+from minigrad.engine.compound import HubOutput, Linearized
 from minigrad.engine.node import Node, Shares
 from minigrad.engine.op import Kind, Op
 from minigrad.engine.sums import Gradient, Masked, Piece, Sum
@@ -53,7 +53,7 @@ class _Detector(mode.Watcher):
 
     def backward(self, pull_back: mode.PullBack, node: Node, gradient: Gradient) -> Shares:
         shares = pull_back(node, gradient)
-        if node.op and type(node) is not Output and _has_nan([share for _, share in shares]):
+        if node.op and type(node) is not HubOutput and _has_nan([share for _, share in shares]):
             line = _quoted(*self.lines[node]) if node in self.lines else "  a line outside detect_anomaly()"
             raise FloatingPointError(f"{node.op.name} made a NaN in the backward pass; it was called from\n{line}")
         return shares

@@ -6,7 +6,7 @@ import numpy as np
 
 from minigrad.engine import mode, sums
 from minigrad.engine.backward import backward
-from minigrad.engine.compound import Hub, Output
+from minigrad.engine.compound import Hub, HubOutput
 from minigrad.engine.node import Node, Shares
 from minigrad.engine.sums import Gradient
 from minigrad.engine.tensor import Tensor, value_of
@@ -73,7 +73,7 @@ def _vertices(root: Node, norms: dict[Node, float]) -> list[Vertex]:
     numbers = {node: i for i, node in enumerate(sorted(found, key=lambda node: -node.birth))}
 
     def vertex(node: Node) -> Vertex:
-        label = ["output" if type(node) is Output else node.op.name if node.op else "weight"]
+        label = ["output" if type(node) is HubOutput else node.op.name if node.op else "weight"]
         label += [] if type(node) is Hub else [str(node.shape)]
         label += [f"|grad| = {norms[node]:.4g}"] if node in norms else []
         return Vertex(label, not node.op, [numbers[parent] for parent in _parents(node)])
@@ -84,7 +84,7 @@ def _vertices(root: Node, norms: dict[Node, float]) -> list[Vertex]:
 def _parents(node: Node) -> list[Node]:
     if isinstance(node, Hub):
         return [parent for parent in node.parents if parent is not None]
-    return [node.hub] if isinstance(node, Output) else [parent for parent, _, _ in node.edges]
+    return [node.hub] if isinstance(node, HubOutput) else [parent for parent, _, _ in node.edges]
 
 
 def _lines(i: int, vertex: Vertex) -> list[str]:

@@ -43,7 +43,7 @@ class Row:
 
 
 @dataclass
-class Part:
+class ProfilePart:
     """The totals of one product or fused loop in compiled code. A function such as `exp` counts as one operation."""
 
     what: str
@@ -102,7 +102,7 @@ class Profile(Observer):
 
     def __init__(self) -> None:
         self._rows: dict[str, Row] = {}
-        self._parts: dict[tuple[str, bool, str, int], Part] = {}
+        self._parts: dict[tuple[str, bool, str, int], ProfilePart] = {}
         self._loops: set[PythonLoop] = set()
         self._is_backward = False
         self._by_graphs, self._by_all = Holdings(), Holdings()  # the second counts gradients and compiled code too
@@ -114,7 +114,7 @@ class Profile(Observer):
         return sorted(self._rows.values(), key=lambda row: -row.forward - row.backward)
 
     @property
-    def parts(self) -> list[Part]:
+    def parts(self) -> list[ProfilePart]:
         """The products and loops of compiled code: the forward ones and then the backward ones, slowest first."""
         return sorted(self._parts.values(), key=lambda part: (part.is_backward, -part.seconds))
 
@@ -182,7 +182,7 @@ class Profile(Observer):
 
     def ran(self, timing: Timing) -> None:
         key = timing.what, self._is_backward or isinstance(timing.line, BackwardLine), *timing.line
-        part = self._parts.setdefault(key, Part(*key))
+        part = self._parts.setdefault(key, ProfilePart(*key))
         part.seconds += timing.seconds
         part.operations += timing.operations
 

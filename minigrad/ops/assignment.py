@@ -15,7 +15,7 @@ from minigrad.engine.arraylike import NUMPY, Array, Function, Shape, as_array
 from minigrad.engine.copies import snapshot
 from minigrad.engine.layouts import locate
 from minigrad.engine.levels import Box, innermost
-from minigrad.engine.memory import View, announce_write, current, is_far, latest, memory_of, probe_of, root_of
+from minigrad.engine.memory import ViewOf, announce_write, current, is_far, latest, memory_of, probe_of, root_of
 from minigrad.engine.refusals import IntoPlainArray, Unsupported
 from minigrad.engine.tensor import is_weight, value_of
 from minigrad.engine.writable import check_takes_tensors, holds_box, outdate_exports, to_write_into
@@ -52,7 +52,7 @@ def assign(target: Array, index: object, value: Array) -> None:
 
 def _index_in(base: Box, x: Box) -> Index | None:
     """The index for which x is the view `base[index]`, if there is one."""
-    if type(x.place) is View and x.place.base is base and getattr(x.place.take, "func", None) is getitem:
+    if type(x.place) is ViewOf and x.place.base is base and getattr(x.place.take, "func", None) is getitem:
         return x.place.take.keywords["index"]  # type: ignore[attr-defined]
     return None
 

@@ -20,7 +20,7 @@ from minigrad.engine.compound import Compound, Gradients, Linearized
 from minigrad.engine.copies import snapshot
 from minigrad.engine.derivatives import linearized
 from minigrad.engine.levels import Box, clock
-from minigrad.engine.memory import View, current, root_of, view_of
+from minigrad.engine.memory import ViewOf, current, root_of, view_of
 from minigrad.engine.node import Node
 from minigrad.engine.tensor import Tensor
 from minigrad.tree import leaves, tree_map
@@ -75,7 +75,7 @@ def _new_arrays(results: Sequence[object], began: int) -> tuple[dict[int, Array]
 
 def _taken_again(y: Box, made: dict[int, Array]) -> Array:
     """The same view, of the array that stands for y's root."""
-    if type(y.place) is not View or id(root_of(y)) not in made:
+    if type(y.place) is not ViewOf or id(root_of(y)) not in made:
         return made.get(id(y), y)
     return view_of(_taken_again(y.place.base, made), y.place.take)
 

@@ -16,22 +16,22 @@ from minigrad.transforms.traces import CallTrace, StepTrace
 from minigrad.transforms.trust.guards import Nodes
 from minigrad.transforms.trust.reach import Reach
 from minigrad.transforms.uncompiled import FAILURES, as_refusal, parameters_of, runs_plainly, warn
-from minigrad.transforms.unroll import Loop
+from minigrad.transforms.unroll import CellLoop
 from minigrad.tree import Nest, leaves, tree_map
 
 _slot = slots(1024)  # shared by all loops, since a cell is often a new closure at each call
 
 
 class LoopArguments(NamedTuple):
-    """Those of a loop. `make(cell, params, *data, *options)` checks them, and gives the `Loop`."""
+    """Those of a loop. `make(cell, params, *data, *options)` checks them, and gives the `CellLoop`."""
 
-    make: Callable[..., Loop]
+    make: Callable[..., CellLoop]
     cell: Function
     params: Sequence[Nest]
     data: Sequence[Nest]  # the state, and whatever else holds only arrays and numbers
     options: Sequence[object]
 
-    def loop(self) -> Loop:
+    def loop(self) -> CellLoop:
         return self.make(self.cell, self.params, *self.data, *self.options)
 
     def call(self) -> Call:
@@ -50,7 +50,7 @@ def slot_for(call: Call) -> Slot:
 class Stopped(Exception):
     """The loop cannot be compiled. `rest` has the steps for which the cell is still to be called."""
 
-    def __init__(self, rest: Loop, refusal: NotCompilable) -> None:
+    def __init__(self, rest: CellLoop, refusal: NotCompilable) -> None:
         super().__init__(refusal.reason)
         self.rest, self.refusal = rest, as_refusal(refusal)
 
@@ -82,7 +82,7 @@ def run_loop(name: str, arguments: LoopArguments) -> tuple[Nest, Nest]:
 class Plan(NamedTuple):
     """A loop that has been traced."""
 
-    rest: Loop  # from the step on at which its state keeps its shapes and dtypes
+    rest: CellLoop  # from the step on at which its state keeps its shapes and dtypes
     steps: list[TracedStep]  # those up to there, and the one that repeats
     reach: Reach | None  # None if there are no steps left
     is_unchanging: bool  # whether the cell left its variables as they were at every one of these steps
@@ -138,7 +138,7 @@ def _run(
         raise Stopped(arguments.loop(), as_refusal(error)) from None
 
 
-def _replayed(steps: Sequence[TracedStep], loop: Loop, call: Call, nodes: Nodes) -> tuple[Nest, Nest]:
+def _replayed(steps: Sequence[TracedStep], loop: CellLoop, call: Call, nodes: Nodes) -> tuple[Nest, Nest]:
     for step in steps[:-1]:
         loop = step.run_once(loop, call, nodes)
     return steps[-1].run_rest(loop, call, nodes)

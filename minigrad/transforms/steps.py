@@ -20,14 +20,14 @@ from minigrad.transforms.tables import as_tables, with_tables
 from minigrad.transforms.traces import StepTrace
 from minigrad.transforms.trust.guards import Nodes, is_value
 from minigrad.transforms.trust.reach import Reach
-from minigrad.transforms.unroll import Loop, time_axis, without_axis
+from minigrad.transforms.unroll import CellLoop, time_axis, without_axis
 from minigrad.tree import NESTS, Nest, attributes, is_nest, leaves, parts, tree_map
 
 
 class TracedStep:
     """The next step of a loop. Its graph takes the state, the input, the params and the extras, in that order."""
 
-    def __init__(self, loop: Loop, call: Call, trace: StepTrace, way: Way, reach: Reach) -> None:
+    def __init__(self, loop: CellLoop, call: Call, trace: StepTrace, way: Way, reach: Reach) -> None:
         state = tree_map(trace.argument, loop.state)
         x = tree_map(lambda x: trace.slice_of(ArrayType(without_axis(x.shape, loop.axis), x.dtype), x), loop.xs)
         was_number, layout = [*map(is_number, leaves(state))], layout_of(state)  # the cell may change a list or dict
@@ -78,22 +78,22 @@ class TracedStep:
             self.stays_number = settled
         return True
 
-    def shared(self, loop: Loop, nodes: Nodes) -> list[Array]:
+    def shared(self, loop: CellLoop, nodes: Nodes) -> list[Array]:
         """The operands that are the same at every step."""
         params = Call.of(None, () if self._is_eager else (loop.params, loop.filler), {})
         return [*params.operands, *self.extras(nodes)]
 
-    def run_once(self, loop: Loop, call: Call, nodes: Nodes) -> Loop:
+    def run_once(self, loop: CellLoop, call: Call, nodes: Nodes) -> CellLoop:
         """Take the loop's next step by the graph's ops, without calling the cell again."""
         operands = map(as_array, leaves([loop.state, loop.input_at(loop.steps[0])]))
         results = self.graph(*operands, *self.shared(loop, nodes), constant=np.array)
         return loop.after(*self.nested(results, call, nodes))
 
-    def program(self, loop: Loop) -> Program:
+    def program(self, loop: CellLoop) -> Program:
         """That of all the loop's remaining steps."""
         return _repeated(Scan(self.graph, len(loop.steps), *self.counts, loop.reverse), loop.axis, loop.ys_axis)
 
-    def run_rest(self, loop: Loop, call: Call, nodes: Nodes) -> tuple[Nest, Nest]:
+    def run_rest(self, loop: CellLoop, call: Call, nodes: Nodes) -> tuple[Nest, Nest]:
         """The loop's results, with all its remaining steps taken by the program."""
         xs = leaves(loop.xs)
         if loop.ys:
@@ -123,7 +123,7 @@ def layout_of(nest: Nest) -> object:
     )
 
 
-def _join(loop: Loop, later: Array, earlier: Array) -> Array:
+def _join(loop: CellLoop, later: Array, earlier: Array) -> Array:
     both = [later, earlier] if loop.reverse else [earlier, later]
     return np.concatenate(both, axis=time_axis(loop.ys_axis, later.ndim))
 

@@ -1,7 +1,7 @@
 """`E[ids]`, where E is a plain array and the ids are traced.
 
 NumPy gives an index no say in the matter, and asks it for its numbers. A function that fails so is traced once more,
-with a `Table` in place of each array that it is given or refers to by name.
+with a `TableView` in place of each array that it is given or refers to by name.
 """
 
 from operator import getitem
@@ -19,7 +19,7 @@ from minigrad.tree import Nest, leaves, tree_map
 T = TypeVar("T")
 
 
-class Table(np.ndarray):
+class TableView(np.ndarray):
     """A view of an array, which a symbol can index."""
 
     def __getitem__(self, index: Array) -> Array:
@@ -28,7 +28,7 @@ class Table(np.ndarray):
         return super().__getitem__(index)
 
     def __array_wrap__(self, array: np.ndarray, context: object = None, return_scalar: bool = False) -> Array:
-        return array[()] if return_scalar else array.view(Table)
+        return array[()] if return_scalar else array.view(TableView)
 
 
 def as_tables(nest: Nest) -> Nest:
@@ -36,7 +36,7 @@ def as_tables(nest: Nest) -> Nest:
 
 
 def _as_table(x: Array) -> Array:
-    return x.view(Table) if type(x) is np.ndarray and x.ndim else x
+    return x.view(TableView) if type(x) is np.ndarray and x.ndim else x
 
 
 def with_tables(f: T, copies: dict[int, Array] | None = None) -> T:

@@ -44,7 +44,7 @@ def unroll(
     return checked_loop(cell, params, state, xs, mask, axis, reverse, length).run()
 
 
-class Loop(NamedTuple):
+class CellLoop(NamedTuple):
     """The steps that are still to be run, and the results of those before."""
 
     cell: Cell
@@ -84,7 +84,7 @@ class Loop(NamedTuple):
             return f"{note}. Time is taken to be axis {self.axis} of xs. {_AXIS_HINT}"
         return note
 
-    def after(self, state: Nest, y: Nest) -> "Loop":
+    def after(self, state: Nest, y: Nest) -> "CellLoop":
         """What is left once the next step has given this result."""
         return self._replace(state=state, steps=self.steps[1:], ys=(*self.ys, y))
 
@@ -152,7 +152,7 @@ def checked_pair(result: Nest) -> tuple[Nest, Nest]:
 
 def checked_loop(
     cell: Cell, params: Sequence[Nest], state: Nest, xs: Nest, mask: Array, axis: int, reverse: bool, length: int | None
-) -> Loop:
+) -> CellLoop:
     """The loop, once its shapes have been checked."""
     check_are_arrays((state, xs), "carried through a loop", lambda x: isinstance(x, Box))
     state, xs = tree_map(as_operand, joined(state)), tree_map(as_array, joined(xs))
@@ -177,7 +177,7 @@ def checked_loop(
         mask = mask if mask.dtype == bool else mask != 0
         xs, filler = (xs, mask), tree_map(lambda x: _filler(x, mask), xs)
     steps = range(T)[::-1] if reverse else range(T)
-    return Loop(cell, state, xs, params, time, axis, steps, bool(reverse), state, filler, mask is not None)
+    return CellLoop(cell, state, xs, params, time, axis, steps, bool(reverse), state, filler, mask is not None)
 
 
 def joined(nest: Nest) -> Nest:

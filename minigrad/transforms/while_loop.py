@@ -23,7 +23,7 @@ from minigrad.transforms.steps import TracedStep
 from minigrad.transforms.traces import StepTrace
 from minigrad.transforms.trust.guards import Nodes
 from minigrad.transforms.uncompiled import FAILURES, as_refusal, runs_plainly, warn
-from minigrad.transforms.unroll import Cell, Loop, checked_loop, own_state
+from minigrad.transforms.unroll import Cell, CellLoop, checked_loop, own_state
 from minigrad.tree import Nest, leaves, refill, tree_map
 
 ENDLESS = 1 << 62
@@ -122,7 +122,7 @@ class _Underway:
                 raise change
         raise NotCompilable("its state keeps changing its shape, its dtype or its form")
 
-    def _traced(self, loop: Loop, call: Call, slot: Slot) -> tuple[TracedStep, Nodes, NotCompilable | None]:
+    def _traced(self, loop: CellLoop, call: Call, slot: Slot) -> tuple[TracedStep, Nodes, NotCompilable | None]:
         may_not_run = not is_known(self.test)
         if found := slot.history.find(call.state()):
             return *found, None
@@ -136,7 +136,7 @@ class _Underway:
             slot.history.keep(step, reach)
         return step, reach.nodes, change
 
-    def _rest(self, step: TracedStep, loop: Loop, call: Call, nodes: Nodes) -> Nest:
+    def _rest(self, step: TracedStep, loop: CellLoop, call: Call, nodes: Nodes) -> Nest:
         test = [] if is_known(self.test) else [self.test]
         left = [] if self._most is None else [as_array(self._most - self._taken).astype(np.int64)]
         program = _program(step.graph, step.counts[0], bool(test), bool(left))

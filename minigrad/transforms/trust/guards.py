@@ -35,7 +35,7 @@ class Guard(NamedTuple):
     expected: Any  # a node that is this very object passes with no test
 
 
-class Where(NamedTuple):
+class Whereabouts(NamedTuple):
     """For messages: how the code spells a node, such as `loader.count`, and the line that led to it."""
 
     name: str
@@ -160,7 +160,11 @@ def through(x: object, function: Callable[[object], object]) -> object:
 
 class Guards:
     def __init__(
-        self, guards: Sequence[Guard], places: Sequence[Where], distinct: Iterable[int], fixed: Mapping[int, object]
+        self,
+        guards: Sequence[Guard],
+        places: Sequence[Whereabouts],
+        distinct: Iterable[int],
+        fixed: Mapping[int, object],
     ) -> None:
         """Guard k gives node k + 1. The `distinct` nodes must be different objects, since `is` would tell.
 
@@ -200,7 +204,7 @@ class Guards:
             nodes.append(x)
         return [*failed]
 
-    def first_failure(self, roots: Sequence[object]) -> Where | None:
+    def first_failure(self, roots: Sequence[object]) -> Whereabouts | None:
         return next((self._places[k] for k in self.failures(roots)), None)
 
     def narrowed(self, roots: Sequence[object]) -> "Guards":

@@ -6,7 +6,7 @@ from typing import Generic, NamedTuple, TypeVar
 
 from minigrad.compiler.graphs.graph import NotCompilable
 from minigrad.compiler.graphs.lines import Line
-from minigrad.transforms.trust.guards import Guards, Nodes, Where
+from minigrad.transforms.trust.guards import Guards, Nodes, Whereabouts
 from minigrad.transforms.trust.reach import Reach
 from minigrad.transforms.trust.trusted import promises
 
@@ -57,7 +57,7 @@ class History(Generic[T]):
             return NotCompilable(*last.cause)
         return None
 
-    def what_changed(self, roots: Sequence[object]) -> Where | None:
+    def what_changed(self, roots: Sequence[object]) -> Whereabouts | None:
         """Since the latest trace."""
         return next((kept.guards.first_failure(roots) for kept in self._kept), None)
 

@@ -25,7 +25,7 @@ _NOT_CALLED_BY_SYNTAX = {
 }
 
 
-class Power(Enum):
+class CodePower(Enum):
     """A way for code to get at something without naming it."""
 
     COMPUTES_NAMES = auto()
@@ -37,13 +37,13 @@ class Power(Enum):
 
 
 _POWERS = [
-    *[(f, Power.COMPUTES_NAMES) for f in (getattr, hasattr, setattr, operator.attrgetter, operator.methodcaller)],
-    *[(f, Power.LISTS_ATTRIBUTES) for f in (vars, dataclasses.asdict, dataclasses.astuple)],
-    (type, Power.CALLS_CLASSES),
-    (dataclasses.replace, Power.REPLACES_FIELDS),
-    (repr, Power.SHOWS_OBJECTS),
+    *[(f, CodePower.COMPUTES_NAMES) for f in (getattr, hasattr, setattr, operator.attrgetter, operator.methodcaller)],
+    *[(f, CodePower.LISTS_ATTRIBUTES) for f in (vars, dataclasses.asdict, dataclasses.astuple)],
+    (type, CodePower.CALLS_CLASSES),
+    (dataclasses.replace, CodePower.REPLACES_FIELDS),
+    (repr, CodePower.SHOWS_OBJECTS),
 ]
-_POWERS_OF_ATTRIBUTES = {"__dict__": Power.LISTS_ATTRIBUTES, "__class__": Power.CALLS_CLASSES}
+_POWERS_OF_ATTRIBUTES = {"__dict__": CodePower.LISTS_ATTRIBUTES, "__class__": CodePower.CALLS_CLASSES}
 
 
 class Mentions:
@@ -52,7 +52,7 @@ class Mentions:
         self.strings: set[str] = set()  # among the data. Code that computes names may use them.
         self.handed_about: set[type] = set()  # the classes that are used as values, and so may be called
         self.instances = Counter[type]()
-        self.powers: set[Power] = set()
+        self.powers: set[CodePower] = set()
         self._of_new_objects: set[str] = set()  # these can be found only in a class
 
     def __len__(self) -> int:
@@ -77,28 +77,29 @@ class Mentions:
             return self.attributes | {
                 n for n in (*slots, *(vars(x) if type(x).__dictoffset__ else ())) if n[:2] != "__"
             }
-        computes = {Power.COMPUTES_NAMES, *([Power.ASKS_MODULES] if isinstance(x, ModuleType) else [])} & self.powers
+        asks = isinstance(x, ModuleType) and CodePower.ASKS_MODULES in self.powers
+        computes = asks or CodePower.COMPUTES_NAMES in self.powers
         return self.attributes | self._compared_in(x) | (self.strings if computes else set())
 
     def reads_all_of(self, x: object) -> bool:
         """Whether the code may read any attribute that x has, or ask which it has."""
-        powers = {Power.COMPUTES_NAMES, Power.LISTS_ATTRIBUTES}
+        powers = {CodePower.COMPUTES_NAMES, CodePower.LISTS_ATTRIBUTES}
         if isinstance(x, ModuleType):  # a library's has too many
             is_library = kinds.is_installed(x) or kinds.package_of(x) == "minigrad"
-            return not is_library and bool(self.powers & {*powers, Power.ASKS_MODULES})
+            return not is_library and bool(self.powers & {*powers, CodePower.ASKS_MODULES})
         is_closed = isinstance(x, type | Box | FunctionType | PurePath) or kinds.is_array(x) or kinds.is_generator(x)
         return not is_closed and bool(self.powers & powers)
 
     def _called_in(self, kind: type) -> set[str]:
         """What may be used of a class without being named."""
         names = {"__call__", *([*_CONSTRUCTORS, *self._of_new_objects] if self._may_be_made(kind) else ())}
-        uses_any = Power.COMPUTES_NAMES in self.powers or any(is_ours(base.__module__) for base in kind.__mro__)
+        uses_any = CodePower.COMPUTES_NAMES in self.powers or any(is_ours(base.__module__) for base in kind.__mro__)
         for name, x in vars(kind).items():
             if not name.startswith("__"):
                 is_used = uses_any and name != "_abc_impl"
             else:
                 is_special = name not in _NOT_CALLED_BY_SYNTAX or (
-                    name == "__repr__" and Power.SHOWS_OBJECTS in self.powers
+                    name == "__repr__" and CodePower.SHOWS_OBJECTS in self.powers
                 )
                 is_used = (
                     is_special and (callable(x) or isinstance(x, classmethod)) and not kinds.is_written_by_dataclass(x)
@@ -107,10 +108,10 @@ class Mentions:
         return names
 
     def _may_be_made(self, kind: type) -> bool:
-        is_replaced = Power.REPLACES_FIELDS in self.powers and dataclasses.is_dataclass(kind)
+        is_replaced = CodePower.REPLACES_FIELDS in self.powers and dataclasses.is_dataclass(kind)
         return (
             is_replaced
-            or Power.CALLS_CLASSES in self.powers
+            or CodePower.CALLS_CLASSES in self.powers
             or any(kind in other.__mro__ for other in self.handed_about)
         )
 

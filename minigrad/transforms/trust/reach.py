@@ -32,8 +32,8 @@ from minigrad.compiler.graphs.lines import NO_LINE, Line
 from minigrad.engine.levels import Box
 from minigrad.engine.tensor import Tensor, outside, value_of
 from minigrad.transforms.trust import guards, kinds
-from minigrad.transforms.trust.guards import MISSING, Guard, Guards, Read, Test, Where, field, is_value
-from minigrad.transforms.trust.mentions import Mentions, Power
+from minigrad.transforms.trust.guards import MISSING, Guard, Guards, Read, Test, Whereabouts, field, is_value
+from minigrad.transforms.trust.mentions import CodePower, Mentions
 from minigrad.transforms.trust.names import names_in
 from minigrad.transforms.trust.trusted import DRAWS, is_ours, is_pure, is_trusted
 from minigrad.transforms.wrapper import Wrapper
@@ -72,7 +72,7 @@ class Reach:
         """Only the roots that have `names` are walked, and messages call them so. The first is the function."""
         self.nodes: guards.Nodes = [roots]
         self.root_ids = [id(roots[k]) for k in names]
-        self.places = [Where("", NO_LINE)]
+        self.places = [Whereabouts("", NO_LINE)]
         self.arrays: list[Any] = []
         self.boxes: list[int] = []
         self.generators: dict[int, Any] = {}  # those that the code can draw from, by node
@@ -135,7 +135,7 @@ class Reach:
         x, (spelling, line) = read(self.nodes[parent], key), self.places[parent]
         self._guards.append(Guard(parent, read, key, test, x if expected is MISSING else expected))
         self.nodes.append(x)
-        self.places.append(Where(name or spelling, line))
+        self.places.append(Whereabouts(name or spelling, line))
         self._entries[len(self.nodes) - 1] = self._entry
         is_fixed = parent in self._fixed or key is _builtins or kinds.is_fixed_module(self.nodes[parent])
         if is_fixed and (self.nodes[parent] is not vars(builtins) or is_trusted(x)):  # a program may add built-ins
@@ -264,7 +264,7 @@ class Reach:
         for (is_global, variable, attributes, is_only_tested, asked), number in names.chains.items():
             line = code.co_filename, number
             if isinstance(f.__globals__.get(asked), ModuleType):
-                self._mentions.powers.add(Power.ASKS_MODULES)
+                self._mentions.powers.add(CodePower.ASKS_MODULES)
                 continue
             if is_global:
                 found = self._global(k, variable, line)
@@ -320,7 +320,7 @@ class Reach:
                 self._value(self._follow(modules, getitem, name, name, line))
             elif not self._is_waived:
                 absent = self._note(modules, guards.present, frozenset([name]), guards.same_value, name=name)
-                self.places[absent] = Where(name, line)
+                self.places[absent] = Whereabouts(name, line)
                 self._refuse(absent, "a module that has not been imported yet")
 
     def _chain(self, k: int, attributes: Sequence[str], line: Line) -> None:

@@ -13,7 +13,7 @@ from minigrad.compiler.graphs.tracing import line_of
 from minigrad.engine.arraylike import Array
 from minigrad.engine.tensor import Tensor, value_of
 from minigrad.hiding import holds
-from minigrad.transforms.trust.guards import Where
+from minigrad.transforms.trust.guards import Whereabouts
 from minigrad.transforms.trust.reach import Reach
 
 
@@ -70,7 +70,7 @@ class Baseline:
         for k, new in changes.items():
             if type(reach.nodes[k]) is tuple and type(new) is dict and new:  # a namespace has new names
                 name, line = reach.places[k]
-                reach.places[k] = Where(".".join(filter(None, [name, min(new)])), line)
+                reach.places[k] = Whereabouts(".".join(filter(None, [name, min(new)])), line)
             if holds([new], self._is_symbol, known=[*map(id, reach.nodes)]):
                 raise self._refusal(k, "it stores a traced value in {} (return the value instead)")
             if trace.was_formatted:
