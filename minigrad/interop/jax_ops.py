@@ -77,6 +77,7 @@ OPS: dict[str, Function] = {
     "sum": _reduction(jnp.sum),
     "max": _reduction(jnp.max),
     "min": _reduction(jnp.min),
+    "prod": lambda x: jnp.prod(x, -1),
     "cumprod": lambda x: jnp.cumprod(x, -1),
     "recurrence": _recurrence,
     "matmul": lambda x, y, left, right, result: jnp.einsum(f"{left},{right}->{result}", x, y),

@@ -10,11 +10,12 @@ from minigrad.tree import Nest
 from minigrad_models.recurrence import Cell
 from minigrad_models.sampling import Sampler
 
-Step = Callable[..., tuple[Nest, Array]]  # (cell, state, x (N, D), *weights) -> (state, scores (N, V)), and pure
+# (cell, state, x (N, D), *weights) -> (state, scores (N, V)), and pure
+ScoreStep = Callable[..., tuple[Nest, Array]]
 
 
 def feed_back(
-    step: Step,
+    step: ScoreStep,
     cell: Cell,
     state: Nest,
     params: list[Nest],
@@ -56,7 +57,7 @@ def _drawing_cell(
     choose: Callable[..., Array],
     skips: Array,
     temperature: Array,
-    step: Step,
+    step: ScoreStep,
     cell: Cell,
     E: Array,
     *weights: Nest,

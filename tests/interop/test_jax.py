@@ -19,6 +19,7 @@ from tests.ops.test_table import assert_same
 from tests.runtime.processes import run
 
 jax = pytest.importorskip("jax")
+pytestmark = pytest.mark.usefixtures("quick_xla")
 ROOT = Path(__file__).parents[2]
 normal = np.random.default_rng(0).normal
 

@@ -13,6 +13,7 @@ from tests.ops.table import ROWS
 from tests.ops.test_table import assert_same, each_row
 
 jax = pytest.importorskip("jax")
+pytestmark = pytest.mark.usefixtures("quick_xla")
 
 
 @pytest.fixture(autouse=True)
@@ -57,5 +58,4 @@ def test_row(row):
 
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
         expected = [f(*args), *[mg.grad(number, floats)(*args) for _ in range(2 * bool(floats))]]
-    compiled = jax.jit(by_jax).lower(*args).compile({"xla_backend_optimization_level": 0})
-    assert_same(compiled(*args), expected, 1e-8)
+    assert_same(jax.jit(by_jax)(*args), expected, 1e-8)
