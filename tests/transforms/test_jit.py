@@ -410,7 +410,7 @@ def test_masks_that_a_failed_trace_drew_are_drawn_again():
         rng = np.random.default_rng(0)
         return jit(lambda x: np.flatnonzero(mg.dropout(x, 0.5, rng)))(normal(40))
 
-    with pytest.warns(mg.NotCompiledWarning, match="sort"):
+    with pytest.warns(mg.NotCompiledWarning, match="plain array"):
         assert_same(run(mg.jit), run(lambda f: f))
 
 
