@@ -224,6 +224,10 @@ def dependents(graph: Graph, sources: Iterable[Value]) -> set[Value]:
     return found
 
 
+def is_one_number(value: Value) -> bool:
+    return value.op is CONSTANT and not value.shape
+
+
 def is_zero(value: Value) -> bool:
     while value.op.name in ("broadcast_to", "reshape"):
         value = value.args[0]

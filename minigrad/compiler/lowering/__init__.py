@@ -3,6 +3,7 @@
 views, steps        where values lie; the loop form
 lower               steps for each op, added to a `scope`, with its result made where `routes` sends it
 products, repeats   the steps of a matrix product, and those of a scan
+branches            those of a cond
 unroll, registers   a loop's short axes written out; a tiny scan as one loop over time
 fuse, merging       which loops become one, and how
 recompute           large values that are cheaper to make again than to store

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from math import prod
 
+from minigrad.buffers import round_up
 from minigrad.compiler.graphs.record import Record
 from minigrad.compiler.lowering.scope import Scope
 from minigrad.compiler.lowering.steps import Body, Loop, Parallel, Statement, Step, Task
@@ -65,7 +66,7 @@ def _can_cut(loop: Loop, axis: int, tasks: int) -> bool:
 def _share_of(store: Statement, view: View, loop: Loop, tasks: int, scope: Scope) -> tuple[View, Loop]:
     """A place for each task's result, and the loop that combines those into the store's own view."""
     shape = _kept_shape(view, loop)
-    row = -(-prod(shape) // 16) * 16  # so that no two tasks write to one cache line
+    row = round_up(prod(shape), 16)  # so that no two tasks write to one cache line
     strides = [s if size > 1 else 0 for s, size in zip(dense_strides(shape, range(len(shape))), shape)]
     share = scope.allocate((tasks * row,), view.dtype).strided([row, *strides])
     body = Body()

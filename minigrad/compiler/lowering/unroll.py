@@ -40,7 +40,7 @@ def unrolled(loop: Loop, axes: Sequence[int], sequential: int | None = None) -> 
     sizes = tuple([loop.sizes[axis] for axis in kept])
     totals = [_combined(body, store, terms) for store, terms in stored.items()]
     for store, total in zip(stored, totals):
-        is_complete = store.is_first and store.view and all(s or n == 1 for s, n in zip(store.view.strides, sizes))
+        is_complete = store.is_first and store.view and store.view.is_whole(sizes)
         body.add(store._replace(args=(total, *store.args), combine="" if is_complete else store.combine))
     return replace(
         loop, sizes=sizes, statements=body.statements, is_unrolled=len(body.statements) > len(loop.statements)

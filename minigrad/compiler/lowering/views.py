@@ -77,6 +77,10 @@ class View(NamedTuple):
         """How many different elements a loop of these sizes finds here."""
         return prod([size for size, stride in zip(sizes, self.strides) if stride])
 
+    def is_whole(self, sizes: Shape) -> bool:
+        """Whether it moves along every axis of a loop of these sizes, so that it is neither broadcast nor reduced."""
+        return all(stride or size == 1 for stride, size in zip(self.strides, sizes))
+
     def is_apart_from(self, other: "View", sizes: Shape) -> bool:
         """Whether, in a loop of these sizes, the two are known to share no element."""
         if (self.buffer, self.strides, self.moves) != (other.buffer, other.strides, other.moves):

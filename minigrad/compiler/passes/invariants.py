@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from minigrad.compiler.graphs.control import While
-from minigrad.compiler.graphs.graph import CONSTANT, Graph, Value, dependents, needed_for
+from minigrad.compiler.graphs.graph import Graph, Value, dependents, is_one_number, needed_for
 from minigrad.compiler.graphs.scans import Scan
 from minigrad.compiler.graphs.tracing import Trace
 from minigrad.engine.arraylike import Array
@@ -14,7 +14,7 @@ def with_invariants_outside(scan: Scan, operands: Sequence[Array], trace: Trace,
     inputs, outputs, given = scan.operands(scan.body.inputs), scan.results(scan.body.outputs), scan.operands(operands)
     varying = dependents(scan.body, [*inputs.carries, *inputs.sequences])
     read = {arg for value in varying for arg in value.args} | set(scan.body.outputs)
-    invariants = [value for value in needed_for(read - varying) if value in read and not _is_one_number(value)]
+    invariants = [value for value in needed_for(read - varying) if value in read and not _is_filled_by_a_number(value)]
     before = trace.inline(Graph(inputs.others, invariants), *given.others)
     rest = scan.with_body(inputs._replace(others=invariants), outputs)
     results = trace.apply_compound(While(rest) if stops else rest, [*given.carries, *given.sequences, *before])
@@ -24,6 +24,5 @@ def with_invariants_outside(scan: Scan, operands: Sequence[Array], trace: Trace,
     return [*last, *[passed_through.get(y, stacked) for y, stacked in zip(outputs.sequences, ys)], *sums]
 
 
-def _is_one_number(value: Value) -> bool:
-    value = value.args[0] if value.op.name == "broadcast_to" else value
-    return value.op is CONSTANT and not value.shape
+def _is_filled_by_a_number(value: Value) -> bool:
+    return is_one_number(value.args[0] if value.op.name == "broadcast_to" else value)

@@ -11,7 +11,7 @@ import numpy as np
 
 from minigrad.compiler.graphs.graph import CONSTANT, RESULT, Graph, Value, apply_op, is_zero
 from minigrad.compiler.graphs.scans import Scan
-from minigrad.compiler.graphs.tracing import Trace, retrace
+from minigrad.compiler.passes.simplify import rebuilt
 from minigrad.engine.arraylike import Array
 
 Bounds = dict[Value, np.ndarray]  # for some values: 1 where they are at least 1, and 0 where they are at least 0
@@ -32,17 +32,14 @@ def _writes_backward(scan: Scan) -> bool:
 
 
 def _rewritten(graph: Graph, bounds: Bounds) -> Graph:
-    def run(trace: Trace, *inputs: Array) -> list[Array]:
-        def apply(value: Value, args: list[Array]) -> Array:
-            if isinstance(scan := value.op, Scan):
-                return scan.with_graphs(_rewritten(scan.body, _at_every_step(scan, value.args, bounds)))(*args)
-            if value.op.name == "greater" and is_zero(value.args[1]) and np.all(bounds.get(value.args[0], 0)):
-                return np.broadcast_to(trace.symbol(np.True_), value.shape)
-            return apply_op(value, args)
+    def apply(value: Value, args: list[Array]) -> Array:
+        if isinstance(scan := value.op, Scan):
+            return scan.with_graphs(_rewritten(scan.body, _at_every_step(scan, value.args, bounds)))(*args)
+        if value.op.name == "greater" and is_zero(value.args[1]) and np.all(bounds.get(value.args[0], 0)):
+            return np.broadcast_to(args[0].level.symbol(np.True_), value.shape)
+        return apply_op(value, args)
 
-        return graph(*inputs, constant=trace.symbol, apply=apply)
-
-    return retrace(run, [x.type for x in graph.inputs])
+    return rebuilt(graph, apply)
 
 
 def _bounds(graph: Graph, of_inputs: Bounds) -> Bounds:

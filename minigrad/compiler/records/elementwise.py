@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 
 import numpy as np
 
-from minigrad.compiler.graphs.graph import CONSTANT, Value, apply_op
+from minigrad.compiler.graphs.graph import Value, apply_op, is_one_number
 from minigrad.compiler.graphs.record import RECORDS, Labels, Record, Users, record, record_of
 from minigrad.compiler.graphs.symbols import Symbol
 from minigrad.compiler.lowering.lower import Lowering
@@ -34,7 +34,7 @@ class Elementwise(Record):
     def lower(self, lowering: Lowering, value: Value) -> None:
         """The result lies as a whole argument does, so that the two loops can fuse."""
         scope, body, views = lowering.scope, Body(), [lowering.stretched(x, value.shape) for x in value.args]
-        whole = (view for view in views if all(s or n == 1 for s, n in zip(view.strides, value.shape)))
+        whole = (view for view in views if view.is_whole(value.shape))
         target = lowering.target(value, next((order_of(view) for view in whole if not scope.is_steady(view)), None))
         target.store(body, self.element(body, value, [*map(body.load, views)]))
         scope.loop(value.shape, body)
@@ -46,7 +46,7 @@ class Elementwise(Record):
     def simplify(self, value: Value, args: list[Symbol], users: Users) -> Array:
         """The op on its arguments as they were before any broadcast, so that nothing is computed many times over."""
         args = [args_of(x)[0] if x.value.op.name == "broadcast_to" else x for x in args]
-        numbers = [x.value.options["array"].array if x.value.op is CONSTANT and not x.shape else None for x in args]
+        numbers = [x.value.options["array"].array if is_one_number(x.value) else None for x in args]
         if (position := self.unchanged(value, numbers)) is not None:
             return stretched(args[position], value.shape)
         if value.op.name in FOLDED and all(number is not None for number in numbers):
@@ -114,13 +114,13 @@ class Divide(Elementwise):
 
 
 @record("where")
-class Where(Elementwise):
+class Choosing(Elementwise):
     def unchanged(self, value: Value, numbers: Sequence[np.ndarray | None]) -> int | None:
         return None if numbers[0] is None else 1 if numbers[0] else 2
 
 
 @record("astype", "positive", "stop_gradient")
-class Copy(Elementwise):
+class Copying(Elementwise):
     def unchanged(self, value: Value, numbers: Sequence[np.ndarray | None]) -> int | None:
         return 0 if value.dtype == value.args[0].dtype else None
 

@@ -33,7 +33,7 @@ class Viewing(Record):
 
 
 @record("constant")
-class Constant(Viewing):
+class ConstantView(Viewing):
     def lower(self, lowering: Lowering, value: Value) -> None:
         data = value.options["array"].array
         strides = dense_strides(data.shape, range(data.ndim))

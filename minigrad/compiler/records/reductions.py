@@ -40,7 +40,7 @@ class Reduction(Record):
 
 
 @record("sum")
-class Sum(Reduction):
+class Summing(Reduction):
     can_add = is_sum = True
 
     def expand(self, value: Value, *args: Symbol) -> Array | None:

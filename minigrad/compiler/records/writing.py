@@ -21,8 +21,7 @@ class Writing(Record):
 
     def copy_old(self, lowering: Lowering, value: Value) -> View:
         old = lowering.views[value.args[0]]
-        is_whole = all(stride or size == 1 for stride, size in zip(old.strides, value.shape))
-        target, body = lowering.target(value, order_of(old) if is_whole else None), Body()
+        target, body = lowering.target(value, order_of(old) if old.is_whole(value.shape) else None), Body()
         target.store(body, body.load(old))
         lowering.scope.loop(value.shape, body, takes_over=True)
         return target.view
