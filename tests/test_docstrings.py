@@ -1,9 +1,7 @@
 """Every public name has a docstring with an example, and the examples give what they show."""
 
 import doctest
-import inspect
 import pkgutil
-import re
 from importlib import import_module
 
 import numpy as np
@@ -15,9 +13,8 @@ import minigrad_models
 PUBLIC = [
     "minigrad",
     "minigrad_models",
-    *map("minigrad.{}".format, "bench explain handwritten interop testing".split()),
+    *map("minigrad.{}".format, "bench explain handwritten interop scipy.linalg testing testing.strategies".split()),
 ]
-EXAMPLE = re.compile(r">>> |\n\n {4,}\S|`[^`]*[(=][^`]*`")  # a doctest, an indented block, or a call in the text
 
 
 def modules_with_doctests():
@@ -36,8 +33,14 @@ def test_the_examples_give_what_they_show(name, tmp_path, monkeypatch):
     assert result.attempted and not result.failed
 
 
+def has_an_example_that_runs(f):
+    """The test above runs each that is not marked to be skipped."""
+    examples = doctest.DocTestParser().get_examples(f.__doc__ or "")
+    return any(not example.options.get(doctest.SKIP) for example in examples)
+
+
 @pytest.mark.parametrize("package", PUBLIC)
-def test_every_public_function_has_an_example(package):
+def test_every_public_function_and_class_has_an_example_that_runs(package):
     module = import_module(package)
-    functions = {name: f for name in module.__all__ if callable(f := getattr(module, name)) and not inspect.isclass(f)}
-    assert [name for name, f in functions.items() if not EXAMPLE.search(inspect.getdoc(f) or "")] == []
+    public = {name: f for name in module.__all__ if callable(f := getattr(module, name))}
+    assert [name for name, f in public.items() if not has_an_example_that_runs(f)] == []

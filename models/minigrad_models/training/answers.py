@@ -32,7 +32,10 @@ def predict(
     overrides whether questions are lower-cased as in training. A question that is empty, or has characters that the
     model does not know, raises `InputError`.
 
-        predict(load("sums.npz"), ["57+5", "628+521"])  # ["62", "1149"]
+    >>> from pathlib import Path
+    >>> from minigrad_models import train
+    >>> _ = Path("sums.txt").write_text("1+1\\t2\\n1+2\\t3\\n2+1\\t3\\n2+2\\t4\\n")
+    >>> first, second = predict(train("sums.txt", "sums.npz", task="pairs", steps=2), ["1+2", "2+2"])
     """
     answers = answer_each(checkpoint, [questions] if isinstance(questions, str) else questions, keep_case, beam)
     for answer in answers:

@@ -31,11 +31,14 @@ class Checkpoint:
     - `vocabulary.tokens[i]` is the character or word with id i.
     - `reading` holds the options that read the training file, and `recipe` the sizes and the optimizer's settings.
 
-    For example, this gives the likeliest character after "ty":
+    For example, this finds the likeliest character after "eu":
 
-        checkpoint = load("dinos.npz")
-        scores = checkpoint.model.predict(checkpoint.encode("ty")[None])
-        print(checkpoint.vocabulary.tokens[scores[0, -1].argmax()])
+    >>> from pathlib import Path
+    >>> from minigrad_models import train
+    >>> _ = Path("moons.txt").write_text("io\\neuropa\\nganymede\\ncallisto\\n")
+    >>> checkpoint = train("moons.txt", "likeliest.npz", steps=2)
+    >>> scores = checkpoint.model.predict(checkpoint.encode("eu")[None])
+    >>> likeliest = checkpoint.vocabulary.tokens[scores[0, -1].argmax()]
     """
 
     reading: Reading
@@ -124,8 +127,11 @@ def load(path: FilePath) -> Checkpoint:
 
     A file that is damaged, foreign or too large raises `InputError`.
 
-        checkpoint = load("names.npz")
-        E, Wx, Wh, b, W, b_out = checkpoint.model.params
+    >>> from pathlib import Path
+    >>> from minigrad_models import train
+    >>> _ = Path("moons.txt").write_text("io\\neuropa\\nganymede\\ncallisto\\n")
+    >>> _ = train("moons.txt", "moons.npz", steps=2)
+    >>> E, Wx, Wh, b, W, b_out = load("moons.npz").model.params
     """
     with refusing_damage(path, "a checkpoint from `minigrad train`"), open_npz(path) as arrays:
         if "format_version" not in arrays or "settings" not in arrays:

@@ -30,7 +30,12 @@ class Progress:
     `checkpoint` is the run so far, and `loss` is that of the step's batch. `held_out` is the part of the data that is
     kept for validation. `validation_loss` is the loss on it, or None if this step was not followed by a validation.
 
-        train("dinos.txt", "dinos.npz", watch=lambda progress: print(progress.checkpoint.step, progress.loss))
+    >>> from pathlib import Path
+    >>> from minigrad_models import train
+    >>> _ = Path("moons.txt").write_text("io\\neuropa\\nganymede\\ncallisto\\n")
+    >>> _ = train("moons.txt", "moons.npz", steps=2, watch=lambda progress: print(progress.checkpoint.step))
+    1
+    2
     """
 
     checkpoint: Checkpoint

@@ -67,7 +67,10 @@ def train(
     An `output` that exists is refused, unless `resume` goes on with its run or `overwrite` starts a new one. `watch` is
     called with a `Progress` after each step.
 
-        checkpoint = train("pupils.csv", "pupils.npz", column="name", steps=500)
+    >>> from pathlib import Path
+    >>> _ = Path("moons.csv").write_text("name,planet\\nIo,Jupiter\\nEuropa,Jupiter\\nTitan,Saturn\\nRhea,Saturn\\n")
+    >>> train("moons.csv", "moons.npz", column="name", steps=2).step
+    2
     """
     reading = given(
         task=task, column=column, target=target, separator=separator, header=header, quotes=quotes, keep_case=keep_case

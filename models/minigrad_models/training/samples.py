@@ -45,7 +45,12 @@ def sample(
     With `novel`, the names differ from each other and from all in the training file, which is read again for this.
     `training_file` says where that file is, if it has moved.
 
-        sample(load("dinos.npz"), 5, prefix="tyr", novel=True)
+    >>> from pathlib import Path
+    >>> from minigrad_models import train
+    >>> _ = Path("moons.txt").write_text("io\\neuropa\\nganymede\\ncallisto\\n")
+    >>> checkpoint = train("moons.txt", "moons.npz", steps=2)
+    >>> [name[:2] for name in sample(checkpoint, 3, prefix="eu", novel=True, rng=np.random.default_rng(0))]
+    ['eu', 'eu', 'eu']
     """
     model, task, vocabulary = checkpoint.model, checkpoint.reading.task, checkpoint.vocabulary
     if not isinstance(model, LanguageModel):

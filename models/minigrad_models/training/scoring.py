@@ -55,7 +55,11 @@ def evaluate(
     The options say how the file is read, as they do for `train`. One that is None is as it was in training, except for
     `encoding`, which is then UTF-8. `task` can only change from "names" to "text", or the reverse.
 
-        evaluate(load("sums.npz"), "more-sums.txt").accuracy
+    >>> from pathlib import Path
+    >>> from minigrad_models import train
+    >>> _ = Path("sums.txt").write_text("1+1\\t2\\n1+2\\t3\\n2+1\\t3\\n2+2\\t4\\n")
+    >>> 0 <= evaluate(train("sums.txt", "sums.npz", task="pairs", steps=2), "sums.txt").accuracy <= 1
+    True
     """
     reading = checkpoint.reading.for_trained_model(
         task=task, column=column, target=target, separator=separator, header=header, quotes=quotes, keep_case=keep_case
