@@ -5,6 +5,7 @@ import glob
 import os
 import secrets
 import stat
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -12,7 +13,6 @@ from pathlib import Path
 from typing import BinaryIO
 
 from filelock import AcquireReturnProxy, FileLock, SoftFileLock, Timeout
-from tenacity import retry, retry_if_exception_type, stop_after_attempt, wait_fixed
 
 from minigrad.errors import InputError
 
@@ -126,9 +126,12 @@ def _mode_for(target: Path, partial: Path, readers: Readers | None) -> int:
     return mode & (readers.widest_mode(target, fresh.st_gid) if readers else 0o777)
 
 
-@retry(retry=retry_if_exception_type(PermissionError), stop=stop_after_attempt(10), wait=wait_fixed(0.1), reraise=True)
 def _rename(partial: Path, target: Path) -> None:
     """Windows refuses this while any program has either file open, as virus scanners do for a moment."""
+    for _ in range(9):
+        with suppress(PermissionError):
+            return os.replace(partial, target)
+        time.sleep(0.1)
     os.replace(partial, target)
 
 

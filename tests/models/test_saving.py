@@ -277,3 +277,13 @@ def test_novel_with_version_1_needs_no_training_file():
     assert not known & set(novel())
     mm.train(VERSION_1 / "names.csv", "m.npz", resume=True)
     assert mm.load("m.npz").seen is None and not known & set(novel(training_file=VERSION_1 / "names.csv"))
+
+
+def test_a_rename_that_is_refused_is_tried_ten_times():
+    with patch("os.replace", side_effect=[*9 * [PermissionError], None]) as replace, patch("time.sleep"):
+        files._rename(Path("a"), Path("b"))
+        assert replace.call_count == 10
+        replace.side_effect = PermissionError
+        with pytest.raises(PermissionError):
+            files._rename(Path("a"), Path("b"))
+        assert replace.call_count == 20
