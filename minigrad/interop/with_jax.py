@@ -6,7 +6,7 @@ from typing import ParamSpec, cast
 import numpy as np
 
 from minigrad.compiler.graphs.graph import NotCompilable, Value, type_of
-from minigrad.compiler.graphs.lines import current_line
+from minigrad.compiler.graphs.lines import citing, current_line
 from minigrad.compiler.graphs.record import RECORDS
 from minigrad.compiler.graphs.symbols import Number, Symbol
 from minigrad.compiler.graphs.tracing import Trace
@@ -53,8 +53,8 @@ class _JaxFunction(Wrapper):
                 return _carried_over(with_lookups, args, keywords)
         except NotCompilable as refusal:
             name = getattr(f, "__name__", "this function")
-            where = " See {}, line {}.".format(*refusal.line) if refusal.line[0] else ""
-            raise TypeError(f"as_jax cannot carry {name} over, because {refusal.reason}.{where}") from None
+            message = f"as_jax cannot carry {name} over, because {refusal.reason}"
+            raise TypeError(citing(message, refusal.line)) from None
 
 
 def _carried_over(f: Function, args: Sequence[Nest], keywords: Options) -> Nest:

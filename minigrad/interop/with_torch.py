@@ -27,10 +27,10 @@ _NUMPY_INSIDE = (
 def as_torch(f: Callable[P, Nest]) -> Callable[P, Nest]:
     """f as a function of CPU torch tensors, which `torch.autograd` differentiates with minigrad's backward pass.
 
-    f is any function that `mg.vjp` can take. Tensors of any shape may be nested in tuples, lists and dicts, among the
-    arguments and keywords. f gets those that need a gradient as minigrad's tensors, the others as arrays, and
-    everything else as it was given. The arrays that f returns come back as torch tensors. Only arguments get gradients,
-    so pass the weights in.
+    f is any function that `mg.vjp` can take. Tensors of any shape may be in any nest, among the arguments and
+    keywords. f gets those that need a gradient as minigrad's tensors, the others as arrays, and everything else as it
+    was given. The arrays that f returns come back as torch tensors. Only arguments get gradients, so pass the weights
+    in.
 
     >>> import torch
     >>> layer = as_torch(lambda x, W: np.tanh(x @ W))
