@@ -97,3 +97,28 @@ def test_a_write_at_constant_ids_among_short_rows():
         return y * x
 
     assert_jit_equals(f, normal(N, 3))
+
+
+def test_a_narrow_axis_stays_last_in_rows_that_are_looked_up():
+    def lengths(table):
+        return np.sum(table[np.arange(N) % 20] ** 2, -1)
+
+    assert Orders(graph_of(lengths, (20, 10))).of((N, 10)) == [0, 1]
+
+
+def test_a_tape_with_two_short_axes_is_put_back_in_order_for_the_backward_pass():
+    def cell(q, x):
+        return np.tanh(q * x + np.sum(q * q, -1, keepdims=True) / 9), np.sum(q)
+
+    with lowered(), executions() as ran:
+        assert_scan_equals_unroll(cell, normal(100, 2, 3), normal(20), axis=0)
+    assert (20, 2, 3, 100) in [y.shape for y in ran[0].graph.outputs]
+
+
+@pytest.mark.parametrize("axis", [1, 2])
+def test_a_running_sum_along_either_of_two_short_axes(axis):
+    def f(x):
+        return np.cumsum(x, axis) * x[:, :, ::-1]
+
+    assert Orders(graph_of(f, (N, 2, 3))).to_unroll((N, 2, 3)) == [1, 2]
+    assert_jit_equals(f, normal(N, 2, 3))
