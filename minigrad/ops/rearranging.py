@@ -13,7 +13,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from minigrad.engine.arraylike import NUMPY, Array, Axis, Ints, as_array
 from minigrad.engine.refusals import Unsupported
 from minigrad.ops.define import as_view, blank, implements
-from minigrad.ops.indexing import Index, along, in_each_row, in_range, place, sliced
+from minigrad.ops.indexing import Index, along, in_each_row, in_range, place, sliced, subscript
 from minigrad.ops.shapes import flat_if_none, with_ndim
 
 PadMode = Literal["constant", "edge", "reflect", "symmetric", "wrap"]
@@ -83,7 +83,7 @@ def take_along_axis(arr: Array, indices: Array, axis: int | None = -1) -> Array:
     if indices.ndim != arr.ndim or indices.dtype.kind not in "iu":
         got = f"{indices.dtype} of shape {indices.shape}"
         raise ValueError(f"take_along_axis needs integer indices with {arr.ndim} axes, got {got}")
-    return arr[in_each_row(arr.shape, axis, indices)]
+    return subscript(arr, in_each_row(arr.shape, axis, indices))  # a plain array's own indexing takes no traced ids
 
 
 def _pick(a: Array, ids: np.ndarray, axis: int) -> Array:

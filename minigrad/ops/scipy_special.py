@@ -43,9 +43,17 @@ _from_scipy("ndtri", lambda g, out: g * np.exp(-_normal_log_density(out)))
 
 def _symmetric(name: str, rule: Function) -> None:
     """The same, for two operands that may change places. `rule(g, x, y, out)` is for the first."""
-    NUMPY[f"scipy.special.{name}"] = elementwise(
+    op = elementwise(
         partial(_scipys, name), rule, lambda g, x, y, out: rule(g, y, x, out), name=name, dtypes=dtypes_like(np.hypot)
     )
+
+    def call(*operands: Array) -> Array:
+        """SciPy has its own rules for dtypes, by which a Python number may widen float32. So it is asked."""
+        stand_ins = [x if type(x) in (int, float) else np.ones(0, as_array(x).dtype) for x in operands]
+        dtype = _scipys(name, *stand_ins).dtype
+        return op(*[cast(as_array(x), dtype) for x in operands])
+
+    NUMPY[f"scipy.special.{name}"] = call
 
 
 _symmetric("betaln", lambda g, x, y, out: g * (_psi(x) - _psi(x + y)))

@@ -75,3 +75,17 @@ def test_eigenvectors_that_the_caller_leaves_out_spoil_no_gradient():
         got = gradient(mg.jit(lambda a: np.linalg.eigh(a)))
     assert np.isfinite(got).all()
     np.testing.assert_allclose(got, gradient(np.linalg.eigh))
+
+
+def test_a_plain_array_is_taken_along_a_traced_order():
+    labels = np.arange(5.0)
+    assert_jit_equals(lambda x: np.take_along_axis(labels * 2, np.argsort(x)), normal(5))
+
+
+@pytest.mark.parametrize("dtype", ["f2", "f4", "i1"])
+def test_beta_has_scipys_dtype(dtype):
+    def f(x, y):
+        return [special.beta(x, x), special.beta(x, 2.0), special.betaln(3, x), special.beta(x, y)]
+
+    x = np.ones(2, dtype)
+    assert [y.dtype for y in mg.jit(f)(x, 2.0)] == [y.dtype for y in f(x, 2.0)]
