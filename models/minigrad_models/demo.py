@@ -19,7 +19,7 @@ SHAPE = N, T, D, H = 4, 20, 8, 8
 
 
 @dataclass(frozen=True)
-class Route:
+class TimedRoute:
     """`difference` is the largest from the hand-written gradient, as a share of that one's largest element."""
 
     name: str
@@ -27,7 +27,7 @@ class Route:
     seconds: float
 
 
-def compare_routes() -> list[Route]:
+def compare_routes() -> list[TimedRoute]:
     """Find the gradient of an LSTM's weights in four independent ways, in float64."""
     rng = np.random.default_rng(0)
     xs, dhs, Wx, Wh, b = (rng.normal(0, 0.5, s) for s in [(N, T, D), (N, T, H), (D, 4 * H), (H, 4 * H), (4 * H,)])
@@ -57,7 +57,7 @@ def compare_routes() -> list[Route]:
     for name, route in routes.items():
         difference = np.abs(flat(route) - reference).max() / np.abs(reference).max()  # this call also compiles
         seconds = min(timeit.repeat(route, number=1, repeat=1 if route is by_differences else 20))
-        found.append(Route(name, float(difference), seconds))
+        found.append(TimedRoute(name, float(difference), seconds))
     return found
 
 

@@ -32,7 +32,10 @@ def sample(parameters: Arrays, char_to_ix: dict[str, int], seed: int) -> list[in
     Character k is drawn with the seed `seed + 2 * k`, as in the exercise, so nearby seeds give related names.
     `char_to_ix` gives the index of each character.
 
-        name = "".join(ix_to_char[i] for i in sample(parameters, char_to_ix, seed=0))
+    >>> shapes = {"Wax": (4, 3), "Waa": (4, 4), "Wya": (3, 4), "b": (4, 1), "by": (3, 1)}
+    >>> parameters = {name: np.zeros(shape) for name, shape in shapes.items()}
+    >>> sample(parameters, {"\\n": 0, "a": 1, "b": 2}, seed=0)[-1]
+    0
     """
     Wax, Waa, b, Wya, by = (parameters[name] for name in ("Wax", "Waa", "b", "Wya", "by"))
     x = a = np.zeros(len(Waa))  # x is Wax times the one-hot input, which is all zeros at first
@@ -57,7 +60,11 @@ def optimize(
     `a_prev` (n_a, 1) is the hidden state to start from. Returns the summed loss, the gradients clipped to ±5, and the
     last hidden state.
 
-        loss, gradients, a = optimize([None, 20, 18], [20, 18, 0], np.zeros((n_a, 1)), parameters)
+    >>> shapes = {"Wax": (4, 3), "Waa": (4, 4), "Wya": (3, 4), "b": (4, 1), "by": (3, 1)}
+    >>> parameters = {name: np.zeros(shape) for name, shape in shapes.items()}
+    >>> loss, gradients, a = optimize([None, 2, 1], [2, 1, 0], np.zeros((4, 1)), parameters)
+    >>> round(loss, 3)  # 3 ln 3, since three characters are equally likely
+    3.296
     """
     if len(X) != len(Y):
         raise mg.InputError(f"X and Y must have the same length, but have {len(X)} and {len(Y)}")
@@ -107,7 +114,10 @@ def model(
     characters, the newline included, and their indices. A model of `n_a` hidden units takes `num_iterations` steps.
     Returns the parameters and the last name printed, with its newline. `verbose` also shows the first example.
 
-        parameters, last_name = model(names, ix_to_char, char_to_ix, num_iterations=22001)
+    >>> ix_to_char, char_to_ix = {0: "\\n", 1: "a", 2: "b"}, {"\\n": 0, "a": 1, "b": 2}
+    >>> parameters, last_name = model(["abba", "baba"], ix_to_char, char_to_ix, 1, dino_names=0, vocab_size=3)
+    Iteration: 0, Loss: 0.005494
+    <BLANKLINE>
     """
     names = [name.strip() for name in (data_x.split("\n") if isinstance(data_x, str) else data_x) if name.strip()]
     _check_names(names, char_to_ix, vocab_size)

@@ -16,7 +16,7 @@ import minigrad as mg
 import minigrad_models as mm
 from minigrad import files
 from minigrad_models.corpus.datasets import item_keys
-from minigrad_models.corpus.source import Source
+from minigrad_models.corpus.source import SourceFile
 
 NAMES = [a + b for a in "abc" for b in "abc"]
 VERSION_1 = Path(__file__).with_name("version-1")
@@ -243,7 +243,7 @@ def test_a_full_path_that_version_2_used_to_store_is_followed_and_never_saved_ag
     os.mkdir("secret"), shutil.move("names", "secret/list")
     with monkeypatch.context() as old:
         paths = ["../gone/list", Path("secret/list").absolute().as_posix()]
-        old.setattr(Source, "as_settings", lambda *_: {"paths": paths, "encoding": None})
+        old.setattr(SourceFile, "as_settings", lambda *_: {"paths": paths, "encoding": None})
         train("secret/list")
     assert len(set(novel()) - set(NAMES)) == 20
     os.mkdir("out"), mm.load("m.npz").save("out/m.npz")

@@ -125,8 +125,8 @@ def test_training_sampling_and_scoring_leave_the_best_model_ready_for_any_batch(
 def test_batches_in_pieces_give_the_same_run(task, monkeypatch):
     whole = train(task, "whole.npz", steps=3, dropout=0)
     monkeypatch.setattr(datasets, "_FLOATS_AT_ONCE", 50_000)
-    sizes, pieces = [], datasets.Batch.pieces
-    monkeypatch.setattr(datasets.Batch, "pieces", lambda *a: sizes.append(len(pieces(*a))) or pieces(*a))
+    sizes, pieces = [], datasets.TokenBatch.pieces
+    monkeypatch.setattr(datasets.TokenBatch, "pieces", lambda *a: sizes.append(len(pieces(*a))) or pieces(*a))
     in_pieces = train(task, steps=3, dropout=0)
     assert min(sizes) > 1
     np.testing.assert_allclose(in_pieces.history, whole.history, rtol=1e-5)

@@ -1,7 +1,7 @@
 """Each task's token ids: how a part is held out, and how they are cut into batches.
 
-A dataset is `Items` or a `Stream`. Each has `split`, which always gives the same part to train on and the same part to
-validate on, `training_batches`, which never ends, and `scoring_batches`, which holds every target exactly once.
+A dataset is `Items` or a `TokenStream`. Each has `split`, which always gives the same part to train on and the same
+part to validate on, `training_batches`, which never ends, and `scoring_batches`, which holds every target exactly once.
 
 The batch of a training step depends on the seed and the step's number alone, so a run can resume at any step.
 """
@@ -26,7 +26,7 @@ _FLOATS_AT_ONCE = 2**26  # what a model may hold for one piece of a batch
 
 
 @dataclass(frozen=True)
-class Batch:
+class TokenBatch:
     """`inputs` are the arguments of a model's `forward`, and the loss is a mean over `tokens` targets."""
 
     inputs: dict[str, Any]
@@ -35,7 +35,7 @@ class Batch:
     weight: float = 1.0  # its tokens over those of an average batch, so that every token counts the same
     continues: bool = False  # whether the next batch may go on from this one's state, which needs all of its rows
 
-    def pieces(self, V: int, H: int) -> list["Batch"]:
+    def pieces(self, V: int, H: int) -> list["TokenBatch"]:
         """This batch in groups of rows that fit in memory, for a model of V tokens and H units. Most are one piece.
 
         The loss of the batch is the mean of its pieces' losses, weighted by their `tokens`.
@@ -146,7 +146,7 @@ class Items:
         """The first of each group of equal names or questions."""
         return self[np.unique(self.keys, return_index=True)[1]]
 
-    def training_batches(self, size: int, seed: int, first_step: int) -> Iterator[Batch]:
+    def training_batches(self, size: int, seed: int, first_step: int) -> Iterator[TokenBatch]:
         per_epoch = -(-len(self) // size)
         mean_tokens = self.targets.lengths.sum() / per_epoch
         for epoch in count(first_step // per_epoch):
@@ -158,14 +158,14 @@ class Items:
             for group in rng.permutation(per_epoch)[max(first_step - epoch * per_epoch, 0) :]:
                 yield self[groups[group]]._batch(mean_tokens, rows=len(groups[0]))
 
-    def scoring_batches(self) -> Iterator[Batch]:
+    def scoring_batches(self) -> Iterator[TokenBatch]:
         lengths = self.targets.lengths + (self.questions.lengths if self.questions else 0)
         return (self[rows]._batch(1) for rows in by_length(lengths))
 
     def __getitem__(self, rows: np.ndarray) -> "Items":
         return Items(self.targets[rows], self.questions and self.questions[rows], self.keys[rows])
 
-    def _batch(self, mean_tokens: float, rows: int = 0) -> Batch:
+    def _batch(self, mean_tokens: float, rows: int = 0) -> TokenBatch:
         """Pairs are made up to so many `rows` with questions that have no targets, so that there are fewer shapes."""
         tokens = int(self.targets.lengths.sum())
         if self.questions is not None:
@@ -173,11 +173,11 @@ class Items:
             assert filled.questions is not None
             (xs, mask), ts = filled.questions.as_questions(), filled.targets.as_answers()
             ts[len(self) :, 1:] = IGNORED
-            return Batch({"xs": xs, "ts": ts, "mask": mask}, tokens, False, tokens / mean_tokens)
+            return TokenBatch({"xs": xs, "ts": ts, "mask": mask}, tokens, False, tokens / mean_tokens)
         ts = self.targets.packed()
         xs = np.full(ts.shape, END)
         np.copyto(xs[:, 1:], ts[:, :-1], where=ts[:, :-1] != IGNORED)
-        return Batch({"xs": xs, "ts": ts, "restart_id": END}, tokens, True, tokens / mean_tokens)
+        return TokenBatch({"xs": xs, "ts": ts, "restart_id": END}, tokens, True, tokens / mean_tokens)
 
 
 def by_length(lengths: np.ndarray, copies: int = 1) -> Iterator[np.ndarray]:
@@ -193,7 +193,7 @@ def by_length(lengths: np.ndarray, copies: int = 1) -> Iterator[np.ndarray]:
 
 
 @dataclass(frozen=True)
-class Stream:
+class TokenStream:
     """Running text, for truncated backprop through time: each row goes on where it stopped in the batch before."""
 
     ids: np.ndarray
@@ -202,7 +202,7 @@ class Stream:
     def __len__(self) -> int:
         return len(self.ids)
 
-    def split(self) -> tuple["Stream", "Stream"]:
+    def split(self) -> tuple["TokenStream", "TokenStream"]:
         """Validation takes stretches from all over the text, so that training misses no long part of it."""
         if len(self) < 10:
             raise InputError(f"training needs at least 10 tokens of text, but there are {len(self)}. Add more text.")
@@ -210,31 +210,33 @@ class Stream:
         parts = np.array_split(self.ids, max(held // 500, 1))
         cut = held // len(parts)
         train, valid = [part[:-cut] for part in parts], [part[-cut:] for part in parts]
-        return Stream(np.concatenate(train), self.window), Stream(np.concatenate(valid), self.window)
+        return TokenStream(np.concatenate(train), self.window), TokenStream(np.concatenate(valid), self.window)
 
-    def training_batches(self, size: int, seed: int, first_step: int) -> Iterator[Batch]:
+    def training_batches(self, size: int, seed: int, first_step: int) -> Iterator[TokenBatch]:
         first = np.arange(size)[:, None] * len(self) // size + np.arange(-1, self.window)
         for step in count(first_step):
             ids = self.ids[(first + step * self.window) % len(self)].astype(np.int32)
             resets_state = step % 32 == 0  # sampling starts from a zero state, so training must see some
-            yield Batch({"xs": ids[:, :-1], "ts": ids[:, 1:]}, size * self.window, resets_state, continues=True)
+            yield TokenBatch({"xs": ids[:, :-1], "ts": ids[:, 1:]}, size * self.window, resets_state, continues=True)
 
-    def scoring_batches(self) -> Iterator[Batch]:
+    def scoring_batches(self) -> Iterator[TokenBatch]:
         N = min(max(len(self) // 2000, 1), 32)  # each row starts with no context, so rows stay long
         padding = (0, -len(self) % N)
         xs = np.pad(np.insert(self.ids[:-1], 0, END), padding, constant_values=END).reshape(N, -1)
         ts = np.pad(self.ids, padding, constant_values=IGNORED).reshape(N, -1)
         for t in range(0, ts.shape[1], self.window):
             x, target = (ids[:, t : t + self.window].astype(np.int32) for ids in (xs, ts))
-            yield Batch({"xs": x, "ts": target}, int(np.sum(target != IGNORED)), resets_state=t == 0, continues=True)
+            yield TokenBatch(
+                {"xs": x, "ts": target}, int(np.sum(target != IGNORED)), resets_state=t == 0, continues=True
+            )
 
 
-Dataset = Items | Stream
+Dataset = Items | TokenStream
 
 
 def dataset(task: str, columns: Columns, vocabulary: Vocabulary) -> Dataset:
     """The ids of `columns`, as `task` learns them."""
     if task in ("text", "words"):
-        return Stream(ids_of(columns[0], vocabulary), window=64 if task == "text" else 35)
+        return TokenStream(ids_of(columns[0], vocabulary), window=64 if task == "text" else 35)
     questions = Lines.of(columns[0], vocabulary) if task == "pairs" else None
     return Items(Lines.of(columns[-1], vocabulary), questions, item_keys(columns[0]))

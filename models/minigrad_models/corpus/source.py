@@ -15,14 +15,14 @@ from minigrad_models.corpus.text import in_chunks
 
 
 @dataclass(frozen=True)
-class Source:
+class SourceFile:
     """`places` are the paths where the file may be, the likeliest first. `encoding` is the one that was asked for."""
 
     places: tuple[Path, ...] = ()
     encoding: str | None = None
 
     @classmethod
-    def of(cls, file: FilePath, encoding: str | None) -> "Source":
+    def of(cls, file: FilePath, encoding: str | None) -> "SourceFile":
         """The source that is at `file` now. A link stays a link, since it may lie where its target does not."""
         return cls((Path(os.path.realpath(Path(file).parent), Path(file).name),), encoding)
 
@@ -36,7 +36,7 @@ class Source:
         return {"paths": paths, "encoding": self.encoding}
 
     @classmethod
-    def from_settings(cls, checkpoint: FilePath, paths: list[str], encoding: str | None) -> "Source":
+    def from_settings(cls, checkpoint: FilePath, paths: list[str], encoding: str | None) -> "SourceFile":
         """The inverse of `as_settings`. A path may also start from the current folder."""
         folders = Path(os.path.realpath(checkpoint)).parent, Path(os.path.realpath(os.curdir))
         places = dict.fromkeys(Path(os.path.normpath(folder / path)) for folder in folders for path in paths)

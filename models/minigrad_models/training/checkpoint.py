@@ -13,7 +13,7 @@ from minigrad.nn.optimizers import State
 from minigrad.tables import html_table
 from minigrad_models.archive import numbered, open_npz, read_numbered, refusing_damage, write_npz
 from minigrad_models.corpus.reading import MAX_ITEM_LENGTH, Reading
-from minigrad_models.corpus.source import Source
+from minigrad_models.corpus.source import SourceFile
 from minigrad_models.corpus.vocabulary import Vocabulary
 from minigrad_models.rnnlm import LanguageModel
 from minigrad_models.seq2seq import Seq2seq
@@ -46,7 +46,7 @@ class Checkpoint:
     vocabulary: Vocabulary
     fingerprint: str  # of the data, so that a run resumes only on the same
     longest: int  # tokens in the longest name or answer, its end marker included
-    source: Source
+    source: SourceFile
     readers: Readers  # of the file that this was made from, which no saved copy may go beyond
     seen: np.ndarray | None = None  # the sorted `item_keys` of the file's names, if at hand. They are never saved.
     history: list[tuple[int, float]] = field(default_factory=list)  # (step, validation loss)
@@ -156,7 +156,7 @@ def _restored(path: FilePath, version: int, arrays: Mapping[str, np.ndarray]) ->
         Vocabulary(**settings["vocabulary"] | {"tokens": tuple(settings["vocabulary"]["tokens"])}),
         settings["fingerprint"],
         int(settings["longest"]),
-        Source() if version == 1 else Source.from_settings(path, **settings["source"]),
+        SourceFile() if version == 1 else SourceFile.from_settings(path, **settings["source"]),
         Readers.of(path),
         arrays["seen"].astype(np.uint64, casting="equiv").ravel() if version == 1 else None,
         [(int(step), float(loss)) for step, loss in settings["history"]],

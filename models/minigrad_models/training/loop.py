@@ -12,7 +12,7 @@ import numpy as np
 import minigrad as mg
 from minigrad.engine.arraylike import Array
 from minigrad.nn.optimizers import State
-from minigrad_models.corpus.datasets import Batch, Dataset
+from minigrad_models.corpus.datasets import Dataset, TokenBatch
 from minigrad_models.model import Params
 from minigrad_models.rnnlm import LanguageModel
 from minigrad_models.seq2seq import Seq2seq
@@ -87,7 +87,7 @@ def fit(checkpoint: Checkpoint, data: Dataset, output: Output, watch: Watch | No
         )
 
 
-def take_step(checkpoint: Checkpoint, batch: Batch) -> float:
+def take_step(checkpoint: Checkpoint, batch: TokenBatch) -> float:
     """Update the latest weights on one batch, and return its loss.
 
     If the loss or the gradient is not finite, the result is NaN. Then, and after an error, the weights and the
@@ -114,7 +114,7 @@ def _descend(adam: mg.Adam, params: Params, grads: Params, state: State) -> tupl
     return norm, *adam.step(params, grads, state)
 
 
-def _loss_and_grads(model: LanguageModel | Seq2seq, pieces: list[Batch]) -> tuple[float, list[np.ndarray]]:
+def _loss_and_grads(model: LanguageModel | Seq2seq, pieces: list[TokenBatch]) -> tuple[float, list[np.ndarray]]:
     """The mean loss over the `pieces` of one batch, and the sum of their gradients."""
     total, sums = 0.0, list[np.ndarray]()
     for piece in pieces:

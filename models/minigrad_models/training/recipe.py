@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from minigrad import InputError
-from minigrad_models.corpus.datasets import Dataset, Stream
+from minigrad_models.corpus.datasets import Dataset, TokenStream
 from minigrad_models.recurrence import CELLS
 from minigrad_models.rnnlm import BetterRnnlm, BetterRnnlmGen, LanguageModel, Rnnlm, RnnlmGen, SimpleRnnlm
 from minigrad_models.seq2seq import AttentionSeq2seq, PeekySeq2seq, Seq2seq
@@ -97,7 +97,7 @@ def recipe_for(task: str, data: Dataset, V: int, **settings: Any) -> Recipe:
     Each task's settings were tuned on a file of one size. `size` is this file's size over that one's, up to 4. A larger
     file gets more units, larger batches and more steps, and a small one gets more dropout.
     """
-    if isinstance(data, Stream):
+    if isinstance(data, TokenStream):
         size, tokens_a_row = min(len(data) / 1_000_000, 4), data.window
         H, batch = _power_of_two(256 * size**0.25, 64, 256), _power_of_two(32 * size**0.25, 4, 32)
         model, D, steps, dropout = ("Rnnlm", 64, 5000, 0.1) if task == "text" else ("Rnnlm", 128, 3000, 0.3)

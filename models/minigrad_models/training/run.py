@@ -9,7 +9,7 @@ from minigrad import InputError
 from minigrad.files import FilePath, Readers, sole_writer
 from minigrad_models.corpus.datasets import Dataset, Items, dataset
 from minigrad_models.corpus.reading import Reading, given
-from minigrad_models.corpus.source import Source, fingerprint, read_again
+from minigrad_models.corpus.source import SourceFile, fingerprint, read_again
 from minigrad_models.corpus.text import in_chunks
 from minigrad_models.corpus.vocabulary import Vocabulary
 from minigrad_models.training.checkpoint import Checkpoint, load
@@ -101,7 +101,7 @@ def start(file: FilePath, reading: Reading, encoding: str | None = None, **setti
     settings.setdefault("stop_early", "steps" not in settings)
     recipe = recipe_for(reading.task, data, len(vocabulary), **settings)
     longest = int(data.targets.lengths.max()) if isinstance(data, Items) else 0
-    source, readers, seen = Source.of(file, encoding), Readers.of(file), _names_seen(reading, data)
+    source, readers, seen = SourceFile.of(file, encoding), Readers.of(file), _names_seen(reading, data)
     return Checkpoint(reading, recipe, vocabulary, fingerprint(columns), longest, source, readers, seen), data
 
 
@@ -127,7 +127,7 @@ def _resumed(
             "or start a new run without --resume."
         )
     data = dataset(checkpoint.reading.task, columns, checkpoint.vocabulary)
-    checkpoint.source = Source.of(file, encoding)
+    checkpoint.source = SourceFile.of(file, encoding)
     checkpoint.readers, checkpoint.seen = Readers.of(file), _names_seen(checkpoint.reading, data)
     return checkpoint, data
 
