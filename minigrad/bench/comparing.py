@@ -43,8 +43,8 @@ def compare(
 
     Args:
         f: A NumPy function, or a layer as in `gradcheck`. The route "graph" is minigrad's gradient of it with nothing
-            compiled, and "jit" is that of `mg.jit(f)`.
-        args: What to call it with. Every float among them gets a gradient, as does each weight of a layer.
+            compiled, and "jit" is that of `mg.jit(f)`. A torch module, or a function of tensors, has only "torch".
+        args: What to call it with. Every float among them gets a gradient, as does each weight of a layer or module.
         vjp: A hand-written backward pass, `vjp(g, *args)`, for the route "by hand". A layer has its own.
         jax: True adds the route "jax", which runs `as_jax(f)`. A JAX version of f will do too.
         torch: A torch version of f, for the route "torch".
@@ -95,9 +95,9 @@ def sweep(make: Callable[[Any], tuple[Any, Sequence[Nest]]], sizes: Iterable[Has
 def passes(
     f: Any,
     *args: Nest,
-    route: str = "jit",
+    route: str | None = None,
     vjp: Function | None = None,
-    jax: bool | Function = True,
+    jax: bool | Function = False,
     torch: Function | None = None,
     constant: Sequence[int | str] = (),
 ) -> tuple[Callable[[], Nest], Callable[[], Nest]]:
@@ -106,11 +106,15 @@ def passes(
     `forward()` gives f's output, and `backward()` its gradients for a fixed, random upstream gradient. Either can be
     called any number of times, as pytest-benchmark's `benchmark(backward)` does.
 
+    Without `route`, it is the route of the code that you bring: a `vjp`, `jax` or `torch` version, a layer's own
+    `backward`, or an f that is written in torch. For a plain function it is "jit".
+
     >>> forward, backward = passes(np.tanh, np.zeros(3))
     >>> forward()
     array([0., 0., 0.])
     """
-    chosen = route_named(route, Subject(f, args, vjp, jax, torch, constant), again=True)
+    subject = Subject(f, args, vjp, jax or route == "jax", torch, constant)
+    chosen = route_named(route or subject.main_route(), subject, again=True)
     with chosen.mode():
         out, pullback = chosen.forward()
         upstream = chosen.upstream(out, _random_like(tree_map(chosen.library.to_numpy, out)))
@@ -122,7 +126,7 @@ def passes(
 
     def backward() -> Nest:
         with chosen.mode():
-            return chosen.gradients(pullback(upstream))
+            return chosen.all_gradients(pullback(upstream))
 
     return forward, backward
 

@@ -16,7 +16,7 @@ from minigrad.bench.subject import Subject
 from minigrad.engine import mode
 from minigrad.interop import as_jax
 from minigrad.testing.adapters.backward_passes import by_hand, first_changed
-from minigrad.testing.adapters.libraries import Jax, Library, Pullback, Torch
+from minigrad.testing.adapters.libraries import Jax, Library, Pullback, Torch, Untouched
 from minigrad.testing.arguments import Function
 from minigrad.tree import Nest, leaves, pairs, refill, tree_map
 
@@ -43,6 +43,10 @@ class Route:
         """What the pullback gave, nested as the arguments are."""
         return self.subject.as_gradients(given)
 
+    def all_gradients(self, given: Any) -> Nest:
+        """The same, and then those of any weights that are not among the arguments."""
+        return self.gradients(given)
+
     def peak_bytes(self, upstream: Any) -> int:
         return peak_bytes(partial(self.both, upstream))
 
@@ -53,7 +57,7 @@ class Route:
     def _converted(self) -> tuple[list[Any], list[Any]]:
         """As the library's arrays: the leaves that get a gradient, and all the leaves."""
         given = [np.asarray(x) if is_varied else x for is_varied, x in zip(self.subject.varied, leaves(self.args))]
-        every = [self.library.from_numpy(x) if isinstance(x, np.ndarray) else x for x in given]
+        every = [self.library.from_numpy(x) if isinstance(x, np.ndarray | Untouched) else x for x in given]
         return [*compress(every, self.subject.varied)], every
 
 
@@ -148,19 +152,39 @@ class WithJax(Route):
 
 
 class WithTorch(Route):
-    """With `again`, a pullback can be called many times, and so frees nothing as it goes."""
+    """The backward pass reaches the parameters that f uses, as in training, but leaves their `grad` alone.
+
+    With `again`, a pullback can be called many times, and so frees nothing as it goes.
+    """
 
     library: Torch
 
-    def __init__(self, subject: Subject, f: Function, again: bool) -> None:
+    def __init__(self, subject: Subject, f: Any, again: bool) -> None:
         super().__init__(subject, Torch())
-        self._f, self._again = f, again
+        is_module = isinstance(f, self.library.torch.nn.Module)
+        self._f, self._again = self._with_own_buffers(f) if is_module else f, again
         self._floats, others = self._converted()
         self._tensors = subject.merged([x.requires_grad_() for x in self._floats], others)
+        own = [w for w in self._f.parameters() if w.requires_grad] if is_module else []
+        with self.mode():
+            used = self.library.parameters_behind(self._f(*self._tensors))
+        self._sources = [*self._floats, *dict.fromkeys(own + used)]
+        if not self._sources:
+            raise TypeError("f has no backward pass to time: no argument and no parameter needs a gradient")
+
+    def _with_own_buffers(self, module: Any) -> Any:
+        """A module that shares its parameters with this one, and whose running statistics are its own."""
+        if not [*module.buffers()]:
+            return module
+        attributes = [x for part in module.modules() for x in vars(part).values() if self.library.torch.is_tensor(x)]
+        return deepcopy(module, {id(x): x for x in [*module.parameters(), *attributes]})
 
     def forward(self) -> tuple[Nest, Pullback]:
         out = self._f(*self._tensors)
-        return out, partial(self.library.pull_back, out, self._floats, retain_graph=self._again)
+        return out, partial(self.library.pull_back, out, self._sources, retain_graph=self._again)
+
+    def all_gradients(self, given: Any) -> Nest:
+        return *self.gradients(given), *given[len(self._floats) :]
 
     def peak_bytes(self, upstream: Any) -> int:
         """torch's profiler tells of each block of memory that is taken or given back."""
@@ -173,6 +197,8 @@ class WithTorch(Route):
 
 def route_named(name: str, subject: Subject, again: bool = False) -> Route:
     """`again` asks for a pullback that can be called many times."""
+    if subject.is_torch_only and name != "torch":
+        raise ValueError(f"f is torch code, so its only route is 'torch', not {name!r}")
     match name:
         case "graph":
             return Uncompiled(subject)

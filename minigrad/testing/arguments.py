@@ -103,6 +103,7 @@ class FlatArguments:
         constant: Collection[Path] = (),
         symmetric: Collection[Path] = (),
         arrange: Callable[[list[Any]], list[Any]] = list,
+        needs_floats: bool = True,
     ) -> None:
         self.names, self.tree, self.constant, self._arrange = names, tuple(args), constant, arrange
         self.symmetric = symmetric
@@ -119,11 +120,12 @@ class FlatArguments:
                 if path in symmetric and not _is_symmetric(array):
                     raise ValueError(f"symmetric= names {self.name(path)}, which is not a symmetric matrix")
                 self.slots.append(ArraySlot(self.name(path), path, array, slice(end, end := end + array.size)))
-        if not self.slots:
+        if needs_floats and not self.slots:
             raise Inconclusive(
                 "No argument holds floats that may vary, so there is no gradient to check. Write 1.0 for 1."
             )
-        self._given = np.concatenate([s.array.ravel() for s in self.slots], dtype=np.float64, casting="same_kind")
+        parts = [slot.array.ravel() for slot in self.slots]
+        self._given = np.concatenate(parts or [np.empty(0)], dtype=np.float64, casting="same_kind")
         self._infinite = np.flatnonzero(np.isinf(self._given))
         self.x = np.where(np.isinf(self._given), 0.0, self._given)
         self._slot_at = {slot.path: slot for slot in self.slots}

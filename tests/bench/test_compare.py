@@ -191,6 +191,26 @@ def test_passes_can_be_called_again_and_again(route):
             np.testing.assert_allclose(found, wanted)
 
 
+@pytest.mark.parametrize("keyword", ["vjp", "jax", "torch"])
+def test_passes_runs_the_version_that_it_is_given(keyword):
+    if keyword != "vjp":
+        pytest.importorskip(keyword)
+    tripled = {keyword: (lambda g, x: 3 * g) if keyword == "vjp" else (lambda x: 3 * x)}
+    assert np.ravel(bench.passes(lambda x: 2 * x, np.array(1.0), **tripled)[1]()).tolist() == [3]
+    assert bench.passes(lambda x: 2 * x, np.array(1.0), route="jit", **tripled)[1]() == (2,)
+
+
+def test_passes_runs_a_layers_own_backward():
+    class Tripled:
+        def forward(self, x):
+            return 2 * x
+
+        def backward(self, g):
+            return 3 * g
+
+    assert bench.passes(Tripled(), np.array(1.0))[1]() == (3,)
+
+
 def test_a_sweep_is_data_a_table_a_chart_and_a_page(tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(comparing, "PATIENCE", 0)
     sizes = {"<b>few</b>": 10, "many": 10_000}
@@ -213,6 +233,7 @@ def test_a_sweep_is_data_a_table_a_chart_and_a_page(tmp_path, monkeypatch, capsy
         (lambda: compare(gate, x, W, routes=[]), ValueError, "at least one route"),
         (lambda: compare(np.argmax, x), TypeError, "floating-point"),
         (lambda: bench.passes(gate, x, W, route="by hand"), ValueError, "needs vjp="),
+        (lambda: bench.passes(gate, x, W, vjp=gate_vjp, jax=True), TypeError, "route='by hand' or route='jax'"),
         (lambda: bench.sweep(lambda n: (np.tanh, x), [1]), TypeError, r"pair \(f, args\)"),
         (lambda: bench.sweep(lambda n: (np.tanh, [x]), []), ValueError, "at least one size"),
         (lambda: bench.sweep(lambda n: (gate, [x, x]), [7]), ValueError, "at size 7"),

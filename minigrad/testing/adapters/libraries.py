@@ -140,13 +140,13 @@ class Torch(Library):
 
     def has_own_jvp(self, out: Any) -> bool:
         """Whether this output came through a `torch.autograd.Function` that defines `jvp`."""
-        nodes, seen = [getattr(y, "grad_fn", None) for y in leaves(out)], set[Any]()
-        while nodes:
-            if (node := nodes.pop()) is not None and node not in seen:
-                seen.add(node)
-                nodes += [parent for parent, _ in node.next_functions]
         plain = self.torch.autograd.Function
-        return any(getattr(node, "_forward_cls", plain).jvp is not plain.jvp for node in seen)
+        return any(getattr(node, "_forward_cls", plain).jvp is not plain.jvp for node in _nodes_behind(out))
+
+    def parameters_behind(self, out: Any) -> list[Any]:
+        """Each `nn.Parameter` to which a backward pass from this output sends a gradient."""
+        ends = (getattr(node, "variable", None) for node in _nodes_behind(out))
+        return [x for x in ends if isinstance(x, self.torch.nn.Parameter)]
 
     def push_forward(self, f: Function, args: Sequence[Any], directions: Sequence[np.ndarray | None]) -> list[Any]:
         """Forward mode: how fast each of f's outputs moves when the leaves of `args` move in these directions."""
@@ -163,6 +163,16 @@ class Torch(Library):
             with warnings.catch_warnings(action="ignore"):  # at first use, torch warns about its own imports
                 duals = [*map(dual, map(self.from_numpy, leaves(args)), directions)]
             return [*map(rate, leaves(f(*refill(args, duals))))]
+
+
+def _nodes_behind(out: Any) -> list[Any]:
+    """The nodes of torch's graph that lead to this output."""
+    nodes, seen = [getattr(y, "grad_fn", None) for y in leaves(out)], dict[Any, None]()
+    while nodes:
+        if (node := nodes.pop()) is not None and node not in seen:
+            seen[node] = None
+            nodes += [parent for parent, _ in node.next_functions]
+    return list(seen)
 
 
 class Jax(Library):
