@@ -63,12 +63,12 @@ class TappedRun:
         def run(zero: Array) -> list[Array]:
             losses: list[Array] = []
 
-            def tapped_cell(state: Nest, x: Nest) -> tuple[Nest, None]:
-                state, y = self._step(state, x, zero)
+            def tapped_cell(state: Nest, x: Nest, *params: Nest) -> tuple[Nest, None]:
+                state, y = self._step(state, x, params, zero)
                 losses.append(_scalar(step_loss(y, len(losses)), len(losses)))
                 return state, None
 
-            mg.unroll(tapped_cell, state, xs)
+            mg.unroll(tapped_cell, state, xs, *self.params)
             self.scored = [isinstance(loss, mg.Tensor) and loss.requires_grad for loss in losses]
             return losses
 
@@ -97,13 +97,13 @@ class TappedRun:
         calls = [[of_call(t, i, call.after) for i, call in enumerate(calls)] for t, calls in enumerate(self.calls)]
         return Gradients(steps, calls)
 
-    def _step(self, state: Nest, x: Nest, zero: Array) -> tuple[Nest, Nest]:
-        inputs = [self._tapped(*named, zero) for named in [("state", state), ("x", x), ("weights", self.params)]]
+    def _step(self, state: Nest, x: Nest, params: tuple[Nest, ...], zero: Array) -> tuple[Nest, Nest]:
+        inputs = [self._tapped(*named, zero) for named in [("state", state), ("x", x), ("weights", params)]]
         self.calls.append([])
         with sigmoids() as gates:
             new, y = checked_pair(self._watched_cell(zero)(inputs[0], inputs[1], *inputs[2]))
         tapped_y = self._tapped("y", y, zero)
-        self.steps.append(StepArrays(*map(float_parts, (state, x, self.params, y))))
+        self.steps.append(StepArrays(*map(float_parts, (state, x, params, y))))
         self.states.append(float_parts(new))
         self.gates.append(gates)
         self.outputs_in_state.append(

@@ -126,3 +126,9 @@ def test_no_steps_and_weights_with_no_gradient_are_refused():
         result.contributions(0)
     with pytest.raises(IndexError, match=r"no params\[1\]"):
         result.contributions(1)
+
+
+def test_an_error_in_the_cell_gives_the_shapes_of_its_weights():
+    weights = np.ones((3, 4)), np.eye(4), np.zeros(4)  # an RNN's, and too narrow for a GRU
+    with pytest.raises(ValueError, match=r"params \[\(3, 4\), \(4, 4\), \(4,\)\]"):
+        trace(mg.gru_cell, np.zeros((2, 4)), np.ones((2, 8, 3)), *weights, step_loss=lambda y, t: np.sum(y))
