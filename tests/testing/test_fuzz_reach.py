@@ -1,5 +1,7 @@
 """How far `fuzz` reaches beyond small arguments: weights, long axes, large values, refusals and strategies."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 from hypothesis import assume
@@ -197,3 +199,21 @@ def test_any_strategy_will_do_and_its_arguments_go_by_name():
 def test_bad_input_is_explained(call, error, text):
     with pytest.raises(error, match=text):
         call()
+
+
+def test_what_was_made_inside_the_call_is_made_again_by_the_lines():
+    x = True  # the example's x must not hide this one
+    with pytest.raises(GradientMismatch) as layer:
+        fuzz(Scale(x), "x: N 4")
+    with pytest.raises(GradientMismatch) as functions:
+        fuzz(partial(lambda k, x: k * x, 2), "x: N", vjp=partial(lambda k, g, x: (k * g,), 3))
+    for caught in (layer, functions):
+        message, _, lines = str(caught.value).split("\n\n")
+        with pytest.raises(GradientMismatch) as again:
+            exec(lines, globals() | {"x": x})
+        assert str(again.value) == message and "First set" not in lines
+
+
+def test_the_lines_say_so_if_they_cannot_name_f():
+    with pytest.raises(GradientMismatch, match="# First set f to the f that you gave to fuzz"):
+        partial(fuzz, Scale(True))("x: N 4")

@@ -1,7 +1,6 @@
 """`fuzz`: `gradcheck` on shapes and values that Hypothesis draws and shrinks."""
 
 import sys
-from collections import ChainMap
 from collections.abc import Mapping
 from typing import Any
 
@@ -14,6 +13,7 @@ from minigrad.testing.adapters.libraries import as_dtype, library_for
 from minigrad.testing.arguments import Function
 from minigrad.testing.fuzzing.examples import Examples, Sizes
 from minigrad.testing.fuzzing.identity import identity
+from minigrad.testing.fuzzing.reproduction import Caller
 from minigrad.testing.fuzzing.search import FuzzFinding, FuzzSearch, Tally
 from minigrad.testing.fuzzing.target import FuzzTarget
 
@@ -69,7 +69,7 @@ def fuzz(
     library_for(f, (), library)  # a wrong name is no example's fault
     caller, chosen = sys._getframe(1), _settings(settings, max_examples)
     options = {"vjp": vjp, "like": like, "library": library, "layouts": layouts, "subsets": subsets, "order": order}
-    target = FuzzTarget(f, options, ChainMap(dict(caller.f_locals), caller.f_globals))
+    target = FuzzTarget(f, options, Caller(caller))
     what = identity((f, *options.values(), shapes, str(sizes), as_dtype(dtype).name, ties, weights))
     search = FuzzSearch(target, chosen, f"{caller.f_code.co_qualname} {what}", weights and hasattr(f, "forward"))
     failure = (

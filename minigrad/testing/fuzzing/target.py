@@ -4,7 +4,7 @@ import inspect
 import re
 import traceback
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,7 +16,7 @@ from minigrad.testing.arguments import Function
 from minigrad.testing.checking import gradcheck
 from minigrad.testing.fuzzing import values
 from minigrad.testing.fuzzing.examples import DrawnExample
-from minigrad.testing.fuzzing.reproduction import ByName, reproduction
+from minigrad.testing.fuzzing.reproduction import ByName, Caller, reproduction
 from minigrad.testing.verdicts import Report
 
 DEFAULTS = {name: parameter.default for name, parameter in inspect.signature(gradcheck).parameters.items()}
@@ -39,7 +39,7 @@ class FuzzTarget:
 
     f: Any
     options: dict[str, Any]
-    scope: Mapping[str, Any] = field(repr=False)  # the caller's variables
+    caller: Caller
 
     def ordered(self, arguments: Mapping[str, Any]) -> DrawnExample:
         """In the order of f's parameters, if they are all named after those. Otherwise, in the order given."""
@@ -54,7 +54,7 @@ class FuzzTarget:
 
     def lines(self, case: Case) -> str:
         """Python that repeats `check`."""
-        return reproduction(case.example, *self._call(case), self.scope)
+        return reproduction(case.example, *self._call(case), self.caller)
 
     def _call(self, case: Case) -> tuple[Any, dict[str, Any]]:
         """The function for `gradcheck`, and the keywords that differ from its defaults."""
