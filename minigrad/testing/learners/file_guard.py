@@ -30,6 +30,8 @@ REFUSED = {
 ACTIONS = {event: action for action, events in REFUSED.items() for event in events.split()}
 # Packages with compiled code, whose usual ways to save a file go through Python.
 AUDITED = {"numpy", "scipy", "pandas", "sklearn", "numba", "PIL", "yaml"}
+# What `shelve` and pandas's `to_hdf` would load by themselves to save a file with no event.
+UNAUDITED_STORES = {"_dbm", "_gdbm", "tables"}
 
 _guarding = ContextVar("guarding", default=False)
 
@@ -92,6 +94,8 @@ def _install_hook() -> None:
 def _audit(event: str, args: tuple[Any, ...]) -> None:
     if not _guarding.get():
         return
+    if event == "import" and (package := args[0].partition(".")[0]) in UNAUDITED_STORES:
+        raise ImportError(f"{package} is not loaded, because it could change files unseen")
     if event == "open":
         path, _, flags = args
         action = "change files" if flags & WRITING and not isinstance(path, int) and path != os.devnull else None

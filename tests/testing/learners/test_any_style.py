@@ -183,3 +183,45 @@ def test_the_shared_files(shared, is_thorough, cases):
             (result,) = diagnose(folder / name).checks
             assert result.ok == (answer["truth"] == "right"), name
             assert "lines" not in answer or result.changes[0].line in answer["lines"], name
+
+
+BATCHED = """
+def rnn_forward(xs, Wx, Wh, b):
+    hs = [np.zeros((len(xs), len(Wh)))]
+    for t in range(xs.shape[1]):
+        hs.append(np.tanh(xs[:, t] @ Wx + hs[-1] @ Wh + b))
+    return np.stack(hs[1:], axis=1)
+
+def rnn_backward(dhs, xs, Wx, Wh, b):
+    hs = rnn_forward(xs, Wx, Wh, b)
+    dxs, dWx, dWh, db, ds = [], np.zeros_like(Wx), np.zeros_like(Wh), np.zeros_like(b), 0
+    for t in reversed(range(xs.shape[1])):
+        da = (dhs[:, t] + ds) * (1 - hs[:, t] ** 2)
+        dxs.insert(0, da @ Wx.T)
+        dWx += xs[:, t].T @ da
+        share = hs[:, t - 1].T @ da * (t > 0)
+        dWh += share
+        db += da.sum(axis=0)
+        ds = da @ Wh.T
+    return np.stack(dxs, axis=1), dWx, dWh, db
+"""
+
+
+@pytest.mark.parametrize(
+    "line, slip, right",
+    [
+        ("da.sum(axis=0)", "da.sum(axis=1)", "da.sum(axis=0)"),
+        ("da.sum(axis=0)", "np.sum(da, -1)", "np.sum(da, 0)"),
+        ("da.sum(axis=0)", "da.sum()", "da.sum(axis=0)"),
+    ],
+)
+def test_a_wrong_axis_is_repaired_as_one(check, line, slip, right):
+    result = check(HEADER + BATCHED.replace(line, slip))
+    assert result.cause == "wrong-axis" and right in result.repair and "product" not in str(result)
+
+
+def test_a_transposed_result_is_not_blamed_on_a_product(check):
+    result = check(
+        HEADER + BATCHED.replace("hs[:, t - 1].T @ da * (t > 0)", "np.einsum('ni,nj->ji', hs[:, t - 1], da * (t > 0))")
+    )
+    assert result.repair and "product" not in str(result)

@@ -122,9 +122,26 @@ def test_no_repair_is_better_than_one_that_detaches_the_grads(repair):
 
 
 @pytest.mark.parametrize("slip", [("t] + dh)", "t])"), ("self.params[0].T", "self.params[0]")], ids=["wrong", "fails"])
-def test_code_that_was_written_to_replace_its_grads_is_repaired_all_the_same(repair, slip):
+def test_code_that_was_written_to_replace_its_grads_has_both_slips_repaired(repair, slip):
     text = changed(BOOK, ("[i][...] =", "[i] ="))
-    assert repair(changed(text, slip)) == text
+    assert repair(changed(text, slip)) == BOOK
+
+
+@pytest.mark.parametrize(
+    "ending",
+    ["self.grads = totals", "self.grads = *totals,", "self.grads[0], self.grads[1], self.grads[2] = totals"],
+)
+def test_a_layer_that_replaces_its_grads_is_wrong_for_a_model_that_collected_them(tmp_path, ending):
+    text = HEADER + changed(
+        BOOK, ("for i, total in enumerate(totals):\n            self.grads[i][...] = total", ending)
+    )
+    (tmp_path / "mine.py").write_text(text, encoding="utf-8")
+    (check,) = diagnose(tmp_path / "mine.py").checks
+    assert (check.ok, check.cause, check.wrong) == (False, "grads-replaced", [])
+    layer = module(repaired(text, check)).TimeRNN(np.eye(3), np.eye(3), np.zeros(3))
+    collected = list(layer.grads)
+    layer.backward(layer.forward(np.ones((2, 4, 3))))
+    assert all(grad.any() for grad in collected)
 
 
 def test_both_carries_and_the_sums_are_mended_together(repair, monkeypatch):

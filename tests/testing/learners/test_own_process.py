@@ -104,3 +104,10 @@ def test_the_report_names_real_paths_and_data_that_is_too_large(home):
 def test_a_script_that_ends_python_does_not_end_the_caller(home):
     with pytest.raises(InputError, match=r"mine\.py ended the Python that ran it, with status 3"):
         check(home, f"{RNN}os._exit(3)")
+
+
+@pytest.mark.parametrize("store", ["_dbm", "_gdbm", "tables"])
+def test_the_compiled_stores_behind_shelve_and_to_hdf_are_not_loaded(home, store):
+    """They write to a full path unseen. Few machines have all three, so the refusal itself is what is tested."""
+    diagnosis = check(home, f"{RNN}\nimport importlib\nimportlib.import_module('builtins').__import__({store!r})\n")
+    assert diagnosis.ok and f"{store} is not loaded" in str(diagnosis)

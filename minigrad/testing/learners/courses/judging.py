@@ -8,12 +8,12 @@ from minigrad.testing.learners.courses.conventions import Book, Convention, Malf
 from minigrad.testing.learners.courses.equations import equations
 from minigrad.testing.learners.courses.locating import difference, locate, wrong_steps
 from minigrad.testing.learners.courses.problem import LARGE, SMALL, CourseTrial, Problem, agree, draw
-from minigrad.testing.learners.courses.second_call import repeat
+from minigrad.testing.learners.courses.second_call import detached_grads, repeat
 from minigrad.testing.learners.courses.simulator.cell_graph import backpropagate
 from minigrad.testing.learners.courses.simulator.clipping import explain_clipping
 from minigrad.testing.learners.courses.simulator.explaining import explain
 from minigrad.testing.learners.courses.simulator.sum_slips import Prediction
-from minigrad.testing.learners.report import Check, Finding
+from minigrad.testing.learners.report import Check, Finding, listed
 from minigrad.testing.learners.sandbox import Crash, Unwritten
 
 # N, T, D, H. No two sizes are alike, so no axis can pass for another. The long one shows up truncated sums.
@@ -75,7 +75,8 @@ def examine(check: Check, convention: Convention, sizes: list[tuple[int, int, in
         unchecked = "right" if name in small[0].gradients else "not checked: backward does not set it"
         check.lines.append(f"{name:5} {f'WRONG: {faults[name]}' if name in faults else unchecked}")
     check.wrong = [name for name in names if name in faults]
-    check.ok = not faults and not mutation
+    replaced = sorted(detached_grads(convention, problems[0]))
+    check.ok = not faults and not mutation and not replaced
 
     if first:
         add_cause(check, convention, first, small, large)
@@ -85,6 +86,10 @@ def examine(check: Check, convention: Convention, sizes: list[tuple[int, int, in
         if unknown:
             check.lines.append("  Repair this first: it may be what makes the gradients wrong.")
         check.cause = check.cause if first else mutation.cause
+    if replaced:
+        text = f"The layer puts new arrays in {listed(replaced)}, so a model that collected the old ones never learns."
+        add_finding(check, convention, Finding("grads-replaced", f"{text}\nFill them: self.grads[0][...] = dWx"))
+        check.cause = check.cause if first or mutation else "grads-replaced"
     if stale:
         check.lines.append(STALE if first else f"Cause: unknown. {STALE}")
 

@@ -10,10 +10,9 @@ from minigrad.testing.learners.courses.attempt import CourseAttempt
 from minigrad.testing.learners.courses.conventions import Book, Convention, Malformed, names_used
 from minigrad.testing.learners.courses.judging import STALE, best_layout, compare, forward_fault
 from minigrad.testing.learners.courses.problem import LARGE, SMALL, Problem, agree, columns, draw
-from minigrad.testing.learners.courses.second_call import repeat
+from minigrad.testing.learners.courses.second_call import detached_grads, repeat
 from minigrad.testing.learners.courses.simulator.sum_slips import Prediction
 from minigrad.testing.learners.functions import names_in, reachable, their_functions
-from minigrad.testing.learners.nests import arrays_in, detached
 from minigrad.testing.learners.repair.functions import Editable, backward_code, editable
 from minigrad.testing.learners.repair.search import Bench, Probe, find_repair
 from minigrad.testing.learners.report import Change, Check
@@ -48,14 +47,6 @@ def code_to_edit(convention: Convention) -> list[Editable]:
     return [*filter(None, constructors), *functions]
 
 
-def detached_grads(convention: Convention, problem: Problem) -> set[str]:
-    """The gradients that a model would miss, which collects its layers' `grads` once and then calls backward."""
-    attempt = CourseAttempt(convention, problem)
-    held = arrays_in({"grads": getattr(attempt.cache, "grads", None)})
-    attempt.backward()
-    return detached(held, {"grads": getattr(attempt.cache, "grads", None)})
-
-
 def harder_and_harder(cell: str) -> list[Problem]:
     """One step carries nothing, and two with the forget gate shut carry only h's gradient. So slips show up apart."""
     one, two, four = (draw(cell, 2, steps, 5, 3) for steps in (1, 2, 4))
@@ -80,7 +71,7 @@ def probe(convention: Convention, problem: Problem, twice: bool) -> Probe:
         for call in range(1 + twice):
             got = attempt.backward()
             wrong |= {f"{name} {call}" for name, right in truth.items() if not agree(got.get(name), right)}
-        return wrong | set(attempt.changed)
+        return wrong | set(attempt.changed) | detached_grads(convention, problem)
 
     return run
 

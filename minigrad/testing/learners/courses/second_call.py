@@ -5,8 +5,9 @@ from dataclasses import replace
 import numpy as np
 
 from minigrad.testing.learners.courses.attempt import CourseAttempt
-from minigrad.testing.learners.courses.conventions import Convention, Gradients, Malformed
+from minigrad.testing.learners.courses.conventions import Book, Convention, Gradients, Malformed
 from minigrad.testing.learners.courses.problem import Problem, agree
+from minigrad.testing.learners.nests import arrays_in, detached
 from minigrad.testing.learners.report import Finding, listed
 from minigrad.testing.learners.sandbox import Crash, Unwritten
 
@@ -37,3 +38,14 @@ def repeat(convention: Convention, problem: Problem, ignored: list[str]) -> tupl
         return None, stale
     text = f"Backward changes its own cache, so a second call {second}\n{ADVICE}"
     return Finding(CAUSE, text) if second else None, []
+
+
+def detached_grads(convention: Convention, problem: Problem) -> set[str]:
+    """The gradients that a model would miss, which collects its layers' `grads` once and then runs both passes."""
+    if not isinstance(convention, Book):
+        return set()
+    attempt = CourseAttempt(convention, problem)
+    held = arrays_in({"grads": getattr(attempt.cache, "grads", None)})
+    attempt.forward(problem)
+    attempt.backward()
+    return detached(held, {"grads": getattr(attempt.cache, "grads", None)})

@@ -17,6 +17,8 @@ from minigrad.testing.learners.repair.sites import Shape, Site, shape_of
 
 VARIABLES = ast.Name | ast.Attribute | ast.Subscript
 LOOPS = ast.For | ast.While
+AXIS_LAST = {"sum", "mean", "concatenate", "stack", "split", "expand_dims", "squeeze", "flip"}  # if given by position
+REPLACED = "grads-replaced"
 CLIPPED = "Return the true gradients, and clip them in the training loop.", "clipped-inside-backward"
 SUMMED = "Each example and each step adds its whole share, so a sum belongs here, not a mean.", "mean-for-sum"
 HANDED_BACK = "Each step must hand this gradient to the one before."
@@ -66,16 +68,79 @@ def assignments(site: Site) -> Iterator[Edit]:
 
 
 def transposes(site: Site) -> Iterator[Edit]:
-    """A `.T` that is missing or is one too many."""
+    """A `.T` that is one too many, or is missing from a matrix product."""
     for node in site.reads:
         text = site.source(node)
         if isinstance(node, ast.Attribute) and node.attr == "T":
             yield site.replace(node, site.source(node.value), "This matrix must not be transposed.")
-        elif isinstance(node, VARIABLES) and getattr(site.function.parents[node], "attr", "") != "T":
-            value = site.value(text)
-            if value is None or getattr(value, "ndim", 0) == 2:
-                why = f"Going back through a product with {text} takes its transpose."
-                yield site.replace(node, f"{text}.T", why, "missing-transpose")
+        elif may_lack_transpose(site, node) and is_in_product(site, node):
+            why = f"Going back through a product with {text} takes its transpose."
+            yield site.replace(node, f"{text}.T", why, "missing-transpose")
+
+
+def other_transposes(site: Site) -> Iterator[Edit]:
+    """A `.T` that is missing anywhere else. It can make up for many another slip, so it is tried after those."""
+    for node in site.reads:
+        if may_lack_transpose(site, node) and not is_in_product(site, node):
+            yield site.replace(node, f"{site.source(node)}.T", f"{site.source(node)} must be transposed here.")
+
+
+def may_lack_transpose(site: Site, node: ast.expr) -> bool:
+    if not isinstance(node, VARIABLES) or any(
+        getattr(n, "attr", "") == "T" for n in (node, site.function.parents[node])
+    ):
+        return False
+    value = site.value(site.source(node))
+    return value is None or getattr(value, "ndim", 0) == 2
+
+
+def is_in_product(site: Site, node: ast.expr) -> bool:
+    """Whether the node is one side of a matrix product, in any of its spellings."""
+    parent = site.function.parents[node]
+    name = called(parent) if isinstance(parent, ast.Call) else getattr(parent, "attr", "")
+    return name in ("dot", "matmul") or is_operand(site, node, ast.MatMult)
+
+
+def called(call: ast.Call) -> str:
+    """`sum` for `np.sum(x)`, `x.sum()` and `sum(x)`."""
+    return getattr(call.func, "attr", getattr(call.func, "id", ""))
+
+
+def axes(site: Site) -> Iterator[Edit]:
+    """A sum, a stack or the like that goes along the wrong axis, or a sum that names none."""
+    for call in (node for node in site.reads if isinstance(node, ast.Call)):
+        name = called(call)
+        given = [keyword.value for keyword in call.keywords if keyword.arg == "axis"]
+        given += call.args[-1:] if name in AXIS_LAST and not given else []
+        numbers = [part for axis in given for part in getattr(axis, "elts", [axis])]
+        numbers = [part for part in numbers if re.fullmatch(r"-?\d", site.source(part))]
+        for number, new in product(numbers, "012"):
+            if new != (old := site.source(number)):
+                yield site.replace(number, new, f"{name} must go along axis {new} here, not axis {old}.", "wrong-axis")
+        if name == "sum" and not numbers:
+            opened = site.source(call)[:-1].rstrip(", \n")
+            for new in "012":
+                text = f"{opened}{', ' * bool(call.args or call.keywords)}axis={new})"
+                yield site.replace(call, text, f"sum must go along axis {new} only.", "wrong-axis")
+
+
+def replaced_grads(site: Site) -> Iterator[Edit]:
+    """New arrays are put in a layer's `grads`, where its old ones must be filled."""
+    if not isinstance(site.statement, ast.Assign) or site.function.tree.name == "__init__":
+        return
+    why, first = (
+        "A model holds on to the arrays in grads, so they must be filled, not replaced.",
+        site.statement.targets[0],
+    )
+    if site.target == "self.grads":
+        value = site.statement.value
+        values = site.atom(value) if isinstance(value, ast.Tuple) else site.source(value)
+        loop = f"for held, computed in zip(self.grads, {values}):"
+        yield site.replace(
+            site.statement, f"{loop}\n{site.indent(site.statement)}    held[...] = computed", why, REPLACED
+        )
+    elif parts := [p for p in getattr(first, "elts", [first]) if re.fullmatch(r"self\.grads\[\w+]", site.source(p))]:
+        yield Edit(tuple(site.function.span(part, f"{site.source(part)}[...]") for part in parts), why, REPLACED)
 
 
 def calls(site: Site) -> Iterator[Edit]:
@@ -494,7 +559,20 @@ def with_repeats(edits: Sequence[tuple[Site, Edit]]) -> Iterator[tuple[Site, Edi
 
 
 Kind = Callable[[Site], Iterator[Edit]]
-PLAINEST: list[Kind] = [assignments, transposes, calls, other_slopes, steps, other_ends, orders, indents, stray_globals]
+PLAINEST: list[Kind] = [
+    replaced_grads,
+    assignments,
+    transposes,
+    axes,
+    calls,
+    other_slopes,
+    steps,
+    other_ends,
+    orders,
+    indents,
+    stray_globals,
+    other_transposes,
+]
 UNSET: list[Kind] = [unused_targets, missing_lines, zero_carries]  # for a carry that is never handed on
 LATER: list[list[Kind]] = [
     [likely_reads],
