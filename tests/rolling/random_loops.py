@@ -22,13 +22,26 @@ STATEMENTS = [
     *("z[:, 2 * t + 2] = {}", "z[:, 2 * t + 1 : 2 * t + 3] = ({})[:, None]", "z[1, 3 * t] = ({})[0]"),
     *("u[1:] = ({})[:-1]; u, v = v, u", "u[t % D] = ({})[0]", "ring[t % 3] = {}", "y[order[t]] += {}"),
     "kept.append(y[t + 2, 0]); y[t + 3] = {}",
+    *(
+        "h = {}; kept += [h[0], h[t % D]]",
+        "u[1:] *= ({})[1:]; kept.append(u[1])",
+        "y[t] = {}; kept.append(y[T - t, 1])",
+    ),
     "for j in range(1, D): y[t + 2, j] = np.tanh(y[t + 2, j - 1] + y[t + 1, j] * h[j] + y[t + 1, j - 1]) + x[t, j]",
     "for j in range(D): c = np.tanh(c + w[j] * x[t, j] + 0.1 * j) * h",
 ]
 STARTS = ["np.zeros(D)", "np.ones(D)", "start", "start * 2", "x[1]"]
 RESULTS = [
     *("h", "c", "y", "y[T]", "z", "u", "v", "ring", "total", "hs[-2]", "hs[len(hs) // 2]", "sum(hs)"),
-    *("np.stack(hs)", "np.stack(hs[::-2], axis=1)", "np.concatenate(hs)", "np.array(kept)"),
+    *(
+        "np.stack(hs)",
+        "np.stack(hs[::-2], axis=1)",
+        "np.concatenate(hs)",
+        "np.array([*zip(hs, hs[1:])])",
+        "np.array(kept)",
+        "np.array(kept[::2])",
+        "sum(kept)",
+    ),
 ]
 TEMPLATE = """
 def f(x, w, start):

@@ -91,6 +91,39 @@ def adds_up_a_loss(x, w):
     return loss
 
 
+def jumps_about(x, w):
+    y = np.zeros((2000, D))
+    for t in range(T):
+        y[t * t] = np.tanh(y[t] @ w + x[t])
+    return y
+
+
+def samples_a_field(x, w):
+    heard = []
+    for t in range(T):
+        x = x * 1
+        x[1:] += 0.1 * np.sin(x[:-1] @ w)
+        heard += [x[3, 0], x[t, 1]]
+    return np.array(heard)
+
+
+def appends_pairs(x, w):
+    a, b, path = x[0, 0], x[0, 1], []
+    for t in range(2 * T):
+        a, b = np.sin(a * w[0, 0] + b), a + x[t // 2, 0]
+        path.append((a, b))
+    return np.array(path)
+
+
+def rescales_now_and_then(x, w):
+    h = x[0]
+    for t in range(4 * T):
+        h = np.tanh(h @ w + x[t % T])
+        if t % 4 == 0:
+            h = h / np.linalg.norm(h)
+    return h
+
+
 def only_counts(x, w):
     for _ in range(100):
         x = x + 1
@@ -153,6 +186,7 @@ def drops_a_step_that_is_nan(x, w):
 ROLLED = [
     *(fills_an_array, appends_to_a_list, reads_a_window_of_the_past, swaps_buffers, takes_buffers_by_turns),
     *(runs_backward, writes_into_its_argument, fills_a_table, has_a_short_loop_inside, adds_up_a_loss, only_counts),
+    *(jumps_about, samples_a_field, appends_pairs, rescales_now_and_then),
     *(descends, stops_some_gradients, branches_and_sorts, lies_in_a_cell),
     *(drops_eigenvectors_with_no_slope, overwrites_a_step_with_no_slope, drops_a_step_that_is_nan),
 ]
@@ -244,11 +278,11 @@ def grows(x, w):
     return w
 
 
-def jumps_about(x, w):
-    y = np.zeros((2000, D))
-    for t in range(T):
-        y[t * t] = np.tanh(y[t] @ w + x[t])
-    return y
+def has_layers(x, w):
+    h, layers = np.tile(x, 10), [np.tile(w, (10, 10)) / 9, np.tile(w.T, (10, 10)) / 7]
+    for layer in layers * 8:
+        h = np.tanh(h @ layer + 1)
+    return h
 
 
 def changes_its_ops(x, w):
@@ -260,7 +294,7 @@ def changes_its_ops(x, w):
 
 @pytest.mark.parametrize(
     ("f", "reason"),
-    [(grows, "shapes"), (jumps_about, "does not move evenly"), (changes_its_ops, "differ in their ops")],
+    [(grows, "shapes"), (has_layers, "large array of its own"), (changes_its_ops, "differ in their ops")],
 )
 def test_profile_says_why_a_loop_is_not_rolled(f, reason):
     with compiled(), mg.profile() as p:

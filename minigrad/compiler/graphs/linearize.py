@@ -17,7 +17,8 @@ from minigrad.engine.arraylike import Array
 from minigrad.engine.compound import Gradients
 from minigrad.engine.derivatives import Recording
 from minigrad.engine.op import ArrayType
-from minigrad.engine.sums import Gradient, Masked
+from minigrad.engine.sums import Gradient, Masked, Share, Sum
+from minigrad.ops.writing import replaced, updated
 
 
 class Form(IntEnum):
@@ -54,6 +55,13 @@ def in_form(g: Gradient | None, form: Form, kind: ArrayType) -> Gradient | None:
     return Masked(np.broadcast_to(kind.dtype.type(0), kind.shape) if g is None else g, mask)
 
 
+def _owned(g: Gradient | None) -> Share | None:
+    """The gradient of a written array, in a form to which those of small reads are added in place."""
+    if isinstance(g, Masked):
+        return Masked(_owned(g.gradient), _owned(g.keep))
+    return None if g is None else Sum(g.frozen(), is_written=True)
+
+
 class Linearization:
     """A graph, traced again with a tape on top. Its backward pass can then be traced for any forms of gradient."""
 
@@ -84,6 +92,7 @@ class Linearization:
         with self._lock, mode.using(self._mode):
             seeds = [self._seed(y.type, form) for y, form in zip(self.outputs, forms, strict=True)]
             whole = [Masked(g[0], np.broadcast_to(g[1], g[0].shape)) if isinstance(g, Masked) else g for g in seeds]
+            whole = [_owned(g) if y.op in (updated, replaced) else g for y, g in zip(self.outputs, whole)]
             context = copy_context()
             context.run(LINE.set, NO_LINE)  # that of the sums of shares
             gradients = context.run(self._recording.gradients, self._boxed, self._results, whole)

@@ -4,6 +4,7 @@ parts, sweeps    a part of an array; the parts that a loop's steps take one afte
 listing          a trace as a list of statements, whose operands are such parts
 repeats          where the statements repeat, and where they are wired alike too
 draft, windows   the scan that is being put together; how it follows an array that the loop fills
+leaving          what is read of a loop's values after it
 copying          the new trace, to which statements and scans are added
 loop             one stretch of steps as a scan
 rolling, tidy    every loop of a trace, innermost first; last touches to the scans

@@ -1,6 +1,7 @@
 """A scan that is being put together: the values of its step, and which parts of the old trace its operands are."""
 
 from collections.abc import Sequence
+from itertools import groupby
 from math import prod
 
 import numpy as np
@@ -56,7 +57,7 @@ class Draft:
 
     def _check_is_worth_stacking(self, parts: Sequence[Part]) -> None:
         if self.length < MANY and prod(parts[0].shape) > LARGE:
-            arrays = {part.base for part in parts if self.listing.numbers(part) is None}
+            arrays = [base for base, _ in groupby(part.base for part in parts if self.listing.numbers(part) is None)]
             if 2 * len(arrays) > self.length:
                 raise NotRolled("each of its few steps has a large array of its own, which a scan would have to copy")
 

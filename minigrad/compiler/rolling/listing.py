@@ -73,13 +73,14 @@ class Listing:
         return [[position(part.base, -1) for part in parts] for parts in self.operands]
 
     @cached_property
-    def last_uses(self) -> list[int]:
-        """For each statement, the position of the last one that reads it. The outputs are read after all of them."""
-        last = [-1] * (len(self.values) + 1)  # the spare place is for the sources that are -1
-        for position, sources in enumerate([*self.sources, [self.positions.get(y.base, -1) for y in self.outputs]]):
-            for source in sources:
-                last[source] = position
-        return last
+    def uses(self) -> list[list[tuple[int, Region | None]]]:
+        """For each statement, the positions of those that read it, and what they read. The outputs come after all."""
+        uses: list[list[tuple[int, Region | None]]] = [[] for _ in self.values]
+        for position, parts in enumerate([*self.operands, self.outputs]):
+            for part in parts:
+                if (source := self.positions.get(part.base)) is not None:
+                    uses[source].append((position, part.region))
+        return uses
 
     @cached_property
     def needed(self) -> Collection[Value]:

@@ -5,16 +5,16 @@ loop, values of this step, and values of an earlier step, which the scan carries
 """
 
 from collections import defaultdict
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from minigrad.compiler.graphs.graph import SEVERAL, Value
+from minigrad.compiler.graphs.graph import SEVERAL
 from minigrad.compiler.graphs.lines import LINE
 from minigrad.compiler.graphs.symbols import Symbol
 from minigrad.compiler.rolling.copying import Copy
 from minigrad.compiler.rolling.draft import Draft, NotRolled, StartsLater
+from minigrad.compiler.rolling.leaving import leaving
 from minigrad.compiler.rolling.listing import Listing
 from minigrad.compiler.rolling.parts import Part, everything, read, shaped, shifted, sizes, spaced
 from minigrad.compiler.rolling.repeats import Run
@@ -24,7 +24,7 @@ from minigrad.engine.arraylike import Array
 from minigrad.ops.indexing import gather
 from minigrad.ops.writing import replaced
 
-SMALL = 256  # elements of an array that any step can afford to copy
+SMALL = 16  # A scan stacks an array that it writes into only if that is at most so many times what a step writes.
 Slot = tuple[int, int]  # a statement's place, and the position of one of its operands
 
 
@@ -52,7 +52,10 @@ class Loop:
         self._statements = listing.values[run.stop - run.period : run.stop]
         self._wires: dict[Slot, Wire] = {}
         self._given: dict[Slot, list[Part]] = {}
+        self._leaving: dict[int, list[int]] = {}  # for some places, the steps whose value is read after the loop
+        self._samples: dict[Slot, list[Part]] = {}  # small parts that are read then. They count as further operands.
         self._sort_operands()
+        self._sort_results()
         self._targets = {
             place: Sweep.of([listing.targets[listing.values[position]] for position in run.column(place)])
             for place, value in enumerate(self._statements)
@@ -68,7 +71,7 @@ class Loop:
         self._made: dict[int, Symbol] = {}
         for place in range(run.period):
             self._trace(place)
-        self._leaving = {place: steps for place in range(run.period) if (steps := self._steps_read_later(place))}
+        self._sampled = {slot: self._operand(slot) for slot in self._samples}
         self._close()
 
     def _sort_operands(self) -> None:
@@ -84,6 +87,16 @@ class Loop:
                     self._given[place, k] = parts
                 else:
                     self._wires[place, k] = Wire(source_place, run.steps - 1 - step, parts)
+
+    def _sort_results(self) -> None:
+        for place, value in enumerate(self._statements):
+            samples, steps = leaving(self.listing, self.run.column(place), self.run.stop)
+            if steps and value.type == SEVERAL:
+                raise NotRolled("its steps could not be told apart")
+            if steps:
+                self._leaving[place] = steps
+            for k, parts in enumerate(samples, len(value.args)):
+                self._samples[place, k], self._wires[place, k] = parts, Wire(place, 0, parts)
 
     # Arrays that are written at another index in each step
 
@@ -108,7 +121,10 @@ class Loop:
         return part == Part.whole(part.base)
 
     def _follow(self, chain: list[int]) -> None:
-        """Give the array a window, if its writes and the reads that may see them move together."""
+        """Give the array a window, if its writes and the reads that may see them move together.
+
+        Otherwise the whole array is carried, and each step reads and writes it in place, by look-ups.
+        """
         writes, before = [self._targets[place] for place in chain], self._wires[chain[0], 0].parts[0]
         links = {(place, 0) for place in chain}
         wires = {slot: wire for slot, wire in self._wires.items() if wire.place in chain and slot not in links}
@@ -131,7 +147,7 @@ class Loop:
 
     def _outlives(self, place: int, chain: list[int]) -> bool:
         """Whether something after the loop reads the array as it was midway."""
-        return any((step, place) != (self.run.steps - 1, chain[-1]) for step in self._steps_read_later(place))
+        return any((step, place) != (self.run.steps - 1, chain[-1]) for step in self._leaving.get(place, ()))
 
     # What is carried
 
@@ -172,7 +188,6 @@ class Loop:
             return
         operands = [self._operand((place, k)) for k in range(len(value.args))]
         if target and target.moves:
-            self._check_is_affordable(value)
             ids = target.ids(value.shape, self._draft.row_of)
             self._made[place] = replaced(operands[0], shaped(operands[1], sizes(target.first)), *ids)
         else:
@@ -190,19 +205,7 @@ class Loop:
             return read(array, region, shape)
         return shaped(gather(array, *sweep.ids(array.shape, self._draft.row_of)), shape)
 
-    def _check_is_affordable(self, array: Value) -> None:
-        """Without a window the whole array is carried, and its gradient too. That must not outweigh a step's work."""
-        others = [value for place, value in enumerate(self._statements) if place not in self._targets]
-        if array.size > SMALL + 4 * sum(max(x.size for x in (value, *value.args)) for value in others):
-            raise NotRolled(
-                "it writes into a large array, and does not move evenly through it with all its reads nearby"
-            )
-
     # What leaves the loop
-
-    def _steps_read_later(self, place: int) -> list[int]:
-        last_uses, stop = self.listing.last_uses, self.run.stop
-        return [step for step, position in enumerate(self.run.column(place)) if last_uses[position] >= stop]
 
     def _is_stacked(self, place: int) -> bool:
         """If only the values of the last steps are read later, the scan's last carries serve."""
@@ -210,12 +213,14 @@ class Loop:
 
     def _close(self) -> None:
         for place in self._leaving.keys() - self._windows.keys():
-            if self._statements[place].type == SEVERAL:
-                raise NotRolled("its steps could not be told apart")
-            if self._is_stacked(place):
-                self._draft.keep(self._made[place])
-            else:
+            if not self._is_stacked(place):
                 self._earlier(place, 1)
+            elif place in self._targets and self._statements[place].size > SMALL * self._targets[place].size:
+                raise NotRolled("a large array that it writes into is read afterwards as it was midway")
+            else:
+                self._draft.keep(self._made[place])
+        for sample in self._sampled.values():
+            self._draft.keep(sample)
         for place, carries in self._carries.items():
             for back, carry in enumerate(carries):
                 self._draft.pass_on(carry, self._earlier(place, back))
@@ -228,21 +233,23 @@ class Loop:
         LINE.set(self._statements[-1].line)
         draft.emit(copy)
         for place, window in self._filled.items():
-            copy.homes[self._statements[place]] = Part.whole(window.after(copy).value)
+            copy.homes[self._statements[place], None] = Part.whole(window.after(copy).value)
+        for slot, parts in self._samples.items():
+            copy.homes.update(zip([part[:2] for part in parts], self._rows(self._sampled[slot], slot[0])))
         for place, steps in self._leaving.items():
             if place in self._windows:
                 continue
-            values = [self.listing.values[position] for position in self.run.column(place)]
             if self._is_stacked(place):
-                stack, rest = self._without_unused(draft.stacks[self._made[place].value], values), values[0].shape
-                homes = [Part(stack.value, (spaced(k, 1), *everything(rest)), rest) for k in steps]
+                homes = [*map(self._rows(self._made[place], place).__getitem__, steps)]
             else:
-                homes = [Part.whole(draft.lasts[self._earlier(place, len(values) - k).value].value) for k in steps]
-            copy.homes.update(zip([values[k] for k in steps], homes))
+                homes = [Part.whole(draft.lasts[self._earlier(place, self.run.steps - k).value].value) for k in steps]
+            column = self.run.column(place)
+            copy.homes.update(zip([(self.listing.values[column[k]], None) for k in steps], homes))
 
-    def _without_unused(self, stack: Array, values: Sequence[Value]) -> Array:
-        """A value that nothing used may be NaN. What `where` discards cannot spoil a gradient."""
-        used = np.array([value in self.listing.needed for value in values])
-        if stack.dtype.kind != "f" or used.all() or not used.any():
-            return stack
-        return np.where(used.reshape(-1, *[1] * (stack.ndim - 1)), stack, 0)
+    def _rows(self, kept: Symbol, place: int) -> list[Part]:
+        """Each step's row of a stack. One that nothing used may be NaN, so `where` keeps it out of the gradient."""
+        stack = self._draft.stacks[kept.value]
+        used = np.array([self.listing.values[position] in self.listing.needed for position in self.run.column(place)])
+        if stack.dtype.kind == "f" and used.any() and not used.all():
+            stack = np.where(used.reshape(-1, *[1] * kept.ndim), stack, 0)
+        return [Part(stack.value, (spaced(k, 1), *everything(kept.shape)), kept.shape) for k in range(len(used))]

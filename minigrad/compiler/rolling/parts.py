@@ -1,5 +1,6 @@
 """A part of an array, in one form however it was indexed: `y[t][1:]` and `y[t, 1:, None]` have the same region."""
 
+from collections.abc import Hashable
 from typing import NamedTuple
 
 from minigrad.compiler.graphs.graph import Value
@@ -55,7 +56,7 @@ def squeezed(shape: Shape) -> Shape:
     return tuple([size for size in shape if size != 1])
 
 
-def pattern(region: Region | None) -> object:
+def pattern(region: Region | None) -> Hashable:
     """What stays the same when a region is moved."""
     return region and tuple([(len(r), r.step) for r in region])
 

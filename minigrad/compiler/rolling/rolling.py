@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from minigrad.compiler.graphs.graph import Value
 from minigrad.compiler.graphs.lines import BackwardLine, Line
+from minigrad.compiler.graphs.scans import Scan
 from minigrad.compiler.rolling.copying import Copy
 from minigrad.compiler.rolling.draft import NotRolled, StartsLater
 from minigrad.compiler.rolling.listing import Listing
@@ -14,7 +15,7 @@ from minigrad.compiler.rolling.repeats import FEWEST_STEPS, Run, ending_at, runs
 
 FEWEST_OPS = 48  # in all of a loop's steps. With fewer, a scan gains nothing.
 SHORT = 128  # A loop of fewer ops is better written out in the step of the loop around it, if there is one.
-_ARRANGE = ("concatenate", "reshape", "transpose")
+_FREE = {"reshape", "transpose", "result"}  # ops that take no time
 
 
 class PythonLoop(NamedTuple):
@@ -38,14 +39,26 @@ class Rolling:
         self.loops: list[Loop] = []
         self._refused: list[tuple[Run, str]] = []
         self._is_taken = bytearray(len(listing.values))
-        runs = [run for run in runs_in(map(listing.kind, range(len(listing.values)))) if self._is_loop(run)]
-        for run in sorted(runs, key=lambda run: (run.size < SHORT, run.period)):
-            if self._is_free(run):
+        runs = [run for run in runs_in(map(listing.kind, range(len(listing.values)))) if self._is_worth_rolling(run)]
+        for run in sorted(runs, key=lambda run: (self._only_joins(run), run.size < SHORT, run.period)):
+            # One that only joins arrays, as `np.array` of a list of pairs does, waits for the loop that made them.
+            if self._is_free(run) and not (self._only_joins(run) and self._has_rolled_work()):
                 self._roll(run)
 
-    def _is_loop(self, run: Run) -> bool:
-        step = self.listing.values[run.start : run.start + run.period]
-        return run.size >= FEWEST_OPS and not all(value.op.name in _ARRANGE for value in step)
+    def _step_of(self, run: Run) -> list[Value]:
+        return self.listing.values[run.start : run.start + run.period]
+
+    def _is_worth_rolling(self, run: Run) -> bool:
+        step = self._step_of(run)
+        if all(value.op.name in _FREE for value in step):
+            return False
+        return run.size >= FEWEST_OPS or any(isinstance(value.op, Scan) for value in step)
+
+    def _only_joins(self, run: Run) -> bool:
+        return all(value.op.name in {*_FREE, "concatenate"} for value in self._step_of(run))
+
+    def _has_rolled_work(self) -> bool:
+        return bool(self.loops) and not self._only_joins(self.loops[0].run)
 
     def _is_free(self, run: Run) -> bool:
         return self._is_taken.find(1, run.start, run.stop) < 0
@@ -112,12 +125,15 @@ class Rolling:
                 (Run(ends[run.start], ends[run.stop] - ends[run.start], 1), run.steps, "its steps differ in their ops")
             )
         return [
-            PythonLoop(*self._line(run), n, why) for run, n, why in found if self._is_loop(run) and self._is_users(run)
+            PythonLoop(*self._line(run), n, why)
+            for run, n, why in found
+            if self._is_worth_rolling(run) and self._is_users(run)
         ]
 
     def _is_users(self, run: Run) -> bool:
-        """A backward pass that was traced step by step repeats too."""
-        return not any(isinstance(value.line, BackwardLine) for value in self.listing.values[run.start : run.stop])
+        """A backward pass that was traced step by step repeats too, and so may what arranges a scan's results."""
+        values = self.listing.values[run.start : run.stop]
+        return not self._only_joins(run) and not any(isinstance(value.line, BackwardLine) for value in values)
 
     def _line(self, run: Run) -> Line:
         return self.listing.values[run.stop - 1].line

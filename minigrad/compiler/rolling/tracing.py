@@ -23,6 +23,7 @@ from minigrad.engine.levels import Options
 from minigrad.engine.op import ArrayType, Op
 from minigrad.engine.tensor import Tensor, value_of
 
+MOST_PASSES = 12  # each rolls one more level of loops in loops
 LONG_TRACE = 150_000  # ops, which take about ten seconds to trace and roll
 LONG_PROGRAM = 30_000  # ops that did not roll, which take as long to compile
 
@@ -32,7 +33,7 @@ class RollingTrace(Trace):
 
     def __init__(self, lifts: bool = False) -> None:
         super().__init__(lifts)
-        self.loops: dict[tuple[str, int, bool], PythonLoop] = {}
+        self.loops: dict[tuple[str, int, int], PythonLoop] = {}  # by their lines, and the pass that rolled them
         self._log: list[Value] = []
         self._has_warned = False
 
@@ -119,16 +120,19 @@ class RollingTrace(Trace):
 
     def _in_passes(self, log: Sequence[Value], outputs: Sequence[Value]) -> Sequence[Value]:
         LINE.set(NO_LINE)
-        while (rolling := Rolling(listing := Listing(log, outputs, self.numbers))).loops:
-            self._note(rolling.rolled())
+        for number in range(1, MOST_PASSES + 1):
+            rolling = Rolling(listing := Listing(log, outputs, self.numbers))
+            if not rolling.loops:
+                self._note(rolling.not_rolled(), 0)
+                break
+            self._note(rolling.rolled(), number)
             self._log = log = []
             outputs = rolling.emit(Copy(listing, self, log))
-        self._note(rolling.not_rolled())
         return outputs
 
-    def _note(self, loops: Sequence[PythonLoop]) -> None:
+    def _note(self, loops: Sequence[PythonLoop], rolled_by: int) -> None:
         for loop in loops:
-            self.loops.setdefault((loop.file, loop.line, loop.is_rolled), loop)
+            self.loops.setdefault((loop.file, loop.line, rolled_by), loop)
 
 
 def _since(birth: int, logged: Sequence[Value], outputs: Sequence[Value]) -> list[Value]:

@@ -1,7 +1,9 @@
 """An array that a loop fills as it goes, as in `y[t + 1] = f(y[t], y[t - 1])`.
 
-To carry the whole array would cost its size at each step. But a step touches only a *window* of it, which moves along
-one axis. The window is cut into *cells*, here y[t - 1], y[t] and y[t + 1], such that each moves onto another. The cell
+If the whole array were carried, no work on it could leave the scan or stay in registers. But a step touches only a
+*window* of it, which moves along one axis.
+
+The window is cut into *cells*, here y[t - 1], y[t] and y[t + 1], such that each moves onto another. The cell
 in front, which no step has written yet, comes from the array as it was before the loop. Those behind it are carried.
 The hindmost one that is written never changes again, so the scan stacks it, and one write puts the stack in the array.
 """
@@ -27,11 +29,11 @@ from minigrad.compiler.rolling.parts import (
     squeezed,
     written,
 )
-from minigrad.compiler.rolling.repeats import FARTHEST_BACK
 from minigrad.compiler.rolling.sweeps import Sweep
 from minigrad.engine.arraylike import Array, Shape
 from minigrad.engine.op import ArrayType
 
+FEW_CELLS, MOST_CELLS = 8, 256  # Each step hands on every cell. It may have few that it does not read.
 Cells = dict[range, Symbol]  # what each cell holds at some point of the step, by its place in the first step
 
 
@@ -41,8 +43,9 @@ def can_slide(writes: Sequence[Sweep], reads: Sequence[Sweep]) -> bool:
     if len(motions) > 1 or (motion := motions.pop()) is None:
         return False
     axis, distance = motion
-    span = _hull([sweep.first[axis] for sweep in (*writes, *reads)])
-    return all(sweep.first[axis].step == 1 for sweep in writes) and len(span) <= (FARTHEST_BACK + 1) * abs(distance)
+    touched = [sweep.first[axis] for sweep in (*writes, *reads)]
+    longest = min(FEW_CELLS * abs(distance) + 2 * sum(map(len, touched)), MOST_CELLS * abs(distance))
+    return all(sweep.first[axis].step == 1 for sweep in writes) and len(_hull(touched)) <= longest
 
 
 class Window:
