@@ -6,7 +6,7 @@ from scipy import special
 
 import minigrad as mg
 from tests.compiler.thresholds import lowered
-from tests.transforms.agreement import assert_jit_equals, assert_scan_equals_unroll, compiled, normal
+from tests.transforms.agreement import assert_jit_equals, assert_same, assert_scan_equals_unroll, compiled, normal
 
 
 @pytest.mark.parametrize(
@@ -35,6 +35,24 @@ def test_a_large_factorisation_in_a_cell():
 def test_equal_elements_are_left_in_numpys_order(size):
     x = np.round(normal(size))
     assert_jit_equals(lambda x: (np.argsort(x), np.argsort(x, stable=True), np.argpartition(x, 2)), x, tolerance=0)
+
+
+@pytest.mark.parametrize(
+    ("pick", "is_one_end"),
+    [
+        (lambda order: order[:, :5], True),
+        (lambda order: order[:, ::-1][1, :5], True),
+        (lambda order: (order.T[-1], order[0, -9:-3]), True),
+        (lambda order: (order[:, :5], order[:, -5:]), False),
+        (lambda order: (order[:, :5], order), False),
+    ],
+)
+def test_only_the_end_of_an_argsort_that_is_read_is_sorted(pick, is_one_end):
+    f, distinct = mg.jit(lambda x: pick(np.argsort(x))), normal(2, 2000)
+    with compiled() as ran:
+        for x in distinct, np.round(distinct), np.where(distinct > 2, np.nan, distinct), np.maximum(distinct, -2):
+            assert_same(f(x), pick(np.argsort(x)), 0)
+    assert ("argsort_end" in ran[0].text) == is_one_end
 
 
 @pytest.mark.parametrize("side", ["left", "right"])

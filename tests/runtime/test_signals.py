@@ -37,13 +37,24 @@ def mixed_rows(h, length):
     return mg.scan(lambda h, _: (np.tanh(h @ h.T), None), h, None, length=length)[0]
 
 
+def sorts(h, length):
+    return mg.scan(lambda h, _: (np.sort(np.sin(h) + 1), None), h, None, length=length)[0]
+
+
 def nested(h, length):
     return mg.scan(lambda h, _: (sines(h, 3) / 2, None), h, None, length=length)[0]
 
 
 @pytest.mark.parametrize(
     ("loop", "shape", "threads"),
-    [(sines, (), 1), (sines, (300,), 1), (sines, (6, 300), 3), (mixed_rows, (200, 200), 2), (nested, (300,), 1)],
+    [
+        (sines, (), 1),
+        (sines, (300,), 1),
+        (sines, (6, 300), 3),
+        (mixed_rows, (200, 200), 2),
+        (nested, (300,), 1),
+        (sorts, (50,), 1),
+    ],
 )
 def test_ctrl_c_stops_a_scan_and_the_next_call_works(loop, shape, threads, monkeypatch):
     h = normal(*shape)

@@ -12,5 +12,6 @@ from minigrad.compiler.records import (  # noqa: F401
     reductions,
     running,
     searching,
+    sorting,
     writing,
 )

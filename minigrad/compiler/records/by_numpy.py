@@ -33,7 +33,6 @@ class ByNumpy(Record):
         return CALL + 20 * sum(x.size for x in value.args)
 
 
-@record("sort", "argsort", "partition", "argpartition")
 @record("gamma", "gammaln", "psi", "polygamma", "beta", "betaln", "logit", "erfinv", "erfcinv", "ndtri")
 class NeverFailing(ByNumpy):
     """These take any numbers, so they can be done for all the steps of a scan in one call."""

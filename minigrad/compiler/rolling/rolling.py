@@ -121,14 +121,10 @@ class Rolling:
         for run in runs_in([(value.op.name, value.line) for value in values]):
             found.append((run, run.steps, "its steps differ in their shapes, dtypes or options"))
         for run in runs_in([values[k].line for k in ends[:-1]]):
-            found.append(
-                (Run(ends[run.start], ends[run.stop] - ends[run.start], 1), run.steps, "its steps differ in their ops")
-            )
-        return [
-            PythonLoop(*self._line(run), n, why)
-            for run, n, why in found
-            if self._is_worth_rolling(run) and self._is_users(run)
-        ]
+            whole = Run(ends[run.start], ends[run.stop] - ends[run.start], 1)
+            found.append((whole, run.steps, "its steps differ in their ops"))
+        found = [entry for entry in found if self._is_worth_rolling(entry[0]) and self._is_users(entry[0])]
+        return [PythonLoop(*self._line(run), steps, reason) for run, steps, reason in found]
 
     def _is_users(self, run: Run) -> bool:
         """A backward pass that was traced step by step repeats too, and so may what arranges a scan's results."""
