@@ -8,6 +8,7 @@ import pytest
 
 import minigrad as mg
 import minigrad.numpy as np
+from minigrad.compiler.lowering.steps import Loop, Repeat
 from minigrad.compiler.passes.parallel_axes import every_value
 from tests.compiler.thresholds import UNROLLED, lowered
 from tests.transforms.agreement import assert_same, compiled, normal
@@ -285,6 +286,11 @@ def has_layers(x, w):
     return h
 
 
+def filters(x, w):
+    signal = np.tile(x.ravel(), 10)
+    return sum(x[k, 0] * signal[k : k + 1500] for k in range(T)) * w[0, 0]
+
+
 def changes_its_ops(x, w):
     for t in range(T):
         w = np.cos(w) if DATA[t, 0] > 0 else np.sin(np.sin(w))
@@ -294,7 +300,12 @@ def changes_its_ops(x, w):
 
 @pytest.mark.parametrize(
     ("f", "reason"),
-    [(grows, "shapes"), (has_layers, "large array of its own"), (changes_its_ops, "differ in their ops")],
+    [
+        (grows, "shapes"),
+        (has_layers, "large array of its own"),
+        (filters, "overlap"),
+        (changes_its_ops, "differ in their ops"),
+    ],
 )
 def test_profile_says_why_a_loop_is_not_rolled(f, reason):
     with compiled(), mg.profile() as p:
@@ -322,3 +333,40 @@ def test_a_long_trace_warns_once_and_names_scan(limit, f):
             mg.jit(f)(X, W)
     (warning,) = caught
     assert "mg.scan" in str(warning.message) and warning.filename == __file__
+
+
+@pytest.mark.parametrize("discards", [False, True])
+def test_a_stencil_carries_a_mask_backward_only_if_it_discards_something(discards):
+    def f(x, w):
+        u = x[:, 0] ** 2
+        for _ in range(T):
+            if discards:
+                u[0] = 0  # the root of it, which has no slope, is overwritten at the next step
+                u[:-1] = np.sqrt(u[:-1]) + u[1:] * w[0, 0] ** 2
+            else:
+                u[1:-1] = np.sqrt(u[:-2] + u[1:-1] + u[2:]) * w[0, 0] ** 2
+        return u
+
+    with compiled() as ran:
+        got = mg.jit(gradient(f))(X, W)
+    assert_same(got, gradient(f)(X, W))
+    assert ("where" in ran[0].text) == discards
+
+
+def test_the_work_of_a_loop_that_jumps_about_in_a_large_array_is_linear():
+    def instructions(steps, rounds=1):
+        inner = [instructions(step.steps, rounds * len(step.rounds)) for step in steps if isinstance(step, Repeat)]
+        return sum(inner) + rounds * sum(step.instructions for step in steps if isinstance(step, Loop))
+
+    def f(x):
+        y, h = np.zeros_like(x), x[0]
+        for t in range(len(x)):
+            y[7 * t % len(x)] = np.tanh(h + x[t])
+            h = np.sin(y[11 * t % len(x)] + h)
+        return np.sum(y**2) + np.sum(h)
+
+    with compiled(times=2) as ran:
+        for length in 50, 400:
+            mg.jit(mg.grad(f))(normal(length, 16))
+    short, long = (instructions(executable.steps(1)) for executable in ran)
+    assert long < 10 * short

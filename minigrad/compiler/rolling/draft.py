@@ -18,6 +18,7 @@ from minigrad.engine.op import ArrayType
 
 LARGE = 1 << 10  # elements. A list of such arrays, as of each layer's weights, is worth stacking
 MANY = 32  # only for this many steps.
+OVERLAP = 4  # times its own size. No array is copied to a stack of large slices that is larger.
 
 
 class NotRolled(Exception):
@@ -56,10 +57,13 @@ class Draft:
         return self._given[key]
 
     def _check_is_worth_stacking(self, parts: Sequence[Part]) -> None:
-        if self.length < MANY and prod(parts[0].shape) > LARGE:
-            arrays = [base for base, _ in groupby(part.base for part in parts if self.listing.numbers(part) is None)]
-            if 2 * len(arrays) > self.length:
-                raise NotRolled("each of its few steps has a large array of its own, which a scan would have to copy")
+        if (size := prod(parts[0].shape)) <= LARGE:
+            return
+        arrays = [base for base, _ in groupby(part.base for part in parts if self.listing.numbers(part) is None)]
+        if self.length < MANY and 2 * len(arrays) > self.length:
+            raise NotRolled("each of its few steps has a large array of its own, which a scan would have to copy")
+        if len(arrays) == 1 and size * len({*parts}) > OVERLAP * arrays[0].size:
+            raise NotRolled("its steps read large slices that overlap, each of which a scan would have to copy")
 
     def row_of(self, table: np.ndarray) -> Symbol:
         symbol = self.trace.input(ArrayType(table.shape[1:], table.dtype))

@@ -84,10 +84,13 @@ class Sweep(NamedTuple):
             places = np.array(taken).reshape(-1, *[1] * (count - axis - 1))
             if not shifts.any():
                 ids.append(places)
+            elif each_step is None:
+                ids.append(shifts + places)
             else:
-                ids.append(each_step(shifts + places) if each_step else shifts + places)
+                ids.append(each_step(shifts) + places)
         return ids
 
     @property
     def size(self) -> int:
+        """That of one step's region."""
         return prod(sizes(self.first))

@@ -3,9 +3,9 @@
 If the whole array were carried, no work on it could leave the scan or stay in registers. But a step touches only a
 *window* of it, which moves along one axis.
 
-The window is cut into *cells*, here y[t - 1], y[t] and y[t + 1], such that each moves onto another. The cell
-in front, which no step has written yet, comes from the array as it was before the loop. Those behind it are carried.
-The hindmost one that is written never changes again, so the scan stacks it, and one write puts the stack in the array.
+The window is cut into *cells*, here y[t - 1], y[t] and y[t + 1], such that each moves onto another. The cell in front,
+which no step has written yet, comes from the array as it was before the loop. Those behind it are carried. The hindmost
+one that is written never changes again, so the scan stacks it, and one write puts the stack in the array.
 """
 
 from collections import defaultdict
