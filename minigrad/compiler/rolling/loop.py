@@ -74,6 +74,11 @@ class Loop:
         self._sampled = {slot: self._operand(slot) for slot in self._samples}
         self._close()
 
+    @property
+    def carries_whole(self) -> bool:
+        """Whether it writes all over an array that has no window. Its scan then begins by copying the whole."""
+        return any(target.moves and place not in self._windows for place, target in self._targets.items())
+
     def _sort_operands(self) -> None:
         listing, run = self.listing, self.run
         for place, value in enumerate(self._statements):

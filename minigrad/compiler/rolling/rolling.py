@@ -65,28 +65,30 @@ class Rolling:
 
     def _roll(self, run: Run) -> None:
         reason = "its steps do not take their operands from the same places"
-        for attempt in self._ways_to_cut(run):
+        for attempt, is_last in self._ways_to_cut(run):
             loops = []
             for stretch in attempt:
                 try:
                     loops.append(self._loop(stretch))
                 except NotRolled as refusal:
                     reason = str(refusal)
+            if len(loops) > 1 and not is_last and any(loop.carries_whole for loop in loops):
+                continue  # one scan, which goes unevenly, copies it only once
             if 2 * sum(loop.run.size for loop in loops) >= run.size:
                 self.loops += loops
                 self._is_taken[run.start : run.stop] = bytes([1]) * run.size
                 return
         self._refused.append((run, reason))
 
-    def _ways_to_cut(self, run: Run) -> Iterator[list[Run]]:
-        """Lists of stretches that are long enough, the most promising first."""
+    def _ways_to_cut(self, run: Run) -> Iterator[tuple[list[Run], bool]]:
+        """Lists of stretches that are long enough, the most promising first, each with whether it is the last."""
         even = [*stretches(self.listing, run, evenly=True)]
         ((usual, count),) = Counter(stretch.steps for stretch in even).most_common(1)
         if count >= FEWEST_STEPS and run.period < usual * run.period < max(SHORT, FEWEST_STEPS * run.period):
-            yield self._long(ending_at(run.stop, usual * run.period, run.size), True)  # a loop of short loops
-        yield [stretch for stretch in even if stretch.steps >= FEWEST_STEPS]
+            yield self._long(ending_at(run.stop, usual * run.period, run.size), True), False  # a loop of short loops
+        yield [stretch for stretch in even if stretch.steps >= FEWEST_STEPS], len(even) == 1
         if len(even) > 1:
-            yield self._long(run, False)
+            yield self._long(run, False), True
 
     def _long(self, run: Run, evenly: bool) -> list[Run]:
         return [stretch for stretch in stretches(self.listing, run, evenly) if stretch.steps >= FEWEST_STEPS]
