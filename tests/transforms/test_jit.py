@@ -541,3 +541,10 @@ def test_a_large_factorisation_is_left_to_numpy_between_compiled_parts():
             assert_same(leaves(f(*args)), leaves(expected))
     with pytest.raises(np.linalg.LinAlgError):
         mg.jit(np.linalg.cholesky)(-np.eye(40))
+
+
+@pytest.mark.parametrize("pivots", [[1e200, 1e200, 1e-200, 1e-200], [1e-200, 1e-200, 1e200, 1e200]])
+def test_a_determinant_whose_partial_products_leave_the_range_is_left_to_numpy(pivots):
+    value, gradient = mg.jit(mg.value_and_grad(np.linalg.det))(np.diag(pivots))
+    np.testing.assert_allclose(value, 1)
+    np.testing.assert_allclose(gradient, np.diag(1 / np.array(pivots)))

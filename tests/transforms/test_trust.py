@@ -542,17 +542,59 @@ def test_an_error_that_the_function_asks_numpy_for_is_raised():
         assert mg.jit(f)(np.zeros(1)) == 0
 
 
+REAL, REALS, FACTORS = float, (int, float), {float: 2}
+
+
+def keeps_the_type(x):
+    kind = type(x)
+    return x * 2 if kind is float else x
+
+
 @pytest.mark.parametrize(
     "f",
-    [lambda x: x * 2 if type(x) in (int, float) else x, lambda x: x if type(x) not in [np.ndarray, float] else x * 2],
+    [
+        lambda x: x * 2 if type(x) in (int, float) else x,
+        lambda x: x if type(x) not in [np.ndarray, float] else x * 2,
+        lambda x: x * 2 if type(x) is REAL else x,
+        lambda x: x * 2 if type(x) in REALS else x,
+        lambda x: x * 2 if float is type(x) else x,
+        lambda x: x * 2 if type([x][0]) is float else x,
+        lambda x: x * 2 if type(x).__name__ == "float" else x,
+        lambda x: x * FACTORS.get(type(x), 1),
+        lambda x: x * 2 if [*map(type, [x])] == [float] else x,
+        keeps_the_type,
+    ],
 )
-def test_a_test_of_a_type_among_several_takes_its_true_branch(f):
+def test_a_choice_by_type_takes_its_true_branch(f):
     with pytest.warns(mg.NotCompiledWarning, match="isinstance"):
         assert mg.jit(f)(1.0) == 2
 
 
-def test_a_test_for_containers_compiles():
-    assert_jit_equals(lambda x: x[0] if type(x) in (list, tuple) else x * 2, X)
+def complains_of_the_type(x):
+    if not hasattr(x, "shape"):
+        raise TypeError(f"expected an array, got {type(x)}")
+    return x * 2
+
+
+class Doubler:
+    def __call__(self, x):
+        kind = type(self)
+        return x * 2 if kind is Doubler else x
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda x: x[0] if type(x) in (list, tuple) else x * 2,
+        lambda x: x if type(x) is Doubler else x * 2,
+        lambda x: x if isinstance(x, type) else x * 2,
+        lambda x: type([x])(y * 2 for y in [x]),
+        complains_of_the_type,
+        Doubler(),
+    ],
+)
+def test_other_uses_of_type_compile(f):
+    assert_jit_equals(f, X)
 
 
 def test_a_variable_among_the_built_ins_is_watched(monkeypatch):

@@ -118,12 +118,21 @@ def solve(a: Array, b: Array) -> Array:
     return _as_dtype(x, b.dtype)
 
 
+def _safe_to_multiply(pivots: list[Array]) -> list[Array]:
+    """The pivots. If a product of some of them might leave the range of float64, the alarm leaves the call to NumPy."""
+    sizes = [np.where(pivot == 0, 1, abs(pivot)) for pivot in pivots]
+    most = reduce(operator.mul, [np.maximum(size, 1) for size in sizes])
+    least = reduce(operator.mul, [np.minimum(size, 1) for size in sizes])
+    is_safe = (most < 1e300) & (least > 1e-300)
+    return [*pivots[:-1], alarm_if(pivots[-1], ~is_safe, message="A determinant is out of range")]
+
+
 def det(a: Array) -> Array:
     """The product of the pivots, with its sign."""
     if not a.size:
         return np.ones(a.shape[:-2], a.dtype)
     steps, pivots = _eliminate(a)
-    return _as_dtype(_signed(steps, reduce(operator.mul, pivots))[..., 0, 0], a.dtype)
+    return _as_dtype(_signed(steps, reduce(operator.mul, _safe_to_multiply(pivots)))[..., 0, 0], a.dtype)
 
 
 def cofactors(a: Array) -> Array:
@@ -132,7 +141,7 @@ def cofactors(a: Array) -> Array:
         return np.ones(a.shape, a.dtype)
     steps, pivots = _eliminate(a)
     tops, x = _follow(steps, np.broadcast_to(np.eye(a.shape[-1]), a.shape))
-    later_pivots = pivots[-1]
+    later_pivots = _safe_to_multiply(pivots)[-1]
     for step, top in zip(reversed(steps), reversed(tops)):
         known = np.sum(step.right.mT * x, -2, keepdims=True)
         x = _joined([later_pivots * top - known, step.pivot * x], -2)

@@ -22,6 +22,7 @@ from typing import Any
 
 import numpy as np
 
+from minigrad.engine.levels import Box
 from minigrad.transforms.trust.guards import field, is_value
 from minigrad.transforms.trust.trusted import is_ours, is_pure, is_trusted
 from minigrad.transforms.wrapper import Wrapper
@@ -40,6 +41,11 @@ def is_array(x: Any) -> bool:
     if isinstance(x, np.ndarray):
         return not x.dtype.hasobject and (type(x) is np.ndarray or is_ours(type(x).__module__))
     return type(x) in (array, bytearray)
+
+
+def is_never_traced(kind: object) -> bool:
+    """Whether this is a class whose objects no symbol stands for."""
+    return isinstance(kind, type) and not issubclass(kind, float | np.generic | np.ndarray | Box)
 
 
 def is_generator(x: object) -> bool:

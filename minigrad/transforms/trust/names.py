@@ -8,7 +8,7 @@ from types import CodeType
 from typing import NamedTuple
 
 _BY_NAME = {"getattr", "hasattr", "setattr"}
-_TRACED_CLASSES = {"float", "float32", "float64", "ndarray", "Tensor"}
+_STATEMENT_ENDS = ("RAISE", "STORE", "RETURN", "POP", "JUMP")
 _FILLERS = {"EXTENDED_ARG", "PUSH_NULL", "PRECALL", "NOP"}
 _ON_ATTRIBUTES = {"LOAD_ATTR", "LOAD_METHOD", "STORE_ATTR", "DELETE_ATTR"}
 
@@ -29,7 +29,7 @@ class Names(NamedTuple):
     of_new_object: set[str]  # in a constructor, those of `self` and of `super()`. They are not an older object's.
     imports: dict[str, int]  # with a dot in front for each level of a relative one
     rebinds: bool  # whether it assigns to a global or nonlocal variable
-    type_test: int  # a line like `type(x) is float`, or 0
+    type_tests: dict[str, int]  # what `type(x)` is compared with, and on which line. "" stands for anything.
 
 
 @lru_cache(4096)
@@ -38,7 +38,7 @@ def names_in(code: CodeType, file: str = "") -> Names:
     steps = [step for step in dis.get_instructions(code) if step.opname not in _FILLERS or step.is_jump_target]
     chains: dict[Chain, int] = {}
     attributes, imports, rebinds, chained = set[str](), dict[str, int](), False, -1
-    type_test = 0
+    type_tests: dict[str, int] = {}
     of_new_object, is_constructor = set[str](), code.co_name in ("__init__", "__post_init__") and code.co_argcount > 0
     for k, step in enumerate(steps):
         line = (step.positions and step.positions.lineno) or code.co_firstlineno
@@ -48,9 +48,11 @@ def names_in(code: CodeType, file: str = "") -> Names:
             if is_global and step.argval in _BY_NAME and (name := _constant_name(steps[k + 1 : k + 12])):
                 attributes.add(name)
                 continue
-            if is_global and step.argval == "type" and (use := _use_of_class(steps[k + 1 : k + 32])):
-                type_test = line if use in _TRACED_CLASSES else type_test
-                continue
+            if is_global and step.argval == "type" and not _is_tested(steps, k, ()):
+                classes = _compared_with(step, steps[k + 1 :])
+                type_tests |= dict.fromkeys(classes or (), line)
+                if classes is not None and "" not in classes:  # so no object of that class is made
+                    continue
             following = _attributes_at(steps, k + 1) if step.opname.startswith("LOAD") else ()
             if step.argval.isidentifier():  # other names are those by which pytest explains a failed assert
                 is_asking = step.argval in _BY_NAME and steps[k + 1].opname == "LOAD_GLOBAL"
@@ -73,14 +75,14 @@ def names_in(code: CodeType, file: str = "") -> Names:
     for inner in [names_in(x, file) for x in code.co_consts if isinstance(x, CodeType)]:
         attributes |= inner.attributes
         imports |= inner.imports
-        type_test = type_test or inner.type_test
+        type_tests |= inner.type_tests
         for chain, line in inner.chains.items():
             if chain.is_global or chain.variable in code.co_freevars:
                 chains.setdefault(chain, line)
                 rebinds |= inner.rebinds
             else:  # one of this code's own variables
                 attributes.update(chain.attributes)
-    return Names(chains, attributes, of_new_object, imports, rebinds, type_test)
+    return Names(chains, attributes, of_new_object, imports, rebinds, type_tests)
 
 
 def _last(variables: str | tuple[str, ...]) -> str:
@@ -110,27 +112,33 @@ def _constant_name(steps: Sequence[dis.Instruction]) -> str | None:
     return rest[0].argval if is_straight and call.opname == "CALL" and call.argval == count else None
 
 
-def _use_of_class(steps: Sequence[dis.Instruction]) -> str | None:
-    """After `type`: "__name__" for `type(x).__name__`, "float" for `type(x) is float`, and None if it may be called."""
-    if not steps or not _loads_one_thing(steps[0]):
+def _compared_with(load: dis.Instruction, later: Sequence[dis.Instruction]) -> list[str] | None:
+    """The classes that may decide something, after this load of `type`: ["float"] for `type(x) is float`.
+
+    It is [] if the class only goes into a message, None if it is `self`'s, is called or is asked for an attribute,
+    and [""] for any other use, such as `table[type(x)]`.
+    """
+    calls = [k for k, step in enumerate(later) if step.opname.startswith("CALL") and _start(step) == _start(load)]
+    if not calls:
+        return [""] if load.opname.startswith("LOAD") and not _attributes_at(later, 0) else None
+    rest = later[calls[0] + 1 :]
+    ending = next((step.opname for step in rest if step.opname.startswith(_STATEMENT_ENDS)), "")
+    attributes = _attributes_at(rest, 0)
+    is_named = attributes[:1] in (("__name__",), ("__qualname__",))
+    is_of_self = calls[0] == 1 and later[0].argval == "self"
+    if ending.startswith("RAISE") or (is_named and (is_of_self or "JUMP" not in ending)):
+        return []
+    if is_of_self or (not is_named and (attributes or len(calls) > 1)):
         return None
-    rest = steps[1 + len(_attributes_at(steps, 1)) :]
-    if len(rest) < 3 or rest[0].opname != "CALL":
-        return None
-    if _attributes_at(rest, 1)[:1] in (("__name__",), ("__qualname__",)):
-        return "__name__"
-    if classes := _listed_after(rest[1:]):
-        return next((name for name in classes if name in _TRACED_CLASSES), classes[0])
-    other = [rest[1].argval, *_attributes_at(rest, 2)]
-    comparisons = [step.opname for step in rest[len(other) + 1 : len(other) + 2]]
-    return str(other[-1]) if _loads_one_thing(rest[1]) and comparisons in (["IS_OP"], ["COMPARE_OP"]) else None
+    loads = [*takewhile(lambda step: step.opname == "LOAD_GLOBAL", rest)]
+    after = [step.opname.partition("_")[0] for step in rest[len(loads) : len(loads) + 2]]
+    is_test = after == ["BUILD", "CONTAINS"] or (len(loads) == 1 and after[0] in ("IS", "COMPARE"))
+    return [step.argval for step in loads] if loads and is_test else [""]
 
 
-def _listed_after(steps: Sequence[dis.Instruction]) -> list[str]:
-    """The names, if these instructions are the end of a test such as `... in (int, np.float64)`."""
-    loads = [*takewhile(lambda step: step.opname.startswith("LOAD"), steps)]
-    ending = [step.opname.partition("_")[0] for step in steps[len(loads) : len(loads) + 2]]
-    return [str(step.argval) for step in loads] if ending == ["BUILD", "CONTAINS"] else []
+def _start(step: dis.Instruction) -> object:
+    """Where in the source its expression begins. A call begins where its function does."""
+    return step.positions and (step.positions.lineno, step.positions.col_offset)
 
 
 def _is_tested(steps: Sequence[dis.Instruction], k: int, following: Sequence[str]) -> bool:

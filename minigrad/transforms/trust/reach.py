@@ -251,11 +251,11 @@ class Reach:
             return
         names = names_in(code, code.co_filename)
         self._mentions.add_code(names)
-        if names.type_test and not self._is_waived and not self._entry:
-            raise _Opaque(
-                "it compares type(x) with a class, which a traced value would fail (use isinstance)",
-                (code.co_filename, names.type_test),
-            )
+        if not self._is_waived and not self._entry and "type" not in f.__globals__:
+            for other, number in names.type_tests.items():
+                if not kinds.is_never_traced(f.__globals__.get(other, vars(builtins).get(other))):
+                    reason = "it looks at type(x), which is not the same for a traced value (use isinstance)"
+                    raise _Opaque(reason, (code.co_filename, number))
         self.rebinds |= names.rebinds
         for default in "__defaults__", "__kwdefaults__":
             if getattr(f, default):
