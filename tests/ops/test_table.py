@@ -168,7 +168,7 @@ def test_a_row_that_is_marked_eager_does_not_compile(row):
 NOT_OPS = """
     tensor Tensor InputError NotCompiledWarning primitive grad value_and_grad vjp jvp jacobian hessian no_grad
     stop_gradient checkpoint detect_anomaly profile to_dot unroll scan scan_source pure jit vmap rnn_cell lstm_cell
-    gru_cell SGD Adam clip_by_norm clip_by_value clipped get_threads set_threads save load tree_map
+    gru_cell SGD Adam clip_by_norm clip_by_value clipped get_threads set_threads save load tree_map cond while_loop
 """
 
 
