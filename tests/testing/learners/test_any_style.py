@@ -213,6 +213,7 @@ def rnn_backward(dhs, xs, Wx, Wh, b):
         ("da.sum(axis=0)", "da.sum(axis=1)", "da.sum(axis=0)"),
         ("da.sum(axis=0)", "np.sum(da, -1)", "np.sum(da, 0)"),
         ("da.sum(axis=0)", "da.sum()", "da.sum(axis=0)"),
+        ("(dxs, axis=1)", "(dxs, axis=0)", "(dxs, axis=1)"),
     ],
 )
 def test_a_wrong_axis_is_repaired_as_one(check, line, slip, right):

@@ -234,6 +234,12 @@ class ClaimComparison:
             is_in_cache = place.way is Delivery.STORED and (place.name.count(".") > 1 or not self.found[place].any())
             if self._looks_like_gradient(place) and not is_in_cache:
                 yield place
+        # A sequence's gradient that was stacked along the wrong axis must count as wrong, and not as absent.
+        shape, others = self.slopes.live[name].shape, {array.shape for array in self.slopes.live.values()}
+        for place, array in self.found.items() if len(shape) > 2 and not self.slopes.is_weight(name) else ():
+            is_permuted = np.shape(array) not in others and sorted(np.shape(array)) == sorted(shape)
+            if is_permuted and place.way is Delivery.RETURNED and self._looks_like_gradient(place):
+                yield place
 
     def unmatched(self) -> list[str]:
         """The weights for which no gradient was found."""
