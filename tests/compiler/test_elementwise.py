@@ -16,10 +16,11 @@ from tests.compiler.vectors import TARGETS, run, run_with_alarms, source
 
 DTYPES = [np.dtype(code) for code in ("?", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "f4", "f8")]
 TESTED_APART = {"astype", "where", "alarm_if", "checked_ids"}
-LEFT_TO_SCIPY = set("beta betaln erfcinv erfinv gamma gammaln log_ndtr logit ndtri polygamma psi".split())
+DROPPED = {"fragile"}  # only its gradient does anything
+LEFT_TO_SCIPY = set("beta betaln erfcinv erfinv gamma gammaln logit ndtri polygamma psi".split())
 # No one table lists the ops. Several may share a name, and so a compiled form, which must be right for each of them.
 EVERY_OP = [op for op in gc.get_objects() if type(op) is Op and op.dtypes and op is not _fixed_power]
-OPS = sorted([op for op in EVERY_OP if op.name not in TESTED_APART | LEFT_TO_SCIPY], key=lambda op: op.name)
+OPS = sorted([op for op in EVERY_OP if op.name not in TESTED_APART | DROPPED | LEFT_TO_SCIPY], key=lambda op: op.name)
 each_target = pytest.mark.parametrize("target", TARGETS)
 
 
@@ -139,7 +140,8 @@ def test_what_cannot_be_done_right_is_refused():
 
 
 def test_only_scipys_ops_have_no_compiled_form():
-    assert {op.name for op in EVERY_OP if not any(can_compute(op.name, (dtype,)) for dtype in DTYPES)} == LEFT_TO_SCIPY
+    lacking = {op.name for op in EVERY_OP if not any(can_compute(op.name, (dtype,)) for dtype in DTYPES)}
+    assert lacking - DROPPED == LEFT_TO_SCIPY
 
 
 def test_costs_are_in_order():

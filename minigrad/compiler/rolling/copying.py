@@ -12,7 +12,7 @@ from minigrad.compiler.graphs.tracing import Trace
 from minigrad.compiler.rolling.listing import Listing
 from minigrad.compiler.rolling.parts import Part, Region, pattern, read, shaped
 from minigrad.compiler.rolling.repeats import FEWEST_STEPS, runs_in
-from minigrad.compiler.rolling.sweeps import Sweep
+from minigrad.compiler.rolling.sweeps import MovingRegion
 from minigrad.engine.arraylike import Array
 
 
@@ -84,4 +84,4 @@ class Copy:
             elif len(alike) == 1:
                 yield self._read(first._replace(shape=(1, *first.shape)))
             else:
-                yield Sweep.of([part.extent for part in alike]).read(Symbol(first.base, self.trace), first.shape)
+                yield MovingRegion.of([part.extent for part in alike]).read(Symbol(first.base, self.trace), first.shape)

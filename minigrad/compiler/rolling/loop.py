@@ -18,7 +18,7 @@ from minigrad.compiler.rolling.leaving import leaving
 from minigrad.compiler.rolling.listing import Listing
 from minigrad.compiler.rolling.parts import Part, everything, read, shaped, shifted, sizes, spaced
 from minigrad.compiler.rolling.repeats import Run
-from minigrad.compiler.rolling.sweeps import Sweep
+from minigrad.compiler.rolling.sweeps import MovingRegion
 from minigrad.compiler.rolling.windows import Cells, Window, can_slide
 from minigrad.engine.arraylike import Array
 from minigrad.ops.indexing import gather
@@ -36,15 +36,15 @@ class Wire(NamedTuple):
     parts: list[Part]
 
     @property
-    def sweep(self) -> Sweep:
+    def sweep(self) -> MovingRegion:
         """The regions that it reads. For the first steps, whose operands are older than the loop, it is a guess."""
-        known = Sweep.of([part.extent for part in self.parts[self.back :]])
+        known = MovingRegion.of([part.extent for part in self.parts[self.back :]])
         pace = known.shifts[1] if len(known.shifts) > 1 else known.shifts[0]
         shifts = np.concatenate([np.outer(np.arange(self.back), pace), known.shifts + self.back * pace])
-        return Sweep(tuple(map(shifted, known.first, (-self.back * pace).tolist())), shifts)
+        return MovingRegion(tuple(map(shifted, known.first, (-self.back * pace).tolist())), shifts)
 
 
-class Loop:
+class RolledLoop:
     """Making one raises `NotRolled` or `StartsLater` if it must, and changes nothing. `emit` then cannot fail."""
 
     def __init__(self, listing: Listing, run: Run) -> None:
@@ -57,7 +57,7 @@ class Loop:
         self._sort_operands()
         self._sort_results()
         self._targets = {
-            place: Sweep.of([listing.targets[listing.values[position]] for position in run.column(place)])
+            place: MovingRegion.of([listing.targets[listing.values[position]] for position in run.column(place)])
             for place, value in enumerate(self._statements)
             if value in listing.targets
         }
@@ -169,7 +169,7 @@ class Loop:
                 self._check_first(firsts.get((wire.place, wire.back - step)), sweep, part, step)
         return firsts
 
-    def _check_first(self, array: Part | None, sweep: Sweep, operand: Part, step: int) -> None:
+    def _check_first(self, array: Part | None, sweep: MovingRegion, operand: Part, step: int) -> None:
         """One of the first steps must have read just what the scan will read in the array."""
         region = tuple(map(shifted, sweep.first, sweep.shifts[step].tolist()))
         fits = array is not None and all(min(r) >= 0 and max(r) < size for r, size in zip(region, array.shape) if r)

@@ -10,7 +10,7 @@ from minigrad.compiler.graphs.scans import Scan
 from minigrad.compiler.rolling.copying import Copy
 from minigrad.compiler.rolling.draft import NotRolled, StartsLater
 from minigrad.compiler.rolling.listing import Listing
-from minigrad.compiler.rolling.loop import Loop
+from minigrad.compiler.rolling.loop import RolledLoop
 from minigrad.compiler.rolling.repeats import FEWEST_STEPS, Run, ending_at, runs_in, stretches
 
 FEWEST_OPS = 48  # in all of a loop's steps. With fewer, a scan gains nothing.
@@ -36,7 +36,7 @@ class Rolling:
 
     def __init__(self, listing: Listing) -> None:
         self.listing = listing
-        self.loops: list[Loop] = []
+        self.loops: list[RolledLoop] = []
         self._refused: list[tuple[Run, str]] = []
         self._is_taken = bytearray(len(listing.values))
         runs = [run for run in runs_in(map(listing.kind, range(len(listing.values)))) if self._is_worth_rolling(run)]
@@ -93,10 +93,10 @@ class Rolling:
     def _long(self, run: Run, evenly: bool) -> list[Run]:
         return [stretch for stretch in stretches(self.listing, run, evenly) if stretch.steps >= FEWEST_STEPS]
 
-    def _loop(self, run: Run) -> Loop:
+    def _loop(self, run: Run) -> RolledLoop:
         while run.steps >= FEWEST_STEPS - 1:
             try:
-                return Loop(self.listing, run)
+                return RolledLoop(self.listing, run)
             except StartsLater as later:
                 run = run.between(later.steps, run.steps)
         raise NotRolled("too few of its steps are alike")

@@ -12,12 +12,12 @@ from minigrad.ops.indexing import gather
 from minigrad.ops.writing import replaced
 
 
-class Sweep(NamedTuple):
+class MovingRegion(NamedTuple):
     first: Region
     shifts: np.ndarray  # (steps, axes): how far each step's region lies from the first
 
     @classmethod
-    def of(cls, regions: Sequence[Region]) -> "Sweep":
+    def of(cls, regions: Sequence[Region]) -> "MovingRegion":
         """The regions must have one `pattern`."""
         starts = np.array([[r.start for r in region] for region in regions], np.intp)
         return cls(regions[0], starts - starts[0])
@@ -35,7 +35,7 @@ class Sweep(NamedTuple):
         axis = int(np.flatnonzero(distances[0])[0])
         return axis, int(distances[0, axis])
 
-    def may_meet(self, other: "Sweep") -> bool:
+    def may_meet(self, other: "MovingRegion") -> bool:
         """False if no step's region overlaps any of the other's."""
         (low, high), (other_low, other_high) = self._corners(), other._corners()
         return bool(((low <= other_high) & (other_low <= high)).all())

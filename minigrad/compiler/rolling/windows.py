@@ -29,7 +29,7 @@ from minigrad.compiler.rolling.parts import (
     squeezed,
     written,
 )
-from minigrad.compiler.rolling.sweeps import Sweep
+from minigrad.compiler.rolling.sweeps import MovingRegion
 from minigrad.engine.arraylike import Array, Shape
 from minigrad.engine.op import ArrayType
 
@@ -37,7 +37,7 @@ FEW_CELLS, MOST_CELLS = 8, 256  # Each step hands on every cell. It may have few
 Cells = dict[range, Symbol]  # what each cell holds at some point of the step, by its place in the first step
 
 
-def can_slide(writes: Sequence[Sweep], reads: Sequence[Sweep]) -> bool:
+def can_slide(writes: Sequence[MovingRegion], reads: Sequence[MovingRegion]) -> bool:
     """Whether these all move together, and keep near each other."""
     motions = {sweep.motion for sweep in (*writes, *reads)}
     if len(motions) > 1 or (motion := motions.pop()) is None:
@@ -51,7 +51,9 @@ def can_slide(writes: Sequence[Sweep], reads: Sequence[Sweep]) -> bool:
 class Window:
     """`at_start` has the cells as a step finds them. Regions are given as they are in the first step."""
 
-    def __init__(self, draft: Draft, before: Part, writes: Sequence[Sweep], reads: Sequence[Sweep]) -> None:
+    def __init__(
+        self, draft: Draft, before: Part, writes: Sequence[MovingRegion], reads: Sequence[MovingRegion]
+    ) -> None:
         """`before` is the array as the loop finds it."""
         assert writes[0].motion is not None
         self._draft, self._before, self._shifts = draft, before, writes[0].shifts
@@ -132,7 +134,7 @@ class Window:
         """The array after the loop, once the scan is in the new trace."""
         array, draft = copy.read(self._before), self._draft
         for row in self._written:
-            array = Sweep(self._region(row[0], 0), self._shifts).written(
+            array = MovingRegion(self._region(row[0], 0), self._shifts).written(
                 array, draft.stacks[self._at_end[row[0]].value]
             )
             for cell in row[:-1]:

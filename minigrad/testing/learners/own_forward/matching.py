@@ -12,7 +12,7 @@ import numpy as np
 
 from minigrad.testing.learners.nests import arrays_in
 from minigrad.testing.learners.own_forward.calls import ForwardRun, ForwardState, named
-from minigrad.testing.learners.own_forward.objectives import GRADIENT, ObjectiveKind, Reading
+from minigrad.testing.learners.own_forward.objectives import GRADIENT, Interpretation, ObjectiveKind
 from minigrad.testing.learners.own_forward.slopes import DIRECTIONS, Slopes
 from minigrad.testing.learners.watching import variables_at_return
 
@@ -41,7 +41,9 @@ class GradientPlace(NamedTuple):
 Found = dict[GradientPlace, np.ndarray]
 
 
-def backward(slopes: Slopes, reading: Reading, with_locals: bool = True, state: ForwardState | None = None) -> Found:
+def backward(
+    slopes: Slopes, reading: Interpretation, with_locals: bool = True, state: ForwardState | None = None
+) -> Found:
     """Runs both passes, by default on a copy of the starting state, and gives every array that could be a gradient."""
     pair = slopes.call.pair
     state = state or slopes.start.copy()
@@ -99,7 +101,7 @@ class ClaimComparison:
     """The claimed gradients of one reading, beside the slopes of its objective."""
 
     slopes: Slopes
-    reading: Reading
+    reading: Interpretation
     found: Found
     places: dict[str, GradientPlace] = field(default_factory=dict)  # where each array's gradient is
 

@@ -47,7 +47,7 @@ class Argument:
 
 
 @dataclass(frozen=True)
-class Reading:
+class Interpretation:
     """A guess for every argument of the backward pass, and one objective."""
 
     arguments: dict[str, Argument]
@@ -61,7 +61,7 @@ class Reading:
     def has_zero(self) -> bool:
         return any(argument.label == "zero" for argument in self.arguments.values())
 
-    def doubled(self) -> "Reading":
+    def doubled(self) -> "Interpretation":
         """With twice the upstream gradient."""
 
         def twice(argument: Argument) -> Argument:
@@ -70,7 +70,7 @@ class Reading:
         return replace(self, arguments={name: twice(argument) for name, argument in self.arguments.items()})
 
 
-def readings(slopes: Slopes) -> Iterator[list[Reading]]:
+def readings(slopes: Slopes) -> Iterator[list[Interpretation]]:
     """The readings, in groups that share their arguments."""
     pair, run = slopes.call.pair, slopes.run()
     parameters = [] if pair.is_joint else pair.parameters["backward"]
@@ -90,7 +90,7 @@ def readings(slopes: Slopes) -> Iterator[list[Reading]]:
                 [Objective(ObjectiveKind.UPSTREAM, " and ".join(o.text for o in firsts), upstream)] if is_valid else []
             )
         if objectives:
-            yield [Reading(dict(zip(options, choice)), objective) for objective in objectives]
+            yield [Interpretation(dict(zip(options, choice)), objective) for objective in objectives]
 
 
 def own_losses(slopes: Slopes, run: ForwardRun) -> Iterator[Objective]:
