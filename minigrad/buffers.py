@@ -6,6 +6,7 @@ itself is destroyed does the block come back.
 """
 
 from collections import deque
+from functools import lru_cache
 from itertools import count
 from math import prod
 from typing import NamedTuple
@@ -45,9 +46,15 @@ def round_up(n: int, unit: int) -> int:
     return -(-n // unit) * unit
 
 
+@lru_cache(1024)
+def _block_size(size: int) -> int:
+    """There are four sizes to each doubling, so near sizes share blocks."""
+    return round_up(size, 1 << max(6, size.bit_length() - 3))
+
+
 def borrow(size: int) -> tuple[Block, deque[Block]]:
     """A block of at least this many bytes, and the deque to append it to when nothing uses it any more."""
-    size = round_up(size, 1 << max(6, size.bit_length() - 3))  # four sizes to each doubling, so near sizes share blocks
+    size = _block_size(size)
     try:
         home = _idle[size]
         return home.pop(), home

@@ -14,7 +14,7 @@ def holds(objects: Iterable[object], test: Callable[[object], bool], known: Coll
     waiting, seen = list(objects), set(known)
     while waiting:
         x = waiting.pop()
-        if id(x) in seen or isinstance(x, type | ModuleType):
+        if id(x) in seen or isinstance(x, (type, ModuleType)):
             continue
         seen.add(id(x))
         if test(x):
@@ -47,7 +47,7 @@ def check_are_arrays(tree: Nest, use: str, test: Callable[[object], bool]) -> No
 
 
 def is_array_like(x: object) -> bool:
-    return isinstance(x, int | float | complex | str | range) or hasattr(type(x), "__array__")
+    return hasattr(type(x), "__array__") or isinstance(x, (int, float, complex, str, range))
 
 
 def not_a_nest(what: str, use: str) -> TypeError:

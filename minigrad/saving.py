@@ -119,10 +119,10 @@ def _layout(nest: Nest, keys: list[str | int], arrays: dict[str, np.ndarray]) ->
         nest = _fields(nest, place)
     if isinstance(nest, dict):
         for key in nest:
-            if not isinstance(key, str | int):
+            if not isinstance(key, (str, int)):
                 raise TypeError(f"cannot save {place}: its keys must be strings or integers, got {key!r}")
         return ["dict", [[key, _layout(part, [*keys, key], arrays)] for key, part in nest.items()]]
-    if isinstance(nest, list | tuple):
+    if isinstance(nest, (list, tuple)):
         items = [_layout(part, [*keys, k], arrays) for k, part in enumerate(nest)]
         return ["list" if isinstance(nest, list) else "tuple", items]
     if type(nest) in (bool, int, float, str):

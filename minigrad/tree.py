@@ -64,7 +64,7 @@ def _has_numbers(x: Nest) -> bool:
     """Whether a field is a part. A list of names or of functions is not."""
     form = FORMS[type(x)]
     if form is LEAF:
-        return isinstance(x, int | float) or hasattr(type(x), "dtype")
+        return isinstance(x, (int, float)) or hasattr(type(x), "dtype")
     return form is RECORD or not (found := leaves(x)) or any(map(_has_numbers, found))
 
 
@@ -182,7 +182,7 @@ def map_weights(f: Callable[[Nest], Nest], tree: Nest, in_field: bool = False) -
     """`tree_map` for training, which passes through the fields that hold no floats, such as a count of layers."""
     kind = type(tree)
     if kind is tuple or kind is list:
-        return kind([map_weights(f, part, in_field) for part in tree])
+        return kind([f(x) if FORMS[type(x)] is LEAF and not in_field else map_weights(f, x, in_field) for x in tree])
     if FORMS[kind] is LEAF:
         return tree if in_field and is_passed_through(tree) else f(tree)
     if kind is dict:
@@ -216,8 +216,8 @@ def matched(nest: Nest, other: Nest) -> dict[Hashable, Nest]:
     """For each of `parts(nest)`, the matching part of `other`. A record's may also come from a dict."""
     form, own = FORMS[type(nest)], parts(nest)
     if form is SEQUENCE:
-        if not isinstance(other, tuple | list) or len(other) != len(own):
-            got = f"{len(other)}" if isinstance(other, tuple | list) else f"{other!r:.60}"
+        if not isinstance(other, (tuple, list)) or len(other) != len(own):
+            got = f"{len(other)}" if isinstance(other, (tuple, list)) else f"{other!r:.60}"
             raise ValueError(f"expected a {type(nest).__name__} of {len(own)} parts, got {got}")
         return dict(enumerate(other))
     theirs: Any = other if isinstance(other, dict) else _held_by(other) if FORMS[type(other)] is form else None

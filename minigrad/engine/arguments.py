@@ -91,10 +91,10 @@ def _arrays_in(objects: tuple[object, ...]) -> Iterator[Array]:
     """The arrays and boxes that these objects hold, and that the functions among them name."""
     waiting, seen = [*objects], set[int]()
     for x in waiting:  # the list grows
-        if id(x) in seen or isinstance(x, type | ModuleType):
+        if id(x) in seen or isinstance(x, (type, ModuleType)):
             continue
         seen.add(id(x))
-        if isinstance(x, np.ndarray | Box):
+        if isinstance(x, (np.ndarray, Box)):
             yield x
         elif type(x) is FunctionType:
             waiting += _named_by(x)

@@ -88,7 +88,7 @@ def vjp(f: NestFunction, *args: Nest, has_aux: bool = False) -> tuple[Nest, ...]
         result = arguments.shortened(result)  # under `jit`, with its Python loops as scans
     finally:
         recording.finish()
-    if has_aux and not (isinstance(result, tuple | list) and len(result) == 2):
+    if has_aux and not (isinstance(result, (tuple, list)) and len(result) == 2):
         raise TypeError(f"with has_aux, the function must return a pair (value, aux), got {type(result).__name__}")
     out, aux = result if has_aux else (result, None)
     output_nodes = [recording.node_of(y) for y in leaves(out)]
@@ -115,7 +115,7 @@ def vjp_at(
     f: NestFunction, argnums: Argnums, args: Sequence[Nest], options: dict[str, Nest], has_aux: bool = False
 ) -> tuple[Nest, ...]:
     """`vjp` of f as a function of one argument: `args[argnums]`, or a tuple of those."""
-    is_one = not isinstance(argnums, tuple | list)
+    is_one = not isinstance(argnums, (tuple, list))
     positions = [i + len(args) if i < 0 else i for i in leaves(argnums)]
     if len({i for i in positions if 0 <= i < len(args)}) != len(positions):
         raise ValueError(f"argnums={argnums} must name distinct positions among the {len(args)} arguments given")

@@ -387,5 +387,5 @@ def callers_own(received: sums.Share, leaf: Node) -> Array:
     """What reached a leaf, as an array that shares no memory with anything else."""
     received = sums.unmasked(received)
     gradient = leaf.total(received)
-    is_new = isinstance(received, sums.Sum | sums.Piece) and type(gradient) is np.ndarray
+    is_new = isinstance(received, (sums.Sum, sums.Piece)) and type(gradient) is np.ndarray
     return gradient if is_new else snapshot(as_array(outside(gradient)))

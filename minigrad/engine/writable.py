@@ -149,7 +149,7 @@ def holds_box(x: object) -> bool:
     """Whether x is a box, other than a writable array that is still plain; or a list or tuple with one inside."""
     if isinstance(x, Box):
         return not (is_followed(x) and type(memory_of(x).value) is np.ndarray)
-    return isinstance(x, list | tuple) and not {float, int}.issuperset(map(type, x)) and any(map(holds_box, x))
+    return isinstance(x, (list, tuple)) and not {float, int}.issuperset(map(type, x)) and any(map(holds_box, x))
 
 
 def check_takes_tensors(target: Box) -> None:
@@ -212,5 +212,5 @@ def _overlaps(y: Array, operands: Sequence[Array]) -> bool:
         return False
     if y.base is None:
         return any(y is x for x in operands)
-    arrays = (x for x in operands if not isinstance(x, Box | type) and hasattr(x, "__array__"))
+    arrays = (x for x in operands if not isinstance(x, (Box, type)) and hasattr(x, "__array__"))
     return any(np.may_share_memory(y, x) for x in arrays)

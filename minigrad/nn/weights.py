@@ -42,7 +42,7 @@ def ties_among(arrays: Keyed, name: str) -> Ties:
     ties: Ties = {}
     firsts: dict[int, str] = {}
     for key, x in arrays.items():
-        if isinstance(x, np.ndarray | Box) and firsts.setdefault(id(x), key) != key:
+        if isinstance(x, (np.ndarray, Box)) and firsts.setdefault(id(x), key) != key:
             ties[key] = {firsts[id(x)]: None}
     plain = {key: arrays[key] for key in firsts.values() if isinstance(arrays[key], np.ndarray)}
     if all(x.base is None for x in plain.values()):
@@ -103,8 +103,8 @@ def _is_stand_in(x: Array) -> bool:
 
 def check_writable(arrays: Keyed, name: str) -> None:
     for key, x in arrays.items():
-        if not isinstance(x, np.ndarray | Tensor) or x.dtype.kind != "f":
-            got = x.dtype if isinstance(x, np.ndarray | Tensor) else type(x).__name__
+        if not isinstance(x, (np.ndarray, Tensor)) or x.dtype.kind != "f":
+            got = x.dtype if isinstance(x, (np.ndarray, Tensor)) else type(x).__name__
             raise TypeError(f"{name}{key} is changed in place, so it must be a floating-point array; got {got}")
         if isinstance(x, np.ndarray) and not x.flags.writeable:
             raise ValueError(f"{name}{key} is changed in place, but it is read-only")

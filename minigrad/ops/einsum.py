@@ -18,7 +18,7 @@ Labelled = tuple[Array, str]  # an operand, and a letter for each of its axes
 @implements(np.tensordot)
 def tensordot(a: Array, b: Array, axes: int | Sequence[Ints] = 2) -> Array:
     a, b = as_array(a), as_array(b)
-    left, right = (range(-axes, 0), range(axes)) if isinstance(axes, int | np.integer) else axes
+    left, right = (range(-axes, 0), range(axes)) if isinstance(axes, (int, np.integer)) else axes
     left, right = normalize_axis_tuple(left, a.ndim), normalize_axis_tuple(right, b.ndim)
     if [a.shape[i] for i in left] != [b.shape[i] for i in right]:
         raise ValueError(f"tensordot cannot pair axes {left} of shape {a.shape} with axes {right} of shape {b.shape}")

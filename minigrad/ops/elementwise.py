@@ -32,7 +32,7 @@ elementwise(np.tanh, lambda g, out: g * (1.0 - out * out))
 
 def _as_precise(x: Array, out: Array) -> Array:
     """x in the result's dtype. Left alone, NumPy would take the logarithm of an int8 in float16."""
-    return x if isinstance(x, int | float) else x.astype(out.dtype)
+    return x if isinstance(x, (int, float)) else x.astype(out.dtype)
 
 
 def _power_by_base(g: Array, x: Array, y: Array) -> Array:
@@ -104,7 +104,7 @@ def _unchanged(x: np.dtype | type, **_: object) -> tuple[np.dtype, np.dtype]:
 
 
 def _astype(x: Array, dtype: np.dtype) -> Array:
-    return (x if isinstance(x, np.ndarray | np.generic) else np.asarray(x)).astype(dtype)
+    return (x if isinstance(x, (np.ndarray, np.generic)) else np.asarray(x)).astype(dtype)
 
 
 to_float = elementwise(_astype, lambda g: g, dtypes=lambda x, dtype: (np.dtype(x), dtype))

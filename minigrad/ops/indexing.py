@@ -214,7 +214,7 @@ def is_basic(parts: Sequence[Array]) -> bool:
 
 
 def _is_mask(part: Array) -> bool:
-    return isinstance(part, np.ndarray | Box) and part.dtype == bool
+    return isinstance(part, (np.ndarray, Box)) and part.dtype == bool
 
 
 def subscript(x: Array, index: object) -> Array:
@@ -287,7 +287,7 @@ class Picks:
 
     def read(self) -> Array:
         table, ids = self.table, self.ids
-        if not is_followed(table) or not all(isinstance(contents(i), np.ndarray | np.generic) for i in ids):
+        if not is_followed(table) or not all(isinstance(contents(i), (np.ndarray, np.generic)) for i in ids):
             return self._moved(gather(table, *ids), 0, self._first)
         if not innermost(ids) and is_far(table, prod(self.shape), through_x=True):
             return self._moved(read_from_root(table, ids), 0, self._first)

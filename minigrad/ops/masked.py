@@ -29,7 +29,7 @@ class Selection(NDArrayOperatorsMixin):
     @classmethod
     def of(cls, x: Array, parts: Sequence[Array]) -> "Selection | None":
         """`x[parts]` with a view of x as its whole, if one of the parts is such a mask and no other is an array."""
-        arrays = [k for k, part in enumerate(parts) if isinstance(part, Box | np.ndarray)]
+        arrays = [k for k, part in enumerate(parts) if isinstance(part, (Box, np.ndarray))]
         if len(arrays) != 1 or not isinstance(mask := parts[arrays[0]], Box) or mask.dtype != bool:
             return None
         before, after = parts[: arrays[0]], parts[arrays[0] + 1 :]
@@ -53,11 +53,11 @@ class Selection(NDArrayOperatorsMixin):
         """x as something that broadcasts with the whole, or None if it is not the same for any number of picks."""
         if type(x) is Selection:
             a, b = contents(current(x.mask)), contents(current(self.mask))
-            is_plain = isinstance(a, np.ndarray | np.generic)  # if not, it is a value of a trace
+            is_plain = isinstance(a, (np.ndarray, np.generic))  # if not, it is a value of a trace
             is_same_mask = type(a) is type(b) and (np.array_equal(a, b) if is_plain else a.equals(b))
             is_alike = (x.whole.shape, x.mask.shape, x.trailing) == (self.whole.shape, self.mask.shape, self.trailing)
             return x.whole if is_same_mask and is_alike else None
-        if isinstance(x, list | tuple) or np.ndim(x) > self.trailing:
+        if isinstance(x, (list, tuple)) or np.ndim(x) > self.trailing:
             return None
         return x
 

@@ -62,7 +62,7 @@ def _as_argument(x: Array) -> Array:
         if not isinstance(x, NESTS):
             raise TypeError(f"an op's rules cannot reach the fields of a {type(x).__name__}. Pass each as an argument")
         return as_array(x)
-    return as_array(x) if hasattr(x, "__array__") and not isinstance(x, np.generic | type) else x
+    return as_array(x) if hasattr(x, "__array__") and not isinstance(x, (np.generic, type)) else x
 
 
 def _needs_gradient(x: Array) -> bool:

@@ -129,7 +129,7 @@ def quantile(a: Array, q: Array, axis: Axis = None, *, keepdims: bool = False) -
 
 @implements(np.percentile)
 def percentile(a: Array, q: Array, axis: Axis = None, *, keepdims: bool = False) -> Array:
-    result = quantile(a, (q if isinstance(q, int | float) else np.asarray(q)) / 100, axis, keepdims=keepdims)
+    result = quantile(a, (q if isinstance(q, (int, float)) else np.asarray(q)) / 100, axis, keepdims=keepdims)
     return cast(result, np.percentile(np.zeros(1, as_array(a).dtype), q).dtype)
 
 

@@ -41,14 +41,14 @@ class Write(Node):
         total = sums.total(received, self.shape, self.dtype)
         if isinstance(total, Box):
             return total if type(received) is Sum and received.is_written else total.frozen()
-        return total if type(total) is np.ndarray and isinstance(received, Sum | Piece) else np.array(total, order="C")
+        return total if type(total) is np.ndarray and isinstance(received, (Sum, Piece)) else np.array(total, order="C")
 
     def pull_back(self, gradient: Gradient) -> Shares:
         g, keep = gradient
         shares: Shares = []
         for parent, rule, saved in reversed(self.edges):  # the value's share is read before it is set to 0
             share, kept = rule(g, *saved), rule(keep, *saved)
-            keeps_all = isinstance(kept, np.ndarray | np.generic) and kept.all()
+            keeps_all = isinstance(kept, (np.ndarray, np.generic)) and kept.all()
             shares.append((parent, share if keeps_all else Masked(share, kept)))
         return shares
 

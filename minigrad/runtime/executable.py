@@ -1,6 +1,8 @@
 """A graph as native code: one call, from arrays to new arrays."""
 
 import ctypes
+import operator
+from array import array
 from collections.abc import Callable, Sequence
 from functools import partial
 from time import perf_counter
@@ -21,9 +23,8 @@ from minigrad.runtime.linking import Linker
 from minigrad.runtime.timing import Timing, timings
 
 _as_ctypes: Callable[[Array], ctypes.Array[ctypes.c_char]] = (ctypes.c_char * 0).from_buffer
-_Start = ctypes.PYFUNCTYPE(
-    None, ctypes.c_void_p, ctypes.c_int64
-)  # it lets go of the GIL itself: see kernels/signals.py
+_shape_and_dtype = operator.attrgetter("shape", "dtype")
+_Start = ctypes.PYFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int64)  # it lets go of the GIL itself: see `signals.py`
 
 
 class Executable:
@@ -33,11 +34,10 @@ class Executable:
         graph.check()
         self.graph, self._tape_bytes = graph, tape_bytes or room.FIRST_TAPE
         self._roomier: Executable | None = None  # for the calls whose loops take more steps than the tapes hold
-        self._types = [(x.shape, x.dtype) for x in graph.inputs]
+        self._types = [*map(_shape_and_dtype, graph.inputs)]
         self._makers = [
             partial(np.empty if y.nbytes < buffers.SMALL else buffers.empty, y.shape, y.dtype) for y in graph.outputs
         ]
-        self._Call = ctypes.c_int64 * (job_layout.ARRAYS + len(graph.inputs) + len(graph.outputs))
         self._optimised: dict[int, Graph] = {}
         self._linked: dict[tuple[int, tuple[int, ...], bool], Linked] = {}
 
@@ -61,9 +61,9 @@ class Executable:
         return steps.text(self.steps(threads.get_threads()))
 
     def __call__(self, arrays: Sequence[np.ndarray]) -> list[np.ndarray]:
-        if [(x.shape, x.dtype) for x in arrays] != self._types:  # kernels would read outside them
-            raise TypeError(f"compiled code for {self._types} was given {[(x.shape, x.dtype) for x in arrays]}")
-        outputs = [make() for make in self._makers]
+        if (types := [*map(_shape_and_dtype, arrays)]) != self._types:  # kernels would read outside them
+            raise TypeError(f"compiled code for {self._types} was given {types}")
+        outputs = [*map(operator.call, self._makers)]
         transposed: tuple[int, ...] = ()
         try:  # the quickest way to an address, for arrays that are contiguous and writable
             addresses = [*map(ctypes.addressof, map(_as_ctypes, (*arrays, *outputs)))]
@@ -72,12 +72,13 @@ class Executable:
             transposed = tuple([k for k, x in enumerate(arrays) if not x.flags.c_contiguous])
             addresses = [*map(_address, (*arrays, *outputs))]
 
-        observers = [watcher for watcher in mode.current().watchers if isinstance(watcher, Observer)]
+        watchers = mode.current().watchers
+        observers = [watcher for watcher in watchers if isinstance(watcher, Observer)] if watchers else ()
         key = threads.get_threads(), transposed, bool(observers)
-        if key not in self._linked:
-            self._linked[key] = Linked(Linker(self.steps(*key[:2]), cpu().machine._replace(threads=key[0]), key[2]))
-        linked = self._linked[key]
-        call = self._Call(linked.template, 0, *addresses)
+        if (linked := self._linked.get(key)) is None:
+            linker = Linker(self.steps(*key[:2]), cpu().machine._replace(threads=key[0]), key[2])
+            linked = self._linked[key] = Linked(linker)
+        call = array("q", [linked.template, 0, *addresses])
         if observers:
             for observer in observers:
                 observer.holds(outputs, linked.arena_bytes)
@@ -115,15 +116,15 @@ class Linked:
         self._linker, self.template, self.arena_bytes = linker, linker.template.ctypes.data, linker.arena_bytes
         self._start = _Start(library("stages", "start"))
 
-    def run(self, call: ctypes.Array[ctypes.c_int64]) -> None:
+    def run(self, call: "array[int]") -> None:
         if self._linker.workers:
             threads.wake(self._linker.workers)
         arena, home = buffers.borrow(self.arena_bytes)
         call[job_layout.ARENA] = arena.address
-        self._start(call, 0)
+        self._start(call.buffer_info()[0], 0)
         home.append(arena)
 
-    def run_timed(self, call: ctypes.Array[ctypes.c_int64]) -> list[Timing]:
+    def run_timed(self, call: "array[int]") -> list[Timing]:
         start = perf_counter()
         self.run(call)
         return timings(self._linker, perf_counter() - start)

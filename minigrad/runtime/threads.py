@@ -44,7 +44,7 @@ def set_threads(count: int) -> None:
     >>> mg.set_threads(before)
     """
     global _count
-    if not isinstance(count, int | np.integer) or count < 1:
+    if not isinstance(count, (int, np.integer)) or count < 1:
         raise ValueError(f"the thread count must be a whole number of at least 1, got {count!r}")
     _count = int(count)
 

@@ -105,7 +105,7 @@ class Results:
                 raise NotCompilable("it returns x[mask], whose size only a plain array can tell (use np.where)")
             if trace.was_formatted and any(isinstance(leaf, str) for leaf in leaves(x)):
                 raise NotCompilable("it returns a string, into which it may have written a traced value")
-            if is_value(x) or is_trusted(x) or isinstance(x, Enum | type):
+            if is_value(x) or is_trusted(x) or isinstance(x, (Enum, type)):
                 return lambda _: x
             given = next((k for k, other in enumerate(call.objects) if other is x), None)
             if (position := reach.node_of(x) if given is None else given) is None:

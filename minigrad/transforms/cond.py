@@ -52,11 +52,11 @@ def cond(test: Array, if_true: Function, if_false: Function, *operands: Nest) ->
 
 def is_known(test: Array) -> bool:
     """Whether Python's own `if` can take it."""
-    return not isinstance(value_of(current(test)), Symbol | Example)
+    return not isinstance(value_of(current(test)), (Symbol, Example))
 
 
 def as_test(test: Array, name: str) -> Array:
-    if not isinstance(test, Box | np.ndarray):
+    if not isinstance(test, (Box, np.ndarray)):
         return np.int64(bool(test))
     if test.size != 1:
         raise ValueError(

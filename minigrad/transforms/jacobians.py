@@ -26,7 +26,7 @@ def jvp(f: NestFunction, args: Sequence[Nest], tangents: Sequence[Nest]) -> tupl
     >>> mg.jvp(np.square, (np.array([1.0, 2.0]),), (np.array([1.0, 0.0]),))
     (array([1., 4.]), array([2., 0.]))
     """
-    if not isinstance(args, tuple | list):
+    if not isinstance(args, (tuple, list)):
         raise TypeError("jvp takes tuples of arguments and tangents: jvp(f, (x,), (v,))")
     out, pullback = vjp(f, *args)
     zeros = tree_map(lambda y: np.zeros(np.shape(y), as_float(y).dtype), out)

@@ -7,7 +7,7 @@ nesting, their shapes and dtypes, and those that are neither arrays nor floats.
 from collections.abc import Callable, Iterable, Sequence
 from enum import Enum
 from operator import itemgetter
-from types import EllipsisType, NoneType
+from types import EllipsisType, FunctionType, NoneType
 
 import numpy as np
 
@@ -29,8 +29,8 @@ Builder = Callable[[Sequence[Array]], Nest]
 
 def is_run_time(x: object) -> bool:
     """Whether this leaf is an operand of the program, and not a part of the signature."""
-    if isinstance(x, np.ndarray | np.generic):
-        return not isinstance(x, np.matrix | str | bytes)  # for a matrix, `*` means something else
+    if isinstance(x, (np.ndarray, np.generic)):
+        return not isinstance(x, (np.matrix, str, bytes))  # for a matrix, `*` means something else
     return type(x) is float or isinstance(x, Box)
 
 
@@ -61,7 +61,8 @@ class Call:
         self.arguments = arguments
         self.signature: list[object] = []
         self.operands: list[Array] = []
-        self.roots, self.objects = [f], list[object]()
+        self.roots = [f]
+        self.objects: list[object] = []
         self._seen: dict[int, int] = {}
 
     @staticmethod
@@ -103,6 +104,10 @@ class Call:
                 operands.append(np.array(x))
             elif x is None or (kind in _PLAIN and not is_data):
                 signature += kind, x
+            elif kind is FunctionType:
+                signature.append(x.__code__)
+                self.objects.append(x)
+                self.roots.append(x)
             elif kind is dict or is_nest(x):
                 self._add_nest(x, is_data)
             elif is_run_time(x) or (is_data and is_array_like(x)):
@@ -130,7 +135,7 @@ class Call:
             self.roots.append(rebuilt(x, [None] * len(inside)))  # its class and its attributes
 
     def _add_object(self, x: object) -> None:
-        if is_value(x) or isinstance(x, Enum | type):
+        if is_value(x) or isinstance(x, (Enum, type)):
             self.signature += type(x), x if type(x) in _PLAIN or not is_value(x) else repr(x)
         else:  # the guards tell the rest
             self.signature.append(getattr(x, "__code__", None) if hasattr(type(x), "__get__") else type(x))
@@ -204,7 +209,7 @@ def as_number(y: Array) -> Array:
 
 def _is_shared(y: Array) -> bool:
     """Whether a number is known to be the same for all examples."""
-    while isinstance(y, Tensor | Example):
+    while isinstance(y, (Tensor, Example)):
         y = y.content
     if isinstance(y, Symbol):
         return y.size == 1 or (y.value.op.name == "broadcast_to" and y.value.args[0].size == 1)
@@ -213,7 +218,7 @@ def _is_shared(y: Array) -> bool:
 
 def unboxed(y: Array) -> Array:
     """A result that depends on no tensor and no example, without the boxes that a program puts around them all."""
-    while isinstance(y := current(y), Tensor | Example):
+    while isinstance(y := current(y), (Tensor, Example)):
         y = y.value if isinstance(y, Tensor) else y.batch[0]
     return y
 

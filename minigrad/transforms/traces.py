@@ -50,7 +50,7 @@ class FunctionTrace(RollingTrace):
 
         def symbol_for(x: Array) -> Array:
             position, symbol = next(positions), self.argument(x)
-            if isinstance(x, float | np.generic):
+            if isinstance(x, (float, np.generic)):
                 self._numbers[symbol.value] = position
                 return x if position in fixed else symbol
             if symbols.setdefault(id(x), symbol) is symbol:

@@ -65,6 +65,6 @@ def parameters_of(f: object, count: int) -> Sequence[str]:
     while f is not None and not names and not isinstance(f, partial):  # a partial has taken some of them
         if isinstance(f, FunctionType) and not f.__code__.co_filename.startswith(PACKAGE):
             names = f.__code__.co_varnames[is_bound : f.__code__.co_argcount]  # type: ignore[assignment]
-        is_bound |= isinstance(f, MethodType) or not isinstance(f, FunctionType | Wrapper)
+        is_bound |= isinstance(f, MethodType) or not isinstance(f, (FunctionType, Wrapper))
         f = wrapped_by(f)
     return [*names, *[f"argument {k}" for k in range(len(names), count)]][:count]

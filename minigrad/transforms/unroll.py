@@ -121,7 +121,7 @@ def without_axis(shape: Shape, axis: int) -> Shape:
 
 
 def _shape_or_type(x: Array) -> Shape | str:
-    return np.shape(x) if isinstance(x, float | int | np.ndarray | np.generic | Box) else type(x).__name__
+    return np.shape(x) if isinstance(x, (float, int, np.ndarray, np.generic, Box)) else type(x).__name__
 
 
 def _is_plainly_batch_first(state: Nest, xs: Nest) -> bool:

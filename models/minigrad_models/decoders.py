@@ -125,13 +125,13 @@ class Decoder(Model):
             ids = feed_back(_step, self.cell, state, [E, *arguments], first, sample_size, best, end_id)[1]
         else:
             ids = beam_search(advance, state, first, sample_size, beam, end_id)
-        self._observe_answer(params, np.insert(ids, 0, start_id, axis=1)[:, :-1], memory, mask)
+        self._observe_answer(params, start_id, ids, memory, mask)
         return ids
 
     greedy = search  # with the default beam, that is what it does
 
-    def _observe_answer(self, params: Params, xs: np.ndarray, memory: np.ndarray, mask: Mask) -> None:
-        """Called after each `search`, with the ids xs (N, S) that the decoder read as it wrote its answer."""
+    def _observe_answer(self, params: Params, start_id: int, ids: np.ndarray, memory: np.ndarray, mask: Mask) -> None:
+        """Called after each `search`, with the `ids` (N, S) of its answer."""
 
     def _first_h(self, memory: Array, mask: Mask) -> Array:
         """The hidden state (N, H) that an answer starts from."""
@@ -207,9 +207,10 @@ class AttentionDecoder(Decoder):
         hs = features[..., memory.shape[2] :]
         self.attention = Attention(partial(np.asarray, hs), memory, None if mask is None else np.array(mask))
 
-    def _observe_answer(self, params: Params, xs: np.ndarray, memory: np.ndarray, mask: Mask) -> None:
+    def _observe_answer(self, params: Params, start_id: int, ids: np.ndarray, memory: np.ndarray, mask: Mask) -> None:
         """The search kept no states, so they are found again if the weights are read, from copies of what it used."""
         params, memory, mask = mg.tree_map(np.array, (params[:4], memory, mask))
+        xs = np.insert(ids, 0, start_id, axis=1)[:, :-1]  # what the decoder read
         self.attention = Attention(partial(_states, self.cell, params, xs, self._first_h(memory, mask)), memory, mask)
 
     def _first_h(self, memory: Array, mask: Mask) -> Array:

@@ -31,7 +31,7 @@ custom = Op(
 
 def as_custom(op: Op, args: Sequence[Array], outer: "Trace") -> Array:
     """The op's result in the trace `outer`. The operands are the op's arrays, and then what its functions captured."""
-    places = [k for k, x in enumerate(args) if isinstance(x, Box | np.ndarray | np.generic)]
+    places = [k for k, x in enumerate(args) if isinstance(x, (Box, np.ndarray, np.generic))]
     trace = outer.subtrace()
     inputs = [trace.input(type_of(args[k])) for k in places]
     given = [dict(zip(places, inputs)).get(k, x) for k, x in enumerate(args)]

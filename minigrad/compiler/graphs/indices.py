@@ -12,7 +12,7 @@ def expanded(index: Index, shape: Shape) -> list[tuple[int, int | range | None]]
     result: list[tuple[int, int | range | None]] = []
     axis = 0
     for part in parts:
-        result.append((axis, range(shape[axis])[part] if isinstance(part, int | slice) else None))
+        result.append((axis, range(shape[axis])[part] if isinstance(part, (int, slice)) else None))
         axis += part is not None
     return result
 

@@ -22,7 +22,7 @@ class Arena:
                 if buffer.depth == depth and buffer.is_in_arena:
                     spans[buffer] = range(spans.get(buffer, range(k, k))[:0].start, k + 1)
                     sizes[buffer] = room_for(buffer)
-            if isinstance(step, Repeat | Parallel):
+            if isinstance(step, (Repeat, Parallel)):
                 lists = [step.steps] if isinstance(step, Repeat) else [task.steps for task in step.tasks]
                 self.inner[step] = [Arena(inner, depth + 1) for inner in lists]
                 spans[step], sizes[step] = range(k, k + 1), sum(arena.size for arena in self.inner[step])

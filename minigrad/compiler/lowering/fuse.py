@@ -91,7 +91,8 @@ def _dependencies(steps: Sequence[Step], depth: int) -> Edges:
     readers = defaultdict[Content, list[int]](list)
     edges: Edges = []
     for k, step in enumerate(steps):
-        edges.append(earlier := dict[int, bool]())
+        earlier: dict[int, bool] = {}
+        edges.append(earlier)
         sizes = step.sizes if isinstance(step, Loop) and is_plain(step) else None
         loads, stores = accesses(step, "load"), accesses(step, "store")
         for number, (view, can_share) in enumerate((*loads, *stores)):

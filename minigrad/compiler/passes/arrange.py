@@ -46,7 +46,7 @@ def _with_each_scan(graph: Graph, run: Run) -> Graph:
             return (While(replace(op.scan, in_registers=_is_tiny(op.scan))) if isinstance(op, While) else op)(*xs)
         return run(op, xs) if isinstance(op, Scan) else apply_op(value, xs)
 
-    return rebuilt(graph, apply) if any(isinstance(value.op, Scan | Control) for value in graph.values) else graph
+    return rebuilt(graph, apply) if any(isinstance(value.op, (Scan, Control)) for value in graph.values) else graph
 
 
 def _arranged(scan: Scan, operands: Sequence[Array], threads: int) -> list[Array]:
@@ -65,7 +65,7 @@ def _finished(scan: Scan, operands: Sequence[Array]) -> list[Array]:
 def _is_tiny(scan: Scan) -> bool:
     """Whether the body is quicker element by element, in one loop, than as a vector loop for each of its ops."""
     ops = [value for value in scan.body.values if record_of(value).computes]
-    if any(isinstance(value.op, Scan | While) for value in ops):
+    if any(isinstance(value.op, (Scan, While)) for value in ops):
         return False
     count = sum(map(instructions, ops)) + sum(x.size for x in _passed(scan))
     is_scalar = all(x.size == 1 for x in (*scan.body.inputs, *scan.body.values))

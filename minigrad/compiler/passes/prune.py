@@ -17,12 +17,14 @@ class Smaller(NamedTuple):
 
 
 def prune(graph: Graph) -> Graph:
+    if not any(isinstance(value.op, (Scan, While, Cond)) for value in graph.values):
+        return graph  # which has only the values that its outputs need
     live, read = set(graph.outputs), defaultdict[Value, set[int]](set)
     smaller: dict[Value, Smaller] = {}
     for value in reversed(graph.values):
         if value not in live:
             continue
-        if isinstance(value.op, Scan | While | Cond):
+        if isinstance(value.op, (Scan, While, Cond)):
             smaller[value] = _smaller(value.op, read[value])
             live.update(value.args[k] for k in smaller[value].operands)
         else:

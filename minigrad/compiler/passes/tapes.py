@@ -17,7 +17,7 @@ def with_tapes(graph: Graph, tape_bytes: int) -> Graph:
 
 
 def _has_gradient_of_loop(graph: Graph) -> bool:
-    ops = [value.op for value in graph.values if isinstance(value.op, Scan | Control)]
+    ops = [value.op for value in graph.values if isinstance(value.op, (Scan, Control))]
     return any(isinstance(op, WhileGradient) or any(map(_has_gradient_of_loop, op.graphs)) for op in ops)
 
 
@@ -35,7 +35,7 @@ def _with_outermost_tapes(graph: Graph, tape_bytes: int) -> Graph:
             if gradient.op.loop == op and gradient.args[: len(args)] == value.args:
                 forward[gradient] = gradient.op.loop.taped(gradient.op.wanted, args, tape_bytes)
                 return forward[gradient].outputs
-        if isinstance(op, Scan | Control):
+        if isinstance(op, (Scan, Control)):
             return op.with_graphs(*[with_tapes(inner, tape_bytes) for inner in op.graphs])(*args)
         return apply_op(value, args)
 

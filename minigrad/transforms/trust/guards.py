@@ -6,11 +6,12 @@ they hold for a new closure or a new object that is like the old one.
 """
 
 import weakref
+from collections import OrderedDict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from decimal import Decimal
 from fractions import Fraction
-from operator import getitem, is_
-from types import EllipsisType, NoneType
+from operator import getitem, is_, itemgetter
+from types import EllipsisType, MappingProxyType, NoneType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,6 +25,7 @@ Nodes = list[Any]
 Read = Callable[[Any, Any], Any]  # (the parent node, a key) -> the node
 Test = Callable[[Any, Any, Nodes], bool]  # (the node, what was expected, the earlier nodes) -> whether it passes
 _VALUES = {NoneType, EllipsisType, bool, int, float, complex, str, bytes, range, Fraction, Decimal}
+MAPPINGS = OrderedDict, dict, MappingProxyType
 _UNREADABLE = (AttributeError, LookupError, TypeError, ValueError)
 
 
@@ -96,7 +98,7 @@ def is_referent(x: object, reference: Callable[[], object], _: Nodes) -> bool:
 def box_type(x: Any) -> tuple[object, ...]:
     """All that a trace knows of a tensor or of another box, since its numbers are an input."""
     is_tensor = type(x) is Tensor
-    truth = is_tensor and x.size == 1 and isinstance(value := value_of(x), np.ndarray | np.generic) and bool(value)
+    truth = is_tensor and x.size == 1 and isinstance(value := value_of(x), (np.ndarray, np.generic)) and bool(value)
     return type(x), type(outside(x)), x.shape, x.dtype, is_tensor and type(x.node), origin_of(x), truth
 
 
@@ -109,17 +111,22 @@ class Snapshot:
 
     def __init__(self, source: Any) -> None:
         array = np.asarray(source)
-        self._type, self._bytes = (type(source), array.shape, array.dtype), bytearray(array.tobytes())
+        self.kind, self.shape, self.dtype = type(source), array.shape, array.dtype
+        self.bytes = bytearray(array.tobytes())
 
     def restore(self, source: Any) -> None:
-        np.asarray(source)[...] = np.frombuffer(self._bytes, self._type[2]).reshape(self._type[1])
+        np.asarray(source)[...] = np.frombuffer(self.bytes, self.dtype).reshape(self.shape)
 
 
 def has_bytes(x: Any, snapshot: Snapshot, _: object = None) -> bool:
-    if type(x) is not snapshot._type[0] or ((array := np.asarray(x)).shape, array.dtype) != snapshot._type[1:]:
+    if (
+        type(x) is not snapshot.kind
+        or (array := np.asarray(x)).shape != snapshot.shape
+        or array.dtype != snapshot.dtype
+    ):
         return False
-    # A bytearray compares itself with any block of memory, at the speed of memcmp and with no copy.
-    return snapshot._bytes.__eq__(array.ravel().view(np.uint8)) is True
+    # A bytearray compares itself with any block of memory, at the speed of memcmp. A small array is quicker to copy.
+    return snapshot.bytes.__eq__(array.tobytes() if array.size < 512 else array.ravel().view(np.uint8)) is True
 
 
 _snapshots: weakref.WeakValueDictionary[int, Snapshot] = weakref.WeakValueDictionary()
@@ -136,7 +143,7 @@ def contents(container: Any, base: Any) -> list[object]:
     """A container's items, by the methods of its built-in class. For a dict they are its keys, and then its values."""
     if base is np.ndarray:
         return [container.shape, *container.flat]
-    return [*base.__iter__(container), *(base.values(container) if issubclass(base, Mapping) else ())]
+    return [*base.__iter__(container), *base.values(container)] if base in MAPPINGS else [*base.__iter__(container)]
 
 
 def present(namespace: Mapping[str, object], names: frozenset[str] | None) -> tuple[str, ...]:
@@ -171,13 +178,10 @@ class Guards:
         The `fixed` nodes, such as `np.tanh`, are taken never to change, so calls do not read them.
         """
         self._guards, self._places, self._fixed = guards, places, fixed
-        self._distinct = [k for k in distinct if k not in fixed]
+        others = [k for k in distinct if k not in fixed]
+        self._distinct: Callable[[Nodes], Sequence[object]] = itemgetter(0, *others) if others else itemgetter(slice(0))
         self._blank = [fixed.get(k) for k in range(len(guards) + 1)]
-        self._at_each_call: list[Any] = [
-            (k, parent, read, key, test is not always and test, expected)
-            for k, (parent, read, key, test, expected) in enumerate(guards, 1)
-            if k not in fixed
-        ]
+        self._at_each_call = [(k, *_quickest(guard)) for k, guard in enumerate(guards, 1) if k not in fixed]
 
     def nodes(self, roots: Sequence[object]) -> Nodes | None:
         """The nodes as they are now, or None if a guard fails."""
@@ -186,12 +190,14 @@ class Guards:
         try:
             for k, parent, read, key, test, expected in self._at_each_call:
                 x = nodes[k] = read(nodes[parent], key)
-                if test and x is not expected and not test(x, expected, nodes):
+                if test is always or x is expected:
+                    continue
+                if not (type(x) is expected if test is has_class else test(x, expected, nodes)):
                     return None
         except _UNREADABLE:
             return None
-        distinct = self._distinct
-        return nodes if len(distinct) < 2 or len({id(nodes[k]) for k in distinct}) == len(distinct) else None
+        distinct = self._distinct(nodes)
+        return nodes if len({*map(id, distinct)}) == len(distinct) else None
 
     def failures(self, roots: Sequence[object]) -> list[int]:
         """The nodes whose guards fail, or that lie behind one that does."""
@@ -245,6 +251,12 @@ class Guards:
                 object.__delattr__(holder, key) if old is MISSING else object.__setattr__(holder, key, old)
             if test is has_bytes and read is not through and not has_bytes(old, expected):
                 expected.restore(old)
+
+
+def _quickest(guard: Guard) -> Guard:
+    """An equal guard for `Guards.nodes`, where an error counts as a failure."""
+    is_filled = guard.read is field and guard.expected is not MISSING
+    return guard._replace(read=object.__getattribute__) if is_filled else guard
 
 
 def _read(read: Read, parent: object, key: object) -> Any:

@@ -45,7 +45,7 @@ def is_array(x: Any) -> bool:
 
 def is_never_traced(kind: object) -> bool:
     """Whether this is a class whose objects no symbol stands for."""
-    return isinstance(kind, type) and not issubclass(kind, float | np.generic | np.ndarray | Box)
+    return isinstance(kind, type) and not issubclass(kind, (float, np.generic, np.ndarray, Box))
 
 
 def is_generator(x: object) -> bool:
@@ -55,12 +55,12 @@ def is_generator(x: object) -> bool:
 
 def prints(x: object) -> bool:
     """Printing and logging are allowed, though they act only during a trace."""
-    return isinstance(x, logging.Logger | logging.LoggerAdapter) or x is sys.stdout or x is sys.stderr
+    return isinstance(x, (logging.Logger, logging.LoggerAdapter)) or x is sys.stdout or x is sys.stderr
 
 
 def is_field(x: object) -> bool:
     """Whether x is what a class has for one of its slots, or for a field of a named tuple."""
-    return isinstance(x, MemberDescriptorType | GetSetDescriptorType) or type(x).__name__ == "_tuplegetter"
+    return isinstance(x, (MemberDescriptorType, GetSetDescriptorType)) or type(x).__name__ == "_tuplegetter"
 
 
 def is_fixed_function_of_ours(x: object) -> bool:
@@ -92,16 +92,16 @@ def is_fixed_module(x: object) -> bool:
 
 def is_native(kind: type) -> bool:
     """Whether this class has methods of its own that are not written in Python."""
-    methods = [x for x in vars(kind).values() if isinstance(x, WrapperDescriptorType | MethodDescriptorType)]
+    methods = [x for x in vars(kind).values() if isinstance(x, (WrapperDescriptorType, MethodDescriptorType))]
     return any(x.__objclass__ is kind for x in methods) or isinstance(vars(kind).get("__new__"), BuiltinMethodType)
 
 
 def is_sealed(x: Any) -> bool:
     """Whether this object has a native part that the walk cannot enter, or is one of ours that never changes."""
     kind = type(x)
-    if isinstance(x, FunctionType | MethodType | Wrapper) or is_generator(x):
+    if isinstance(x, (FunctionType, MethodType, Wrapper)) or is_generator(x):
         return False
-    if isinstance(x, BuiltinMethodType | MethodWrapperType):
+    if isinstance(x, (BuiltinMethodType, MethodWrapperType)):
         return x.__self__ is None or isinstance(x.__self__, ModuleType)
     if isinstance(x, np.ndarray):
         return kind is not np.ndarray or x.dtype != object

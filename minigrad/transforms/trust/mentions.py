@@ -7,6 +7,7 @@ import dataclasses
 import operator
 from collections import Counter
 from enum import Enum, auto
+from functools import partial
 from pathlib import PurePath
 from types import FunctionType, MemberDescriptorType, ModuleType
 from typing import Any
@@ -34,11 +35,13 @@ class CodePower(Enum):
     CALLS_CLASSES = auto()  # as `type(self)(...)` does
     REPLACES_FIELDS = auto()  # which calls a dataclass
     SHOWS_OBJECTS = auto()
+    TRIES_ATTRIBUTES = auto()  # it may go on when one is missing, as after `hasattr` or `except`
 
 
 _POWERS = [
     *[(f, CodePower.COMPUTES_NAMES) for f in (getattr, hasattr, setattr, operator.attrgetter, operator.methodcaller)],
     *[(f, CodePower.LISTS_ATTRIBUTES) for f in (vars, dataclasses.asdict, dataclasses.astuple)],
+    *[(f, CodePower.TRIES_ATTRIBUTES) for f in (getattr, hasattr, vars)],
     (type, CodePower.CALLS_CLASSES),
     (dataclasses.replace, CodePower.REPLACES_FIELDS),
     (repr, CodePower.SHOWS_OBJECTS),
@@ -63,6 +66,8 @@ class Mentions:
     def add_code(self, names: Names) -> None:
         self.attributes |= names.attributes
         self._of_new_objects |= names.of_new_object
+        if names.tries:
+            self.powers.add(CodePower.TRIES_ATTRIBUTES)
 
     def add_trusted(self, x: object) -> None:
         self.powers.update(power for f, power in _POWERS if x is f)
@@ -87,8 +92,12 @@ class Mentions:
         if isinstance(x, ModuleType):  # a library's has too many
             is_library = kinds.is_installed(x) or kinds.package_of(x) == "minigrad"
             return not is_library and bool(self.powers & {*powers, CodePower.ASKS_MODULES})
-        is_closed = isinstance(x, type | Box | FunctionType | PurePath) or kinds.is_array(x) or kinds.is_generator(x)
+        is_closed = isinstance(x, (type, Box, FunctionType, PurePath)) or kinds.is_array(x) or kinds.is_generator(x)
         return not is_closed and bool(self.powers & powers)
+
+    def may_miss_one_of(self, x: object) -> bool:
+        """Whether the result may depend on x's lacking an attribute. Of a function, code must ask to find that out."""
+        return not isinstance(x, (FunctionType, partial)) or CodePower.TRIES_ATTRIBUTES in self.powers
 
     def _called_in(self, kind: type) -> set[str]:
         """What may be used of a class without being named."""

@@ -8,6 +8,7 @@ from types import CodeType
 from typing import NamedTuple
 
 _BY_NAME = {"getattr", "hasattr", "setattr"}
+_ASKING = {*_BY_NAME, "__dict__"}
 _STATEMENT_ENDS = ("RAISE", "STORE", "RETURN", "POP", "JUMP")
 _FILLERS = {"EXTENDED_ARG", "PUSH_NULL", "PRECALL", "NOP"}
 _ON_ATTRIBUTES = {"LOAD_ATTR", "LOAD_METHOD", "STORE_ATTR", "DELETE_ATTR"}
@@ -30,6 +31,7 @@ class Names(NamedTuple):
     imports: dict[str, int]  # with a dot in front for each level of a relative one
     rebinds: bool  # whether it assigns to a global or nonlocal variable
     type_tests: dict[str, int]  # what `type(x)` is compared with, and on which line. "" stands for anything.
+    tries: bool  # whether it may go on when an attribute is missing
 
 
 @lru_cache(4096)
@@ -39,6 +41,7 @@ def names_in(code: CodeType, file: str = "") -> Names:
     chains: dict[Chain, int] = {}
     attributes, imports, rebinds, chained = set[str](), dict[str, int](), False, -1
     type_tests: dict[str, int] = {}
+    tries = bool(code.co_exceptiontable) or not _ASKING.isdisjoint(code.co_names)
     of_new_object, is_constructor = set[str](), code.co_name in ("__init__", "__post_init__") and code.co_argcount > 0
     for k, step in enumerate(steps):
         line = (step.positions and step.positions.lineno) or code.co_firstlineno
@@ -65,6 +68,7 @@ def names_in(code: CodeType, file: str = "") -> Names:
             imports["." * steps[k - 2].argval + step.argval] = line
         elif step.opname == "MATCH_CLASS":  # a pattern may name its attributes by position
             attributes.add("__dict__")
+            tries = True
         elif step.opcode in dis.hasname and k > chained and "NAME" not in step.opname:
             if step.argval == "__class__" and _attributes_at(steps, k + 1)[:1] == ("__name__",):
                 continue
@@ -76,13 +80,14 @@ def names_in(code: CodeType, file: str = "") -> Names:
         attributes |= inner.attributes
         imports |= inner.imports
         type_tests |= inner.type_tests
+        tries |= inner.tries
         for chain, line in inner.chains.items():
             if chain.is_global or chain.variable in code.co_freevars:
                 chains.setdefault(chain, line)
                 rebinds |= inner.rebinds
             else:  # one of this code's own variables
                 attributes.update(chain.attributes)
-    return Names(chains, attributes, of_new_object, imports, rebinds, type_tests)
+    return Names(chains, attributes, of_new_object, imports, rebinds, type_tests, tries)
 
 
 def _last(variables: str | tuple[str, ...]) -> str:

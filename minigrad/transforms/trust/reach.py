@@ -7,7 +7,7 @@ code names are followed. The walk leaves a guard on each thing that it reads.
 import builtins
 import sys
 import weakref
-from collections import OrderedDict, defaultdict, deque
+from collections import defaultdict, deque
 from collections.abc import Sequence
 from enum import Enum
 from functools import cached_property, partial
@@ -17,7 +17,6 @@ from pathlib import PurePath
 from types import (
     BuiltinMethodType,
     FunctionType,
-    MappingProxyType,
     MemberDescriptorType,
     MethodType,
     MethodWrapperType,
@@ -38,7 +37,7 @@ from minigrad.transforms.trust.names import names_in
 from minigrad.transforms.trust.trusted import DRAWS, is_ours, is_pure, is_trusted
 from minigrad.transforms.wrapper import Wrapper
 
-_CONTAINERS = (OrderedDict, dict, list, tuple, set, frozenset, deque, MappingProxyType)
+_CONTAINERS = (*guards.MAPPINGS, list, tuple, set, frozenset, deque)
 _NUMBERS_OF_A_TENSOR = {"data", "item", "value"}  # by these, its numbers get past the trace
 # What an object of each of these classes holds, and uses without any walked code naming it.
 _WRAPPERS: dict[Any, tuple[str, ...]] = {
@@ -106,7 +105,7 @@ class Reach:
             lists = (
                 k in self._open and type(self.nodes[k]).__dictoffset__ and self._mentions.reads_all_of(self.nodes[k])
             )
-            if lists or owner.absent:
+            if lists or (owner.absent and self._mentions.may_miss_one_of(self.nodes[k])):
                 asked = None if lists else frozenset(owner.absent)
                 self._note(self._namespace(k), guards.present, asked, guards.same_value)
         self.guards = Guards(self._guards, self.places, self._distinct, self._fixed)
@@ -156,7 +155,7 @@ class Reach:
         elif known is None and test is not guards.same_value and x is not MISSING:
             self._by_id[id(x)] = k
             (self._promised if is_pure(x) else self._waiting).append(k)
-            if test is not guards.never and not isinstance(x, tuple | MethodType | BuiltinMethodType):
+            if test is not guards.never and not isinstance(x, (tuple, MethodType, BuiltinMethodType)):
                 self._distinct.append(k)
         self._by_path[parent, key] = k if known is None else known
         return self._by_path[parent, key]
@@ -168,7 +167,7 @@ class Reach:
             return guards.has_box_type, guards.box_type(x)
         if (
             x is MISSING
-            or isinstance(x, type | ModuleType | Enum)
+            or isinstance(x, (type, ModuleType, Enum))
             or is_trusted(x)
             or kinds.is_fixed_function_of_ours(x)
         ):
@@ -199,7 +198,7 @@ class Reach:
         x = self.nodes[k]
         if is_pure(x):
             self._homes.add(kinds.package_of(x))
-        if isinstance(x, FunctionType | type) and kinds.is_installed(x) and kinds.package_of(x) != self._package:
+        if isinstance(x, (FunctionType, type)) and kinds.is_installed(x) and kinds.package_of(x) != self._package:
             self._entries[k] = self._entries[k] or k
         self._entry = self._entries[k]
         if isinstance(x, Box):
@@ -211,7 +210,7 @@ class Reach:
             self._mentions.add_trusted(x)
         elif isinstance(x, FunctionType):
             self._function(k)
-        elif isinstance(x, MethodType | BuiltinMethodType | MethodWrapperType):
+        elif isinstance(x, (MethodType, BuiltinMethodType, MethodWrapperType)):
             self._method(k)
         elif isinstance(x, type):
             self._class(k)
@@ -287,7 +286,7 @@ class Reach:
     def _is_sealed(self, x: Any) -> bool:
         """Whether the walk does not see all that there is to this object. It is then known by its identity."""
         code = [x] if type(x) is FunctionType else [base for base in type(x).__mro__ if not is_trusted(base)]
-        is_walked = isinstance(x, MethodType | BuiltinMethodType | Wrapper) or kinds.is_generator(x)
+        is_walked = isinstance(x, (MethodType, BuiltinMethodType, Wrapper)) or kinds.is_generator(x)
         return kinds.is_sealed(x) or (not is_walked and any(map(self._is_behind_a_promise, code)))
 
     def _global(self, k: int, name: str, line: Line) -> int | None:
@@ -402,7 +401,7 @@ class Reach:
         if not is_trusted(kind):
             self._mentions.instances[kind] += 1
             self._follow(k, guards.through, type)
-        if (kind.__dictoffset__ or not is_trusted(kind)) and not isinstance(x, Wrapper | Enum):
+        if (kind.__dictoffset__ or not is_trusted(kind)) and not isinstance(x, (Wrapper, Enum)):
             self._own(k)
 
     def _contents(self, k: int, base: Any) -> None:
@@ -448,7 +447,7 @@ class Reach:
                 self._value(found)
         elif name == "__dict__":
             return
-        elif type(kinds.in_class(x, name)) is MemberDescriptorType and not isinstance(x, type | FunctionType):
+        elif type(kinds.in_class(x, name)) is MemberDescriptorType and not isinstance(x, (type, FunctionType)):
             self._value(self._follow(k, field, name, spelling))
         elif type(x).__dictoffset__ and name in vars(x):
             if isinstance(vars(x)[name], classmethod):  # it is handed the class, or a subclass

@@ -77,15 +77,15 @@ def is_trusted(x: Any) -> bool:
         return any("O" not in types for types in x.types)
     if (
         isinstance(x, type)
-        and issubclass(x, BaseException | np.number | np.bool_)
+        and issubclass(x, (BaseException, np.number, np.bool_))
         and x.__module__ in ("builtins", "numpy")
     ):
         return True
-    if x is np.generic or isinstance(x, types.GenericAlias | types.UnionType) or type(x).__module__ == "typing":
+    if x is np.generic or isinstance(x, (types.GenericAlias, types.UnionType)) or type(x).__module__ == "typing":
         return True
-    if isinstance(x, types.MethodDescriptorType | types.WrapperDescriptorType):
+    if isinstance(x, (types.MethodDescriptorType, types.WrapperDescriptorType)):
         return is_trusted(x.__objclass__)
-    is_defined = isinstance(x, type | types.FunctionType | types.BuiltinFunctionType | type(np.sum))
+    is_defined = isinstance(x, (type, types.FunctionType, types.BuiltinFunctionType, type(np.sum)))
     return is_defined and _home_of(x) in _WHOLE_MODULES
 
 
