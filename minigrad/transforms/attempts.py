@@ -1,7 +1,7 @@
 """The ways in which a function can be traced. If one fails, its refusal says which to try next."""
 
 from collections.abc import Callable, Hashable, Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from minigrad.compiler.graphs.graph import NotCompilable
@@ -20,7 +20,7 @@ SIGNATURES = 256  # kept for each function
 
 
 class Way(NamedTuple):
-    fixed: frozenset[int] = frozenset()  # the operands that are numbers whose values choose the program
+    fixed: frozenset[int] = frozenset()  # the operands that get no symbols, such as numbers that choose the program
     tables: bool = False  # whether traced ids can index the plain arrays that the function names
     is_eager: bool = False  # whether a cell is given its params themselves, so that work on them may be anything
 
@@ -75,8 +75,9 @@ def attempt(
     while True:
         reach, trace = _reach(call, names, way), new_trace()
         way = way._replace(tables=way.tables and not reach.rebinds)
+        this_way = way._replace(fixed=way.fixed | {k - len(call.roots) for k in reach.shared})
         try:
-            traced, change = traced_once(reach, call.operands, trace, lambda: run(trace, way, reach))  # noqa: B023
+            traced, change = traced_once(reach, call.operands, trace, partial(run, trace, this_way, reach))
         except NotCompilable as refusal:
             if reach.opaque or (following := _next_way(way, call, trace, reach, may_be_eager)) is None:
                 slot.history.refuse(refusal, reach)
@@ -90,7 +91,8 @@ def attempt(
 def _reach(call: Call, names: Spellings, way: Way) -> Reach:
     """The values of fixed numbers and of eager params are state, like those of the function's variables."""
     walked = dict(enumerate(names.roots)) | {len(call.roots) + k: names.operands[k] for k in sorted(way.fixed)}
-    return Reach(call.state(), walked | ({-1: "its params"} if way.is_eager else {}))
+    arguments = range(len(call.roots), len(call.roots) + len(names.operands))
+    return Reach(call.state(), walked | ({-1: "its params"} if way.is_eager else {}), arguments)
 
 
 def _next_way(way: Way, call: Call, trace: FunctionTrace, reach: Reach, may_be_eager: bool) -> Way | None:

@@ -50,9 +50,11 @@ class FunctionTrace(RollingTrace):
 
         def symbol_for(x: Array) -> Array:
             position, symbol = next(positions), self.argument(x)
+            if position in fixed:
+                return x
             if isinstance(x, (float, np.generic)):
                 self._numbers[symbol.value] = position
-                return x if position in fixed else symbol
+                return symbol
             if symbols.setdefault(id(x), symbol) is symbol:
                 self._arrays[symbol.birth] = len(self.inputs) - 1
                 if type(x) is Tensor and type(x.node) is Weight:

@@ -20,7 +20,7 @@ class WriteBack:
         """`returned` has the arrays in the function's result, which come first among the program's."""
         self._written, self._unshared = [*trace.written], sorted(trace.unshared)
         self._are_boxed = [trace.is_boxed(y.value) for y in self.outputs(trace)]
-        self._reached = [k for k, x in enumerate(reach.nodes) if isinstance(x, (np.ndarray, Box))]
+        self._reached = [k for k, x in enumerate(reach.nodes) if isinstance(x, (np.ndarray, Box)) and reach.node_of(x)]
         self._returned = {k: at for k, y in enumerate(returned) for at, x in trace.written.items() if y is x}
         self.check(call, reach.nodes)
 

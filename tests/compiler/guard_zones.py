@@ -74,7 +74,7 @@ def _run(linked, call):
     arena = Fenced((linker.arena_bytes + GAP,), np.uint8, at_end=False)
     threads.wake(linker.workers)
     call[job_layout.ARENA] = arena.array.ctypes.data
-    linked._start(call, 0)
+    linked._start(call.buffer_info()[0], 0)
     if isinstance(linker, NotingLinker):  # otherwise it was linked before the guard zones were set up
         after_table = arena.pages[round_up(8 * int(linker.template[0]), 64) :]
         for start, size in linker.extents:

@@ -365,6 +365,84 @@ def test_a_test_of_what_an_argument_is_takes_the_same_branch(f, other):
     assert_jit_equals(f, X, other, jitted=jitted)
 
 
+@pytest.mark.parametrize("kind", [np.array, functools.partial(mg.tensor, requires_grad=True)])
+@pytest.mark.parametrize("order", [[0, 1, 0], [1, 0, 1]])
+def test_an_argument_may_be_an_array_of_the_state_itself(kind, order):
+    W, bias, twin = kind(X), kind(X + 1), kind(X + 1)
+
+    def decay(weights):
+        return sum(np.sum(w * w) for w in weights if w is not bias)
+
+    def cell(h, x, w):
+        return h + x * (2 if w is bias else w), h
+
+    jitted = mg.jit(decay)
+    for w in [[bias, twin][k] for k in order]:
+        with compiled(2):
+            results = jitted([W, w]), mg.scan(cell, X, XS, w, axis=0)[0]
+        for result, expected in zip(results, [decay([W, w]), mg.unroll(cell, X, XS, w, axis=0)[0]]):
+            np.testing.assert_allclose(getattr(result, "value", result), getattr(expected, "value", expected))
+
+
+def test_a_function_that_tests_identity_may_still_write_to_an_argument():
+    def doubled(x):
+        x *= 2 if x is not X else 3
+
+    x = X.copy()
+    with compiled():
+        mg.jit(doubled)(x)
+    assert np.array_equal(x, 2 * X)
+
+
+@pytest.mark.parametrize("by_position", [False, True])
+def test_a_pattern_sees_an_attribute_of_the_class(by_position):
+    class Settings:
+        __match_args__ = ("rate",)
+        rate = 1.0
+
+    def by_keyword(x, settings):
+        match settings:
+            case Settings(rate=rate):
+                return x * rate
+
+    def positional(x, settings):
+        match settings:
+            case Settings(rate):
+                return x * rate
+
+    jitted = mg.jit(positional if by_position else by_keyword)
+    for Settings.rate in 1.0, 2.0:
+        with compiled():
+            assert np.array_equal(jitted(X, Settings()), Settings.rate * X)
+
+
+def _by_handler(g):
+    try:
+        return g.scale
+    except AttributeError:
+        return 1.0
+
+
+def _by_pattern(g):
+    match g:
+        case object(scale=scale):
+            return scale
+    return 1.0
+
+
+@pytest.mark.parametrize(
+    "scale_of", [lambda g: getattr(g, "scale", 1.0), lambda g: 1.0 + hasattr(g, "scale"), _by_handler, _by_pattern]
+)
+@pytest.mark.parametrize("make", [lambda: lambda: 0, lambda: functools.partial(abs, 0)])
+def test_a_function_that_gains_an_attribute_is_seen(scale_of, make):
+    g = make()
+    jitted = mg.jit(lambda x: x * scale_of(g))
+    with compiled(2):
+        before = jitted(X)
+        g.scale = 2.0
+        assert np.array_equal(before, X) and np.array_equal(jitted(X), 2 * X)
+
+
 @pytest.mark.parametrize(
     ("f", "values"),
     [

@@ -6,7 +6,6 @@ Of `layer.scale`, where `layer` is an argument, only the name is known. So it is
 import dataclasses
 import operator
 from collections import Counter
-from enum import Enum, auto
 from functools import partial
 from pathlib import PurePath
 from types import FunctionType, MemberDescriptorType, ModuleType
@@ -15,7 +14,7 @@ from typing import Any
 from minigrad.engine.levels import Box
 from minigrad.transforms.trust import kinds
 from minigrad.transforms.trust.guards import field
-from minigrad.transforms.trust.names import Names
+from minigrad.transforms.trust.names import CodePower, Names
 from minigrad.transforms.trust.trusted import is_ours
 
 _CONSTRUCTORS = "__new__", "__init__", "__post_init__"
@@ -24,24 +23,11 @@ _NOT_CALLED_BY_SYNTAX = {
     *"""__annotate__ __annotate_func__ __class_getitem__ __del__ __getnewargs__ __getstate__ __init_subclass__
     __reduce__ __reduce_ex__ __replace__ __repr__ __set_name__ __setstate__ __subclasshook__""".split(),
 }
-
-
-class CodePower(Enum):
-    """A way for code to get at something without naming it."""
-
-    COMPUTES_NAMES = auto()
-    ASKS_MODULES = auto()  # it computes names, but only of what is in a module
-    LISTS_ATTRIBUTES = auto()
-    CALLS_CLASSES = auto()  # as `type(self)(...)` does
-    REPLACES_FIELDS = auto()  # which calls a dataclass
-    SHOWS_OBJECTS = auto()
-    TRIES_ATTRIBUTES = auto()  # it may go on when one is missing, as after `hasattr` or `except`
-
-
 _POWERS = [
     *[(f, CodePower.COMPUTES_NAMES) for f in (getattr, hasattr, setattr, operator.attrgetter, operator.methodcaller)],
     *[(f, CodePower.LISTS_ATTRIBUTES) for f in (vars, dataclasses.asdict, dataclasses.astuple)],
     *[(f, CodePower.TRIES_ATTRIBUTES) for f in (getattr, hasattr, vars)],
+    *[(f, CodePower.TESTS_IDENTITY) for f in (operator.is_, operator.is_not)],
     (type, CodePower.CALLS_CLASSES),
     (dataclasses.replace, CodePower.REPLACES_FIELDS),
     (repr, CodePower.SHOWS_OBJECTS),
@@ -66,8 +52,7 @@ class Mentions:
     def add_code(self, names: Names) -> None:
         self.attributes |= names.attributes
         self._of_new_objects |= names.of_new_object
-        if names.tries:
-            self.powers.add(CodePower.TRIES_ATTRIBUTES)
+        self.powers |= names.powers
 
     def add_trusted(self, x: object) -> None:
         self.powers.update(power for f, power in _POWERS if x is f)

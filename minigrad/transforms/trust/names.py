@@ -2,8 +2,9 @@
 
 import dis
 from collections.abc import Sequence
+from enum import Enum, auto
 from functools import lru_cache
-from itertools import takewhile
+from itertools import pairwise, takewhile
 from types import CodeType
 from typing import NamedTuple
 
@@ -12,6 +13,19 @@ _ASKING = {*_BY_NAME, "__dict__"}
 _STATEMENT_ENDS = ("RAISE", "STORE", "RETURN", "POP", "JUMP")
 _FILLERS = {"EXTENDED_ARG", "PUSH_NULL", "PRECALL", "NOP"}
 _ON_ATTRIBUTES = {"LOAD_ATTR", "LOAD_METHOD", "STORE_ATTR", "DELETE_ATTR"}
+
+
+class CodePower(Enum):
+    """A way for code to get at something without naming it, or to depend on more than its value."""
+
+    COMPUTES_NAMES = auto()
+    ASKS_MODULES = auto()  # it computes names, but only of what is in a module
+    LISTS_ATTRIBUTES = auto()
+    CALLS_CLASSES = auto()  # as `type(self)(...)` does
+    REPLACES_FIELDS = auto()  # which calls a dataclass
+    SHOWS_OBJECTS = auto()
+    TESTS_IDENTITY = auto()  # it has an `is` that may be between two arrays
+    TRIES_ATTRIBUTES = auto()  # it may go on when one is missing, as after `hasattr` or `except`
 
 
 class Chain(NamedTuple):
@@ -31,7 +45,7 @@ class Names(NamedTuple):
     imports: dict[str, int]  # with a dot in front for each level of a relative one
     rebinds: bool  # whether it assigns to a global or nonlocal variable
     type_tests: dict[str, int]  # what `type(x)` is compared with, and on which line. "" stands for anything.
-    tries: bool  # whether it may go on when an attribute is missing
+    powers: set[CodePower]
 
 
 @lru_cache(4096)
@@ -41,7 +55,7 @@ def names_in(code: CodeType, file: str = "") -> Names:
     chains: dict[Chain, int] = {}
     attributes, imports, rebinds, chained = set[str](), dict[str, int](), False, -1
     type_tests: dict[str, int] = {}
-    tries = bool(code.co_exceptiontable) or not _ASKING.isdisjoint(code.co_names)
+    powers = _powers_of(code, steps)
     of_new_object, is_constructor = set[str](), code.co_name in ("__init__", "__post_init__") and code.co_argcount > 0
     for k, step in enumerate(steps):
         line = (step.positions and step.positions.lineno) or code.co_firstlineno
@@ -66,9 +80,8 @@ def names_in(code: CodeType, file: str = "") -> Names:
             chained = k + len(following)
         elif step.opname == "IMPORT_NAME":
             imports["." * steps[k - 2].argval + step.argval] = line
-        elif step.opname == "MATCH_CLASS":  # a pattern may name its attributes by position
-            attributes.add("__dict__")
-            tries = True
+        elif step.opname == "MATCH_CLASS":
+            attributes.update(steps[k - 1].argval)  # the pattern's keywords
         elif step.opcode in dis.hasname and k > chained and "NAME" not in step.opname:
             if step.argval == "__class__" and _attributes_at(steps, k + 1)[:1] == ("__name__",):
                 continue
@@ -80,14 +93,28 @@ def names_in(code: CodeType, file: str = "") -> Names:
         attributes |= inner.attributes
         imports |= inner.imports
         type_tests |= inner.type_tests
-        tries |= inner.tries
+        powers |= inner.powers
         for chain, line in inner.chains.items():
             if chain.is_global or chain.variable in code.co_freevars:
                 chains.setdefault(chain, line)
                 rebinds |= inner.rebinds
             else:  # one of this code's own variables
                 attributes.update(chain.attributes)
-    return Names(chains, attributes, of_new_object, imports, rebinds, type_tests, tries)
+    return Names(chains, attributes, of_new_object, imports, rebinds, type_tests, powers)
+
+
+def _powers_of(code: CodeType, steps: Sequence[dis.Instruction]) -> set[CodePower]:
+    powers = set()
+    if code.co_exceptiontable or not _ASKING.isdisjoint(code.co_names):
+        powers.add(CodePower.TRIES_ATTRIBUTES)
+    for before, step in pairwise(steps):
+        if step.opname == "IS_OP" and (before.opname != "LOAD_CONST" or step.is_jump_target):
+            powers.add(CodePower.TESTS_IDENTITY)
+        elif step.opname == "MATCH_CLASS":
+            powers.add(CodePower.TRIES_ATTRIBUTES)
+            if step.arg:  # it asks for so many attributes by their positions
+                powers.add(CodePower.COMPUTES_NAMES)
+    return powers
 
 
 def _last(variables: str | tuple[str, ...]) -> str:

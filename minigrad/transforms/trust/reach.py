@@ -32,8 +32,8 @@ from minigrad.engine.levels import Box
 from minigrad.engine.tensor import Tensor, outside, value_of
 from minigrad.transforms.trust import guards, kinds
 from minigrad.transforms.trust.guards import MISSING, Guard, Guards, Read, Test, Whereabouts, field, is_value
-from minigrad.transforms.trust.mentions import CodePower, Mentions
-from minigrad.transforms.trust.names import names_in
+from minigrad.transforms.trust.mentions import Mentions
+from minigrad.transforms.trust.names import CodePower, names_in
 from minigrad.transforms.trust.trusted import DRAWS, is_ours, is_pure, is_trusted
 from minigrad.transforms.wrapper import Wrapper
 
@@ -67,14 +67,18 @@ class _Owner(NamedTuple):
 class Reach:
     """The walk from some roots. `opaque` says what stopped it, or is None if everything is transparent."""
 
-    def __init__(self, roots: Sequence[object], names: dict[int, str]) -> None:
-        """Only the roots that have `names` are walked, and messages call them so. The first is the function."""
+    def __init__(self, roots: Sequence[object], names: dict[int, str], arguments: Sequence[int] = ()) -> None:
+        """Only the roots that have `names` are walked, and messages call them so. The first is the function.
+
+        `arguments` are the positions of the arrays among the roots that the function will be given symbols for.
+        """
         self.nodes: guards.Nodes = [roots]
         self.root_ids = [id(roots[k]) for k in names]
         self.places = [Whereabouts("", NO_LINE)]
         self.arrays: list[Any] = []
         self.boxes: list[int] = []
         self.generators: dict[int, Any] = {}  # those that the code can draw from, by node
+        self.shared: set[int] = set()  # those arguments that are in the state too, if the code could tell
         self.rebinds = False  # whether any of the functions assigns to a global or nonlocal variable
         self.opaque: NotCompilable | None = None
 
@@ -108,6 +112,8 @@ class Reach:
             if lists or (owner.absent and self._mentions.may_miss_one_of(self.nodes[k])):
                 asked = None if lists else frozenset(owner.absent)
                 self._note(self._namespace(k), guards.present, asked, guards.same_value)
+        if CodePower.TESTS_IDENTITY in self._mentions.powers and (self.arrays or self.boxes):
+            self._tell_apart(arguments)
         self.guards = Guards(self._guards, self.places, self._distinct, self._fixed)
 
     def node_of(self, x: object) -> int | None:
@@ -124,6 +130,17 @@ class Reach:
                     self._attribute(k, name)
             if not self._waiting and progress == (len(self._open), len(self._mentions)):
                 return
+
+    def _tell_apart(self, arguments: Sequence[int]) -> None:
+        """Guard which of the arguments are arrays of the state, as `if w is not self.bias` asks."""
+        firsts: dict[int, int] = {}
+        for position in arguments:
+            x = self.nodes[0][position]
+            if (known := self.node_of(x)) is not None:
+                self._note(0, getitem, position, guards.is_node, [known])
+                self.shared.add(position)
+            elif firsts.setdefault(id(x), position) == position and not is_value(x):
+                self._distinct.append(self._note(0, getitem, position, guards.always, None))
 
     # Leaving guards
 
