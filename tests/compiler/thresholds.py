@@ -36,6 +36,7 @@ LOWERED = {
     "lowering.to_kernel.MANY_ROWS": [1, 8],
     "lowering.to_kernel.MANY_TERMS": [1],
     "records.factorisations.FEW_ROWS": [1],
+    "passes.simplify.TINY_BRANCHES": [-1, -1, NEVER],
 }
 
 

@@ -106,6 +106,24 @@ def test_what_does_not_run_raises_nothing_and_spoils_no_gradient(under):
         assert UNDER[under](mg.grad(f))(np.array(0.0)) == 4
 
 
+@pytest.mark.parametrize(
+    ("branch", "x", "is_merged"),
+    [
+        (np.sqrt, [4.0, -1.0], True),
+        (lambda n: 7 << n, [4, -1], True),
+        (lambda n: 2**n, [4, -1], False),
+        (lambda n: np.reciprocal(n), [1, 0], False),
+        (lambda n: mg.embed(np.arange(5), n), [4, -1], False),
+        (lambda x: np.sum(np.exp(x * np.arange(99))), [1.0, -1.0], False),
+    ],
+)
+def test_only_tiny_branches_that_cannot_fail_both_run(branch, x, is_merged):
+    with compiled() as ran:
+        got = mg.jit(mg.vmap(lambda x: mg.cond(x > 0, branch, np.negative, x)))(np.array(x))
+    np.testing.assert_allclose(got, [branch(np.array(x[0])), -x[1]])
+    assert ("while" not in ran[0].text) == is_merged
+
+
 def test_closed_over_weights_get_gradients_by_backward():
     w = mg.tensor(X, requires_grad=True)
 

@@ -70,6 +70,10 @@ class Record:
         """Whether computing the value again takes about as long as reading it from a tape."""
         return False
 
+    def can_fail(self, value: Value) -> bool:
+        """Whether some numbers make it sound the alarm or run for ever. If not, it may run where it is not needed."""
+        return True
+
     keeps_operand = False  # whether its gradient needs the very operand, and not one that might be rounded otherwise
 
     # Where its result goes

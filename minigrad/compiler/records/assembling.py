@@ -21,6 +21,9 @@ class Assembling(Record):
     can_add = is_sum = True
     starts_as_zeros = False
 
+    def can_fail(self, value: Value) -> bool:
+        return False
+
     def indices(self, value: Value) -> Sequence[Index]:
         """Where each part goes."""
         raise NotImplementedError

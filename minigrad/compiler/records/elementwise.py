@@ -13,7 +13,7 @@ from minigrad.compiler.lowering.scope import Target
 from minigrad.compiler.lowering.steps import Body
 from minigrad.compiler.lowering.views import order_of
 from minigrad.compiler.records.common import args_of, from_the_end, others_are_zero, stretched
-from minigrad.compiler.source.elementwise import OPS, can_compute, cost
+from minigrad.compiler.source.elementwise import OPS, can_alarm, can_compute, cost
 from minigrad.engine.arraylike import Array
 from minigrad.engine.op import ArrayType, Op
 
@@ -66,6 +66,9 @@ class Elementwise(Record):
 
     def is_cheap(self, value: Value) -> bool:
         return True
+
+    def can_fail(self, value: Value) -> bool:
+        return can_alarm(value.op.name, value.dtype)
 
     def gains_by_hoisting(self, value: Value, varying: Collection[Value], is_tiny: bool) -> bool:
         return is_tiny and (cost(value.op.name) >= 10 or value.op.name in SLOW)

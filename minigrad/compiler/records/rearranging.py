@@ -22,6 +22,9 @@ from minigrad.ops.indexing import getitem
 class Viewing(Record):
     computes = False
 
+    def can_fail(self, value: Value) -> bool:
+        return False
+
     def lower(self, lowering: Lowering, value: Value) -> None:
         lowering.views[value] = self.view(lowering, value, *value.args)
 

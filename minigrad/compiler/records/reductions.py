@@ -25,6 +25,9 @@ def _kept(value: Value) -> list[int]:
 
 
 class Reduction(Record):
+    def can_fail(self, value: Value) -> bool:
+        return False
+
     def lower(self, lowering: Lowering, value: Value) -> None:
         (x,), axes, kept, body = value.args, value.options["axes"], _kept(value), Body()
         target = lowering.target(value, [kept.index(axis) for axis in order_of(lowering.views[x]) if axis in kept])

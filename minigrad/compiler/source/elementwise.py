@@ -207,3 +207,8 @@ def cost(name: str) -> int:
     needed = [p for p in signature(function).parameters.values() if p.default is Parameter.empty]
     function(*[Vector(builder, "%x", F32) for _ in needed])
     return max(1, sum("bitcast" not in line for line in builder.lines))
+
+
+def can_alarm(name: str, dtype: np.dtype) -> bool:
+    """If one is missing here, a branch that is not taken may send a call to NumPy, which is slow but right."""
+    return name in ("alarm_if", "checked_ids") or (name in ("power", "reciprocal") and dtype.kind != "f")
