@@ -1,3 +1,4 @@
+import gc
 import os
 from contextlib import nullcontext
 from pathlib import Path
@@ -36,3 +37,10 @@ def shared():
     if not os.environ.get("MINIGRAD_SHARED"):
         pytest.skip("MINIGRAD_SHARED is unset, so the corpora and reference results are not available")
     return Path(os.environ["MINIGRAD_SHARED"]).resolve()
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _quick_collections():
+    """What earlier modules left alive, such as JAX's caches, would make each `gc.collect()` take half a second."""
+    gc.collect()
+    gc.freeze()
