@@ -67,7 +67,13 @@ def _expression(rng):
 
 def _unlike(statement, rng):
     """The statement with another op, constant, index or operand."""
-    changes = [("tanh", "sin"), ("* start", "* 0.25"), ("0.5", "0.7"), ("t + 2", "t + 1"), ("[t]", "[t + 1]")]
+    changes = [
+        ("tanh", "sin"),
+        ("* start", "* np.full(D, 0.25)"),
+        ("0.5", "0.7"),
+        ("t + 2", "t + 1"),
+        ("[t]", "[t + 1]"),
+    ]
     changes += [("(h)", "(c)"), ("(c)", "(h)"), ("* start", "* c"), ("hs[-1]", "hs[-2]")]
     return statement.replace(*rng.choice([(old, new) for old, new in changes if old in statement] or changes), 1)
 

@@ -97,15 +97,17 @@ def test_a_random_program_means_what_it_does_in_python(seed, monkeypatch):
     print(source, layers, sep="\n")
     exec(source, variables := {"np": np, "mg": mg})
 
-    def run(ours, vmap, jit):
+    def run(ours, vmap, jit, nudge=1.0):
         f = partial(variables["program"], ours)
         for layer in layers:
             f = jit(f) if layer == "jit" else partial(gradient, f) if layer == "grad" else partial(batched, vmap, f)
-        return f(normal(3, 3, seed=seed), normal(3, seed=seed))
+        return f(normal(3, 3, seed=seed), normal(3, seed=seed) * nudge)
 
     monkeypatch.setattr(room, "FIRST_TAPE", rng.choice([1, 1 << 16, 1 << 16]))
     zones = guard_zones if rng.random() < 0.3 and can_guard else nullcontext
     with thresholds.lowered(*thresholds.draw(rng)), zones(), compiled():
         got = run(mg, partial(mg.vmap, in_axes=(None, 0)), mg.jit)
     assert np.isfinite(got).all()
-    assert_same(got, run(PYTHON, looped, lambda f: f), 1e-9)
+    expected, nudged = [run(PYTHON, looped, lambda f: f, nudge) for nudge in (1.0, 1 + 1e-15)]
+    rounding = np.max(abs(nudged - expected)) / max(1, np.max(abs(expected)))  # a chaotic loop magnifies it
+    assert_same(got, expected, 1e-9 + 10 * rounding)

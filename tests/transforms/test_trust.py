@@ -12,6 +12,7 @@ import time
 import tracemalloc
 import warnings
 import weakref
+from collections import deque
 from dataclasses import dataclass, field, replace
 from enum import Enum
 from pathlib import Path
@@ -414,6 +415,33 @@ def test_a_pattern_sees_an_attribute_of_the_class(by_position):
     for Settings.rate in 1.0, 2.0:
         with compiled():
             assert np.array_equal(jitted(X, Settings()), Settings.rate * X)
+
+
+def _named(name):
+    def g():
+        pass
+
+    g.__name__ = name
+    return g
+
+
+@pytest.mark.parametrize(
+    ("read", "first", "second"),
+    [
+        (lambda g: len(g.__name__), _named("relu"), _named("sigmoid")),
+        (lambda a: a.ravel("K")[1], XS, np.asfortranarray(XS)),
+        (lambda queue: queue.maxlen, deque([1], 3), deque([1], 5)),
+        (lambda g: g([3])[0], np.vectorize(math.sqrt, otypes="d"), np.vectorize(math.sqrt, otypes="l")),
+        (lambda p: p[0] == p[1], *[[SimpleNamespace(k=1), SimpleNamespace(k=k)] for k in (1, 2)]),
+    ],
+)
+def test_what_native_code_reads_of_an_object_is_watched(read, first, second):
+    held = [first]
+    jitted = mg.jit(lambda x: x * read(held[0]))
+    assert read(first) != read(second)
+    for held[0] in first, second:
+        with compiled():
+            assert np.array_equal(jitted(X), X * read(held[0]))
 
 
 def _by_handler(g):

@@ -10,7 +10,7 @@ from collections import OrderedDict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from decimal import Decimal
 from fractions import Fraction
-from operator import getitem, is_, itemgetter
+from operator import attrgetter, getitem, is_, itemgetter
 from types import EllipsisType, MappingProxyType, NoneType
 from typing import Any, NamedTuple
 
@@ -26,6 +26,7 @@ Read = Callable[[Any, Any], Any]  # (the parent node, a key) -> the node
 Test = Callable[[Any, Any, Nodes], bool]  # (the node, what was expected, the earlier nodes) -> whether it passes
 _VALUES = {NoneType, EllipsisType, bool, int, float, complex, str, bytes, range, Fraction, Decimal}
 MAPPINGS = OrderedDict, dict, MappingProxyType
+_layout = attrgetter("shape", "dtype", "strides")
 _UNREADABLE = (AttributeError, LookupError, TypeError, ValueError)
 
 
@@ -107,23 +108,19 @@ def has_box_type(x: object, expected: tuple[object, ...], _: Nodes) -> bool:
 
 
 class Snapshot:
-    """The bytes that an array holds now. An equal array passes too."""
+    """The bytes that an array holds now. An equal array that is laid out alike passes too."""
 
     def __init__(self, source: Any) -> None:
         array = np.asarray(source)
-        self.kind, self.shape, self.dtype = type(source), array.shape, array.dtype
-        self.bytes = bytearray(array.tobytes())
+        self.kind, self.layout, self.bytes = type(source), _layout(array), bytearray(array.tobytes())
 
     def restore(self, source: Any) -> None:
-        np.asarray(source)[...] = np.frombuffer(self.bytes, self.dtype).reshape(self.shape)
+        shape, dtype, _ = self.layout
+        np.asarray(source)[...] = np.frombuffer(self.bytes, dtype).reshape(shape)
 
 
 def has_bytes(x: Any, snapshot: Snapshot, _: object = None) -> bool:
-    if (
-        type(x) is not snapshot.kind
-        or (array := np.asarray(x)).shape != snapshot.shape
-        or array.dtype != snapshot.dtype
-    ):
+    if type(x) is not snapshot.kind or _layout(array := np.asarray(x)) != snapshot.layout:
         return False
     # A bytearray compares itself with any block of memory, at the speed of memcmp. A small array is quicker to copy.
     return snapshot.bytes.__eq__(array.tobytes() if array.size < 512 else array.ravel().view(np.uint8)) is True

@@ -5,10 +5,11 @@ Of `layer.scale`, where `layer` is an argument, only the name is known. So it is
 
 import dataclasses
 import operator
+from argparse import Namespace
 from collections import Counter
 from functools import partial
 from pathlib import PurePath
-from types import FunctionType, MemberDescriptorType, ModuleType
+from types import FunctionType, MemberDescriptorType, ModuleType, SimpleNamespace
 from typing import Any
 
 from minigrad.engine.levels import Box
@@ -40,8 +41,8 @@ class Mentions:
         self.attributes: set[str] = set()
         self.strings: set[str] = set()  # among the data. Code that computes names may use them.
         self.handed_about: set[type] = set()  # the classes that are used as values, and so may be called
-        self.instances = Counter[type]()
         self.powers: set[CodePower] = set()
+        self._records = Counter[object]()  # how many have been met of each form
         self._of_new_objects: set[str] = set()  # these can be found only in a class
 
     def __len__(self) -> int:
@@ -53,6 +54,10 @@ class Mentions:
         self.attributes |= names.attributes
         self._of_new_objects |= names.of_new_object
         self.powers |= names.powers
+
+    def add_instance(self, x: object) -> None:
+        if fields := _fields_of(x):
+            self._records[type(x), fields] += 1
 
     def add_trusted(self, x: object) -> None:
         self.powers.update(power for f, power in _POWERS if x is f)
@@ -110,7 +115,15 @@ class Mentions:
         )
 
     def _compared_in(self, x: object) -> set[str]:
-        """The fields that a dataclass's `==` may read. It takes two objects of one class to compare them."""
-        if not dataclasses.is_dataclass(kind := type(x)) or not (self.instances[kind] > 1 or self._may_be_made(kind)):
+        """The fields that a record's `==` may read. It takes two of one form to compare them."""
+        fields = _fields_of(x)
+        if not fields or not (self._records[type(x), fields] > 1 or self._may_be_made(type(x))):
             return set()
-        return {name for name in kind.__dataclass_fields__ if kinds.is_data(field(x, name))}
+        return {name for name in fields if kinds.is_data(field(x, name))}
+
+
+def _fields_of(x: object) -> frozenset[str]:
+    """Those of a dataclass or a namespace, which compare by their fields in code that is not walked."""
+    if dataclasses.is_dataclass(kind := type(x)):
+        return frozenset(kind.__dataclass_fields__)
+    return frozenset(vars(x) if isinstance(x, (SimpleNamespace, Namespace)) else ())

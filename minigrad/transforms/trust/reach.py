@@ -46,7 +46,8 @@ _WRAPPERS: dict[Any, tuple[str, ...]] = {
     cached_property: ("func",),
     staticmethod: ("__func__",),
     classmethod: ("__func__",),
-    np.vectorize: ("pyfunc",),
+    np.vectorize: ("pyfunc", "otypes", "signature"),
+    deque: ("maxlen",),
     defaultdict: ("default_factory",),
     Wrapper: ("__wrapped__",),
     Enum: ("_value_",),
@@ -415,8 +416,8 @@ class Reach:
             self._value(self._follow(k, getattr, name))
         if isinstance(x, (*_CONTAINERS, np.ndarray)):
             self._contents(k, next(base for base in (*_CONTAINERS, np.ndarray) if isinstance(x, base)))
+        self._mentions.add_instance(x)
         if not is_trusted(kind):
-            self._mentions.instances[kind] += 1
             self._follow(k, guards.through, type)
         if (kind.__dictoffset__ or not is_trusted(kind)) and not isinstance(x, (Wrapper, Enum)):
             self._own(k)
@@ -464,6 +465,8 @@ class Reach:
                 self._value(found)
         elif name == "__dict__":
             return
+        elif isinstance(x, FunctionType) and hasattr(FunctionType, name) and type(getattr(x, name, None)) is str:
+            self._follow(k, getattr, name, spelling)  # such as `__name__`
         elif type(kinds.in_class(x, name)) is MemberDescriptorType and not isinstance(x, (type, FunctionType)):
             self._value(self._follow(k, field, name, spelling))
         elif type(x).__dictoffset__ and name in vars(x):
