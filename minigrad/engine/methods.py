@@ -258,13 +258,13 @@ class ArrayMethods(ArrayLike):
         tensor([1., 5.])
         """
 
-    @_same_as(np.conjugate)
     def conj(self) -> Array:
         """The tensor itself, since tensors hold real numbers.
 
         >>> mg.tensor([1.0, 2.0]).conj()
         tensor([1., 2.])
         """
+        return self
 
     @_same_as(np.ravel)
     def ravel(self, order: str = "C") -> Array:

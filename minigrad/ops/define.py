@@ -23,7 +23,7 @@ Dtypes = Callable[..., Sequence[np.dtype]]
 # The NumPy functions whose results may share memory with their arguments.
 _GIVE_VIEWS = """reshape ravel transpose matrix_transpose swapaxes moveaxis rollaxis expand_dims squeeze broadcast_to
 broadcast_arrays split array_split hsplit vsplit dsplit unstack flip fliplr flipud rot90 real real_if_close diagonal
-sliding_window_view einsum astype diag nan_to_num""".split()
+sliding_window_view einsum astype diag nan_to_num diff matrix_power""".split()
 
 
 def rules(*functions: Function | None) -> tuple[Rule | None, ...]:

@@ -4,6 +4,9 @@ import copy
 import tracemalloc
 import warnings
 from argparse import Namespace
+from contextlib import suppress
+from itertools import product
+from operator import attrgetter, methodcaller
 
 import numpy as np
 import pytest
@@ -11,6 +14,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 import minigrad as mg
 from minigrad import buffers
+from minigrad.engine.arraylike import NUMPY
 from minigrad.testing import gradcheck
 from tests.transforms.agreement import compiled, normal
 
@@ -242,6 +246,29 @@ def test_an_operator_keeps_the_dtype_and_shape():
 def test_a_view_that_numpy_makes_read_only_is(view):
     with pytest.raises(ValueError, match="read-only"):
         mg.vjp(lambda x: halve(view(x * 2)), X)
+
+
+def _attribute(name):
+    return methodcaller(name) if callable(getattr(np.ndarray, name)) else attrgetter(name)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_each_function_and_method_shares_memory_just_where_numpys_does():
+    functions = [f for f in NUMPY if getattr(f, "__module__", "").startswith("numpy") and f is not np.empty_like]
+    functions += [_attribute(name) for name in dir(mg.Tensor) if name[0] != "_" and hasattr(np.ndarray, name)]
+    tried, unlike = 0, set()
+    for f, shape, options in product(functions, [(3,), (3, 3), (1, 3, 2)], [(), (0,), (1,), (-1,), (0, 0), (float,)]):
+
+        def after_a_write(x, f=f, options=options):
+            result = f(a := x * 1, *options)
+            a *= 2
+            return np.sum(1.0 * (result[0] if isinstance(result, list | tuple) else result))
+
+        x = np.arange(1.0, 1 + np.prod(shape)).reshape(shape)
+        with suppress(Exception):  # most of these options suit only a few functions
+            unlike |= set() if np.allclose(after_a_write(x), mg.vjp(after_a_write, x)[0], equal_nan=True) else {f}
+            tried += 1
+    assert tried > 1000 and not unlike
 
 
 TRANSFORMS = [mg.vjp, lambda f, *args: mg.vmap(f)(*args)]
