@@ -67,7 +67,7 @@ class Hub(Node):
 
     def __init__(self, op: Op, linearized: Linearized, parents: Sequence[Node | None]) -> None:
         super().__init__((), np.dtype(object), op)
-        self.linearized = linearized._replace(outputs=())  # the outputs need not stay alive
+        self.linearized = Linearized((), *linearized[1:])  # the outputs need not stay alive
         self.parents = parents
 
     def add(self, received: Share, share: Share) -> Share:

@@ -30,8 +30,11 @@ class Form(IntEnum):
     FLAGGED = auto()  # an array, and one number that is the mask of all its elements
 
 
+_ABSENT, _PLAIN, _MASKED, _ = Form  # each backward pass asks for these, and looking up a member of an enum is slow
+
+
 def form_of(gradient: Gradient | None) -> Form:
-    return Form.ABSENT if gradient is None else Form.MASKED if isinstance(gradient, Masked) else Form.PLAIN
+    return _ABSENT if gradient is None else _MASKED if type(gradient) is Masked else _PLAIN
 
 
 def flatten(gradients: Gradients) -> list[Array]:
@@ -42,7 +45,7 @@ def flatten(gradients: Gradients) -> list[Array]:
 def unflatten(forms: Sequence[Form], arrays: Sequence[Array]) -> list[Gradient | None]:
     parts = iter(arrays)
     return [
-        None if form is Form.ABSENT else next(parts) if form is Form.PLAIN else Masked(next(parts), next(parts))
+        None if form is _ABSENT else next(parts) if form is _PLAIN else Masked(next(parts), next(parts))
         for form in forms
     ]
 

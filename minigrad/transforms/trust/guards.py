@@ -62,7 +62,7 @@ def same_value(x: Any, expected: Any, _: object = None) -> bool:
     if type(x) is not type(expected):
         return False
     if type(x) is tuple or type(x) is list:
-        return len(x) == len(expected) and (all(map(is_, x, expected)) or all(map(same_value, x, expected)))
+        return len(x) == len(expected) and (not x or all(map(is_, x, expected)) or all(map(same_value, x, expected)))
     if isinstance(x, np.generic):
         return x.dtype == expected.dtype and x.tobytes() == expected.tobytes()
     return repr(x) == repr(expected) if type(x) in (float, complex, slice) else x == expected
