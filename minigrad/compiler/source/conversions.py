@@ -4,10 +4,10 @@ import math
 
 import numpy as np
 
-from minigrad.compiler.source.builder import BOOL, F16, F32, I32, I64, Vector, select
+from minigrad.compiler.source.builder import BOOL, F16, F32, I32, I64, U64, Vector, select
 from minigrad.compiler.source.maths.floats import bias, bits, bits_of, fabs, fraction_bits
 
-U32, U64 = np.dtype(np.uint32), np.dtype(np.uint64)
+U32 = np.dtype(np.uint32)
 HALF_FRACTION, HALF_BIAS, HALF_SIGN, HALF_INFINITY, HALF_NAN = 10, 15, 0x8000, 0x7C00, 0x7E00
 
 
