@@ -444,6 +444,76 @@ def test_what_native_code_reads_of_an_object_is_watched(read, first, second):
             assert np.array_equal(jitted(X), X * read(held[0]))
 
 
+@dataclass
+class _Record:
+    kind: object
+
+    def label(self):
+        return f"{self}"
+
+
+class _Shown:
+    def __init__(self, kind):
+        self.kind = kind
+
+    def __repr__(self):
+        return self.kind
+
+
+TEMPLATE = "<%s>"
+
+
+@pytest.mark.parametrize(
+    "make",
+    [_Record, _Shown, lambda k: SimpleNamespace(kind=k), lambda k: _Record(_Shown(k)), lambda k: [_Record(k)]],
+)
+@pytest.mark.parametrize(
+    "show",
+    [
+        *(lambda y: str(y), lambda y: repr(y), lambda y: format(y), lambda y: f"<{y}>", lambda y: y.__str__()),
+        *(lambda y: "<{}>".format(y), lambda y: "<%s>" % y, lambda y: TEMPLATE % y, str),  # noqa: UP031, UP032
+    ],
+)
+def test_what_an_object_shows_as_text_is_watched(make, show):
+    held = [None]
+    jitted = mg.jit(lambda x: x * len(show(held[0])))
+    for held[0] in make("relu"), make("sigmoid"):
+        with compiled():
+            assert np.array_equal(jitted(X), X * len(show(held[0])))
+
+
+def test_a_method_may_show_its_own_object():
+    record = _Record(None)
+    jitted = mg.jit(lambda x: x * len(record.label()))
+    for record.kind in "relu", "sigmoid":
+        with compiled():
+            assert np.array_equal(jitted(X), X * len(record.label()))
+
+
+def test_messages_and_keys_do_not_make_an_unused_field_state(capsys):
+    record, settings, weights = _Record(0), SimpleNamespace(rate=2.0, epoch=0), {"W1": 3.0}
+
+    @mg.jit
+    def with_messages(x):
+        print(f"traced with {record}")
+        logging.getLogger("quiet").debug("%s and %s", record, str(record))
+        if isinstance(x, str):
+            raise TypeError(f"{record} takes no text")
+        return 2 * x
+
+    @mg.jit
+    def with_keys(x, layer):
+        print("traced")
+        return x * weights[f"W{layer}"] * settings.rate
+
+    for record.kind in range(3):
+        settings.epoch += 1
+        with compiled():
+            assert np.array_equal(with_messages(X), 2 * X)
+            assert np.array_equal(with_keys(X, 1), 6 * X)
+    assert capsys.readouterr().out.count("traced") == 2
+
+
 def _by_handler(g):
     try:
         return g.scale

@@ -68,6 +68,8 @@ def is_fixed_function_of_ours(x: object) -> bool:
 
 
 def is_written_by_dataclass(x: object) -> bool:
+    if isinstance(x, FunctionType) and x.__name__ == "__repr__":  # it is wrapped, for an object that holds itself
+        x = getattr(x, "__wrapped__", x)
     return (
         isinstance(x, FunctionType)
         and x.__code__.co_filename == "<string>"

@@ -15,7 +15,7 @@ from typing import Any
 from minigrad.engine.levels import Box
 from minigrad.transforms.trust import kinds
 from minigrad.transforms.trust.guards import field
-from minigrad.transforms.trust.names import CodePower, Names
+from minigrad.transforms.trust.names import CodePower, Names, is_template
 from minigrad.transforms.trust.trusted import is_ours
 
 _CONSTRUCTORS = "__new__", "__init__", "__post_init__"
@@ -31,7 +31,6 @@ _POWERS = [
     *[(f, CodePower.TESTS_IDENTITY) for f in (operator.is_, operator.is_not)],
     (type, CodePower.CALLS_CLASSES),
     (dataclasses.replace, CodePower.REPLACES_FIELDS),
-    (repr, CodePower.SHOWS_OBJECTS),
 ]
 _POWERS_OF_ATTRIBUTES = {"__dict__": CodePower.LISTS_ATTRIBUTES, "__class__": CodePower.CALLS_CLASSES}
 
@@ -41,6 +40,7 @@ class Mentions:
         self.attributes: set[str] = set()
         self.strings: set[str] = set()  # among the data. Code that computes names may use them.
         self.handed_about: set[type] = set()  # the classes that are used as values, and so may be called
+        self.in_hand: set[type] = set()  # the classes of the objects that code gets whole, and so may show
         self.powers: set[CodePower] = set()
         self._records = Counter[object]()  # how many have been met of each form
         self._of_new_objects: set[str] = set()  # these can be found only in a class
@@ -48,7 +48,7 @@ class Mentions:
     def __len__(self) -> int:
         """It grows with each new mention."""
         names = len(self.attributes) + len(self.strings) + len(self._of_new_objects)
-        return names + len(self.handed_about) + len(self.powers)
+        return names + len(self.handed_about) + len(self.in_hand) + len(self.powers)
 
     def add_code(self, names: Names) -> None:
         self.attributes |= names.attributes
@@ -58,6 +58,12 @@ class Mentions:
     def add_instance(self, x: object) -> None:
         if fields := _fields_of(x):
             self._records[type(x), fields] += 1
+
+    def add_data(self, x: object) -> None:
+        if type(x) is str and x.isidentifier():
+            self.strings.add(x)
+        elif is_template(x) or x is str or x is repr or x is format or x is ascii:
+            self.powers.add(CodePower.SHOWS_OBJECTS)
 
     def add_trusted(self, x: object) -> None:
         self.powers.update(power for f, power in _POWERS if x is f)
@@ -74,7 +80,7 @@ class Mentions:
             }
         asks = isinstance(x, ModuleType) and CodePower.ASKS_MODULES in self.powers
         computes = asks or CodePower.COMPUTES_NAMES in self.powers
-        return self.attributes | self._compared_in(x) | (self.strings if computes else set())
+        return self.attributes | self._compared_in(x) | self._shown_in(x) | (self.strings if computes else set())
 
     def reads_all_of(self, x: object) -> bool:
         """Whether the code may read any attribute that x has, or ask which it has."""
@@ -97,9 +103,7 @@ class Mentions:
             if not name.startswith("__"):
                 is_used = uses_any and name != "_abc_impl"
             else:
-                is_special = name not in _NOT_CALLED_BY_SYNTAX or (
-                    name == "__repr__" and CodePower.SHOWS_OBJECTS in self.powers
-                )
+                is_special = name not in _NOT_CALLED_BY_SYNTAX or (name == "__repr__" and self._may_be_shown(kind))
                 is_used = (
                     is_special and (callable(x) or isinstance(x, classmethod)) and not kinds.is_written_by_dataclass(x)
                 )
@@ -114,6 +118,16 @@ class Mentions:
             or any(kind in other.__mro__ for other in self.handed_about)
         )
 
+    def _may_be_shown(self, kind: type) -> bool:
+        return CodePower.SHOWS_OBJECTS in self.powers and (
+            self._may_be_made(kind) or any(kind in other.__mro__ for other in self.in_hand)
+        )
+
+    def _shown_in(self, x: object) -> set[str]:
+        """The fields that a record's text may have. That of a file or an iterator says nothing of its state."""
+        values = {name: field(x, name) for name in _fields_of(x) if self._may_be_shown(type(x))}
+        return {name for name, y in values.items() if kinds.is_data(y) or not kinds.is_sealed(y)}
+
     def _compared_in(self, x: object) -> set[str]:
         """The fields that a record's `==` may read. It takes two of one form to compare them."""
         fields = _fields_of(x)
@@ -123,7 +137,7 @@ class Mentions:
 
 
 def _fields_of(x: object) -> frozenset[str]:
-    """Those of a dataclass or a namespace, which compare by their fields in code that is not walked."""
+    """Those of a dataclass or a namespace, which are compared and shown by code that is not walked."""
     if dataclasses.is_dataclass(kind := type(x)):
         return frozenset(kind.__dataclass_fields__)
     return frozenset(vars(x) if isinstance(x, (SimpleNamespace, Namespace)) else ())

@@ -1,6 +1,7 @@
 """The variables and attributes that a piece of code names, read from its instructions."""
 
 import dis
+import re
 from collections.abc import Sequence
 from enum import Enum, auto
 from functools import lru_cache
@@ -11,6 +12,8 @@ from typing import NamedTuple
 _BY_NAME = {"getattr", "hasattr", "setattr"}
 _ASKING = {*_BY_NAME, "__dict__"}
 _STATEMENT_ENDS = ("RAISE", "STORE", "RETURN", "POP", "JUMP")
+_TO_TEXT = {"ascii", "format", "format_map", "repr", "str", "__format__", "__repr__", "__str__"}
+_TO_MESSAGES = {"critical", "debug", "error", "exception", "info", "print", "warn", "warning"}
 _FILLERS = {"EXTENDED_ARG", "PUSH_NULL", "PRECALL", "NOP"}
 _ON_ATTRIBUTES = {"LOAD_ATTR", "LOAD_METHOD", "STORE_ATTR", "DELETE_ATTR"}
 
@@ -23,7 +26,7 @@ class CodePower(Enum):
     LISTS_ATTRIBUTES = auto()
     CALLS_CLASSES = auto()  # as `type(self)(...)` does
     REPLACES_FIELDS = auto()  # which calls a dataclass
-    SHOWS_OBJECTS = auto()
+    SHOWS_OBJECTS = auto()  # it makes text that is not just for a message, as in `table[str(config)]`
     TESTS_IDENTITY = auto()  # it has an `is` that may be between two arrays
     TRIES_ATTRIBUTES = auto()  # it may go on when one is missing, as after `hasattr` or `except`
 
@@ -114,7 +117,29 @@ def _powers_of(code: CodeType, steps: Sequence[dis.Instruction]) -> set[CodePowe
             powers.add(CodePower.TRIES_ATTRIBUTES)
             if step.arg:  # it asks for so many attributes by their positions
                 powers.add(CodePower.COMPUTES_NAMES)
+    if any(
+        _makes_text(step) and not _is_tested(steps, k, ()) and not _is_told(steps, k) for k, step in enumerate(steps)
+    ):
+        powers.add(CodePower.SHOWS_OBJECTS)
     return powers
+
+
+def is_template(x: object) -> bool:
+    """Whether `x % y` may show y."""
+    return type(x) is str and bool(re.search(r"%(\(\w*\))?[-\d.]*[sra]", x))
+
+
+def _makes_text(step: dis.Instruction) -> bool:
+    if step.opname == "LOAD_CONST":
+        return is_template(step.argval)
+    return step.opname.startswith("FORMAT") or (step.opcode in dis.hasname and step.argval in _TO_TEXT)
+
+
+def _is_told(steps: Sequence[dis.Instruction], k: int) -> bool:
+    """Whether instruction k is in a statement that raises an error, prints or logs."""
+    end = next((step for step in steps[k:] if step.opname.startswith(_STATEMENT_ENDS)), steps[-1])
+    called = (step.argval for step in steps[:k] if step.opcode in dis.hasname and _start(step) == _start(end))
+    return end.opname.startswith("RAISE") or (end.opname == "POP_TOP" and not _TO_MESSAGES.isdisjoint(called))
 
 
 def _last(variables: str | tuple[str, ...]) -> str:

@@ -168,9 +168,9 @@ class Reach:
         test, expected = (guards.is_node, [known]) if known is not None else self._test_for(x)
         k = self._note(parent, read, key, test, expected, name)
         self.places[k] = self.places[k]._replace(line=line or self.places[k].line)
-        if type(x) is str and x.isidentifier():
-            self._mentions.strings.add(x)
-        elif known is None and test is not guards.same_value and x is not MISSING:
+        if self.nodes[parent] is not vars(builtins):  # `names.py` knows what code does with those
+            self._mentions.add_data(x)
+        if known is None and test is not guards.same_value and x is not MISSING:
             self._by_id[id(x)] = k
             (self._promised if is_pure(x) else self._waiting).append(k)
             if test is not guards.never and not isinstance(x, (tuple, MethodType, BuiltinMethodType)):
@@ -244,6 +244,7 @@ class Reach:
             self._own(k)
         elif isinstance(x, type) and not is_trusted(x):
             self._mentions.handed_about.add(x)
+        self._mentions.in_hand.add(type(x))
         return k
 
     def _box(self, k: int) -> None:
@@ -346,6 +347,7 @@ class Reach:
             if not isinstance(self.nodes[k], ModuleType):
                 if isinstance(self.nodes[k], Box) or (found := self._own_data(k, name, line)) is None:
                     self._mentions.attributes.update(attributes[n:])
+                    self._mentions.in_hand.add(type(self.nodes[k]))  # as a method's `self`
                     return
             elif (found := self._of_module(k, name, line)) is None:
                 self._mentions.attributes.update(attributes[n + 1 :])
