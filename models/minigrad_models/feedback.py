@@ -26,17 +26,16 @@ def feed_back(
 ) -> tuple[Nest, np.ndarray]:
     """The last state, and `count` ids (N, count) that follow ids (N,). A row that reaches `end_id` then repeats it.
 
-    `params` is the embedding and then the rest of `step`'s arguments. The loop is one `scan`, unless the
-    sampler cannot be compiled. It then runs in Python, so `step` is only as quick as its own `mg.jit` makes it.
+    `params` is the embedding and then the rest of `step`'s arguments.
     """
-    dtype, run = params[0].dtype, mg.scan if sampler.compiles else mg.unroll
+    dtype = params[0].dtype
     arguments = sampler.choose, *sampler.settings(dtype), step, cell, *params
     carried, drawn = (state, ids.astype(np.intp)), np.full((len(ids), count), end_id or 0)
-    stretch = 4096 if end_id is None else 8  # tokens between two chances to stop, for Ctrl-C or because all rows ended
+    stretch = 4096 if end_id is None else 8  # tokens between two chances to stop, because of bad scores or ended rows
     for start in range(0, count, stretch):
         stop = min(start + stretch, count)
         draws = sampler.draws((len(ids), stop - start), dtype)
-        carried, (drawn[:, start:stop], peaks) = run(_drawing_cell, carried, draws, *arguments)
+        carried, (drawn[:, start:stop], peaks) = mg.scan(_drawing_cell, carried, draws, *arguments)
         check_finite(peaks)
         if end_id is not None and (drawn[:, :stop] == end_id).any(axis=1).all():
             break

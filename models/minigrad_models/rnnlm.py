@@ -192,7 +192,6 @@ def keeping_state(model: Model) -> Iterator[None]:
         model.states = carried
 
 
-@mg.jit
 def _step(cell: Cell, states: tuple[Nest, ...], x: Array, *weights: Array) -> tuple[tuple[Nest, ...], Array]:
     """All the layers and the scores (N, V), for one embedded token x (N, D)."""
     new_states = []

@@ -25,7 +25,7 @@ class Sampler:
     Of those, `top_p` keeps the fewest best whose probabilities add up to it.
 
     Temperature 0 takes the best id. `choose(scores, peak, draw, temperature)` gives ids (N,) from scores (N, V), their
-    maxima and the `draws`, each (N, 1). It is a pure function, and `compiles` says whether it can run inside `scan`.
+    maxima and the `draws`, each (N, 1). It is a pure function, which runs inside `scan`.
     """
 
     def __init__(
@@ -49,11 +49,10 @@ class Sampler:
         self._V, self._random = V, random_source(rng).random
         self._temperature = 0 if temperature < 1e-20 else min(temperature, 1e20)  # within float32's reach
         self.choose: Callable[..., Array] = _drawn if self._temperature else _best
-        self.compiles = True
         if top_p is not None and top_p < 1 and self._temperature:
-            self.choose, self.compiles = partial(_drawn_from_nucleus, top_p), False
+            self.choose = partial(_drawn_from_nucleus, top_p)
         if top_k is not None and top_k < V and self._temperature:
-            self.choose, self.compiles = partial(_drawn_from_top, top_k, self.choose), False
+            self.choose = partial(_drawn_from_top, top_k, self.choose)
 
     def settings(self, dtype: np.dtype) -> tuple[np.ndarray, np.ndarray]:
         """What to add to the scores (V,), which is -inf at the skipped ids, and the temperature (1,)."""
@@ -76,14 +75,12 @@ def _drawn(scores: Array, peak: Array, draw: Array, temperature: Array) -> Array
     return np.argmax(totals >= draw * np.max(totals, axis=1, keepdims=True), axis=1)
 
 
-def _drawn_from_top(k: int, choose: Callable[..., Array], scores: np.ndarray, *others: np.ndarray) -> Array:
+def _drawn_from_top(k: int, choose: Callable[..., Array], scores: Array, *others: Array) -> Array:
     rows, top = np.arange(len(scores)), np.argpartition(scores, -k, axis=1)[:, -k:]
     return top[rows, choose(scores[rows[:, None], top], *others)]
 
 
-def _drawn_from_nucleus(
-    p: float, scores: np.ndarray, peak: np.ndarray, draw: np.ndarray, temperature: np.ndarray
-) -> Array:
+def _drawn_from_nucleus(p: float, scores: Array, peak: Array, draw: Array, temperature: Array) -> Array:
     rows, order = np.arange(len(scores)), np.argsort(-scores, axis=1, kind="stable")
     ordered = scores[rows[:, None], order]
     totals = np.cumsum(np.exp((ordered - peak) / temperature), axis=1, dtype=np.float64)

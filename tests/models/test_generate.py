@@ -5,8 +5,8 @@ import pytest
 
 import minigrad as mg
 import minigrad_models as mm
-from minigrad.runtime.executable import Executable
 from minigrad_models.sampling import Sampler
+from tests.transforms.agreement import compiled
 
 generators = pytest.mark.parametrize("cls", [mm.RnnlmGen, mm.BetterRnnlmGen])
 
@@ -157,11 +157,17 @@ def test_greedy_decoding(cls):
 
 
 @pytest.mark.parametrize("cls", [mm.Seq2seq, mm.PeekySeq2seq, mm.AttentionSeq2seq])
-def test_decoding_is_one_compiled_loop(cls, monkeypatch):
+def test_decoding_is_one_compiled_loop(cls):
     model, xs = lively(cls), np.random.default_rng(0).integers(6, size=(9, 4))
-    memory, calls = model.encoder.forward(xs), []
-    model.decoder.greedy(model.decoder.params, memory, 1, 7, xs > 0)
-    run = Executable.__call__
-    monkeypatch.setattr(Executable, "__call__", lambda *args: calls.append(1) or run(*args))
-    model.decoder.greedy(model.decoder.params, memory, 1, 7, xs > 0)
-    assert len(calls) == 1
+    memory = model.encoder.forward(xs)
+    with compiled() as ran:
+        model.decoder.greedy(model.decoder.params, memory, 1, 7, xs > 0)
+    assert len(ran) == 1
+
+
+@generators
+@pytest.mark.parametrize("options", [{}, {"top_k": 3}, {"top_p": 0.8}, {"top_k": 3, "top_p": 0.8}])
+def test_sampling_is_one_compiled_loop(cls, options):
+    with compiled() as ran:
+        lively(cls).generate(0, sample_size=20, **options)
+    assert len(ran) == 1
