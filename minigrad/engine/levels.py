@@ -15,6 +15,7 @@ import numpy as np
 
 from minigrad.engine.arraylike import NUMPY, Array, Function, Shape
 from minigrad.engine.methods import ArrayMethods
+from minigrad.engine.refusals import refuse_shuffling
 
 if TYPE_CHECKING:
     from minigrad.engine.arguments import Arguments
@@ -104,6 +105,9 @@ class Box(ArrayMethods):
     __iand__, __ior__ = _in_place(operator.and_, np.bitwise_and), _in_place(operator.or_, np.bitwise_or)
     __ixor__ = _in_place(operator.xor, np.bitwise_xor)
     __ilshift__, __irshift__ = _in_place(operator.lshift, np.left_shift), _in_place(operator.rshift, np.right_shift)
+
+    def __init_subclass__(cls) -> None:
+        refuse_shuffling(cls)
 
     def holding(self, content: Array) -> Array:
         """A box like this one, around the same numbers in another array."""

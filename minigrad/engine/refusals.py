@@ -1,6 +1,7 @@
 """What cannot work, and what to write instead."""
 
 import sys
+import warnings
 from collections.abc import Callable
 
 import numpy as np
@@ -51,6 +52,14 @@ class Unsupported(TypeError):
 
     def __reduce__(self) -> tuple[type, tuple[str, str]]:  # so that it can come back from another process
         return type(self), (self.call, self.instead)
+
+
+def refuse_shuffling(kind: type) -> None:
+    """A generator's `shuffle` swaps the rows of what is no ndarray by way of views, and so loses some.
+
+    It asks the object nothing, and only warns. So that warning becomes an error.
+    """
+    warnings.filterwarnings("error", f"you are shuffling a '{kind.__name__}' object", UserWarning)
 
 
 def name_of(function: Callable[..., object]) -> str:

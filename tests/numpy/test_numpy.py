@@ -2,6 +2,8 @@
 
 import copy
 import pickle
+import subprocess
+import sys
 
 import numpy
 import pytest
@@ -133,6 +135,41 @@ def test_shuffle_keeps_every_row():
         return x.sum()
 
     assert (mg.grad(f)(numpy.ones((6, 2))) == 1).all()
+
+
+SHUFFLES = """
+import pytest
+import minigrad as mg
+import minigrad.numpy as np
+
+X = np.arange(12.0).reshape(6, 2)
+for rng in np.random.default_rng(0), np.random.RandomState(0):
+    def given(x):
+        rng.shuffle(y := x * 1)
+        return y.sum()
+
+    def made(x):
+        rng.shuffle(rows := np.arange(12.0).reshape(6, 2))
+        return rows.sum() + 0 * x.sum()
+
+    def as_the_docs_say(x):
+        y = x * 1
+        y[...] = y[rng.permutation(len(y))]
+        return y.sum()
+
+    for f in given, made:
+        for transformed in mg.grad(f), lambda x: mg.vmap(f)(x[None]):
+            with pytest.raises(UserWarning, match="you are shuffling"):
+                transformed(X)
+        assert mg.jit(f)(X) == 66
+    assert mg.value_and_grad(as_the_docs_say)(X)[0] == 66
+"""
+
+
+def test_a_generators_shuffle_never_loses_a_row():
+    """In a process of its own, which has Python's default warning filters."""
+    result = subprocess.run([sys.executable, "-c", SHUFFLES], capture_output=True, text=True)
+    assert result.returncode == 0, result.stderr
 
 
 def test_what_a_transform_gives_back_is_plain():
