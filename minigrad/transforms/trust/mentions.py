@@ -112,20 +112,18 @@ class Mentions:
 
     def _may_be_made(self, kind: type) -> bool:
         is_replaced = CodePower.REPLACES_FIELDS in self.powers and dataclasses.is_dataclass(kind)
-        return (
-            is_replaced
-            or CodePower.CALLS_CLASSES in self.powers
-            or any(kind in other.__mro__ for other in self.handed_about)
-        )
+        return is_replaced or CodePower.CALLS_CLASSES in self.powers or _is_base_of_any(kind, self.handed_about)
 
     def _may_be_shown(self, kind: type) -> bool:
         return CodePower.SHOWS_OBJECTS in self.powers and (
-            self._may_be_made(kind) or any(kind in other.__mro__ for other in self.in_hand)
+            self._may_be_made(kind) or _is_base_of_any(kind, self.in_hand)
         )
 
     def _shown_in(self, x: object) -> set[str]:
         """The fields that a record's text may have. That of a file or an iterator says nothing of its state."""
-        values = {name: field(x, name) for name in _fields_of(x) if self._may_be_shown(type(x))}
+        if not self._may_be_shown(type(x)):
+            return set()
+        values = {name: field(x, name) for name in _fields_of(x)}
         return {name for name, y in values.items() if kinds.is_data(y) or not kinds.is_sealed(y)}
 
     def _compared_in(self, x: object) -> set[str]:
@@ -134,6 +132,10 @@ class Mentions:
         if not fields or not (self._records[type(x), fields] > 1 or self._may_be_made(type(x))):
             return set()
         return {name for name in fields if kinds.is_data(field(x, name))}
+
+
+def _is_base_of_any(kind: type, others: set[type]) -> bool:
+    return any(kind in other.__mro__ for other in others)
 
 
 def _fields_of(x: object) -> frozenset[str]:

@@ -137,9 +137,14 @@ def _makes_text(step: dis.Instruction) -> bool:
 
 def _is_told(steps: Sequence[dis.Instruction], k: int) -> bool:
     """Whether instruction k is in a statement that raises an error, prints or logs."""
-    end = next((step for step in steps[k:] if step.opname.startswith(_STATEMENT_ENDS)), steps[-1])
+    end = _statement_end(steps[k:])
     called = (step.argval for step in steps[:k] if step.opcode in dis.hasname and _start(step) == _start(end))
     return end.opname.startswith("RAISE") or (end.opname == "POP_TOP" and not _TO_MESSAGES.isdisjoint(called))
+
+
+def _statement_end(steps: Sequence[dis.Instruction]) -> dis.Instruction:
+    """The instruction that ends the statement which these begin in, or else the last of them."""
+    return next((step for step in steps if step.opname.startswith(_STATEMENT_ENDS)), steps[-1])
 
 
 def _last(variables: str | tuple[str, ...]) -> str:
@@ -179,7 +184,7 @@ def _compared_with(load: dis.Instruction, later: Sequence[dis.Instruction]) -> l
     if not calls:
         return [""] if load.opname.startswith("LOAD") and not _attributes_at(later, 0) else None
     rest = later[calls[0] + 1 :]
-    ending = next((step.opname for step in rest if step.opname.startswith(_STATEMENT_ENDS)), "")
+    ending = _statement_end(rest).opname
     attributes = _attributes_at(rest, 0)
     is_named = attributes[:1] in (("__name__",), ("__qualname__",))
     is_of_self = calls[0] == 1 and later[0].argval == "self"
